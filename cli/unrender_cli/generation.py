@@ -1,0 +1,49 @@
+"""What every input is turned into, and what every command works on."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from unrender.diagnostics import Diagnostic
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where something starts in the input. Lines count from 1."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@dataclass(slots=True)
+class Generation:
+    """One reply of a model, with whatever the input shows about it."""
+
+    id: str
+    source: Source
+    raw: str | None  # None where the input holds only a parse.
+    kind: str = "text"  # The input kind, as `--input` names it.
+    id_given: bool = False  # The id is the request's or the record's own, not a task or running number.
+    chunks: list[str] | None = None  # They join to `raw`.
+    format: str | None = None  # Binding, and never a path.
+    format_hint: str | None = None  # A parser or model that a log names; it only breaks ties.
+    tools: list[Any] | None = None  # None when unknown; empty when the request is known to offer none.
+    prompt: str | None = None
+    finish: str | None = None  # "stop" or "length", when known.
+    may_be_cut: bool = False  # The logger may have shortened `raw` without a trace.
+    server_message: dict[str, Any] | None = None  # The server's parse in OpenAI's shape, values as sent.
+    server_fields: tuple[str, ...] = ("content", "reasoning_content", "tool_calls", "arguments")  # What it shows.
+    recorded_message: dict[str, Any] | None = None  # The `message` of a saved record, or a bare message line.
+    server_notes: dict[str, str] = field(default_factory=dict)  # Log lines that explain a fault, by topic.
+    diagnostics: list[Diagnostic] = field(default_factory=list)  # On the evidence: cut, damaged, interleaved.
+
+
+@dataclass(frozen=True, slots=True)
+class InputProblem:
+    """A record or file that could not be read. With `fatal` false it is advice, and the status stays 0."""
+
+    source: Source
+    message: str
+    fatal: bool = True

@@ -1,0 +1,1 @@
+"""Turn raw model generations into OpenAI messages and deltas."""

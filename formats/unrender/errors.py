@@ -1,0 +1,21 @@
+"""Faults of the caller. A model's malformed output is never an exception: it is a diagnostic."""
+
+
+class UnrenderError(ValueError):
+    """The base of every error that the library raises on purpose. Its text is fit to show to a user."""
+
+
+class UnknownFormatError(UnrenderError):
+    """No format, engine's parser or model goes by this name."""
+
+
+class SpecError(UnrenderError):
+    """A spec does not follow the schema."""
+
+
+class ToolsError(UnrenderError):
+    """The tools are not a list of tool definitions."""
+
+
+class LimitError(UnrenderError):
+    """The input is larger than a stated limit."""
