@@ -1,0 +1,5 @@
+"""`python -m unrender_cli`."""
+
+from unrender_cli.main import main
+
+main()

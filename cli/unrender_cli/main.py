@@ -1,0 +1,90 @@
+"""The entry point: the table of commands, and how every one of them ends."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from typing import Annotated, Any
+
+import typer
+
+from unrender import UnrenderError
+from unrender_cli import streams
+from unrender_cli.options import QuickCommand, with_shared_options
+
+# Each is a function in the module of the same name under `commands`.
+COMMANDS = (
+    "parse",
+    "replay",
+    "detect",
+    "check",
+    "formats",
+)
+
+CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
+
+
+def main() -> None:
+    name = sys.argv[1] if len(sys.argv) > 1 else ""
+    app = typer.Typer(
+        add_completion=name not in COMMANDS,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    if name in COMMANDS:  # Load only the command that runs.
+        _add_command(app, name)
+        app(sys.argv[2:], prog_name=f"unrender {name}")
+    else:
+        app.callback(no_args_is_help=True)(_root)
+        for name in COMMANDS:
+            _add_command(app, name)
+        app(prog_name="unrender")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"unrender {version('unrender')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Turn raw model generations into OpenAI messages, and see where a tool call went wrong.
+
+    Example: unrender check server.log
+    """
+
+
+def _add_command(app: typer.Typer, name: str) -> None:
+    command = getattr(import_module(f"unrender_cli.commands.{name}"), name)
+    app.command(name, cls=QuickCommand, context_settings=app.info.context_settings)(
+        _exiting(with_shared_options(command))
+    )
+
+
+def _exiting(command: Callable[..., int | None]) -> Callable[..., None]:
+    """Make a command's result, or the error that stopped it, the exit status."""
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        try:
+            try:
+                status = command(**values)
+            finally:
+                streams.flush()
+        except BrokenPipeError:
+            # Python flushes once more as it exits, and would complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            status = CLOSED_PIPE
+        except (UnrenderError, OSError) as error:
+            streams.say(f"unrender: error: {error}")
+            status = 2
+        raise typer.Exit(status or 0)
+
+    return run

@@ -1,0 +1,153 @@
+"""From files and options to generations, and from a generation to its format and result."""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+import unrender
+from unrender import Detection, Diagnostic, Format, Parser, Result, Tools, ToolsError, UnrenderError
+from unrender_cli import inputs, streams
+from unrender_cli.generation import Generation, InputProblem
+from unrender_cli.normalize import normalize, sent_content
+from unrender_cli.options import Options
+
+T = TypeVar("T")
+
+
+class Pipeline:
+    """One run of a command. What cannot be read is reported with its place and skipped, and `status` becomes 2."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.status = 0
+        self.format = format_named(options.format) if options.format else None
+        self._definitions, self._tools = _read_tools(options.tools) if options.tools else (None, None)
+
+    def read(self, files: Sequence[str] | None, on_bytes: Callable[[int], None] | None = None) -> Iterator[Generation]:
+        """The generations that `--id` selects, with `--tools` and `--prompt` put in."""
+        options = self.options
+        unseen = dict.fromkeys(options.ids or ())
+        for item in inputs.read(
+            files or ["-"], kind=options.kind, field=options.field, on_bytes=on_bytes, on_wait=streams.flush
+        ):
+            if isinstance(item, InputProblem):
+                self.report(item)
+            elif not options.ids or item.id in options.ids:
+                unseen.pop(item.id, None)
+                if self._definitions is not None:
+                    item.tools = self._definitions
+                if options.prompt is not None:
+                    item.prompt = options.prompt
+                yield item
+        for missing in unseen:
+            streams.say(f"unrender: error: no generation has the id {missing}")
+            self.status = 2
+
+    def each(
+        self,
+        files: Sequence[str] | None,
+        work: Callable[[Generation], T],
+        on_bytes: Callable[[int], None] | None = None,
+    ) -> Iterator[tuple[Generation, T]]:
+        """Do `work`, such as `self.parse`, on every generation. One that it refuses is reported, and the rest go on."""
+        for generation in self.read(files, on_bytes):
+            try:
+                done = work(generation)
+            except UnrenderError as error:
+                self.report(InputProblem(generation.source, f"[{generation.id}] {error}"))
+            else:
+                yield generation, done
+
+    def report(self, problem: InputProblem) -> None:
+        streams.say(f"{problem.source}: {'error' if problem.fatal else 'note'}: {problem.message}")
+        if problem.fatal:
+            self.status = 2
+
+    def format_of(self, generation: Generation) -> Format | None:
+        """The format that an option or the record binds the generation to."""
+        return self.format or (unrender.get_format(generation.format) if generation.format else None)
+
+    def tools_of(self, generation: Generation) -> Tools | list[Any] | None:
+        return generation.tools if self._tools is None else self._tools
+
+    def detect(self, generation: Generation) -> Detection:
+        return unrender.detect(
+            text_of(generation),
+            tools=self.tools_of(generation),
+            prompt=None if generation.raw is None else generation.prompt,
+            format=self.format_of(generation),
+            hint=generation.format_hint,
+        )
+
+    def parse(self, generation: Generation) -> Result:
+        """The generation's message, with what the input says about its evidence among the diagnostics."""
+        format, tools, seed = self.format_of(generation), self.tools_of(generation), seed_of(generation)
+        if generation.raw is None:
+            result = normalize(generation, format, tools, seed)
+        else:
+            result = unrender.parse(
+                generation.raw,
+                format,
+                tools=tools,
+                prompt=generation.prompt,
+                finish=generation.finish,
+                seed=seed,
+                hint=generation.format_hint,
+            )
+        if generation.diagnostics or generation.may_be_cut:
+            explained = [explain(diagnostic, generation) for diagnostic in result.diagnostics]
+            return replace(result, diagnostics=[*generation.diagnostics, *explained])
+        return result
+
+    def parser(self, generation: Generation, found: Detection) -> Parser:
+        """A parser that streams the generation to the same message as `parse` gives."""
+        return Parser(
+            found.format, tools=self.tools_of(generation), in_reasoning=found.in_reasoning, seed=seed_of(generation)
+        )
+
+
+def text_of(generation: Generation) -> str:
+    """The text that a generation's diagnostics point into."""
+    return sent_content(generation) if generation.raw is None else generation.raw
+
+
+def seed_of(generation: Generation) -> str:
+    return blake2b(streams.to_utf8(f"{generation.id}\n{generation.raw or ''}"), digest_size=8).hexdigest()
+
+
+def explain(diagnostic: Diagnostic, generation: Generation) -> Diagnostic:
+    """Name both causes of a cut-off call where the log cannot tell them apart."""
+    if diagnostic.code != "cut-off-call" or not generation.may_be_cut or generation.finish:
+        return diagnostic
+    causes = "the log gives no finish reason: either the token limit was reached or the logger shortened the text"
+    return replace(diagnostic, message=f"{diagnostic.message.rstrip('.')}; {causes}")
+
+
+def format_named(name: str) -> Format:
+    """The format that the user means by a name or a spec file."""
+    if not name.endswith(".toml"):
+        try:
+            return unrender.get_format(name)
+        except UnrenderError:
+            if not os.path.exists(name):
+                raise
+    return unrender.load_format(inputs.read_text(name), origin=name)
+
+
+def _read_tools(path: str) -> tuple[list[Any], Tools]:
+    text = inputs.read_text(path)
+    try:
+        document = json.loads(text)
+        definitions = document.get("tools") if isinstance(document, dict) else document
+        if not isinstance(definitions, list):
+            raise ToolsError('expected a list of tools, or a request body with "tools"')
+        tools = Tools(definitions)
+        _ = "" in tools  # Tools are checked on first use, and a fault should name this file.
+    except json.JSONDecodeError as error:
+        raise ToolsError(f"{path}:{error.lineno}:{error.colno}: the tools are not JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise ToolsError(f"{path}: {error}") from None
+    return definitions, tools

@@ -1,0 +1,57 @@
+"""Standard output and standard error. Whatever passes through here is valid UTF-8 and cannot act on a terminal."""
+
+import json
+import re
+import sys
+from typing import Any
+
+import orjson
+
+# Controls but for tab and newline, line separators, overrides of the writing direction, and surrogates.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_C1_CONTROL = re.compile(b"\xc2([\x80-\x9f])")  # JSON lets these stand bare, and terminals obey them.
+
+
+def printable(text: str) -> str:
+    """The text with what a terminal would obey written as escapes. Tabs and newlines stay."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def to_utf8(text: str) -> bytes:
+    """Encode text. A lone surrogate, which is also what an invalid byte is read as, becomes U+FFFD."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return _SURROGATE.sub("\ufffd", text).encode()
+
+
+def to_json(value: Any) -> bytes:
+    try:
+        data = orjson.dumps(value)
+    except orjson.JSONEncodeError:  # A lone surrogate, an integer beyond 64 bits, or deep nesting.
+        finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
+        data = to_utf8(json.dumps(finite, ensure_ascii=False, separators=(",", ":")))
+    return data if data.isascii() else _C1_CONTROL.sub(lambda found: b"\\u00%02x" % found[1][0], data)
+
+
+def write(data: bytes) -> None:
+    """Add to standard output, which is flushed before the input is waited for and when the command ends."""
+    sys.stdout.buffer.write(data)
+
+
+def write_json(value: Any) -> None:
+    sys.stdout.buffer.write(to_json(value) + b"\n")
+
+
+def flush() -> None:
+    sys.stdout.flush()
+
+
+def say(message: str) -> None:
+    """Write a line to standard error."""
+    sys.stderr.write(printable(message) + "\n")
+
+
+def default_output(in_a_pipe: str) -> str:
+    return "pretty" if sys.stdout.isatty() else in_a_pipe
