@@ -5,6 +5,11 @@ from typing import Any
 
 from unrender.diagnostics import Diagnostic
 
+ALL_FIELDS = ("content", "reasoning_content", "tool_calls", "arguments")
+
+# Codes of the diagnostics that are about the evidence, not about what the model wrote.
+EVIDENCE_CODES = ("cut-log", "damaged-log", "interleaved-log", "unfinished")
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -19,7 +24,18 @@ class Source:
 
 @dataclass(slots=True)
 class Generation:
-    """One reply of a model, with whatever the input shows about it."""
+    """One reply of a model, with whatever the input shows about it.
+
+    The keys of `server_notes`, each with the line or value that shows it:
+
+    tool_mode       llama.cpp derived no tool parser from the chat template.
+    parse_error     The server's own parser failed.
+    error           The client got an error.
+    stop_string     A stop string ended the generation, so the server's parser saw less than `raw`.
+    disconnect      The client left before the end.
+    hidden_tokens   The server hid these control tokens from its own parser. Those that the log spells are
+                    back in `raw`; the others are given by id, as `#11`.
+    """
 
     id: str
     source: Source
@@ -34,10 +50,14 @@ class Generation:
     finish: str | None = None  # "stop" or "length", when known.
     may_be_cut: bool = False  # The logger may have shortened `raw` without a trace.
     server_message: dict[str, Any] | None = None  # The server's parse in OpenAI's shape, values as sent.
-    server_fields: tuple[str, ...] = ("content", "reasoning_content", "tool_calls", "arguments")  # What it shows.
+    server_fields: tuple[str, ...] = ALL_FIELDS  # What it shows. "tool_calls" alone means the calls' names.
     recorded_message: dict[str, Any] | None = None  # The `message` of a saved record, or a bare message line.
     server_notes: dict[str, str] = field(default_factory=dict)  # Log lines that explain a fault, by topic.
     diagnostics: list[Diagnostic] = field(default_factory=list)  # On the evidence: cut, damaged, interleaved.
+
+    def doubt(self, code: str, message: str, at: int = 0) -> None:
+        """Warn that the input does not show this generation as it was."""
+        self.diagnostics.append(Diagnostic(code, "warning", message, at, at))
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,3 +67,6 @@ class InputProblem:
     source: Source
     message: str
     fatal: bool = True
+
+
+Item = Generation | InputProblem

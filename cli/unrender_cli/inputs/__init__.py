@@ -1,0 +1,100 @@
+"""Bytes to generations.
+
+`stream` makes blocks of lines, `detect` picks a reader from the table in `kinds`, and the reader is fed block by block.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+from unrender.errors import UnrenderError
+from unrender_cli.generation import Generation, InputProblem, Item, Source
+from unrender_cli.inputs import kinds
+from unrender_cli.inputs.detect import Detector
+from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, LongLine, blocks, decode, read_bytes, without_crlf
+
+__all__ = ["KINDS", "files", "read", "read_text"]
+
+KINDS = tuple(kinds.KINDS)
+_REMEMBERED_IDS = 100_000
+
+
+def read(
+    paths: Sequence[str],
+    *,
+    kind: str | None = None,
+    field: str | None = None,
+    on_bytes: Callable[[int], None] | None = None,
+    on_wait: Callable[[], None] | None = None,
+) -> Iterator[Item]:
+    """Every generation in these files and folders, each as soon as the input has no more to say about it.
+
+    No path, or `-`, is standard input. `on_bytes` is told the size of each read, and `on_wait` is called before a
+    read that may block.
+    """
+    if kind is not None and kind not in KINDS:
+        raise UnrenderError(f"there is no input kind {kind!r}; the kinds are {', '.join(KINDS)}")
+    count = 0
+    repeats: dict[str, int] = {}
+    for path in files(paths):
+        name = "<stdin>" if path == "-" else path
+        for item in _read_file(name, read_bytes(path, on_bytes, on_wait), Detector(name, kind, field)):
+            if isinstance(item, Generation):
+                count += 1
+                if not item.id_given:
+                    item.id = _unique(item.id, repeats) if item.id else str(count)
+            yield item
+
+
+def files(paths: Sequence[str]) -> Iterator[str]:
+    """The paths, with each folder replaced by the files under it, in order of name and without hidden ones."""
+    for path in paths or ["-"]:
+        if path == "-" or not os.path.isdir(path):
+            yield path
+            continue
+        for folder, folders, names in os.walk(path):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            inside = (os.path.join(folder, name) for name in sorted(names) if not name.startswith("."))
+            yield from filter(os.path.isfile, inside)
+
+
+def read_text(path: str) -> str:
+    """The whole of a small file, however it was saved. Raises UnrenderError if it cannot be read."""
+    texts, size = [], 0
+    try:
+        for text in decode(read_bytes(path)):
+            texts.append(text)
+            if (size := size + len(text)) > LIMIT:
+                raise UnrenderError(f"{path}: this file {OVER_LIMIT}")
+    except OSError as error:
+        raise UnrenderError(f"{path}: {_cause(error)}") from None
+    return without_crlf("".join(texts))
+
+
+def _read_file(name: str, chunks: Iterator[bytes], detector: Detector) -> Iterator[Item]:
+    line, failed = 1, False
+    try:
+        for block in blocks(decode(chunks)):
+            line = block.line
+            if isinstance(block, LongLine):
+                failed = True
+                yield InputProblem(Source(name, line), f"this line {OVER_LIMIT}")
+            else:
+                yield from detector.feed(block)
+    except BrokenPipeError:  # From `on_wait`: it is the output that has gone, not the input.
+        raise
+    except OSError as error:
+        failed = True
+        yield InputProblem(Source(name, line), _cause(error))
+    yield from detector.finish(whole=not failed)
+
+
+def _cause(error: OSError) -> str:
+    return error.strerror.lower() if error.strerror else str(error)
+
+
+def _unique(task: str, repeats: dict[str, int]) -> str:
+    """Task numbers start again when a server does."""
+    if len(repeats) > _REMEMBERED_IDS:
+        repeats.clear()
+    count = repeats[task] = repeats.get(task, 0) + 1
+    return task if count == 1 else f"{task}#{count}"

@@ -1,0 +1,44 @@
+"""Rows of a data set, with the text under a usual key or under the path given as `--field`."""
+
+import re
+from typing import Any
+
+from unrender_cli.generation import Generation, Source
+from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader
+from unrender_cli.inputs.records import finish_of
+from unrender_cli.inputs.values import dig, json_object
+
+
+class Reader(ValueReader):
+    def take(self, value: Any, source: Source) -> list[Generation]:
+        found = self._find(value)
+        texts = found if isinstance(found, list) else [found]
+        if not texts or not all(isinstance(text, str) for text in texts):
+            place = f"at `{self.field}`" if self.field else "under a usual key; name its place with --field"
+            raise ValueError(f"this row has no text {place}")
+        # The other columns are the data set's own, so they count only where they look like a record's.
+        name, tools, prompt = dig(value, "id"), dig(value, "tools"), dig(value, "prompt")
+        if isinstance(tools, str):
+            tools = json_object(f'{{"tools": {tools}}}').get("tools")
+        named = isinstance(name, str | int) and len(texts) == 1
+        return [
+            Generation(
+                str(name) if named else "",
+                source,
+                text,
+                "dataset",
+                id_given=named,
+                tools=tools if isinstance(tools, list) else None,
+                prompt=prompt if isinstance(prompt, str) else None,
+                finish=finish_of(dig(value, "finish") or dig(value, "finish_reason")),
+            )
+            for text in texts
+        ]
+
+    def _find(self, row: Any) -> Any:
+        if self.field:
+            steps = re.findall(r"[^.\[\]]+", self.field)
+            path = [int(step) if re.fullmatch(r"-?[0-9]+", step) else step for step in steps]
+            whole_key = dig(row, self.field)
+            return dig(row, *path) if whole_key is None else whole_key
+        return next((found for key in TEXT_KEYS if isinstance(found := dig(row, key), str | list)), None)

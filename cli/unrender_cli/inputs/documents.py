@@ -1,0 +1,106 @@
+"""A text of JSON values: one a line, indented, or in an array. Each goes to the kind that claims it."""
+
+import re
+from collections.abc import Iterator
+from json import JSONDecodeError
+from typing import Any
+
+from unrender_cli.generation import InputProblem, Item, Source
+from unrender_cli.inputs.kinds import KINDS, JsonKind, ValueReader, load
+from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Block
+from unrender_cli.inputs.values import decode_at
+
+_VALUE_START = re.compile(r"[^\s,\]\ufeff]")
+_SMALL = 64 << 10
+_CLAIMS = [(name, kind.claims) for name, kind in KINDS.items() if isinstance(kind, JsonKind)]
+
+
+def kind_of(value: Any) -> str | None:
+    for name, claims in _CLAIMS:
+        if claims(value):
+            return name
+    return None
+
+
+class Documents:
+    """With a `kind`, every value goes to it. Otherwise one that no kind claims goes where the last one went."""
+
+    def __init__(self, file: str, kind: str | None, field: str | None) -> None:
+        self._file, self._kind, self._field = file, kind, field
+        self._readers: dict[str, ValueReader] = {}
+        self._last_kind = "records"
+        self._held: list[str] = []  # The lines of a value that has not ended yet.
+        self._held_line = self._held_size = self._tried_size = 0
+        self._resume: re.Pattern[str] | None = None  # After a bad value: what starts the next.
+
+    def feed(self, block: Block) -> Iterator[Item]:
+        if not self._held:
+            self._held_line = block.line
+        self._held.append(block.text)
+        self._held_size += len(block.text)
+        # A long value is tried again only when it has doubled, which keeps the work linear.
+        if self._held_size < _SMALL or self._held_size >= min(2 * self._tried_size, LIMIT) or not block.text:
+            yield from self._read(final=False)
+
+    def finish(self) -> Iterator[Item]:
+        yield from self._read(final=True)
+        for reader in self._readers.values():
+            yield from reader.finish()
+
+    def _read(self, *, final: bool) -> Iterator[Item]:
+        text, line = "".join(self._held), self._held_line
+        self._held, self._held_size, self._tried_size = [], 0, 0
+        start = end = 0
+        while found := (self._resume or _VALUE_START).search(text, end):
+            self._resume = None
+            line += text.count("\n", start, found.end() - 1)
+            start = found.end() - 1
+            source = Source(self._file, line)
+            try:
+                if text[start] == "[" and not self._is_one_value(text, start):
+                    end = start + 1
+                    continue
+                value, end = decode_at(text, start)
+            except (ValueError, RecursionError) as error:
+                indent = start - text.rfind("\n", 0, start) - 1
+                unended = isinstance(error, JSONDecodeError) and error.pos == len(text)
+                if unended and not final and len(text) - start < LIMIT:
+                    self._held, self._held_line = [" " * indent, text[start:]], line
+                    self._held_size = self._tried_size = len(text) - start
+                    return
+                cause = f"this JSON value {OVER_LIMIT}" if unended and not final else _cause(error, text, start)
+                yield InputProblem(source, cause)
+                # Inside an indented value, only a line that is indented no deeper can start the next.
+                depth = f"{{0,{indent}}}" if text[start : start + 2].strip() in "{[" else "*"
+                self._resume, end = re.compile(rf"^[ \t]{depth}(?:\{{|(?<![ \t])[^\s\]}}])", re.MULTILINE), start + 1
+            else:
+                try:
+                    yield from self._reader(value).take(value, source)
+                except (ValueError, RecursionError) as error:
+                    yield InputProblem(source, str(error))
+
+    def _is_one_value(self, text: str, start: int) -> bool:
+        """Whether the array at `start` is read whole. Most are read item by item, so they may be of any length."""
+        first = _VALUE_START.search(text, start + 1)
+        try:
+            return kind_of([decode_at(text, first.start() if first else len(text))[0]]) is not None and not self._field
+        except JSONDecodeError as error:
+            return error.pos == len(text)
+
+    def _reader(self, value: Any) -> ValueReader:
+        kind = self._last_kind = self._kind or kind_of(value) or self._last_kind
+        if kind not in self._readers:
+            self._readers[kind] = load(kind).Reader(self._field)
+        return self._readers[kind]
+
+
+def _cause(error: Exception, text: str, start: int) -> str:
+    if isinstance(error, RecursionError):
+        return "this JSON value is nested too deeply"
+    if not isinstance(error, JSONDecodeError):
+        return "this JSON value holds an integer of over 4,300 digits"
+    if error.pos == len(text) or text[error.pos] in "\r\n":
+        return "this is not valid JSON: it ends early"
+    below = text.count("\n", start, error.pos)
+    place = f"column {error.colno}" + (f", {below} line{'s' * (below > 1)} below" if below else "")
+    return f"this is not valid JSON: {error.msg.removesuffix(' at').lower()} at {place}"

@@ -1,0 +1,111 @@
+"""The tool's own records: what a user writes by hand, and what `parse -o record` saves."""
+
+from typing import Any
+
+from unrender.diagnostics import Diagnostic
+from unrender_cli.generation import ALL_FIELDS, EVIDENCE_CODES, Generation, Source
+from unrender_cli.inputs.kinds import ValueReader
+from unrender_cli.inputs.values import Object, dig
+
+VERSION = 1
+
+_TEXT = ((str,), "a string")
+_LIST = ((list,), "a list")
+_OBJECT = ((dict,), "an object")
+_TYPES: dict[str, tuple[tuple[type, ...], str]] = {
+    "id": ((str, int), "a string or an integer"),
+    "version": ((int,), "an integer"),
+    "may_be_cut": ((bool,), "true or false"),
+    **dict.fromkeys(("raw", "format", "format_hint", "prompt", "finish"), _TEXT),
+    **dict.fromkeys(("chunks", "tools", "diagnostics", "server_fields"), _LIST),
+    **dict.fromkeys(("message", "server_message", "server_notes"), _OBJECT),
+}
+_FINISHES = {
+    **dict.fromkeys(("stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence"), "stop"),
+    **dict.fromkeys(("eos", "word", "completed", "eosFound", "stopStringFound", "toolCalls"), "stop"),
+    **dict.fromkeys(("length", "limit", "max_tokens", "max_output_tokens", "model_context_window_exceeded"), "length"),
+    **dict.fromkeys(("maxPredictedTokensReached", "contextLengthReached"), "length"),
+}
+
+
+class Reader(ValueReader):
+    def take(self, value: Any, source: Source) -> list[Generation]:
+        _check(value)
+        get = value.get
+        raw, chunks, name = get("raw"), get("chunks"), get("id")
+        if chunks is not None:
+            raw = _joined(chunks, raw)
+        generation = Generation(
+            "" if name is None else str(name),
+            source,
+            raw,
+            "records",
+            id_given=name is not None,
+            chunks=chunks,
+            format=get("format"),
+            tools=get("tools"),
+            prompt=get("prompt"),
+            finish=_FINISHES.get(get("finish")),
+        )
+        if not generation.finish and get("finish"):
+            raise ValueError(f'`finish` must be "stop" or "length", not {value["finish"][:40]!r}')
+        if "version" in value or "message" in value or "server_message" in value:
+            _restore(generation, value)
+        if raw is None and not (generation.server_message or generation.recorded_message):
+            raise ValueError("a record needs `raw` or `chunks`")
+        return [generation]
+
+
+def finish_of(reason: object) -> str | None:
+    """Any API's finish reason as "stop" or "length"."""
+    return _FINISHES.get(reason) if isinstance(reason, str) else None
+
+
+def checked_message(message: Any, name: str) -> Object:
+    if not isinstance(message, dict):
+        raise ValueError(f"{name} must be an object")
+    for key in ("content", "reasoning_content"):
+        if not isinstance(message.get(key), str | None):
+            raise ValueError(f"`{key}` of {name} must be a string or null")
+    calls = message.get("tool_calls") or []
+    if not isinstance(calls, list) or not all(isinstance(dig(call, "function", "name"), str) for call in calls):
+        raise ValueError(f"`tool_calls` of {name} must be a list of calls, each with a `function` that has a `name`")
+    return message
+
+
+def _check(record: Any) -> None:
+    if not isinstance(record, dict):
+        raise ValueError('a record must be an object, such as {"raw": "…"}')
+    if type(version := record.get("version")) is int and version > VERSION:
+        raise ValueError(f"this record has version {version}, and this unrender reads version {VERSION}: upgrade it")
+    for key, value in record.items():
+        if key in _TYPES and type(value) not in _TYPES[key][0] and value is not None:
+            raise ValueError(f"`{key}` must be {_TYPES[key][1]}")
+
+
+def _joined(chunks: list[Any], raw: str | None) -> str:
+    try:
+        joined = "".join(chunks)
+    except TypeError:
+        raise ValueError("`chunks` must be a list of strings") from None
+    if raw is not None and raw != joined:
+        raise ValueError("`chunks` do not join to `raw`")
+    return joined
+
+
+def _restore(generation: Generation, record: Object) -> None:
+    """Take back what a saved record knows beyond the text. Diagnostics of the parse are found anew."""
+    if record.get("message") is not None:
+        generation.recorded_message = checked_message(record["message"], "`message`")
+    if record.get("server_message") is not None:
+        generation.server_message = checked_message(record["server_message"], "`server_message`")
+    generation.format_hint = record.get("format_hint")
+    generation.may_be_cut = bool(record.get("may_be_cut"))
+    generation.server_fields = tuple(name for name in ALL_FIELDS if name in (record.get("server_fields") or ALL_FIELDS))
+    generation.server_notes = {topic: str(note) for topic, note in (record.get("server_notes") or {}).items()}
+    for saved in record.get("diagnostics") or ():
+        match saved:
+            case {"code": code, "severity": "note" | "warning", "message": str(), "start": int(), "end": int()}:
+                if code in EVIDENCE_CODES:
+                    place = saved["start"], saved["end"]
+                    generation.diagnostics.append(Diagnostic(code, saved["severity"], saved["message"], *place))
