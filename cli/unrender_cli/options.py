@@ -78,11 +78,15 @@ Tokenizer = Annotated[
         "--tokenizer", metavar="SOURCE", help="Use real tokens: a tokenizer.json, a model folder or a Hugging Face id."
     ),
 ]
+Full = Annotated[bool, typer.Option("--full", help="In the pretty view, fold nothing, however long.")]
 
 
 def output_option(in_a_pipe: str) -> Any:
     """The `-o` of a command that draws `pretty` on a terminal."""
     return typer.Option("-o", "--output", help=f"Default: pretty on a terminal, {in_a_pipe} in a pipe.")
+
+
+PrettyOrJson = Annotated[Literal["pretty", "json"] | None, output_option("json")]
 
 
 def with_shared_options(command: Callable[..., int | None]) -> Callable[..., int | None]:

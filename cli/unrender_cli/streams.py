@@ -55,3 +55,8 @@ def say(message: str) -> None:
 
 def default_output(in_a_pipe: str) -> str:
     return "pretty" if sys.stdout.isatty() else in_a_pipe
+
+
+def shortened(text: str, limit: int = 200) -> str:
+    """A long text's two ends."""
+    return text if len(text) <= limit else f"{text[: limit * 3 // 4]}…{text[-(limit // 4) :]}"

@@ -1,9 +1,12 @@
 """What the views for a terminal share. Text from the input is only ever drawn as a `Text`, never as markup."""
 
 import errno
+from collections.abc import Mapping
 from functools import cache
 
-from rich.console import Console
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console, RenderableType
+from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
@@ -16,6 +19,7 @@ THEME = Theme(
         "reasoning": "magenta",
         "call": "bold blue",
         "arguments": "cyan",
+        "marker": "bold",
         "held": "yellow",
         "error": "bold red",
         "warning": "bold yellow",
@@ -46,6 +50,16 @@ def visible(text: str) -> str:
     return printable(text).translate(_WHITESPACE)
 
 
+def head(text: str, width: int) -> str:
+    """As much of a line's start as fits in `width` cells."""
+    return text if cell_len(text) <= width else set_cell_size(text, max(width - 1, 0)).rstrip(" ") + "…"
+
+
+def tail(text: str, width: int) -> str:
+    """As much of a line's end as fits in `width` cells."""
+    return head(text[::-1], width)[::-1]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -55,3 +69,13 @@ def heading(generation: Generation, *facts: str) -> Text:
     return Text("  ").join(
         [plain(f"[{generation.id}]", "bold"), plain(" · ".join([*facts, str(generation.source)]), "quiet")]
     )
+
+
+def fields(rows: Mapping[str, RenderableType], label_style: str = "quiet", gap: int = 0) -> Table:
+    """Labels with their values beside them."""
+    table = Table.grid(padding=(0, 2, gap, 0))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
+    for label, value in rows.items():
+        table.add_row(plain(label, label_style), value)
+    return table

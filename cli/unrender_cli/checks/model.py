@@ -1,0 +1,60 @@
+"""Findings on what the model wrote."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from unrender import Result, Tools
+from unrender_cli.checks import findings
+from unrender_cli.checks.findings import Fault, Finding
+from unrender_cli.compare import calls_of
+from unrender_cli.generation import Generation
+from unrender_cli.pipeline import Pipeline
+
+# Diagnostics that another check reports, with more to go on.
+_REPORTED_ELSEWHERE = {"cut-off-call", "unknown-tool", "type-mismatch", "missing-markers", "leaked-markup"}
+
+
+def malformed(_: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
+    for found in result.diagnostics:
+        if found.severity != "note" and found.code not in _REPORTED_ELSEWHERE:
+            fault = findings.MALFORMED if found.severity == "error" else findings.REPAIRED
+            yield Finding(fault, f"{found.message} [{found.code}]")
+
+
+def cut_off(_: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
+    for found in result.diagnostics:
+        if found.code == "cut-off-call":
+            yield Finding(_cause_of_cut(generation), found.message)
+            return
+    reasoning = result.message.get("reasoning_content")
+    if generation.finish == "length" and reasoning and not has_answer(result):
+        yield Finding(findings.CUT_BEFORE_ANSWER, f"no answer after {len(reasoning):,} characters of reasoning")
+
+
+def has_answer(result: Result) -> bool:
+    return bool(result.message["content"] or result.message.get("tool_calls"))
+
+
+def _cause_of_cut(generation: Generation) -> Fault:
+    if "disconnect" in generation.server_notes:
+        return findings.CUT_BY_CLIENT
+    if generation.finish:
+        return findings.CUT_BY_LIMIT if generation.finish == "length" else findings.CUT_BY_MODEL
+    return findings.CUT_BY_LIMIT_OR_LOGGER if generation.may_be_cut else findings.CUT_UNEXPLAINED
+
+
+def tools_misused(pipeline: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
+    tools, calls = pipeline.tools_of(generation), calls_of(result.message)
+    if generation.tools == []:
+        # A call without markers counts only if it was offered, so look again as if the tools were unknown.
+        calls = calls or calls_of(pipeline.parse(replace(generation, tools=None)).message)
+        yield from (Finding(findings.NONE_OFFERED, str(call)) for call in calls)
+    elif tools is not None and calls:
+        from unrender_cli.checks.schema import violations
+
+        offered = tools if isinstance(tools, Tools) else Tools(tools)
+        for call in calls:
+            if call.name not in offered:
+                yield Finding(findings.NOT_OFFERED, str(call))
+            elif "arguments" in generation.server_fields or generation.raw is not None:
+                yield from violations(call, offered.parameters(call.name))

@@ -1,0 +1,57 @@
+"""A call's arguments against its tool's JSON Schema."""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import regex
+from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema.protocols import Validator
+from referencing import Registry
+
+from unrender_cli.checks.findings import SCHEMA_VIOLATION, UNUSABLE_SCHEMA, Finding
+from unrender_cli.compare import Call
+from unrender_cli.streams import shortened
+
+_PATTERN_SECONDS = 1
+
+
+def violations(call: Call, schema: dict[str, Any]) -> Iterator[Finding]:
+    """The first way in which the call breaks the schema, if there is one."""
+    try:
+        errors = _validator(json.dumps(schema)).iter_errors(json.loads(call.arguments))
+        error = next((error for error in errors if not _is_allowed_null(error)), None)
+    except Exception as failure:  # Validating with an invalid schema is undefined, and can raise anything.
+        reason = str(failure).partition("\n")[0] or type(failure).__name__
+        yield Finding(UNUSABLE_SCHEMA, f"{call.name}: {reason}")
+    else:
+        if error:
+            yield Finding(SCHEMA_VIOLATION, f"{call.name}{error.json_path[1:]}: {shortened(error.message)}")
+
+
+def _is_allowed_null(error: ValidationError) -> bool:
+    """Tool schemas often use OpenAPI's `nullable`."""
+    return error.instance is None and isinstance(error.schema, dict) and error.schema.get("nullable") is True
+
+
+@lru_cache(maxsize=256)
+def _validator(schema_text: str) -> Validator:
+    schema = json.loads(schema_text)
+    draft = validators.validator_for(schema, default=Draft202012Validator)
+    schema.pop("$schema", None)  # Or a `$ref` to the root would go back to the draft's own keywords.
+    bounded = validators.extend(draft, {"pattern": _pattern, "uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
+    validator: Validator = bounded(schema, registry=Registry())  # An empty registry fetches nothing.
+    return validator
+
+
+def _pattern(_validator: Validator, pattern: str, value: object, _schema: object) -> Iterator[ValidationError]:
+    """As jsonschema's own, but a pattern that runs away times out."""
+    if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
+
+
+def _unique_items(_validator: Validator, unique: bool, value: object, _schema: object) -> Iterator[ValidationError]:
+    """As jsonschema's own, which is quadratic for objects."""
+    if unique and isinstance(value, list) and len({json.dumps(item, sort_keys=True) for item in value}) < len(value):
+        yield ValidationError("the items are not unique")

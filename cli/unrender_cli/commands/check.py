@@ -1,0 +1,58 @@
+"""`unrender check`."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from unrender_cli import streams
+from unrender_cli.checks import examine
+from unrender_cli.checks.report import Report
+from unrender_cli.generation import Generation
+from unrender_cli.options import Files, Options, PrettyOrJson
+from unrender_cli.pipeline import Pipeline
+
+_LARGE = 8 << 20
+
+
+def check(options: Options, files: Files = None, output: PrettyOrJson = None) -> int:
+    """Find and count what went wrong in a log or a batch, and say whose fault it likely is.
+
+    The status is 1 when there are warnings or errors.
+
+    Example: unrender check server.log --tools tools.json
+    """
+    pipeline, report = Pipeline(options), Report()
+
+    def add(generation: Generation) -> None:
+        result = pipeline.parse(generation)
+        report.add(generation, result, list(examine(pipeline, generation, result)))
+
+    try:
+        with _progress(files or []) as on_bytes:
+            for _ in pipeline.each(files, add, on_bytes):
+                pass
+    except KeyboardInterrupt:  # The only way to end a live log.
+        _show(report, output)
+        raise
+    _show(report, output)
+    return pipeline.status or int(report.faulty > 0)
+
+
+def _show(report: Report, output: str | None) -> None:
+    if (output or streams.default_output("json")) == "json":
+        streams.write_json(report.to_dict())
+    else:
+        from unrender_cli.views import report as view
+        from unrender_cli.views import terminal
+
+        view.draw(terminal.console(), report)
+
+
+def _progress(files: list[str]) -> AbstractContextManager[Callable[[int], None] | None]:
+    size = sum(os.path.getsize(file) for file in files if os.path.isfile(file))
+    if size < _LARGE or not sys.stderr.isatty():
+        return nullcontext()
+    from unrender_cli.views import report, terminal
+
+    return report.progress_bar(terminal.console(stderr=True), size)

@@ -1,0 +1,55 @@
+"""`unrender replay`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from unrender import UnrenderError
+from unrender_cli import streams
+from unrender_cli.chunking import chunker
+from unrender_cli.generation import Generation
+from unrender_cli.options import Chunk, Files, Full, Options, Tokenizer, output_option
+from unrender_cli.pipeline import Pipeline
+from unrender_cli.replaying import Replay
+from unrender_cli.views import deltas, diagnostics
+
+Output = Annotated[Literal["pretty", "trace", "sse"] | None, output_option("trace")]
+Delay = Annotated[float, typer.Option("--delay", metavar="SECONDS", min=0, max=60, help="Wait after each chunk.")]
+Eager = Annotated[bool, typer.Option("--eager", help="With -o sse, send a call's chunks before it is committed.")]
+
+
+def replay(
+    options: Options,
+    files: Files = None,
+    output: Output = None,
+    chunk: Chunk = "auto",
+    tokenizer: Tokenizer = None,
+    delay: Delay = 0,
+    eager: Eager = False,
+    full: Full = False,
+) -> int:
+    """Feed each generation to the parser chunk by chunk, and show every delta.
+
+    Example: unrender replay server.log --id 18 --delay 0.1
+    """
+    shape = output or streams.default_output("trace")
+    if eager and shape != "sse":
+        raise UnrenderError("--eager goes with -o sse")
+    pipeline, cut = Pipeline(options), chunker(chunk, tokenizer)
+
+    def play(generation: Generation) -> Replay:
+        steps = Replay(pipeline, generation, cut, delay)
+        if shape == "trace":
+            deltas.write_trace(steps)
+        elif shape == "sse":
+            deltas.write_sse(steps, eager=eager)
+        else:
+            from unrender_cli.views import replay as table
+            from unrender_cli.views import terminal
+
+            table.draw(terminal.console(), steps, full=full or delay > 0)
+        return steps
+
+    for generation, played in pipeline.each(files, play):
+        diagnostics.report(generation, played.diagnostics)
+    return pipeline.status

@@ -1,0 +1,23 @@
+"""Diagnostics on standard error: a line each, or on a terminal an excerpt that points at the place."""
+
+import sys
+from collections.abc import Sequence
+
+from unrender import Diagnostic
+from unrender_cli import streams
+from unrender_cli.generation import Generation
+
+
+def report(generation: Generation, diagnostics: Sequence[Diagnostic]) -> None:
+    if not diagnostics:
+        return
+    if sys.stderr.isatty():
+        from unrender_cli.views import excerpts, terminal
+
+        streams.flush()
+        excerpts.draw(terminal.console(stderr=True), generation, diagnostics)
+        return
+    for found in diagnostics:
+        line = f"{generation.source}: {found.severity}: [{generation.id}] {found.message} [{found.code}]"
+        left_out = f" {streams.shortened(found.text)!r}" if found.text else ""
+        streams.say(line.replace("\n", "\\n") + left_out)

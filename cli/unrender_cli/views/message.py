@@ -1,0 +1,75 @@
+"""A message as a panel."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from unrender import Result
+from unrender_cli.generation import Generation
+from unrender_cli.streams import printable
+from unrender_cli.views.terminal import counted, plain, tail
+
+_MOST_LINES, _MOST_CHARACTERS = 40, 3000
+_BETWEEN_VALUES = re.compile(r"\s*[{:,]?\s*")
+_DECODER = json.JSONDecoder(parse_int=str, strict=False)
+
+
+def draw(console: Console, generation: Generation, result: Result, *, full: bool = False) -> None:
+    rows = Table.grid(padding=(0, 2))
+    rows.add_column(no_wrap=True, min_width=len("reasoning"))
+    rows.add_column(overflow="fold")
+    for label, key in (("reasoning", "reasoning_content"), ("content", "content")):
+        if text := result.message.get(key):
+            rows.add_row(Text(label, label), _folded(text, "quiet" if label == "reasoning" else "", full))
+    for index, call in enumerate(result.message.get("tool_calls", ())):
+        name = plain(call["function"]["name"], "bold")
+        lines = [
+            Text.assemble(name, "  ", plain(call["id"], "quiet")),
+            *_arguments(call["function"]["arguments"], full),
+        ]
+        rows.add_row(Text(f"call {index}", "call"), Text("\n").join(lines))
+
+    facts = (f" {result.format.name} · {result.finish_reason}", "not dim")
+    panel = Panel(
+        rows if rows.row_count else Text("(an empty message)", "quiet"),
+        title=Text.assemble(plain(f"[{generation.id}]", "bold not dim"), facts),
+        title_align="left",
+        subtitle=Text(tail(printable(str(generation.source)), console.width - 8)),
+        subtitle_align="right",
+        border_style="quiet",
+    )
+    console.print(panel)
+
+
+def _arguments(arguments: str, full: bool) -> Iterator[Text]:
+    """A line for each argument as it is written, except that a string of several lines is shown as those lines."""
+    values = _top_level(arguments)
+    for (key, _), (value, written) in zip(values, values, strict=False):
+        label = plain(f"{key}:", "arguments")
+        if isinstance(value, str) and "\n" in value:
+            lines = _folded(value, "", full).split("\n", allow_blank=True)
+            yield Text("\n").join([label, *(Text.assemble(("│ ", "quiet"), line) for line in lines)])
+        else:
+            yield Text.assemble(label, " ", _folded(written, "", full))
+
+
+def _top_level(arguments: str) -> Iterator[tuple[object, str]]:
+    """The keys and values of a JSON object in turn, each with its text, so that numbers keep their digits."""
+    end = 0
+    while (found := _BETWEEN_VALUES.match(arguments, end)) and arguments[found.end()] != "}":
+        value, end = _DECODER.raw_decode(arguments, found.end())
+        yield value, arguments[found.end() : end]
+
+
+def _folded(text: str, style: str, full: bool) -> Text:
+    if full or (len(text) <= _MOST_CHARACTERS and text.count("\n") <= _MOST_LINES):
+        return plain(text, style)
+    start = "\n".join(text[: _MOST_CHARACTERS // 4].split("\n")[: _MOST_LINES // 4])
+    end = "\n".join(text[-_MOST_CHARACTERS // 10 :].split("\n")[-_MOST_LINES // 10 :])
+    gap = f"\n⋮ {counted(len(text) - len(start) - len(end), 'more character')} (--full shows them)\n"
+    return Text.assemble(plain(start, style), (gap, "held"), plain(end, style))

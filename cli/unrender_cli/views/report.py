@@ -1,0 +1,68 @@
+"""The report of `check` on a terminal, and its progress bar."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from unrender_cli.checks.report import Report, Tally
+from unrender_cli.views.terminal import counted, fields, plain
+
+_MOST_NAMES = 12
+
+
+def draw(console: Console, report: Report) -> None:
+    counts = {"formats": report.formats, "tools": report.tools, "finish": report.finish_reasons}
+    console.print(counted(report.generations, "generation"), style="bold")
+    console.print(Padding(fields({label: _counts(each) for label, each in counts.items() if each}), (0, 0, 1, 2)))
+    tallies = report.tallies()
+    for tally in tallies:
+        _draw_tally(console, tally)
+    if tallies:
+        table = Table("count", "finding", "severity", "likely side", box=box.SIMPLE_HEAD, show_edge=False)
+        table.columns[0].justify = "right"
+        for tally in tallies:
+            fault = tally.fault
+            table.add_row(f"{tally.count:,}", fault.kind, Text(fault.severity, fault.severity), fault.side)
+        console.print(table, end="\n\n")
+        console.line()
+    if report.faulty:
+        console.print(f"✗ Faults in {report.faulty:,} of {counted(report.generations, 'generation')}", style="error")
+    else:
+        console.print("✓ No faults" if report.generations else "Nothing to check", style="content")
+
+
+def _counts(counts: Counter[str]) -> Text:
+    parts = [Text.assemble(plain(name), (f" {count:,}", "bold")) for name, count in counts.most_common(_MOST_NAMES)]
+    if len(counts) > _MOST_NAMES:
+        parts.append(Text(f"and {len(counts) - _MOST_NAMES:,} more", "quiet"))
+    return Text(", ").join(parts)
+
+
+def _draw_tally(console: Console, tally: Tally) -> None:
+    fault = tally.fault
+    places = []
+    for example in tally.examples:
+        places += [plain(f"{example.source} [{example.id}]", "quiet"), plain(example.detail.replace("\n", "↵"))]
+    if more := tally.count - len(tally.examples):
+        places.append(Text(f"and {more:,} more", "quiet"))
+    rows = {"where": Text("\n").join(places)}
+    if quotes := dict.fromkeys(example.quote for example in tally.examples if example.quote):
+        rows["log says"] = plain("\n".join(quotes), "held")
+    rows |= {"likely side": Text(fault.side, "bold"), "next step": Text(fault.next_step)}
+    console.print(Text.assemble((f"{fault.severity}[{fault.kind}]", fault.severity), (f": {fault.summary}", "bold")))
+    console.print(Padding(fields(rows), (0, 0, 1, 2)))
+
+
+@contextmanager
+def progress_bar(console: Console, total: int) -> Iterator[Callable[[int], None]]:
+    """Gives a function to call with each number of bytes read."""
+    with Progress(BarColumn(), DownloadColumn(), TimeRemainingColumn(), console=console, transient=True) as progress:
+        task = progress.add_task("", total=total)
+        yield lambda size: progress.advance(task, size)
