@@ -148,12 +148,11 @@ EMPTY_REPLY = Fault(
     "the server sent neither an answer nor a call",
     "Its parser may have dropped a call. Run `unrender check` on the server's verbose log, which has the raw text.",
 )
-SERVER_ERROR = Fault(
-    "server-error",
-    "error",
-    "server",
-    "the server failed the request",
-    "If it could not parse the text, see that its parser and chat template are the ones for this model.",
+SERVER_ERROR = Fault("server-error", "error", "server", "the server failed the request", "Read the server's error.")
+PARSE_ERROR = replace(
+    SERVER_ERROR,
+    summary="the server's parser gave up on the text",
+    next_step="If the text is sound, see that the server's chat template and parser are the ones for this model.",
 )
 WRONG_FORMAT = Fault(
     "format-mismatch",

@@ -1,18 +1,17 @@
 """Findings on what the server made of the text."""
 
 from collections.abc import Iterator
-from os.path import commonprefix
+from itertools import zip_longest
 
 from unrender import Result
 from unrender_cli.checks import findings
 from unrender_cli.checks.findings import Finding
 from unrender_cli.checks.model import has_answer
-from unrender_cli.compare import FIELDS, Difference, Kind, calls_of, compare
-from unrender_cli.generation import Generation
+from unrender_cli.compare import Difference, Kind, calls_of, compare
+from unrender_cli.generation import ALL_FIELDS, Generation
 from unrender_cli.pipeline import Pipeline
-from unrender_cli.streams import shortened
+from unrender_cli.streams import shortened, to_utf8
 
-_LONGEST_STOP_STRING = 64
 _CALL_CHANGES = {Kind.NAME_CHANGED, Kind.ORDER_CHANGED, Kind.INVALID_JSON, Kind.TYPE_CHANGED, Kind.VALUE_CHANGED}
 
 
@@ -20,6 +19,14 @@ def stripped_markers(_: Pipeline, generation: Generation, result: Result) -> Ite
     for found in result.diagnostics:
         if found.code == "missing-markers":
             yield Finding(findings.STRIPPED_MARKERS, found.message)
+            return
+    hidden = generation.server_notes.get("hidden_tokens")
+    if hidden and generation.tools != [] and "tool_calls" in result.message and not _found_calls(generation):
+        yield Finding(findings.STRIPPED_MARKERS, f"the server hid {hidden} from its own parser")
+
+
+def _found_calls(generation: Generation) -> bool:
+    return bool(generation.server_message and generation.server_message.get("tool_calls"))
 
 
 def parsed_differently(_: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
@@ -61,29 +68,32 @@ def _leaked_call(generation: Generation, detail: str) -> Finding:
 
 def _stopped_early(found: Difference, generation: Generation) -> bool:
     """Whether the server only left out the very end: a stop string, or half a character at the token limit."""
-    ours, theirs = (found.left or "").strip(), (found.right or "").strip()
-    left_out = ours.removeprefix(theirs)
-    is_last = (generation.raw or "").rstrip().endswith(left_out)
-    return ours.startswith(theirs) and is_last and len(left_out) <= _LONGEST_STOP_STRING
+    ours, theirs = (to_utf8(text or "").decode().strip().rstrip("\ufffd") for text in (found.left, found.right))
+    return ours.startswith(theirs) if "stop_string" in generation.server_notes else ours.strip() == theirs.strip()
 
 
 def _contrast(found: Difference) -> str:
+    """Both values, from a little before the place where they part."""
     ours, theirs = found.left or "", found.right or ""
-    start = max(len(commonprefix([ours, theirs])) - 20, 0)
+    same = next((at for at, (a, b) in enumerate(zip_longest(ours, theirs)) if a != b), 0)
+    start = same - 20 if same > 40 else 0
     ours, theirs = (f"{'…' * bool(start)}{shortened(text[start:], 80)}" or "nothing" for text in (ours, theirs))
     return f"{found.path}: the model wrote {ours}, the server sent {theirs}"
 
 
 def failed(_: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
-    if error := generation.server_notes.get("error"):
-        yield Finding(findings.SERVER_ERROR, "the log has an error for this request", error)
-    elif generation.raw is None and generation.finish == "stop" and generation.server_fields == FIELDS:
-        if not (has_answer(result) or result.diagnostics):
-            yield Finding(findings.EMPTY_REPLY, "the message has no content and no calls")
+    notes = generation.server_notes
+    is_whole_reply = generation.raw is None and generation.finish == "stop" and generation.server_fields == ALL_FIELDS
+    if "parse_error" in notes:
+        yield Finding(findings.PARSE_ERROR, shortened(generation.raw or ""), notes["parse_error"])
+    elif "error" in notes:
+        yield Finding(findings.SERVER_ERROR, "the client got an error", notes["error"])
+    elif is_whole_reply and not has_answer(result) and not result.diagnostics:
+        yield Finding(findings.EMPTY_REPLY, "the message has no content and no calls")
 
 
 def wrong_format(pipeline: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
-    if not generation.format_hint or (generation.server_message or {}).get("tool_calls"):
+    if not generation.format_hint or _found_calls(generation):
         return  # A server that found the calls reads the format, whatever it is called.
     if pipeline.detect(generation).hint_overruled:
         detail = f"the log names {generation.format_hint}, and the text is {result.format.name}"

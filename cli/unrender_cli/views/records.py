@@ -3,17 +3,15 @@
 from typing import Any
 
 from unrender import Detection, Format, Result
-from unrender_cli.compare import FIELDS
-from unrender_cli.generation import Generation, Source
-
-RECORD_VERSION = 1
+from unrender_cli.generation import ALL_FIELDS, Generation, Source
+from unrender_cli.inputs.records import VERSION
 
 
 def record(generation: Generation, result: Result) -> dict[str, Any]:
     """The result, with all that it takes to parse the generation to the same result again."""
-    format, sent = result.format, generation.server_message
+    format = result.format
     fields = {
-        "version": RECORD_VERSION,
+        "version": VERSION,
         "id": generation.id,
         "source": place(generation.source),
         "raw": generation.raw,
@@ -28,10 +26,14 @@ def record(generation: Generation, result: Result) -> dict[str, Any]:
     }
     if generation.may_be_cut:
         fields["may_be_cut"] = True
-    if sent is not None:
-        fields["server_message"] = sent
-        if generation.server_fields != FIELDS:
-            fields["server_fields"] = generation.server_fields
+    if generation.format_hint:
+        fields["format_hint"] = generation.format_hint
+    if generation.server_message is not None:
+        fields["server_message"] = generation.server_message
+    if generation.server_fields != ALL_FIELDS:
+        fields["server_fields"] = generation.server_fields
+    if generation.server_notes:
+        fields["server_notes"] = generation.server_notes
     return fields
 
 
