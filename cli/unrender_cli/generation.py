@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from unrender.diagnostics import Diagnostic
+from unrender.diagnostics import Diagnostic, Severity
 
 ALL_FIELDS = ("content", "reasoning_content", "tool_calls", "arguments")
 
@@ -55,9 +55,9 @@ class Generation:
     server_notes: dict[str, str] = field(default_factory=dict)  # Log lines that explain a fault, by topic.
     diagnostics: list[Diagnostic] = field(default_factory=list)  # On the evidence: cut, damaged, interleaved.
 
-    def doubt(self, code: str, message: str, at: int = 0) -> None:
-        """Warn that the input does not show this generation as it was."""
-        self.diagnostics.append(Diagnostic(code, "warning", message, at, at))
+    def doubt(self, code: str, message: str, at: int = 0, severity: Severity = "warning") -> None:
+        """Say that the input does not show this generation as it was."""
+        self.diagnostics.append(Diagnostic(code, severity, message, at, at))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,41 +1,108 @@
-"""Works out what kind an input is, from as little of it as will do, and passes it to that kind's reader."""
+"""Works out an input's kind, from as little of it as will do, and passes the input to that kind's reader."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Protocol
 
 from unrender_cli.generation import InputProblem, Item, Source
-from unrender_cli.inputs.documents import Documents, kind_of
-from unrender_cli.inputs.kinds import KINDS, JsonKind, TextKind, load
-from unrender_cli.inputs.stream import Block, without_crlf
-from unrender_cli.inputs.values import json_object
+from unrender_cli.inputs.documents import Documents, starts_documents
+from unrender_cli.inputs.kinds import KINDS, JsonKind, LineKind, TextKind, load, suspects
+from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Backlog, Block, UnreadableError, without_crlf
+
+_MARKER_FIRST = r"\s*(?:<(?!details|summary|pre>|code>|!--)[^\s>]+>|\[[A-Z_]{5,}\](?! *\d))"
+_LOG_LINE = (
+    r"(?m)^(?:.{0,40}?(?:\d[-/]\d\d[ T]|[A-Z][a-z]{2} [ \d]\d |/\d{4}:)\d\d:\d\d:\d\d"
+    r'|\[?(?:INFO|DEBUG|WARN|ERROR)|\{"log":|\{.*"(?:MESSAGE|levelname)":)'
+)
+_LONG_HEAD = 1 << 20
+
+
+class BlockReader(Protocol):
+    def feed(self, block: Block) -> Iterable[Item]: ...
+
+    def finish(self) -> Iterable[Item]: ...
 
 
 class Detector:
+    """Holds the head of an input until its kind shows. What shows no kind by its end is one generation."""
+
     def __init__(self, file: str, kind: str | None, field: str | None) -> None:
         self._file, self._kind = file, kind
-        self._head: list[str] = []
-        self._reader = None
+        self._head = Backlog()
+        self._signs: Counter[str] = Counter()  # Lines seen of each line kind.
+        self._blank = True
+        self._signs_needed = 0
+        self._reader: BlockReader | None = None
         if field or (kind and isinstance(KINDS[kind], JsonKind)):
             self._reader = Documents(file, "dataset" if field else kind, field)
 
-    def feed(self, block: Block) -> Iterator[Item]:
-        if not self._reader:
-            self._head.append(block.text)
-            if self._kind or not kind_of(json_object("".join(self._head).lstrip("[ \r\n"))):
-                return
-            self._reader, block = Documents(self._file, None, None), Block("".join(self._head), 1)
-        yield from self._reader.feed(block)
+    def feed(self, block: Block) -> Iterable[Item]:
+        if self._reader:
+            return self._reader.feed(block)
+        if self._head.add(block) and not self._kind and starts_documents(self._head.text()):
+            self._reader = Documents(self._file, None, None)
+        else:
+            self._reader = self._line_reader(block.text)
+        if self._reader:
+            head, self._head = self._head, Backlog()
+            return self._reader.feed(Block(head.text(), head.line))
+        if self._head.size > _LONG_HEAD and not self._kind and _is_log(block.text):
+            self._head = Backlog(block.text, block.line)  # A server that is known may yet follow.
+        if self._head.size > LIMIT:
+            self._head = Backlog()
+            raise UnreadableError(f"this is no log or list of records, and as one generation it {OVER_LIMIT}")
+        return ()
 
     def finish(self, *, whole: bool) -> Iterator[Item]:
-        text, source = without_crlf("".join(self._head)), Source(self._file, 1)
+        """`whole` is false if some of the input was lost: the rest must not pass for a generation."""
         if self._reader:
             yield from self._reader.finish()
-        elif not whole:
-            return
-        elif not text.strip():
+        elif whole:
+            yield from self._read_whole(without_crlf(self._head.text()), Source(self._file, 1))
+
+    def _line_reader(self, text: str) -> BlockReader | None:
+        """A reader for a log or an HTTP exchange, once enough of its lines have been seen.
+
+        One line is enough if it is the first, or if it holds a reply. But a reply can quote a log, so it takes three
+        of the others amid prose, and ten lines in a text that starts with a model's marker.
+        """
+        is_first = self._blank
+        if self._blank and text.strip():
+            self._blank = False
+            self._signs_needed = 10 if not self._kind and re.match(_MARKER_FIRST, text) else 3
+        if not (names := suspects(text, [self._kind] if self._kind else KINDS)):
+            return None
+        from unrender_cli.inputs.logs import Log, survey
+
+        wrappers, sightings = survey(text, names)
+        for name, seen in sightings.items():
+            is_clear = self._kind or seen.has_reply or (is_first and seen.at_start)
+            self._signs[name] += max(seen.lines, 3) if is_clear and self._signs_needed == 3 else seen.lines
+            if self._signs[name] >= self._signs_needed:
+                return load(name).Reader(self._file) if name == "http" else Log(self._file, wrappers, self._kind)
+        return None
+
+    def _read_whole(self, text: str, source: Source) -> Iterator[Item]:
+        if not text.strip():
             yield InputProblem(source, "the input is empty", fatal=False)
+        elif self._kind and isinstance(KINDS[self._kind], LineKind):
+            yield InputProblem(source, f"no line here is of the input kind {self._kind}")
+        elif self._kind:
+            yield from load(self._kind).read(text, source)
+        elif starts_documents(inner := load("snippet").unfenced(text) if "```" in text else text):
+            documents = Documents(self._file, None, None)
+            yield from documents.feed(Block(inner, self._head.line + text.count("\n", 0, text.index(inner))))
+            yield from documents.finish()
+        elif self._signs_needed == 3 and _is_log(text):
+            advice = "this is a log, but of no server that unrender knows; `--input text` reads it as one generation"
+            yield InputProblem(source, advice)
         else:
-            kind = self._kind or next(
-                n for n, k in KINDS.items() if isinstance(k, TextKind) and re.search(k.sign, text)
-            )
-            yield from load(kind).read(text, source)
+            kinds = (name for name, kind in KINDS.items() if isinstance(kind, TextKind) and re.search(kind.sign, text))
+            yield from load(next(kinds)).read(text, source)
+
+
+def _is_log(text: str) -> bool:
+    """Whether most lines start as a log's lines do."""
+    lines = text.strip().count("\n") + 1
+    return lines > 1 and 2 * len(re.findall(_LOG_LINE, text)) > lines

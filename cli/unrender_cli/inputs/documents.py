@@ -7,11 +7,13 @@ from typing import Any
 
 from unrender_cli.generation import InputProblem, Item, Source
 from unrender_cli.inputs.kinds import KINDS, JsonKind, ValueReader, load
-from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Block
-from unrender_cli.inputs.values import decode_at
+from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Backlog, Block
+from unrender_cli.inputs.values import decode_at, json_object
 
 _VALUE_START = re.compile(r"[^\s,\]\ufeff]")
-_SMALL = 64 << 10
+_OPENING = re.compile(r"\s*+(?:\[\s*+)?\{")
+_BROKEN = re.compile(r'[^{}\[]{0,500}"(?:raw|chunks|choices)"\s*:')
+_LINES_TRIED = 8
 _CLAIMS = [(name, kind.claims) for name, kind in KINDS.items() if isinstance(kind, JsonKind)]
 
 
@@ -22,6 +24,28 @@ def kind_of(value: Any) -> str | None:
     return None
 
 
+def starts_documents(text: str) -> bool:
+    """Whether a text is JSON of a known kind, even if its first line is broken or something else."""
+    if not (opening := _OPENING.match(text)):
+        return _has_known_line(text, first_is_json=False)
+    try:
+        value, end = decode_at(text, opening.end() - 1)
+    except (ValueError, RecursionError):
+        return bool(_BROKEN.match(text, opening.end())) or _has_known_line(text, first_is_json=True)
+    kind = kind_of(value) or ("[" in opening[0] and kind_of([value]))
+    if kind == "dataset":  # A reply may start with such an object too, but then prose follows.
+        return bool(re.compile(r"\s*(?:[{,\]]|\Z)").match(text, end))
+    return bool(kind) or _has_known_line(text, first_is_json=True)
+
+
+def _has_known_line(text: str, *, first_is_json: bool) -> bool:
+    lines = text.lstrip().split("\n", _LINES_TRIED)[1:_LINES_TRIED]
+    kinds = {kind_of(json_object(line)) for line in lines if line.startswith("{")}
+    if first_is_json:
+        return bool(kinds - {None})
+    return "records" in kinds and all(line.startswith(("{", "#")) for line in lines if line.strip())
+
+
 class Documents:
     """With a `kind`, every value goes to it. Otherwise one that no kind claims goes where the last one went."""
 
@@ -29,17 +53,11 @@ class Documents:
         self._file, self._kind, self._field = file, kind, field
         self._readers: dict[str, ValueReader] = {}
         self._last_kind = "records"
-        self._held: list[str] = []  # The lines of a value that has not ended yet.
-        self._held_line = self._held_size = self._tried_size = 0
+        self._backlog = Backlog()
         self._resume: re.Pattern[str] | None = None  # After a bad value: what starts the next.
 
     def feed(self, block: Block) -> Iterator[Item]:
-        if not self._held:
-            self._held_line = block.line
-        self._held.append(block.text)
-        self._held_size += len(block.text)
-        # A long value is tried again only when it has doubled, which keeps the work linear.
-        if self._held_size < _SMALL or self._held_size >= min(2 * self._tried_size, LIMIT) or not block.text:
+        if self._backlog.add(block):
             yield from self._read(final=False)
 
     def finish(self) -> Iterator[Item]:
@@ -48,8 +66,8 @@ class Documents:
             yield from reader.finish()
 
     def _read(self, *, final: bool) -> Iterator[Item]:
-        text, line = "".join(self._held), self._held_line
-        self._held, self._held_size, self._tried_size = [], 0, 0
+        text, line = self._backlog.text(), self._backlog.line
+        self._backlog = Backlog()
         start = end = 0
         while found := (self._resume or _VALUE_START).search(text, end):
             self._resume = None
@@ -65,8 +83,7 @@ class Documents:
                 indent = start - text.rfind("\n", 0, start) - 1
                 unended = isinstance(error, JSONDecodeError) and error.pos == len(text)
                 if unended and not final and len(text) - start < LIMIT:
-                    self._held, self._held_line = [" " * indent, text[start:]], line
-                    self._held_size = self._tried_size = len(text) - start
+                    self._backlog = Backlog(" " * indent + text[start:], line)
                     return
                 cause = f"this JSON value {OVER_LIMIT}" if unended and not final else _cause(error, text, start)
                 yield InputProblem(source, cause)

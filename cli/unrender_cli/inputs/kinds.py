@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from unrender_cli.generation import Item, Source
+from unrender_cli.inputs.values import dig, text_at
 
 TEXT_KEYS = (
     *("raw_output", "raw_text", "raw_response", "model_output", "generated_text", "output_text", "generation"),
@@ -26,14 +27,13 @@ class JsonKind(NamedTuple):
 
 
 class LineKind(NamedTuple):
-    """Lines that a program wrote. The module's `Reader` is a `logs.base.LineReader`.
+    """Lines that a program wrote. The module's `Reader` has the patterns `SIGN` and `PROOF` of `logs.base.LogReader`.
 
-    Both patterns match at the start of a line. `sign` is any line of that program, `proof` one that holds a reply.
+    It is asked only about a text that holds one of the `clues`.
     """
 
     module: str
-    sign: str
-    proof: str
+    clues: tuple[str, ...]
 
 
 class TextKind(NamedTuple):
@@ -56,9 +56,12 @@ class ValueReader:
         return ()
 
 
-def _has(*keys: str) -> Callable[[Any], bool]:
-    wanted = frozenset(keys)
-    return lambda value: isinstance(value, dict) and not wanted.isdisjoint(value)
+def _is_record(value: Any) -> bool:
+    return isinstance(value, dict) and ("raw" in value or "chunks" in value)
+
+
+def _is_batch_line(value: Any) -> bool:
+    return isinstance(value, dict) and "custom_id" in value and isinstance(value.get("response", ""), dict | None)
 
 
 def _is_message(value: Any) -> bool:
@@ -69,14 +72,50 @@ def _is_message(value: Any) -> bool:
 
 def _is_row(value: Any) -> bool:
     """A call may have a key such as `text` too, and a call is a generation."""
-    return _has(*TEXT_KEYS)(value) and not _has("arguments", "parameters", "tool_call", "tool_calls")(value)
+    if not isinstance(value, dict) or "arguments" in value or "tool_calls" in value:
+        return False
+    return any(isinstance(value.get(key), str) or text_at(value, key, 0) for key in TEXT_KEYS)
+
+
+def api_of(value: Any) -> str | None:
+    """Whose response body or stream event this is."""
+    match value:
+        case {"choices": [dict(), *_]} | {"choices": [], "id": _}:
+            return "openai"
+        case {"object": "response"}:
+            return "responses"
+        case {"type": str(name)} if name.startswith("response."):
+            return "responses"
+        case {"type": "message", "stop_reason": _} | {"type": "message_start" | "message_delta" | "message_stop"}:
+            return "anthropic"
+        case {"type": "content_block_start" | "content_block_delta" | "content_block_stop" | "ping"}:
+            return "anthropic"
+        case {"done": bool(), "model": _}:
+            return "ollama"
+        case {"content": str(), "stop": bool()}:
+            return "llamacpp"
+        case {"error": str() | dict()} if value.keys() <= {"error", "type", "request_id"}:
+            return "error"
+        case {"type": "error", "message": _} | {"object": "error"}:
+            return "error"
+    return None
 
 
 # Within each sort of kind, the first row that fits wins.
 KINDS: dict[str, JsonKind | LineKind | TextKind] = {
-    "records": JsonKind("records", _has("raw", "chunks")),
+    "records": JsonKind("records", _is_record),
+    "capture": JsonKind("captures.bodies", api_of),
+    "har": JsonKind("captures.har", lambda value: isinstance(dig(value, "log", "entries"), list)),
+    "batch": JsonKind("captures.batch", _is_batch_line),
     "messages": JsonKind("messages", _is_message),
     "dataset": JsonKind("dataset", _is_row),
+    "ollama": LineKind("logs.ollama", (" source=", "[GIN] ")),
+    "llamacpp": LineKind("logs.llamacpp", ("| task ", "srv  ", "Parsing ", "Parsed message", "llama_", "system_info")),
+    "vllm": LineKind("logs.vllm", (".py:", "Generated response ", "Received request ")),
+    "sglang": LineKind("logs.sglang", ("obj=", "request.finished", "request.received", "server_args=", "#running-req")),
+    "ovms": LineKind("logs.ovms", (".cpp:", ".hpp:")),
+    "lmstudio": LineKind("logs.lmstudio", ("llm.prediction.", "][INFO]", "][DEBUG]", "] [INFO]")),
+    "http": LineKind("captures.http", ("data:", "HTTP/")),
     "snippet": TextKind("snippet", r"""\A\s*(?:["']|```|~~~)"""),
     "text": TextKind("text", ""),
 }
@@ -84,3 +123,10 @@ KINDS: dict[str, JsonKind | LineKind | TextKind] = {
 
 def load(kind: str) -> Any:
     return import_module(f"{__package__}.{KINDS[kind].module}")
+
+
+def suspects(text: str, names: Iterable[str] = KINDS) -> list[str]:
+    """The line kinds that this text has a clue to."""
+    return [
+        name for name in names if isinstance(kind := KINDS[name], LineKind) and any(map(text.__contains__, kind.clues))
+    ]

@@ -15,6 +15,7 @@ LIMIT = 64 << 20  # For one line, one JSON value and one generation.
 OVER_LIMIT = "is over the limit of 64 MiB"
 _ENDLESS = 2 << 30  # A line this long is taken never to end.
 _READ_SIZE = 256 << 10
+_SHORT = 64 << 10
 _QUIET_SECONDS = 0.5
 
 
@@ -33,6 +34,32 @@ class LongLine(NamedTuple):
     """A line over the limit, which was left out."""
 
     line: int
+
+
+class Backlog:
+    """Lines of something that has not ended yet.
+
+    A long backlog is looked at again only when it has doubled, which keeps the work linear.
+    """
+
+    def __init__(self, text: str = "", line: int = 1) -> None:
+        self._parts = [text] if text else []
+        self._seen = self.size = len(text)
+        self.line = line
+
+    def add(self, block: Block) -> bool:
+        """Whether it is time to look again."""
+        if not self._parts:
+            self.line = block.line
+        self._parts.append(block.text)
+        self.size += len(block.text)
+        if due := self.size < _SHORT or self.size >= min(2 * self._seen, LIMIT) or not block.text:
+            self._seen = self.size
+        return due
+
+    def text(self) -> str:
+        self._parts = ["".join(self._parts)]
+        return self._parts[0]
 
 
 def read_bytes(
@@ -84,7 +111,7 @@ def blocks(texts: Iterator[str]) -> Iterator[Block | LongLine]:
             yield LongLine(line)
         if size > _ENDLESS:
             raise UnreadableError("a line does not end within 2 GiB, so the rest was not read")
-        if not text:
+        if not text and not size:
             yield Block("", line)
         elif end:
             whole = "".join([*partial, text[text.find("\n") if size > LIMIT else 0 : end]])

@@ -56,6 +56,14 @@ def python_value(literal: str) -> Any:
         return None
 
 
+def text_at(value: Any, *path: str | int) -> str | None:
+    return found if isinstance(found := dig(value, *path), str) else None
+
+
+def list_at(value: Any, *path: str | int) -> list[Any]:
+    return found if isinstance(found := dig(value, *path), list) else []
+
+
 def dig(value: Any, *path: str | int) -> Any:
     """`value[a][b]…`, or None where the path leads nowhere."""
     for step in path:

@@ -1,0 +1,44 @@
+"""Response bodies and stream events of every API, each passed to the module that knows that API."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from unrender_cli.generation import InputProblem, Item, Source
+from unrender_cli.inputs.captures import anthropic, native, openai, responses
+from unrender_cli.inputs.captures.replies import Replies
+from unrender_cli.inputs.kinds import ValueReader, api_of
+from unrender_cli.inputs.values import Object, dig, json_text, text_at
+
+_APIS: dict[str, Callable[[Object, Replies], None]] = {
+    "openai": openai.read,
+    "responses": responses.read,
+    "anthropic": anthropic.read,
+    "ollama": native.read_ollama,
+    "llamacpp": native.read_llamacpp,
+}
+
+
+class Reader(ValueReader):
+    def __init__(self, field: str | None = None, *, kind: str = "capture", request: Any = None) -> None:
+        super().__init__(field)
+        self._replies = Replies(kind, request)
+
+    def take(self, value: Any, source: Source) -> Iterator[Item]:
+        api = api_of(value)
+        if api is None:
+            raise ValueError("this is no response body or stream event of a known API")
+        self._replies.source = source
+        if api != "error":
+            _APIS[api](value, self._replies)
+        elif not self._replies.fail(error := error_text(value)):
+            yield InputProblem(source, f"the server sent an error and no reply: {error}", fatal=False)
+        yield from self._replies.take_ended()
+
+    def finish(self) -> Iterator[Item]:
+        self._replies.abandon()
+        yield from self._replies.take_ended()
+
+
+def error_text(body: Any) -> str:
+    message = text_at(body, "error") or text_at(body, "error", "message") or text_at(body, "message")
+    return message or json_text(dig(body, "error"))

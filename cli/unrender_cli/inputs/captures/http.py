@@ -1,0 +1,72 @@
+"""Server-sent events and what curl prints: takes away all but the JSON, and keeps each value on its line."""
+
+import re
+from collections.abc import Iterator
+
+from unrender_cli.generation import InputProblem, Item, Source
+from unrender_cli.inputs.documents import Documents
+from unrender_cli.inputs.stream import Block
+
+_CHUNK_SIZE = re.compile(r"[0-9a-fA-F]{1,8}\r\n")
+_PAYLOAD = re.compile(r'(?:\r[ \d:.kMG-]*+)*+ *+(?:data: ?(?=\{)|(error: )(?=\{)|(?=\{ ?"))')  # After curl's meter.
+_CURL_LAST_WORDS = re.compile(
+    r"(?<=\})(?:\* (?:Connection #|Closing conn|[Ll]eftovers)[^\"]*|HTTP/[\d.]+ \d{3}[^\"]*)$"
+)
+
+
+class Reader:
+    PROOF = re.compile(r'^ *data: ?\{.*"(?:choices":|type": ?"(?:response\.|message_|content_b)|stop": ?[tf])', re.M)
+    SIGN = re.compile(
+        r"^(?:(?:< )?HTTP/[\d.]+ \d{3}|> POST \S+ HTTP/|[{}] \[\d+ bytes data\]|(?i:(?:< )?content-type): \w+/"
+        rf'|data: ?\{{"error"|data: \[DONE\]|event: \w\S*\s+data:)|{PROOF.pattern}',
+        re.M,
+    )
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._documents = Documents(file, "capture", None)
+        self._chunked = self._indented = self._found = False
+        self._partial: list[str] = []  # With --raw: the start of a line that may go on in the next chunk.
+        self._after_size = False
+        self._line = 1
+
+    def feed(self, block: Block) -> Iterator[Item]:
+        *whole_lines, last = block.text.split("\n")
+        lines = [f"{line}\n" for line in whole_lines] + [last] * bool(last)
+        text = "".join(self._json_of(self._unchunked(line)) + "\n" for line in lines)
+        self._line = block.line + len(lines) - 1
+        self._found = self._found or bool(text.strip())
+        yield from self._documents.feed(Block(text, block.line))
+
+    def finish(self) -> Iterator[Item]:
+        if self._partial:
+            yield from self.feed(Block("0\r\n", self._line))
+        yield from self._documents.finish()
+        if not self._found:
+            yield InputProblem(Source(self._file, 1), "this HTTP exchange holds no JSON body", fatal=False)
+
+    def _unchunked(self, line: str) -> str:
+        """With --raw, every chunk comes after a line that gives its size, and has a CRLF added."""
+        if _CHUNK_SIZE.fullmatch(line):
+            self._chunked = self._after_size = int(line, 16) > 0
+            return "" if self._chunked else self._joined("")
+        goes_on, self._after_size = self._after_size, False
+        if self._chunked and line.endswith("\r\n") and (goes_on or not self._partial):
+            self._partial.append(line[:-2])
+            return ""
+        return self._joined(line if goes_on else "") if self._partial else line
+
+    def _joined(self, end: str) -> str:
+        parts, self._partial = [*self._partial, end], []
+        return "".join(parts).encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+    def _json_of(self, line: str) -> str:
+        line = line.rstrip()
+        if not line.endswith("}"):
+            line = _CURL_LAST_WORDS.sub("", line)
+        if self._indented or line == "{":
+            self._indented = not line.startswith("}")
+            return line
+        if not (start := _PAYLOAD.match(line)):
+            return ""
+        return f'{{"error": {line[start.end() :]}}}' if start[1] else line[start.end() :]

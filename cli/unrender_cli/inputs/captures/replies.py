@@ -1,0 +1,57 @@
+"""The replies of one capture that have begun and not ended."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from unrender_cli.generation import Generation, Source
+from unrender_cli.inputs.draft import Draft, overflow
+
+_EVENTS_BETWEEN_CHECKS = 256
+_EVENT_WEIGHT = 64
+
+
+class Replies:
+    def __init__(self, kind: str, request: Any) -> None:
+        self.source = Source("", 1)  # Of the event being read.
+        self.open: dict[Hashable, Draft] = {}
+        self._kind, self._request = kind, request
+        self._ended: list[Generation] = []
+        self._events = 0
+
+    def get(self, key: Hashable, request_id: str | None = None, model: str | None = None) -> Draft:
+        """The reply under `key`, which begins here if it has not yet."""
+        self._events += 1
+        if self._events % _EVENTS_BETWEEN_CHECKS == 0:
+            for oldest in overflow(self.open):
+                self.end(oldest, whole=False)
+        if key not in self.open:
+            draft = self.open[key] = Draft(self.source, self._kind, request_id)
+            draft.set_model(model)
+            draft.set_request(self._request)
+        self.open[key].weight += _EVENT_WEIGHT
+        return self.open[key]
+
+    def end(self, key: Hashable, *, whole: bool = True) -> None:
+        """End the reply under `key`, if there is one."""
+        if draft := self.open.pop(key, None):
+            if not whole:
+                draft.mark_unfinished()
+            if not draft.pieces:
+                draft.parse()
+            self._ended.append(draft.close())
+
+    def fail(self, error: str) -> bool:
+        """An error ends whatever was open. Tells whether anything was."""
+        for draft in self.open.values():
+            draft.note("error", error)
+        was_open = bool(self.open)
+        self.abandon()
+        return was_open
+
+    def abandon(self) -> None:
+        for key in list(self.open):
+            self.end(key, whole=False)
+
+    def take_ended(self) -> list[Generation]:
+        ended, self._ended = self._ended, []
+        return ended

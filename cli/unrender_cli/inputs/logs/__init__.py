@@ -1,0 +1,107 @@
+"""Server logs: peels the wrappers, tells the writers apart, and gives each to the reader for its server."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from unrender_cli.generation import Generation, InputProblem, Item, Source
+from unrender_cli.inputs.kinds import KINDS, load, suspects
+from unrender_cli.inputs.logs.base import LogReader, Origin
+from unrender_cli.inputs.logs.wrappers import COLOUR, ROUTER, WRAPPERS, Run, Wrapper
+from unrender_cli.inputs.stream import LIMIT, Block
+
+_MAX_WRAPPERS = 3
+_MAX_WRITERS = 64
+
+
+class Sighting(NamedTuple):
+    """What a text shows of one line kind."""
+
+    lines: int
+    has_reply: bool
+    at_start: bool
+
+
+def survey(text: str, names: Sequence[str], depth: int = 0) -> tuple[list[Wrapper], dict[str, Sighting]]:
+    """Which of these kinds wrote lines of the text, under the wrappers that bring the most lines to light."""
+    plain = re.sub(COLOUR, "", _joined(ROUTER.peel(Run(text, 1)))).lstrip()
+    best: tuple[list[Wrapper], dict[str, Sighting]] = ([], {})
+    for name in names:
+        reader = load(name).Reader
+        if lines := sum(1 for _ in reader.SIGN.finditer(plain)):
+            best[1][name] = Sighting(lines, bool(reader.PROOF.search(plain)), bool(reader.SIGN.match(plain)))
+    servers = [name for name in names if name != "http"]
+    for wrapper in WRAPPERS if servers and depth < _MAX_WRAPPERS else ():
+        if wrapper.occurs_in(text):
+            inner, sightings = survey(_joined(wrapper.peel(Run(text, 1))), servers, depth + 1)
+            if _lines(sightings) > _lines(best[1]):
+                best = [wrapper, *inner], sightings
+    return best
+
+
+def _joined(runs: Iterable[Run]) -> str:
+    return "".join(run.text for run in runs)
+
+
+def _lines(sightings: dict[str, Sighting]) -> int:
+    return sum(seen.lines for name, seen in sightings.items() if name != "http")
+
+
+class Log:
+    def __init__(self, file: str, wrappers: list[Wrapper], kind: str | None) -> None:
+        self._file, self._wrappers = file, [*wrappers, ROUTER]
+        self._servers = [kind] if kind else [name for name in KINDS if name != "http"]
+        self._readers: dict[tuple[str, ...], dict[str, LogReader]] = {}  # By writer, then by server.
+        self._partial: dict[tuple[str, ...], Run] = {}  # Lines that a wrapper split, by writer.
+        self._advice: str | None = None  # The first server's, until there is a generation.
+        self._found = False
+
+    def feed(self, block: Block) -> Iterator[Item]:
+        if block.text:
+            text = block.text if block.text.endswith("\n") else f"{block.text}\n"
+            items = (item for run in self._peeled(Run(text, block.line)) for item in self._read(run))
+        else:
+            items = (item for readers in self._readers.values() for r in readers.values() for item in r.pause())
+        return self._watched(items)
+
+    def finish(self) -> Iterator[Item]:
+        for writer in list(self._readers):
+            yield from self._watched(self._retire(writer))
+        if not self._found:
+            advice = self._advice or "it is of no server that unrender knows"
+            yield InputProblem(Source(self._file, 1), f"this log holds no generated text: {advice}", fatal=False)
+
+    def _watched(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            self._found = self._found or isinstance(item, Generation)
+            yield item
+
+    def _peeled(self, run: Run) -> Iterator[Run]:
+        """Whole lines with no wrapper left."""
+        if start := self._partial.pop(run.writer, None):
+            run = start._replace(text=start.text + run.text)
+        if not run.text.endswith("\n") and len(run.text) < LIMIT:
+            self._partial[run.writer] = run
+        elif len(run.writer) == len(self._wrappers):
+            yield run
+        else:
+            for inner in self._wrappers[len(run.writer)].peel(run):
+                yield from self._peeled(inner)
+
+    def _read(self, run: Run) -> Iterator[Item]:
+        readers = self._readers.get(run.writer, {})
+        if not any(reader.wrote(run.text) for reader in readers.values()):
+            for name in suspects(run.text, self._servers):
+                if name not in readers and (server := load(name).Reader).wrote(run.text):
+                    in_journal = any(wrapper.name == "journal" for wrapper in self._wrappers)
+                    readers[name] = server(Origin(self._file, name, run.writer[-1], in_journal), run.text)
+                    self._readers[run.writer] = readers
+                    self._advice = self._advice or server.ADVICE
+            if len(self._readers) > _MAX_WRITERS:
+                yield from self._retire(next(iter(self._readers)))
+        for reader in readers.values():
+            yield from reader.feed(Block(run.text, run.line))
+
+    def _retire(self, writer: tuple[str, ...]) -> Iterator[Item]:
+        for reader in self._readers.pop(writer).values():
+            yield from reader.finish()
