@@ -15,7 +15,7 @@ _OBJECT = ((dict,), "an object")
 _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "id": ((str, int), "a string or an integer"),
     "version": ((int,), "an integer"),
-    "may_be_cut": ((bool,), "true or false"),
+    **dict.fromkeys(("id_given", "may_be_cut"), ((bool,), "true or false")),
     **dict.fromkeys(("raw", "format", "format_hint", "prompt", "finish"), _TEXT),
     **dict.fromkeys(("chunks", "tools", "diagnostics", "server_fields"), _LIST),
     **dict.fromkeys(("message", "server_message", "server_notes"), _OBJECT),
@@ -40,7 +40,7 @@ class Reader(ValueReader):
             source,
             raw,
             "records",
-            id_given=name is not None,
+            id_given=name is not None and get("id_given") is not False,
             chunks=chunks,
             format=get("format"),
             tools=get("tools"),

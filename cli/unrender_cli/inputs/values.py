@@ -1,6 +1,7 @@
 """JSON and Python literals as inputs hold them, read without changing a number or a lone surrogate."""
 
 import json
+import re
 import warnings
 from typing import Any
 
@@ -47,6 +48,8 @@ PYTHON_STRING = r"""(?:'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'|"[^"\\\n]*+(?:\\.[^"\\\n]
 
 def python_value(literal: str) -> Any:
     """The value of a Python literal, or None if it is none."""
+    if re.fullmatch(r"'[^'\\\n]*'", literal):
+        return literal[1:-1]
     import ast
 
     try:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from unrender_cli.generation import Generation, InputProblem, Item, Source
 from unrender_cli.inputs.kinds import KINDS, load, suspects
@@ -51,7 +51,7 @@ class Log:
     def __init__(self, file: str, wrappers: list[Wrapper], kind: str | None) -> None:
         self._file, self._wrappers = file, [*wrappers, ROUTER]
         self._servers = [kind] if kind else [name for name in KINDS if name != "http"]
-        self._readers: dict[tuple[str, ...], dict[str, LogReader]] = {}  # By writer, then by server.
+        self._readers: dict[tuple[str, ...], dict[str, LogReader[Any]]] = {}  # By writer, then by server.
         self._partial: dict[tuple[str, ...], Run] = {}  # Lines that a wrapper split, by writer.
         self._advice: str | None = None  # The first server's, until there is a generation.
         self._found = False

@@ -1,13 +1,12 @@
 """What the readers of all server logs share.
 
-A reader is a set of methods marked with `@rule`. The rules' patterns are joined into one, which runs over a whole block,
-so a line that no rule wants costs no Python at all.
+A reader is a set of methods marked with `@rule`. The rules' patterns are joined into one, which runs over a whole
+block, so a line that no rule wants costs no Python at all.
 """
 
 import re
 from collections.abc import Callable, Iterable
-from functools import cache
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from unrender_cli.generation import InputProblem, Item, Source
 from unrender_cli.inputs.draft import AnyDraft, overflow
@@ -18,6 +17,7 @@ Handler = TypeVar("Handler", bound=Callable[..., None])
 Value = TypeVar("Value")
 
 END = "\0end of input"  # A line that is put after the last, so that the last record ends as the others do.
+_GLANCE = 512  # Enough, as a rule, to see whose lines a block holds.
 _COLOUR = re.compile(COLOUR)
 
 
@@ -53,11 +53,22 @@ class LogReader(Generic[AnyDraft]):
     ADVICE: ClassVar[str]  # How to make the server log its text.
     VERBATIM: ClassVar[bool] = False  # Text is logged unescaped, so a colour code may be the model's.
 
+    _pattern: ClassVar[str]
+    _handlers: ClassVar[dict[int | None, tuple[Callable[..., None], tuple[int, ...]]]]
+
+    def __init_subclass__(cls) -> None:
+        """Join the rules. An empty group at the end of each tells which one matched."""
+        rules = [method for method in vars(cls).values() if callable(method) and hasattr(method, "pattern")]
+        cls._pattern = rf"\n{cls.HEAD}(?:{'|'.join(f'{method.pattern}()' for method in rules)})"
+        cls._handlers, marker = {}, 0
+        for method in rules:
+            first, marker = marker + 1, marker + method.__code__.co_argcount
+            cls._handlers[marker] = method, (marker, marker, *range(first, marker))  # Two extra, to get a tuple.
+
     def __init__(self, origin: Origin, first_lines: str) -> None:
         self.origin = origin
         self.open: dict[str, AnyDraft] = {}
         self.done: list[Item] = []
-        self._pattern, self._handlers = _compile(type(self))
         self._backlog = Backlog()
         self._strips_colour = not (self.VERBATIM and self.SIGN.search(first_lines))
         plain = _COLOUR.sub("", first_lines)
@@ -69,7 +80,7 @@ class LogReader(Generic[AnyDraft]):
 
     @classmethod
     def wrote(cls, text: str) -> bool:
-        return bool(cls.SIGN.search(text) or ("\x1b" in text and cls.SIGN.search(_COLOUR.sub("", text))))
+        return any(cls.SIGN.search(_COLOUR.sub("", part)) for part in (text[:_GLANCE], text))
 
     def feed(self, block: Block) -> Iterable[Item]:
         text = block.text
@@ -117,31 +128,19 @@ class LogReader(Generic[AnyDraft]):
         text = f"\n{self._backlog.text()}{ending}"
         self._counted, self._line, self._backlog = 0, self._backlog.line, Backlog()
         handlers, size = self._handlers, len(text)
-        for self.match in self._pattern.finditer(text):
-            if self.match.end() < size:
-                handler, groups = handlers[self.match.lastindex]
-                handler(self, *self.match.group(*groups)[2:])
-            elif size - self.match.start() > LIMIT:
+        for match in re.finditer(self._pattern, text, re.MULTILINE):
+            self.match = match
+            if match.end() < size:
+                handler, groups = handlers[match.lastindex]
+                handler(self, *match.group(*groups)[2:])
+            elif size - match.start() > LIMIT:
                 self.done.append(InputProblem(self.source(), f"this record {OVER_LIMIT}"))
             elif not ending:
-                self._backlog = Backlog(text[self.match.start() + 1 :], self.source().line)
+                self._backlog = Backlog(text[match.start() + 1 :], self.source().line)
 
     def _take_done(self) -> list[Item]:
         done, self.done = self.done, []
         return done
-
-
-@cache
-def _compile(reader: Any) -> tuple[re.Pattern[str], dict[int | None, tuple[Callable[..., None], tuple[int, ...]]]]:
-    """One pattern for all of a reader's rules. An empty group at the end of each tells which one matched."""
-    rules = [method for method in vars(reader).values() if callable(method) and hasattr(method, "pattern")]
-    handlers: dict[int | None, tuple[Callable[..., None], tuple[int, ...]]] = {}
-    marker = 0
-    for method in rules:
-        first, marker = marker + 1, marker + method.__code__.co_argcount
-        handlers[marker] = method, (marker, marker, *range(first, marker))  # Two extra, so that it is always a tuple.
-    choices = "|".join(f"{method.pattern}()" for method in rules)
-    return re.compile(rf"\n{reader.HEAD}(?:{choices})", re.MULTILINE), handlers
 
 
 class Unclaimed(Generic[Value]):

@@ -1,7 +1,7 @@
 """llama-server's verbose log.
 
-The slot's lines name their task. The HTTP thread's lines (the request, the parse, the response) do not, so they are tied
-to a task by the `add task` and `remove task` lines around them, and by their content where requests overlap.
+The slot's lines name their task. The HTTP thread's lines (the request, the parse, the response) do not, so they are
+tied to a task by the `add task` and `remove task` lines around them, and by their content where requests overlap.
 """
 
 import re
@@ -31,9 +31,10 @@ class Reader(LogReader[Task]):
         rf"^ *{_STAMP}(?:{_RECORD}|(?:slot|srv) +\w+: (?:id|\w+ \w)|llama_\w+: |system_info: n_threads)", re.M
     )
     PROOF = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{_TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
-    # Two messages have no newline, so the next record starts in mid-line. With no parser there is no parse to read.
     HEAD = (
-        rf" *+{_STAMP}(?!que |set_|adapt|res +send|s\w+ +update_[sb])"
+        r"[0-9. DIWE]*+"  # The time and the level.
+        r"(?!que |set_|adapt|res          send|slot update_|srv  update_s)"  # Most lines, refused early for speed.
+        # These two have no newline, so the next record starts in mid-line. With no parser there is no parse to read.
         rf"(?:(?:Grammar triggered on token .*?`\)|No parser definition .*?parser\.(?!{_STAMP}Parsed)){_STAMP})*+"
     )
     ADVICE = "start llama-server with -v (--verbose)"

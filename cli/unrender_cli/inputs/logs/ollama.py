@@ -10,6 +10,7 @@ from unrender_cli.inputs.logs.base import LogReader, Origin, rule
 _VALUE = r'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"|[^ \n]*+)'
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4}|.)")
 _CONTROLS = dict(zip("abfnrtv", "\a\b\f\n\r\t\v", strict=True))
+_ENDPOINT = r"/(?:api/chat|api/generate|v1/chat/completions|v1/completions|v1/responses|v1/messages)(?:\?\S*)?"
 _LINE = r"time=\S+ level=[A-Z]+ source=\S+\.go:\d+ msg="
 
 
@@ -71,9 +72,7 @@ class Reader(LogReader[_Request]):
         if len(self.open) == 1:
             self._current().note("parse_error", line)
 
-    @rule(
-        r'\[GIN\] [^|\n]*\| *(\d{3}) *\|.*"/(?:api/(?:chat|generate)|v1/(?:chat/completions|completions|responses|messages))'
-    )
+    @rule(rf'\[GIN\] [^|\n]*\| *(\d{{3}}) *\|.*"{_ENDPOINT}"')
     def _answered(self, status: str) -> None:
         if status == "200" and self._unlogged_ends:
             self._unlogged_ends -= 1
@@ -86,7 +85,7 @@ class Reader(LogReader[_Request]):
     @rule(r'"after processing request finished event" .*refCount=0$')
     def _idle(self) -> None:
         """A request for structured output starts two completions and ends one."""
-        while len(self.open) > 0 and self._current().overlaps:
+        while self.open and self._current().overlaps:
             self._end_oldest()
 
     def close(self, key: str) -> None:

@@ -5,15 +5,23 @@ from typing import Any
 
 from unrender_cli.inputs.draft import Draft, tools_of
 from unrender_cli.inputs.logs.base import LogReader, Origin, Unclaimed, rule
-from unrender_cli.inputs.values import PYTHON_STRING, dig, json_object, list_at, python_value, text_at
+from unrender_cli.inputs.values import PYTHON_STRING, Object, dig, json_object, list_at, python_value, text_at
 
 _TIME = r"\[\d{4}-\d\d-\d\d [\d:.]+[ \w]*\] "
 _FINISHED = r'Finish: obj=|\{"timestamp": "[^"]*", "event": "request\.finished"'
 _KEPT = 1024  # At level 2 a long text keeps this much of its start and of its end.
-_TEXT = rf"({PYTHON_STRING})(?: \.\.\. ({PYTHON_STRING}))?"
-# Strings are matched whole, so that nothing inside a prompt or a reply is taken for a key.
-_FIELDS = re.compile(
-    rf"(\brid=|\btext=|'text': |'finish_reason': \{{'type': |'matched': ){_TEXT}|'completion_tokens': (\d{{1,12}})|{PYTHON_STRING}"
+_HIDDEN_TOKENS = 4  # A reply may have this many tokens that leave no text; every other has at least a byte.
+_KEYS = {
+    "rid=": "id",
+    "text=": "prompt",
+    "'text': ": "text",
+    "'finish_reason': {'type': ": "reason",
+    "'matched': ": "matched",
+    "'completion_tokens': ": "tokens",
+}
+# Every string is matched whole, so that nothing inside a prompt or a reply is taken for a key.
+_FIELD = re.compile(
+    rf"(?<!\w)({'|'.join(map(re.escape, _KEYS))})({PYTHON_STRING}|\d+)(?: \.\.\. ({PYTHON_STRING}))?|{PYTHON_STRING}"
 )
 
 
@@ -30,14 +38,12 @@ class Reader(LogReader[Draft]):
     def __init__(self, origin: Origin, first_lines: str) -> None:
         super().__init__(origin, first_lines)
         self._hint: str | None = None
-        self._incremental = False
         self._tools: Unclaimed[list[Any]] = Unclaimed()
 
     @rule(r"server_args=(.*)")
     def _started(self, arguments: str) -> None:
         found = dict(re.findall(r"\b(tool_call_parser|model_path)='([^']+)'", arguments))
         self._hint = found.get("tool_call_parser") or found.get("model_path")
-        self._incremental = bool(re.search(r"\b(?:incremental_streaming|stream)_output=True", arguments))
 
     @rule(r"Receive OpenAI: obj=(.*)")
     def _request(self, body: str) -> None:
@@ -49,23 +55,16 @@ class Reader(LogReader[Draft]):
 
     @rule(r"Finish: obj=(.*)")
     def _finished(self, fields: str) -> None:
-        request_id = prompt = None
-        outputs: list[dict[str, Any]] = []
-        for key, head, tail, tokens in _FIELDS.findall(fields):
-            value = python_value(head) if head else None
-            if key == "rid=":
-                request_id = request_id or value
-            elif key == "text=":
-                prompt = python_value(tail) if tail else value
-            elif key == "'text': ":
-                parts = [value or "", python_value(tail) or ""] if tail else [value or ""]
-                outputs.append({"parts": parts})
-            elif outputs and (key or tokens):
-                outputs[-1]["tokens" if tokens else "matched" if "matched" in key else "reason"] = value or int(
-                    tokens or 0
-                )
+        request: Object = {}
+        outputs: list[Object] = []
+        for key, literal, tail in _FIELD.findall(fields):
+            if (name := _KEYS.get(key)) == "text":
+                outputs.append({"tail": python_value(tail) if tail else None})
+            if name:
+                value = python_value(tail if name == "prompt" and tail else literal)
+                (outputs[-1] if outputs else request).setdefault(name, value)
         for output in outputs:
-            self._emit(request_id, prompt, **output)
+            self._emit(request | output)
 
     @rule(r'(\{"timestamp": .*)')
     def _event(self, line: str) -> None:
@@ -78,20 +77,7 @@ class Reader(LogReader[Draft]):
                 self._open(request_id)
             case "request.finished":
                 for out in list_at(event, "out") or [event.get("out")]:
-                    if (text := text_at(out, "text")) is not None:
-                        is_cut = len(text) == 2 * _KEPT + 3 and text.startswith("...", _KEPT)
-                        ending, tokens = (
-                            dig(out, "meta_info", "finish_reason"),
-                            dig(out, "meta_info", "completion_tokens"),
-                        )
-                        self._emit(
-                            request_id,
-                            text_at(event, "obj", "text"),
-                            [text[:_KEPT], text[-_KEPT:]] if is_cut else [text],
-                            text_at(ending, "type"),
-                            text_at(ending, "matched"),
-                            tokens if isinstance(tokens, int) else 0,
-                        )
+                    self._emit({"id": request_id, "prompt": dig(event, "obj", "text"), **_json_output(out)})
 
     def close(self, key: str) -> None:
         del self.open[key]
@@ -100,29 +86,34 @@ class Reader(LogReader[Draft]):
         draft = self.open[request_id] = Draft(self.source(), "sglang")
         draft.set_tools(self._tools.claim_all())
 
-    def _emit(
-        self,
-        request_id: str | None,
-        prompt: str | None,
-        parts: list[str],
-        reason: str | None = None,
-        matched: str | None = None,
-        tokens: int = 0,
-    ) -> None:
+    def _emit(self, fields: Object) -> None:
+        """`fields` has the names in `_KEYS`, and a `tail` if the middle of the text was left out."""
+        request_id, text, tail = (text_at(fields, name) for name in ("id", "text", "tail"))
+        received = self.open.pop(request_id or "", None)
+        if text is None:
+            return
         draft = Draft(self.source(), "sglang", request_id)
-        if received := self.open.pop(request_id or "", None):
-            draft.set_tools(received.generation.tools)
-        draft.set_prompt(prompt)
+        draft.add(text if tail is None else f"{text}...{tail}")
+        draft.set_tools(received.generation.tools if received else None)
+        draft.set_prompt(fields.get("prompt"))
         draft.set_model(self._hint)
-        draft.set_finish(reason)
-        draft.add(text := "...".join(parts))
-        if matched:
+        draft.set_finish(fields.get("reason"))
+        if matched := text_at(fields, "matched"):
             draft.note("stop_string", matched)
-        if reason == "abort":
+        if fields.get("reason") == "abort":
             draft.note("disconnect", "finish_reason: abort")
-        if len(parts) > 1:
+        tokens = count if isinstance(count := fields.get("tokens"), int) else 0
+        if tail is not None:
             advice = "SGLang left out the middle of this text, at the three dots: use --log-requests-level 3"
-            draft.generation.doubt("cut-log", advice, len(parts[0]))
-        elif tokens > 3 * len(text.encode(errors="replace")) + 3 or (self._incremental and tokens > len(text) + 1):
+            draft.generation.doubt("cut-log", advice, len(text))
+        elif tokens > len(text.encode(errors="replace")) + _HIDDEN_TOKENS:
             draft.generation.doubt("cut-log", f"SGLang logged only the last delta of a stream of {tokens} tokens")
         self.done.append(draft.close())
+
+
+def _json_output(out: Any) -> Object:
+    text, ending = text_at(out, "text"), dig(out, "meta_info", "finish_reason")
+    fields = {"text": text, "reason": dig(ending, "type"), "matched": dig(ending, "matched")}
+    if text and len(text) == 2 * _KEPT + 3 and text.startswith("...", _KEPT):
+        fields |= {"text": text[:_KEPT], "tail": text[-_KEPT:]}
+    return fields | {"tokens": dig(out, "meta_info", "completion_tokens")}

@@ -30,24 +30,27 @@ class Wrapper(Protocol):
 
 
 class Prefix:
-    """A prefix on every line: `before`, then the writer's name, then `after`."""
+    """A prefix on every line: `before`, then the writer's name, then `after`. A text without `clue` has none."""
 
-    def __init__(self, name: str, before: str, writer: str, after: str) -> None:
-        self.name = name
-        self._prefix = re.compile(rf"\n{before}(?:{writer}){after}")
-        self._run = re.compile(rf"\n{before}({writer}){after}.*+(?:\n{before}\1{after}.*+)*+")
+    def __init__(self, name: str, before: str, writer: str, after: str, clue: str = "") -> None:
+        self.name, self._clue = name, clue
+        self._prefix = rf"\n{before}(?:{writer}){after}"
+        self._run = rf"\n{before}({writer}){after}.*+(?:\n{before}\1{after}.*+)*+"
 
     def occurs_in(self, text: str) -> bool:
-        return bool(self._prefix.search(f"\n{text}"))
+        return bool(re.search(self._prefix, f"\n{text}"))
 
     def peel(self, run: Run) -> Iterator[Run]:
+        if not re.search(self._clue, run.text):
+            yield run._replace(writer=(*run.writer, ""))
+            return
         # With the newline before each line, not after it, the patterns start with a literal and are found fast.
         text, line, end = "\n" + run.text.removesuffix("\n"), run.line, 0
-        for found in self._run.finditer(text):
+        for found in re.finditer(self._run, text):
             if bare := text[end : found.start()]:
                 yield Run(f"{bare[1:]}\n", line, (*run.writer, ""))
                 line += bare.count("\n")
-            inner = self._prefix.sub("\n", found[0])
+            inner = re.sub(self._prefix, "\n", found[0])
             yield Run(f"{inner[1:]}\n", line, (*run.writer, found[1]))
             line, end = line + inner.count("\n"), found.end()
         if end < len(text):
@@ -59,10 +62,10 @@ class Envelope:
 
     def __init__(self, name: str, sign: str, opened: Callable[[str], tuple[str, str] | None]) -> None:
         self.name = name
-        self._sign, self._opened = re.compile(rf"\n{sign}"), opened
+        self._sign, self._opened = rf"\n{sign}", opened
 
     def occurs_in(self, text: str) -> bool:
-        return bool(self._sign.search(f"\n{text}"))
+        return bool(re.search(self._sign, f"\n{text}"))
 
     def peel(self, run: Run) -> Iterator[Run]:
         records = [self._opened(line) or ("", f"{line}\n") for line in run.text.removesuffix("\n").split("\n")]
@@ -116,4 +119,4 @@ WRAPPERS: tuple[Wrapper, ...] = (
 )
 
 # llama-server in router mode marks each child's lines with its port. It may start a child at any time.
-ROUTER = Prefix("router", rf"{_TINT}\[ ?", r"\d{4,5}", r"\](?: |(?!.))")
+ROUTER = Prefix("router", rf"{_TINT}\[ ?", r"\d{4,5}", r"\](?: |(?!.))", clue=r"\[[ 0-9][0-9]{3,4}\]")
