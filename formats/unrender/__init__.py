@@ -1,1 +1,41 @@
 """Turn raw model generations into OpenAI messages and deltas."""
+
+from unrender.catalog.detection import Detection, detect
+from unrender.catalog.registry import all_formats, get_format, load_format
+from unrender.diagnostics import Diagnostic
+from unrender.errors import LimitError, SpecError, ToolsError, UnknownFormatError, UnrenderError
+from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, Finish, Reasoning
+from unrender.format import Format
+from unrender.message import Result, to_delta
+from unrender.parser import MAX_GENERATION, Parser, call_id, parse
+from unrender.tools import Tools
+
+__all__ = [
+    "MAX_GENERATION",
+    "Arguments",
+    "CallDropped",
+    "CallEnd",
+    "CallStart",
+    "Content",
+    "Detection",
+    "Diagnostic",
+    "Event",
+    "Finish",
+    "Format",
+    "LimitError",
+    "Parser",
+    "Reasoning",
+    "Result",
+    "SpecError",
+    "Tools",
+    "ToolsError",
+    "UnknownFormatError",
+    "UnrenderError",
+    "all_formats",
+    "call_id",
+    "detect",
+    "get_format",
+    "load_format",
+    "parse",
+    "to_delta",
+]

@@ -29,3 +29,27 @@ class Diagnostic:
             "end": self.end,
         }
         return fields if self.text is None else {**fields, "text": self.text}
+
+
+# The codes of a parse, with their usual severity. docs/diagnostics.md explains each.
+SEVERITIES: dict[str, Severity] = {
+    "cut-off-call": "error",
+    "broken-call": "error",
+    "too-deep": "error",
+    "stray-text": "error",
+    "builtin-recipient": "warning",
+    "missing-markers": "warning",
+    "missing-opener": "warning",
+    "missing-closer": "warning",
+    "repaired-value": "warning",
+    "repaired-name": "warning",
+    "repeated-call": "warning",
+    "call-in-reasoning": "warning",
+    "unknown-tool": "warning",
+    "type-mismatch": "warning",
+    "duplicate-key": "warning",
+    "nonstandard-form": "note",
+    "guessed-type": "note",
+    "lone-opener": "note",
+    "unclosed-reasoning": "note",
+}

@@ -1,0 +1,86 @@
+"""Which formats use which markers, so that one scan of a text finds the candidates among all of them."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+from unrender.catalog.registry import all_formats
+from unrender.format import Format
+from unrender.spec import Layout
+
+# Most markers have one of these shapes. Looking them up beats compiling an alternative for each.
+_TAG = re.compile(r"""<[^\s<>="{}\[\]]{1,48}+>?|\[/?[A-Z_][A-Z_ ]{2,24}+\]""")
+_FIRST_PIECE = re.compile(r"[^\n{]*?(?:\[>\[|(?=[\n{])|\Z)")
+
+
+class Entry:
+    """A format with all its markers."""
+
+    __slots__ = ("format", "markers", "signs")
+
+    def __init__(self, format: Format) -> None:
+        spec = format.spec
+        text = " ".join([*(layout.text for layout in spec.layouts()), *spec.end])
+        self.format = format
+        self.markers = set(_TAG.findall(f"{text} {text.replace('{suffix}', '')}" if "{suffix}" in text else text))
+        self.signs = spec.evidence
+
+
+Table = dict[str, list[Entry]]  # The formats stand in the order of their priority.
+
+
+class Index:
+    def __init__(self, formats: Iterable[Format]) -> None:
+        self.call_openers: Table = {}
+        self.think_openers: Table = {}
+        self.think_closers: Table = {}
+        self.answer_markers: Table = {}  # Only control tokens: an answer may well be XML that starts with <response>.
+        self.header_markers: Table = {}
+        self._others: set[str] = set()
+        entries = [self._add(Entry(format)) for format in formats]
+        self._known = set[str]().union(*(entry.markers for entry in entries))
+        others = map(re.escape, sorted(self._others, key=len, reverse=True))
+        self._pattern = re.compile("|".join([*others, _TAG.pattern]))
+
+    def scan(self, text: str) -> list[str]:
+        """The known markers in `text`, in order."""
+        found: list[str] = self._pattern.findall(text)
+        if self._known.issuperset(found):
+            return found
+        # Some checkpoints add a suffix to each tag, as in `<tool_call:opensource>`.
+        tokens = (token if token in self._known else token.rpartition(":")[0] for token in found)
+        return [token for token in tokens if token in self._known]
+
+    def _add(self, entry: Entry) -> Entry:
+        spec = entry.format.spec
+        if spec.messages.open:
+            for token in entry.markers.difference(spec.end):
+                self.header_markers.setdefault(token, []).append(entry)
+            self._list(self.header_markers, entry, spec.messages.open)
+            return entry
+        for calls in spec.calls:
+            if not calls.doubtful:
+                self._list(self.call_openers, entry, calls.section_open)
+                self._list(self.call_openers, entry, [call for call in calls.open if call.text.lstrip()[0] in "<[]"])
+        for pair in spec.reasoning:
+            self._list(self.think_openers, entry, pair.open)
+            self._list(self.think_closers, entry, pair.close)
+        answer = (*spec.content.open, *spec.content.close, *spec.start)
+        self._list(self.answer_markers, entry, [layout for layout in answer if layout.text.startswith(("<|", "<｜"))])
+        return entry
+
+    def _list(self, table: Table, entry: Entry, layouts: Iterable[Layout]) -> None:
+        """List the format under the token with which each layout starts."""
+        for layout in layouts:
+            for text in dict.fromkeys([layout.text.strip(), layout.text.strip().replace("{suffix}", "")]):
+                token = (_TAG.match(text) or _FIRST_PIECE.match(text) or [""])[0]
+                if not _TAG.match(token):
+                    self._others.add(token)
+                entry.markers.add(token)
+                if entry not in table.setdefault(token, []):
+                    table[token].append(entry)
+
+
+@cache
+def index() -> Index:
+    return Index(all_formats())

@@ -1,0 +1,132 @@
+"""Loads the specs, and finds a format by any of its names."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import Any
+
+from unrender.errors import SpecError, UnknownFormatError
+from unrender.format import Format
+from unrender.spec import inherit, read_spec
+
+_SPECS = os.path.join(os.path.dirname(__file__), "specs")
+_IGNORED_IN_NAMES = str.maketrans("", "", "-_ ")
+
+
+def _key(name: str) -> str:
+    return name.lower().translate(_IGNORED_IN_NAMES)
+
+
+@cache
+def _sources() -> dict[str, str]:
+    sources = {}
+    for file in sorted(os.listdir(_SPECS)):
+        if file.endswith(".toml"):
+            with open(os.path.join(_SPECS, file), encoding="utf-8") as spec:
+                sources[file.removesuffix(".toml")] = spec.read()
+    return sources
+
+
+@cache
+def _builtin_tables(name: str) -> dict[str, Any]:
+    return _tables(_sources()[name])
+
+
+def _tables(source: str) -> dict[str, Any]:
+    tables = tomllib.loads(source)
+    parent = tables.get("extends")
+    if parent is None:
+        return tables
+    if not isinstance(parent, str) or parent not in _sources():
+        raise SpecError(f"extends: no built-in format is named {parent!r}{_nearest(str(parent), _sources())}")
+    return inherit(_builtin_tables(parent), tables)
+
+
+@cache
+def all_formats() -> tuple[Format, ...]:
+    """The built-in formats, by priority and then by name."""
+    specs = [read_spec(_builtin_tables(name)) for name in _sources()]
+    end_tokens = frozenset(token for spec in specs for token in spec.end)
+    specs.sort(key=lambda spec: -spec.priority)
+    return tuple(Format(spec, _sources()[spec.name], end_tokens, builtin=True) for spec in specs)
+
+
+def load_format(source: str, origin: str = "spec") -> Format:
+    """A format from the text of a spec file. `origin` names the file in errors."""
+    try:
+        return Format(read_spec(_tables(source)), source, all_formats()[0].end_tokens)
+    except (SpecError, tomllib.TOMLDecodeError) as error:
+        raise SpecError(f"{origin}: {error}") from None
+    except (RecursionError, ValueError):
+        raise SpecError(f"{origin}: a value is too deep or too long") from None
+
+
+@cache
+def _names(reasoning_first: bool) -> dict[str, Format]:
+    """Engines give some names to a tool parser and to an unrelated reasoning parser."""
+    formats = all_formats()
+    own = [(format.name, format) for format in formats]
+    for_tools = [(name, format) for format in formats for name in format.aliases]
+    reasoning_only_first = sorted(formats, key=lambda format: bool(format.spec.calls))
+    for_reasoning = [(name, format) for format in reasoning_only_first for name in format.reasoning_aliases]
+    ranked = [*for_reasoning, *own, *for_tools] if reasoning_first else [*own, *for_tools, *for_reasoning]
+    return {_key(name): format for name, format in reversed(ranked)}
+
+
+def get_format(name: Format | str) -> Format:
+    """A format by its name, an engine's name for it or a model's name. `CALLS+REASONING` pairs two."""
+    return name if isinstance(name, Format) else _look_up(name)
+
+
+@lru_cache(maxsize=256)
+def _look_up(name: str) -> Format:
+    if found := _names(False).get(_key(name)):
+        return found
+    calls, _, reasoning = name.partition("+")
+    if thinker := _names(True).get(_key(reasoning)):
+        return with_reasoning(_look_up(calls), thinker)
+    if found := _for_model(name):
+        return found
+    known = [alias for format in all_formats() for alias in (format.name, *format.aliases, *format.reasoning_aliases)]
+    raise UnknownFormatError(f"no format, parser or model is known as {name[:200]!r}{_nearest(name, known)}")
+
+
+def _for_model(name: str) -> Format | None:
+    """The pattern that matches earliest in the model's own name wins, and of those the longest."""
+    for part in reversed(_key(name[-300:]).replace("\\", "/").split("/")):
+        matches = [
+            (found.start(), -len(pattern), rank, format)
+            for rank, format in enumerate(all_formats())
+            for pattern in map(_key, format.models)
+            if pattern.partition("*")[0] in part and (found := re.search(re.escape(pattern).replace(r"\*", ".*"), part))
+        ]
+        if matches:
+            return min(matches, key=lambda match: match[:3])[3]
+    return None
+
+
+@cache
+def with_reasoning(calls: Format, thinker: Format) -> Format:
+    """The calls of one built-in format with the reasoning markers of another."""
+    if calls.spec.messages.open or thinker.spec.messages.open:
+        if calls.spec.reasoning == thinker.spec.reasoning:
+            return calls
+        raise UnknownFormatError(f"{calls} and {thinker} cannot be paired: headers hold both calls and reasoning")
+    spec = calls.spec._replace(
+        name=f"{calls.name}+{thinker.name}",
+        reasoning=thinker.spec.reasoning,
+        content=calls.spec.content if calls.spec.content.open else thinker.spec.content,
+        newlines=max(calls.spec.newlines, thinker.spec.newlines),
+        reasoning_parsers=thinker.spec.reasoning_parsers,
+    )
+    return Format(spec, calls.source, calls.end_tokens, builtin=True)
+
+
+def _nearest(name: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    by_key = {_key(alias): alias for alias in reversed(list(known))}
+    nearest = get_close_matches(_key(name[:200]), by_key, n=3, cutoff=0.5)
+    return f"; the nearest names are {', '.join(by_key[key] for key in nearest)}" if nearest else ""

@@ -1,0 +1,1 @@
+"""The one incremental engine. docs/architecture.md shows how its parts fit."""

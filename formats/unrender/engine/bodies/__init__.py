@@ -1,0 +1,1 @@
+"""One reader for each way to write the arguments of a call."""

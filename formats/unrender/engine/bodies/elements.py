@@ -1,0 +1,91 @@
+"""Arguments as nested elements, each named after its key, with `item` for the members of a list."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from unrender.engine.bodies.tags import close_body, read_bare, take_argument
+from unrender.engine.call import Call
+from unrender.engine.faults import MAX_DEPTH, Broken, too_deep
+from unrender.engine.patterns import MORE
+from unrender.engine.scalars import quoted
+from unrender.engine.scanner import Reader
+from unrender.engine.strings import Write
+from unrender.engine.values import discard, report_repeated
+from unrender.tools import STRING, declared_types, item_schemas, member_schemas
+
+_ITEM = "item"
+
+
+@dataclass(slots=True)
+class _Element:
+    key: str
+    start: int
+    schemas: list[Any]
+    write: Write
+    keys: set[str] | None  # None in a list.
+    children: int = 0
+
+
+def read_elements(call: Call) -> Reader[None]:
+    draft, choice, root = call.draft, call.syntax.next_argument, call.parameters
+    scanner = draft.scanner
+    stack = [_Element("", call.start, [root], draft.write, set())]
+    draft.write("{")
+    while (rule := scanner.match(choice)) is MORE:
+        yield
+    while rule.kind == "argument" or len(stack) > 1:
+        parent = stack[-1]
+        if rule.kind == "argument":
+            opener, element = rule, _open(call, parent, take_argument(call, rule))
+            types = declared_types(element.schemas, root)
+            while (rule := scanner.match(choice)) is MORE:
+                yield
+            if rule.kind == "argument" and types != STRING:
+                if len(stack) > MAX_DEPTH:
+                    raise too_deep()
+                is_list = scanner.captured(rule, "key") == _ITEM and not (
+                    types and "array" not in types and "object" in types
+                )
+                element.keys = None if is_list else set()
+                element.write("[" if is_list else "{")
+                stack.append(element)
+                continue
+            container = types and "string" not in types and next((t for t in types if t in ("array", "object")), None)
+            if not (container and rule.kind == "nested-close"):
+                rule = yield from read_bare(call, opener, element.key, types, element.write)
+                _closed(call, parent, element)
+                continue
+            element.write("[]" if container == "array" else "{}")
+        elif rule.kind == "nested-close" and scanner.captured(rule, "key") == parent.key:
+            element = stack.pop()
+            element.write("]" if element.keys is None else "}")
+        else:
+            close_body(call, rule, has_values=False)
+            raise Broken(f"the element `{parent.key}` is not closed")
+        scanner.accept(rule)
+        _closed(call, stack[-1], element)
+        while (rule := scanner.match(choice)) is MORE:
+            yield
+    close_body(call, rule, has_values=bool(stack[0].children))
+    draft.write("}")
+
+
+def _open(call: Call, parent: _Element, key: str) -> _Element:
+    comma = ", " if parent.children else ""
+    if parent.keys is None:
+        if key != _ITEM:
+            raise Broken(f"the list `{parent.key}` holds the element `{key}`")
+        schemas, write = item_schemas(parent.schemas, parent.children, call.parameters), parent.write
+        write(comma)
+    else:
+        schemas = member_schemas(parent.schemas, key, call.parameters)
+        write = discard if key in parent.keys else parent.write
+        write(f"{comma}{quoted(key)}: ")
+        parent.keys.add(key)
+    parent.children += 1
+    return _Element(key, call.draft.scanner.offset, schemas, write, None)
+
+
+def _closed(call: Call, parent: _Element, element: _Element) -> None:
+    if element.write is not parent.write:
+        report_repeated(call.draft, element.key, element.start)

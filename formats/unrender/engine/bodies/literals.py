@@ -1,0 +1,63 @@
+"""Bodies that are one literal: a JSON object of arguments, Gemma's form of that, or Python's keyword arguments."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+
+from unrender.engine.bare import typed
+from unrender.engine.call import Call
+from unrender.engine.faults import Broken, unexpected
+from unrender.engine.patterns import MORE, NOTHING
+from unrender.engine.scanner import Reader
+from unrender.engine.strings import Write
+from unrender.engine.values import read_value, read_whole
+
+
+def read_keywords(call: Call) -> Reader[None]:
+    call.draft.scanner.pos += len("(")
+    return read_value(call.draft, call.syntax.dialect, call.draft.write, inside="]", arguments=")")
+
+
+def read_json(call: Call, write: Write | None = None, inside: str = "") -> Reader[None]:
+    """`inside` is "}" where the arguments are a member of an object."""
+    draft, dialect = call.draft, call.syntax.dialect
+    scanner, write = draft.scanner, write or draft.write
+    while (rule := scanner.match(dialect.value)) is MORE:
+        yield
+    if rule.kind == "open" and rule.value == "}":
+        scanner.accept(rule)
+        retyper = partial(_retyper, call) if call.syntax.calls.typed_strings else None
+        yield from read_value(draft, dialect, write, inside, "}", retyper)
+    elif not inside and (rule.kind == "marker" or (rule is NOTHING and _turn_is_over(call))):
+        draft.report("nonstandard-form", "the call has no arguments object", call.start)
+        write("{}")
+    elif inside or (rule is not NOTHING and scanner.found[0].lstrip().startswith('"')):
+        start, pieces = scanner.offset, list[str]()
+        yield from read_value(draft, dialect, pieces.append, inside)
+        write(_unwrapped(call, "".join(pieces), start))
+    else:
+        raise unexpected(scanner, dialect.value, "the arguments")
+
+
+def _turn_is_over(call: Call) -> bool:
+    """Whether the model itself stopped here, in a format whose calls need no closer."""
+    scanner, syntax = call.draft.scanner, call.syntax
+    stopped = scanner.finish == "stop" or (bool(scanner.ending) and scanner.finish is None)
+    return scanner.done and stopped and not syntax.closers and not scanner.text[scanner.pos :].strip()
+
+
+def _unwrapped(call: Call, value: str, start: int) -> str:
+    """The object that a value other than an object stands for: a JSON string that holds one, or nothing."""
+    text = json.loads(value).strip() if value.startswith('"') else value
+    arguments, remarks = ("{}", []) if text in ("", "null") else read_whole(text)
+    if not arguments.startswith("{"):
+        raise Broken("the arguments are not an object")
+    call.draft.report("nonstandard-form", "the arguments are not written as an object", start)
+    for remark in remarks:
+        call.draft.report(remark.code, remark.message, start, remark.text, remark.severity)
+    return arguments
+
+
+def _retyper(call: Call, key: str) -> Callable[[str, int], str] | None:
+    types = call.types(key)
+    return None if types is None or "string" in types else partial(typed, call.draft, key, types)

@@ -1,0 +1,131 @@
+"""A call that is one JSON object, which holds its name, its arguments and perhaps its id in any order."""
+
+import json
+
+from unrender.engine.bodies.literals import read_json
+from unrender.engine.call import Call
+from unrender.engine.faults import Broken, unexpected
+from unrender.engine.patterns import MORE, NOTHING
+from unrender.engine.scanner import Reader
+from unrender.engine.values import read_key, read_value, report_repeated, take_key
+
+_USUAL_ARGUMENTS_KEYS = ("arguments", "parameters")
+
+
+def read_object(call: Call) -> Reader[bool]:
+    """False if the object names a built-in recipient, and so is no call."""
+    draft, calls, dialect = call.draft, call.syntax.calls, call.syntax.dialect
+    scanner = draft.scanner
+    scanner.pos = scanner.text.index("{", scanner.pos) + 1
+    choice, depth = dialect.key, 1
+    seen: set[str] = set()
+    early_arguments: list[str] = []
+    try:
+        while depth:
+            while (rule := scanner.match(choice)) is MORE:
+                yield
+            if rule is NOTHING:
+                raise unexpected(scanner, choice, "a key" if choice is dialect.key else "a comma")
+            if rule.kind == "comma" or rule.value == "}":
+                scanner.accept(rule)
+                depth -= rule.value == "}"
+                choice = dialect.key if rule.kind == "comma" else dialect.separator
+                continue
+            if rule.kind in ("close", "marker"):
+                if choice is dialect.key or "arguments" not in seen or call.doubtful or rule.value == ")":
+                    raise Broken("expected `}`")
+                draft.report("repaired-value", "a `}` is missing", scanner.offset)
+                break
+
+            choice = dialect.separator
+            key = take_key(draft, rule) if "key" in rule.groups else (yield from read_key(draft, dialect, rule))
+            role = _role(call, key, seen)
+            start = scanner.offset
+            if role == "wrapper":
+                while (rule := scanner.match(dialect.value)) is MORE:
+                    yield
+                if rule.kind != "open" or rule.value != "}":
+                    raise unexpected(scanner, dialect.value, "an object")
+                scanner.accept(rule)
+                choice, depth = dialect.key, depth + 1
+            elif role == "arguments" and role not in seen:
+                call.certain = "name" in seen
+                yield from read_json(call, None if call.certain else early_arguments.append, inside="}")
+            else:
+                if rule.kind == "member":
+                    value = scanner.found[rule.groups["scalar"]]
+                    scanner.pos = scanner.found.end(rule.groups["scalar"])
+                else:
+                    pieces: list[str] = []
+                    yield from read_value(draft, dialect, pieces.append, inside="}")
+                    value = "".join(pieces)
+                if role in seen and role != "other":
+                    report_repeated(draft, key, start)
+                elif role == "name":
+                    _begin(call, _text(value, key), seen)
+                    draft.fragments += early_arguments
+                else:
+                    _note_member(call, role, key, value, start)
+            seen.add(role)
+    except Broken as fault:
+        fault.depth += depth
+        raise
+    if "name" not in seen:
+        raise Broken("the object has no name")
+    if "arguments" not in seen:
+        if call.doubtful or "other" in seen:
+            raise Broken(f"the object has no `{calls.arguments_keys[0]}`")
+        draft.report("nonstandard-form", "the call has no arguments object", call.start)
+        draft.write("{}")
+    return "builtin" not in seen
+
+
+def _role(call: Call, key: str, seen: set[str]) -> str:
+    calls = call.syntax.calls
+    if key in calls.name_keys:
+        return "name"
+    if not calls.name_keys and "name" not in seen:  # The name is the key of the arguments.
+        if call.doubtful and call.draft.tools is None:
+            raise Broken("any object could be this")
+        _begin(call, key, seen)
+        seen.add("name")
+        return "arguments"
+    if key in calls.arguments_keys:
+        return "arguments"
+    if key in (calls.id_key, "id"):
+        return "id"
+    role = "arguments" if key in _USUAL_ARGUMENTS_KEYS else "type" if key == "type" else "other"
+    if key == "function" and not seen & {"wrapper", "name", "arguments"}:
+        role = "wrapper"
+    if role != "other":
+        call.draft.report("nonstandard-form", f"the format has no key `{key}`", call.start)
+    elif call.doubtful:
+        raise Broken(f"a call has no key `{key}`")
+    return role
+
+
+def _begin(call: Call, name: str, seen: set[str]) -> None:
+    calls = call.syntax.calls
+    if not name.strip():
+        raise Broken("the name is empty")
+    if name in calls.builtin:
+        seen.add("builtin")
+        call.draft.begin(name, calls.id)
+    else:
+        call.begin(name, call.late_id, id_may_follow=bool(calls.id_key))
+
+
+def _note_member(call: Call, role: str, key: str, value: str, start: int) -> None:
+    draft = call.draft
+    if role == "id" and (call.syntax.calls.id_key or draft.index < 0):
+        call.late_id = value if value.isdigit() else None if value == "null" else _text(value, key)
+    elif role != "type":
+        severity = "note" if role == "id" else None
+        draft.report("stray-text", f"a call has no place for `{key}`", start, draft.scanner.since(start), severity)
+
+
+def _text(value: str, key: str) -> str:
+    if not value.startswith('"'):
+        raise Broken(f"`{key}` is not a string")
+    text: str = json.loads(value) if "\\" in value else value[1:-1]
+    return text

@@ -1,0 +1,123 @@
+"""Arguments as pairs of a key in a tag and a bare value. This is not XML: nothing in a value is escaped."""
+
+from unrender.engine.bare import ANY_JSON, BareValue
+from unrender.engine.bodies.literals import read_json
+from unrender.engine.call import Call
+from unrender.engine.faults import Broken, CutOff, unexpected
+from unrender.engine.patterns import MORE, NOTHING, Rule
+from unrender.engine.scalars import quoted
+from unrender.engine.scanner import Reader
+from unrender.engine.strings import Write
+from unrender.engine.values import discard, report_repeated
+from unrender.tools import STRING, Types
+
+
+def read_tags(call: Call) -> Reader[None]:
+    draft, syntax = call.draft, call.syntax
+    scanner = draft.scanner
+    while (rule := scanner.match(syntax.next_argument)) is MORE:
+        yield
+    if rule.kind == "json":
+        scanner.accept(rule)
+        if rule.tolerated:
+            draft.report("nonstandard-form", "the arguments are JSON, not tags", call.start)
+        return (yield from read_json(call))
+    keys: set[str] = set()
+    while rule.kind == "argument":
+        key = take_argument(call, rule)
+        start = scanner.offset
+        repeated = key in keys
+        if not repeated:
+            draft.write(f"{', ' if keys else '{'}{quoted(key)}: ")
+            keys.add(key)
+        wire_type = scanner.captured(rule, "type")
+        types = call.types(key) if wire_type is None else STRING if wire_type in syntax.calls.string_types else ANY_JSON
+        rule = yield from read_bare(call, rule, key, types, discard if repeated else draft.write)
+        if repeated:
+            report_repeated(draft, key, start)
+    close_body(call, rule, bool(keys))
+    draft.write("}" if keys else "{}")
+    return None
+
+
+def take_argument(call: Call, rule: Rule) -> str:
+    """Consume the tag that opens an argument, and give its key."""
+    scanner = call.draft.scanner
+    start = scanner.offset
+    key = scanner.found[rule.groups["key"]].strip()
+    scanner.accept(rule)
+    if rule.tolerated:
+        call.draft.report("nonstandard-form", f"the tags round `{key}` are not as the template writes them", start)
+    return key.replace("&quot;", '"').replace("&amp;", "&") if call.syntax.calls.escaped_keys else key
+
+
+def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Write) -> Reader[Rule]:
+    """Read a value and its closer. The result is the rule that matches next, which is what proves the closer."""
+    draft, syntax = call.draft, call.syntax
+    scanner, ends = draft.scanner, syntax.value_end
+    start = scanner.offset
+    if syntax.calls.verbatim_open:
+        while (rule := scanner.match(syntax.verbatim_open)) is MORE:
+            yield
+        if rule is not NOTHING:
+            scanner.accept(rule)
+            ends, types = syntax.verbatim_end, STRING if types is None or "string" in types else types
+    value = BareValue(draft, key, types, write)
+    framing_due, framed = opener.value, True
+    while True:
+        end = scanner.search(ends)
+        text = scanner.run
+        if end is not MORE:
+            if end is NOTHING:
+                raise CutOff
+            size = scanner.found.end() - scanner.pos if end.kind == "close" else 0
+            closed_key = scanner.captured(end, "key")
+            while (following := scanner.match(syntax.next_argument, size)) is MORE:
+                if text:
+                    break
+                yield
+            if following is MORE:  # What came before the closer can go out first.
+                end = MORE
+            elif following is NOTHING or following.kind == "json" or closed_key not in (None, key):
+                text += scanner.text[scanner.pos]
+                scanner.pos += 1
+                end = NOTHING
+        if framing_due and text:
+            framing_due, framed = False, text[0] == "\n"
+            text = text[framed:]
+        if text:
+            value.add(text)
+        if end is MORE:
+            if value.streaming and write is draft.write and not framing_due:
+                draft.stops = syntax.value_stops
+            yield
+        elif end is not NOTHING:
+            break
+    if end.kind == "unclosed" and opener.tolerated and scanner.offset == start:
+        raise Broken(f"`{key}` has no value")
+    value.close()
+    scanner.pos += size
+    if end.kind == "unclosed":
+        draft.report("missing-closer", f"the value of `{key}` is not closed", start)
+    elif end.tolerated or not (end.value and (framed or opener.tolerated)):
+        draft.report("nonstandard-form", f"the value of `{key}` is not framed as the template frames it", start)
+    return following
+
+
+def close_body(call: Call, rule: Rule, has_values: bool) -> None:
+    """`rule` matched after the last argument. Unless it is the call's closer, that has to be assumed."""
+    scanner = call.draft.scanner
+    if rule.kind == "close":
+        start = scanner.offset
+        scanner.accept(rule)
+        call.closed = True
+        if rule.tolerated:
+            call.draft.report("nonstandard-form", "the closer is not as the template writes it", start)
+    elif rule.kind == "end":
+        stopped = has_values or (bool(scanner.ending) and not call.syntax.closers)
+        if scanner.finish == "length" or not stopped:
+            raise CutOff
+        if call.syntax.calls.close:
+            call.draft.report("missing-closer", "the text ends after a whole value, with the call open", call.start)
+    elif rule.kind != "section":
+        raise unexpected(scanner, call.syntax.next_argument, "an argument or the call's closer")

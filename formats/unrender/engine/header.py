@@ -1,0 +1,57 @@
+"""Reads a message's header that is none of the layouts of its spec, by the words in it. Harmony has many such."""
+
+import re
+from fnmatch import fnmatchcase
+
+from unrender.engine.draft import Draft
+from unrender.engine.grammar import Grammar
+from unrender.engine.patterns import MORE, NOTHING
+from unrender.engine.scanner import Reader
+
+_LONGEST = 300
+
+
+def read_header(draft: Draft, grammar: Grammar) -> Reader[tuple[str, str]]:
+    """What the body is: "think", "answer", "call" with the tool's name, or "" when it has been dealt with."""
+    scanner, spec = draft.scanner, grammar.spec
+    header, start = spec.header, scanner.offset
+    ends = re.compile("|".join(map(re.escape, [header.body, *(layout.text for layout in spec.messages.close)])))
+    while not (end := ends.search(scanner.text, scanner.pos, scanner.pos + _LONGEST)):
+        if scanner.done or len(scanner.text) - scanner.pos >= _LONGEST:
+            break
+        yield
+    to, channel = re.escape(header.recipient), re.escape(header.channel) or "(?!)"
+    if end and end[0] == header.body:
+        text = scanner.text[scanner.pos : end.end()]
+    else:  # With no token before the body, the header ends with the last word that can be part of one.
+        window = scanner.text[scanner.pos : end.start() if end else scanner.pos + _LONGEST]
+        words = re.match(rf"(?:\s*(?:<\|\w+\|> ?\w*|{to}[\w.-]*|json\b|<[|\w]*\Z))*", window)
+        text = words[0] if words else ""
+        if not text.startswith("<") and not (scanner.done and text == window):
+            return "answer", ""
+    scanner.pos += len(text)
+    recipients = re.findall(rf"{to}([^\s<]+)", text)
+    channels = re.findall(rf"{channel}\s*(\w+)", text)
+    labels = (*header.reasoning, *header.content)
+    recipient = next((name for name in reversed(recipients) if name not in labels), "")
+    builtin = any(fnmatchcase(recipient, pattern) for pattern in header.builtin)
+    if scanner.done and scanner.pos == len(scanner.text) and recipient and not builtin:
+        draft.report_cut_off(start)
+        return "", ""
+    if builtin:
+        yield from _read_aside(draft, grammar, recipient, start)
+        return "", ""
+    draft.report("nonstandard-form", "the header is not as the template writes it", start, text)
+    if name := recipient.removeprefix(header.namespace):
+        return "call", name
+    label = (channels or recipients or [""])[-1]
+    return "think" if label in header.reasoning else "answer", ""
+
+
+def _read_aside(draft: Draft, grammar: Grammar, recipient: str, start: int) -> Reader[None]:
+    scanner = draft.scanner
+    while (rule := scanner.search(grammar.message_end)) is MORE:
+        yield
+    draft.report("builtin-recipient", f"a message to `{recipient}` is not a tool call", start, scanner.since(start))
+    if rule is not NOTHING:
+        scanner.accept(rule)

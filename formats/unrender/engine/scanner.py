@@ -1,0 +1,150 @@
+"""A cursor over a text that arrives in chunks. It alone decides what has to wait for more.
+
+Readers are generators. They ask the scanner about the text at the cursor, and yield when the answer is `MORE`.
+"""
+
+import re
+from collections.abc import Generator
+from io import StringIO
+from typing import TypeVar
+
+from unrender.engine.endings import Endings
+from unrender.engine.patterns import MORE, NOTHING, Choice, Rule
+
+_Result = TypeVar("_Result")
+Reader = Generator[None, None, _Result]
+
+_ALWAYS_RESCANNED = 512
+_NO_MATCH = re.compile("").search("") or NotImplemented
+_NO_ENDINGS = Endings(())
+
+
+class Scanner:
+    __slots__ = (
+        *("_backlog", "_backlog_size", "_endings", "_kept_from", "base", "done", "ending"),
+        *("finish", "found", "keeping", "kept", "pos", "run", "text"),
+    )
+
+    def __init__(self, endings: Endings = _NO_ENDINGS) -> None:
+        self.text = ""  # The part of the input that is in view.
+        self.base = 0  # The offset of `text` in the input.
+        self.pos = 0
+        self.done = False
+        self.finish: str | None = None  # Why the generation ended. Only a reader at the very end may look.
+        self.ending = ""  # End tokens, or what may become one, kept out of view.
+        self.found: re.Match[str] = _NO_MATCH
+        self.run = ""
+        self.keeping = 0  # How many readers need `since` to reach back to where they began.
+        self.kept: StringIO | None = None
+        self._kept_from = 0
+        self._endings = endings
+        self._backlog: list[str] = []
+        self._backlog_size = 0
+
+    def push(self, chunk: str) -> bool:
+        """Add input. False means that the readers need not look yet."""
+        undecided = self.text + self.ending if len(self.text) + len(self.ending) <= _ALWAYS_RESCANNED else None
+        if undecided is None:
+            # Looking at a long undecided stretch again only once it has grown by a share keeps the cost linear.
+            self._backlog.append(chunk)
+            self._backlog_size += len(chunk)
+            if self._backlog_size * 8 < len(self.text) + len(self.ending):
+                return False
+            text = self._everything("")
+        else:
+            text = undecided + chunk
+        if self.ending or not self._endings.first_characters.isdisjoint(chunk) or undecided is None:
+            cut = self._endings.possible_start(text)
+            text, self.ending = text[:cut], text[cut:]
+        self.text = text
+        return True
+
+    def close(self, chunk: str, finish: str | None) -> None:
+        """Add the last of the input."""
+        text = self._everything(chunk)
+        cut = self._endings.start(text)
+        self.text, self.ending = text[:cut], text[cut:]
+        self.done = True
+        self.finish = finish
+
+    def _everything(self, chunk: str) -> str:
+        text = "".join((self.text, self.ending, *self._backlog, chunk))
+        self._backlog.clear()
+        self._backlog_size = 0
+        return text
+
+    def release(self) -> None:
+        """Forget what the readers have consumed, but for what they asked to keep."""
+        if not self.keeping:
+            self.kept = None
+        else:
+            if self.kept is None:
+                self.kept, self._kept_from = StringIO(newline=""), self.base
+            self.kept.write(self.text[: self.pos])
+        self.base += self.pos
+        self.text = self.text[self.pos :]
+        self.pos = 0
+
+    @property
+    def offset(self) -> int:
+        return self.base + self.pos
+
+    @property
+    def held(self) -> int:
+        return len(self.text) - self.pos + len(self.ending) + self._backlog_size
+
+    def since(self, start: int) -> str:
+        """The input from an offset to the cursor."""
+        if start >= self.base or self.kept is None:
+            return self.text[start - self.base : self.pos]
+        self.kept.seek(start - self._kept_from)
+        return self.kept.read() + self.text[: self.pos]
+
+    def match(self, choice: Choice, ahead: int = 0) -> Rule:
+        """The rule that matches at the cursor, or so many characters ahead of it. Nothing is consumed."""
+        found = (choice.complete if self.done else choice.growing).match(self.text, self.pos + ahead)
+        if found is None:
+            return NOTHING if self.done or self.pos + ahead < len(self.text) else MORE
+        self.found = found
+        return choice.rules[found.lastindex or 0]
+
+    def search(self, choice: Choice) -> Rule:
+        """Move to the next place where a rule matches or still may. `run` is the text passed on the way."""
+        text, pos = self.text, self.pos
+        found = (choice.complete if self.done else choice.growing).search(text, pos)
+        if found is None:
+            self.run = text[pos:]
+            self.pos = len(text)
+            return NOTHING if self.done else MORE
+        self.found = found
+        self.pos = found.start()
+        self.run = text[pos : self.pos]
+        return choice.rules[found.lastindex or 0]
+
+    def accept(self, rule: Rule) -> None:
+        """Consume the last match."""
+        self.pos = self.found.end(rule.last_group)
+
+    def captured(self, rule: Rule, name: str) -> str | None:
+        group = rule.groups.get(name)
+        return self.found[group] if group else None
+
+    def take(self, run: re.Pattern[str]) -> str:
+        """Consume what `run` matches at the cursor. A run may stop anywhere and go on with the next chunk."""
+        found = run.match(self.text, self.pos)
+        if found is None:
+            return ""
+        self.pos = found.end()
+        return found[0]
+
+    def take_rest(self) -> str:
+        rest = self.text[self.pos :]
+        self.pos = len(self.text)
+        return rest
+
+    def ran_out(self, choice: Choice, ahead: int = 0) -> bool:
+        """Whether nothing matched only because the input ended too soon."""
+        if not self.done:
+            return False
+        found = choice.growing.match(self.text, self.pos + ahead)
+        return self.pos + ahead == len(self.text) if found is None else found.lastindex is None

@@ -1,0 +1,262 @@
+"""Reads one turn: tells reasoning from content, and hands each run of calls to a `Section`."""
+
+import re
+
+from unrender.engine.draft import Draft, Suspension
+from unrender.engine.grammar import Block, Grammar
+from unrender.engine.header import read_header
+from unrender.engine.layouts import is_marker
+from unrender.engine.patterns import MORE, NOTHING, Choice, Rule
+from unrender.engine.scanner import Reader
+from unrender.engine.section import Section, is_cut_head
+from unrender.engine.syntax import Head
+from unrender.events import Content, Reasoning
+
+_SPACE = re.compile(r"\s+")
+_AFTER_A_MENTION = frozenset(" `'\".,:;)")
+
+
+class Turn:
+    __slots__ = (
+        *("_block", "_block_start", "_draft", "_field", "_grammar", "_lone_opener", "_opening", "_pristine"),
+        *("_scanner", "_section_end", "_tentative"),
+    )
+
+    def __init__(self, grammar: Grammar, draft: Draft, block: Block | None) -> None:
+        self._grammar = grammar
+        self._draft = draft
+        self._scanner = draft.scanner
+        self._field = grammar.content
+        self._opening: Choice | None = grammar.reply_start  # What counts only here, before any text.
+        self._block: Block | None = None  # The reasoning that is open.
+        self._block_start = 0
+        self._tentative: Suspension | None = None  # From a call in reasoning until the block or the text ends.
+        self._pristine = True  # Nothing but whitespace and role markers has been read.
+        self._section_end = -1
+        self._lone_opener: int | None = None
+        if block:
+            self._begin_reasoning(block)
+
+    def read(self) -> Reader[None]:
+        draft, scanner = self._draft, self._scanner
+        while True:
+            if self._opening is None:
+                rule = scanner.search(self._field.markers)
+                if scanner.run:
+                    draft.text(scanner.run)
+                if rule is MORE:
+                    draft.pass_text(self._field.stops)
+                    yield
+                    continue
+                if rule is NOTHING:
+                    break
+            else:
+                if space := scanner.take(_SPACE):
+                    draft.text(space)
+                rule = scanner.match(self._opening)
+                if rule is MORE:
+                    yield
+                    continue
+                if rule is NOTHING or (rule.kind == "start" and not self._pristine):
+                    if self._grammar.in_messages and self._opening is self._grammar.reply_start:
+                        self._end_in_header()
+                    self._opening, self._pristine = None, False
+                    continue
+
+            kind = rule.kind
+            if kind != "start":
+                self._pristine = False
+            if kind == "trigger":
+                while (head := scanner.match(self._grammar.heads)) is MORE:
+                    yield
+                if head is NOTHING or (head.value.bare and not self._is_offered(head)):
+                    self._pass_opener(rule.value)
+                else:
+                    yield from self._read_calls(head)
+            elif kind == "call" or kind == "empty":
+                yield from self._read_calls(rule)
+            elif kind == "close" or kind == "next-message" or kind == "interrupt":
+                yield from self._read_boundary(rule)
+            elif kind == "header":
+                yield from self._read_header()
+            elif kind == "stray-closer":
+                self._pass_closer(rule)
+            else:
+                self._take_marker(rule)
+        self._end()
+
+    def _take_marker(self, rule: Rule) -> None:
+        draft, scanner, grammar = self._draft, self._scanner, self._grammar
+        start = scanner.offset
+        if rule.kind == "think-close":
+            self._end_tentative(as_calls=False)
+        scanner.accept(rule)
+        draft.marker()
+        if rule.tolerated:
+            draft.report("nonstandard-form", "the marker is not as the template writes it", start)
+        if rule.kind == "think":
+            self._begin_reasoning(rule.value)
+        elif rule.kind == "think-close":
+            self._begin_content(None if draft.answered else grammar.reply_start)
+        elif rule.kind == "answer":
+            self._begin_content(grammar.body_start if grammar.in_messages else None)
+        elif rule.kind == "next-turn" and scanner.found[0].strip():
+            draft.report("nonstandard-form", "the text goes on after the end of its turn", start, scanner.since(start))
+
+    def _begin_reasoning(self, block: Block) -> None:
+        self._block, self._block_start = block, self._scanner.offset
+        self._field, self._opening = block.inside, block.start
+        self._draft.field = Reasoning
+
+    def _begin_content(self, opening: Choice | None) -> None:
+        self._block = None
+        self._field, self._opening = self._grammar.content, opening
+        self._draft.field = Content
+
+    # Calls
+
+    def _read_calls(self, head: Rule, name: str | None = None, start: int | None = None) -> Reader[None]:
+        draft, scanner, grammar, block = self._draft, self._scanner, self._grammar, self._block
+        start = scanner.offset if start is None else start
+        if head.kind == "empty" and block is None:
+            scanner.accept(head)
+            draft.marker()
+            draft.report("nonstandard-form", "the section holds no call", start)
+            return
+        if head.kind == "empty":
+            scanner.accept(head)
+            draft.text(scanner.since(start))
+            return
+        first_in_block = self._begin_tentative()
+        scanner.keeping += 1
+        were_calls = yield from Section(draft, start).read(head, name)
+        scanner.keeping -= 1
+        if not were_calls:
+            self._opening = None
+            if first_in_block:
+                self._end_tentative(as_calls=False)
+            elif block is None and not head.value.doubtful:
+                self._note_lone_opener(start, suspicious=False)
+            return
+        self._section_end = scanner.offset
+        if block is None:
+            self._opening = None if draft.answered or grammar.in_messages else grammar.openers
+
+    def _begin_tentative(self) -> bool:
+        """A call in reasoning is a call only if the block never closes."""
+        block, draft = self._block, self._draft
+        if block is None or block.pair.holds_calls or self._tentative:
+            return False
+        self._tentative = draft.suspend()
+        self._scanner.keeping += 1
+        self._field, draft.field = block.after_call, Content
+        draft.marker()
+        return True
+
+    def _end_tentative(self, as_calls: bool) -> None:
+        if self._tentative is None or self._block is None:
+            return
+        if as_calls:
+            self._draft.confirm()
+        else:
+            self._draft.retract(self._tentative)
+        self._tentative, self._field = None, self._block.inside
+        self._scanner.keeping -= 1
+
+    def _is_offered(self, head: Rule) -> bool:
+        tools, name = self._draft.tools, self._scanner.captured(head, "name")
+        return tools is None or name is None or name in tools
+
+    def _pass_opener(self, opener: str) -> None:
+        """No head follows this opener, so it is prose, unless the text ends too soon to tell."""
+        draft, scanner = self._draft, self._scanner
+        start, after = scanner.offset, scanner.pos + len(opener)
+        if scanner.ran_out(self._grammar.sound_heads) and self._block is None and is_cut_head(scanner, after):
+            draft.report_cut_off(start)
+            return
+        # The scanner has looked past the opener in order to rule out a head.
+        suspicious = scanner.text[after : after + 1] not in _AFTER_A_MENTION
+        scanner.pos = after
+        draft.text(opener)
+        if self._block is None and is_marker(opener) and opener.endswith((">", "]")):
+            self._note_lone_opener(start, suspicious)
+
+    def _note_lone_opener(self, start: int, suspicious: bool) -> None:
+        if self._lone_opener is None:
+            self._draft.report("lone-opener", "no call follows this opener, so it is text", start)
+        self._lone_opener = start if suspicious else -1
+
+    def _pass_closer(self, rule: Rule) -> None:
+        draft, scanner = self._draft, self._scanner
+        start = scanner.offset
+        scanner.accept(rule)
+        if self._section_end >= 0 and draft.after_marker:
+            draft.report("nonstandard-form", "a closer stands after the calls are closed", start)
+            return
+        draft.text(scanner.found[0])
+        if self._lone_opener is not None and self._lone_opener >= 0:
+            draft.report("broken-call", "the call is kept as text: its markers hold no call", self._lone_opener)
+            self._lone_opener = -1
+
+    # Messages
+
+    def _read_boundary(self, rule: Rule) -> Reader[None]:
+        """The end of a message or an answer is markup only before something that can follow it."""
+        draft, scanner, grammar = self._draft, self._scanner, self._grammar
+        start, size = scanner.offset, scanner.found.end() - scanner.pos
+        ahead = 0 if rule.kind == "interrupt" else size
+        followers = grammar.after_close if rule.kind == "close" else grammar.next_message
+        while (following := scanner.match(followers, ahead)) is MORE:
+            yield
+        if following is NOTHING:
+            is_markup = rule.kind == "close" and (draft.after_marker or scanner.ran_out(followers, ahead))
+        else:
+            is_markup = following.kind != "call" or not following.value.doubtful or self._is_offered(following)
+        if not is_markup:
+            scanner.pos += size
+            draft.text(scanner.since(start))
+            return
+        scanner.pos += ahead
+        draft.marker()
+        if rule.kind != "close" and grammar.spec.messages.close:
+            draft.report("missing-closer", "the message before this one is not closed", start)
+        if grammar.in_messages:
+            self._begin_content(grammar.reply_start)
+
+    def _read_header(self) -> Reader[None]:
+        scanner, grammar = self._scanner, self._grammar
+        start = scanner.offset
+        scanner.keeping += 1
+        kind, name = yield from read_header(self._draft, grammar)
+        if scanner.offset > start:
+            self._draft.marker()
+        if kind == "think" and grammar.blocks:
+            self._begin_reasoning(grammar.blocks[0])
+        elif kind == "call" and grammar.syntaxes and not grammar.syntaxes[0].calls.section_open:
+            yield from self._read_calls(Rule("call", value=Head(grammar.syntaxes[0])), name, start)
+        elif kind:
+            self._begin_content(grammar.body_start)
+        scanner.keeping -= 1
+
+    def _end_in_header(self) -> None:
+        """If the text ends within the markers of a header, they are not content."""
+        draft, scanner, grammar = self._draft, self._scanner, self._grammar
+        if not scanner.ran_out(grammar.reply_start) or not any(c in scanner.text[scanner.pos :] for c in "<="):
+            return
+        start = scanner.offset
+        if scanner.ran_out(grammar.sound_heads) and not scanner.ran_out(grammar.openers):
+            draft.report_cut_off(start)
+        else:
+            draft.report("nonstandard-form", "the text ends inside a header", start, scanner.take_rest())
+
+    def _end(self) -> None:
+        draft, scanner = self._draft, self._scanner
+        if self._tentative and scanner.finish != "length":
+            start = self._tentative.start
+            self._end_tentative(as_calls=True)
+            draft.report("call-in-reasoning", "the reasoning is never closed, so the call in it counts", start)
+        elif self._block:
+            self._end_tentative(as_calls=False)
+            if not (self._grammar.in_messages and scanner.ending):
+                draft.report("unclosed-reasoning", "the text ends inside reasoning", self._block_start)
+        draft.marker()

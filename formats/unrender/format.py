@@ -1,0 +1,104 @@
+"""A format: a spec, ready to read text."""
+
+import re
+from functools import cached_property
+from typing import Any
+
+from unrender.engine.draft import Draft, make_id
+from unrender.engine.endings import Endings
+from unrender.engine.grammar import Grammar
+from unrender.engine.prompt import open_block
+from unrender.engine.scanner import Reader
+from unrender.engine.turn import Turn
+from unrender.spec import Calls, Spec
+
+_MARKER = re.compile(r"\]<\]\w+\[>\[|<[^\s<>{}\[\]]+>|\[/?[A-Z_ ]+\]|◁/?\w+▷")
+
+
+class Format:
+    """`end_tokens` are those of all known formats, since any of them is markup at the very end of a text."""
+
+    def __init__(self, spec: Spec, source: str, end_tokens: frozenset[str], builtin: bool = False) -> None:
+        self.spec = spec
+        self.source = source
+        self.end_tokens = end_tokens
+        self.builtin = builtin
+        self.name = spec.name
+        self.description = spec.description
+        self.models = list(spec.models)
+
+    @property
+    def aliases(self) -> list[str]:
+        names = [*(name for engine in self.spec.tool_parsers for name in engine), *self.spec.aliases]
+        return [name for name in dict.fromkeys(names) if name != self.name]
+
+    @property
+    def reasoning_aliases(self) -> list[str]:
+        return list(dict.fromkeys(name for engine in self.spec.reasoning_parsers for name in engine))
+
+    def engine_names(self, engine: str) -> tuple[list[str], list[str]]:
+        """An engine's names for this format's tool parser and reasoning parser, best first."""
+        return list(getattr(self.spec.tool_parsers, engine, ())), list(getattr(self.spec.reasoning_parsers, engine, ()))
+
+    @cached_property
+    def markers(self) -> tuple[str, ...]:
+        """The markers that a tokenizer is likely to keep whole."""
+        texts = [layout.text.replace("{suffix}", "") for layout in self.spec.layouts()]
+        texts += [layout.text for block in self.grammar.blocks for layout in (*block.pair.open, *block.pair.close)]
+        found = [marker for text in texts for marker in _MARKER.findall(text)]
+        delimiters = [calls.string_delimiter for calls in self.spec.calls if calls.string_delimiter]
+        return tuple(dict.fromkeys([*found, *delimiters, *self.spec.end]))
+
+    def example(self) -> str:
+        """A short generation, as the format's template would write it."""
+        from unrender.writer import EXAMPLE, write
+
+        return write(self.spec, EXAMPLE)
+
+    def call_id(self, seed: str | None, index: int, name: str = "") -> str:
+        """An id in the form that the format's template demands, for a call that has none."""
+        return make_id((self.spec.calls or (Calls(),))[0].id, seed or "", index, name)
+
+    def opens_reasoning(self, prompt: str) -> bool:
+        return open_block(self.grammar, prompt) is not None
+
+    def prompt_tail(self, prompt: str) -> str:
+        """All of a prompt that affects parsing: the opener of the reasoning that it leaves open, or nothing."""
+        found = open_block(self.grammar, prompt)
+        return found[1] if found else ""
+
+    @cached_property
+    def grammar(self) -> Grammar:
+        return Grammar(self.spec, self.end_tokens)
+
+    @cached_property
+    def endings(self) -> Endings:
+        return Endings(self.end_tokens | set(self.spec.end))
+
+    def reader(self, draft: Draft, prompt: str | None, in_reasoning: bool | None) -> Reader[None]:
+        """What reads one generation from the draft's scanner into the draft."""
+        grammar = self.grammar
+        opened = open_block(grammar, prompt) if prompt and in_reasoning is not False else None
+        return Turn(grammar, draft, opened[0] if opened else grammar.any_block if in_reasoning else None).read()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.builtin:
+            from unrender.catalog.registry import get_format
+
+            return get_format, (self.name,)
+        return Format, (self.spec, self.source, self.end_tokens)
+
+    def __eq__(self, other: object) -> bool:
+        """A format also equals its name."""
+        if isinstance(other, Format):
+            return (self.name, self.source) == (other.name, other.source)
+        return self.name == other
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __repr__(self) -> str:
+        return f"<Format {self.name}>"

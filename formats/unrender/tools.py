@@ -1,0 +1,121 @@
+"""The tools that a request offered, and the types that their schemas declare."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from unrender.errors import ToolsError
+
+Schema = dict[str, Any]
+Types = tuple[str, ...]
+STRING: Types = ("string",)
+
+_TYPE_OF = {str: "string", bool: "boolean", int: "integer", float: "number", list: "array", dict: "object"}
+# Data sets and hand-written tools use Python's names for types.
+_TYPE_NAMES = {
+    **{name: name for name in (*_TYPE_OF.values(), "null")},
+    **{kind.__name__: name for kind, name in _TYPE_OF.items()},
+    **{"double": "number", "tuple": "array", "text": "string"},
+}
+
+
+class Tools:
+    """Tool definitions in the shape of OpenAI's chat or Responses API, or Anthropic's, by name."""
+
+    __slots__ = ("_parameters",)
+
+    def __init__(self, definitions: Sequence[Any]) -> None:
+        if not isinstance(definitions, (list, tuple)):
+            raise ToolsError(f"tools must be a list, not {type(definitions).__name__}")
+        self._parameters: dict[str, Schema] = {}
+        for number, definition in enumerate(definitions, 1):
+            function = definition.get("function", definition) if isinstance(definition, dict) else None
+            if not isinstance(function, dict):
+                raise ToolsError(f"tool {number} is not an object")
+            name = function.get("name")
+            if isinstance(name, str):
+                parameters = function.get("parameters") or function.get("input_schema") or {}
+                if not isinstance(parameters, dict):
+                    raise ToolsError(f"the parameters of tool {number} ({name}) are not a JSON Schema object")
+                self._parameters[name] = parameters
+            elif definition.get("type", "function") == "function":  # Built-in tools have a type and no name.
+                raise ToolsError(f"tool {number} has no name")
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._parameters
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._parameters)
+
+    def parameters(self, name: str) -> Schema:
+        """The JSON Schema of a tool's arguments; empty for an unknown tool."""
+        return self._parameters.get(name) or {}
+
+
+def as_tools(tools: Tools | Sequence[Any] | None) -> Tools | None:
+    return tools if tools is None or isinstance(tools, Tools) else Tools(tools)
+
+
+def declared_types(schemas: list[Any], root: Schema) -> Types | None:
+    """The types that any of the schemas allows, in their order; None when none is declared."""
+    if len(schemas) == 1 and type(only := schemas[0]) is dict and "nullable" not in only:
+        kind = only.get("type")
+        if type(kind) is str and kind in _TYPE_NAMES:
+            return (_TYPE_NAMES[kind],)
+    types: list[str | None] = []
+    for schema in _branches(schemas, root):
+        kind = schema.get("type")
+        if kind:
+            types += [_TYPE_NAMES.get(str(name).lower()) for name in (kind if isinstance(kind, list) else [kind])]
+        elif isinstance(values := [schema["const"]] if "const" in schema else schema.get("enum"), list):
+            types += [_TYPE_OF.get(type(value), "null") for value in values]
+        elif "properties" in schema or "items" in schema:
+            types.append("object" if "properties" in schema else "array")
+        if schema.get("nullable") is True:
+            types.append("null")
+    return tuple(dict.fromkeys(filter(None, types))) or None
+
+
+def member_schemas(schemas: list[Any], key: str, root: Schema) -> list[Any]:
+    """The schemas that may describe the member `key` of an object."""
+    if len(schemas) == 1 and type(only := schemas[0]) is dict:
+        properties = only.get("properties")
+        if type(properties) is dict and key in properties:
+            return [properties[key]]
+    branches = _branches(schemas, root)
+    named = [b["properties"][key] for b in branches if isinstance(b.get("properties"), dict) and key in b["properties"]]
+    return named or [branch["additionalProperties"] for branch in branches if "additionalProperties" in branch]
+
+
+def item_schemas(schemas: list[Any], index: int, root: Schema) -> list[Any]:
+    """The schemas that may describe item `index` of an array."""
+    found = []
+    for branch in _branches(schemas, root):
+        listed = branch.get("prefixItems", branch.get("items"))
+        found.append(listed[index] if isinstance(listed, list) and index < len(listed) else branch.get("items"))
+    return found
+
+
+def _branches(schemas: list[Any], root: Schema) -> list[Schema]:
+    """The schemas and all that they refer to or combine, each once, so that cycles end."""
+    found: dict[int, Schema] = {}
+    waiting = schemas[::-1]
+    while waiting:
+        schema = waiting.pop()
+        if isinstance(schema, dict) and id(schema) not in found:
+            found[id(schema)] = schema
+            for keyword in ("allOf", "oneOf", "anyOf"):
+                if isinstance(parts := schema.get(keyword), list):
+                    waiting += parts[::-1]
+            if isinstance(reference := schema.get("$ref"), str):
+                waiting.append(_resolve(reference, root))
+    return list(found.values())
+
+
+def _resolve(reference: str, root: Schema) -> Any:
+    anchor, *steps = reference.split("/")
+    target: Any = root if anchor == "#" else None
+    for step in steps:
+        if isinstance(target, list):
+            target = {str(index): item for index, item in enumerate(target)}
+        target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+    return target
