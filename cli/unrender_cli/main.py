@@ -19,6 +19,9 @@ COMMANDS = (
     "replay",
     "detect",
     "check",
+    "diff",
+    "shrink",
+    "environments",
     "formats",
 )
 

@@ -14,7 +14,7 @@ def sent_content(generation: Generation) -> str:
     return _text(_sent(generation).get("content"))
 
 
-def normalize(generation: Generation, format: Format | None, tools: Tools | list[Any] | None, seed: str) -> Result:
+def normalize(generation: Generation, format: Format | None, tools: Tools | None, seed: str) -> Result:
     """Recover what leaked into the text fields, and keep of the server's calls those that are whole."""
     sent = _sent(generation)
     content, reasoning = sent_content(generation), _text(sent.get("reasoning_content"))
@@ -45,7 +45,7 @@ def normalize(generation: Generation, format: Format | None, tools: Tools | list
         if diagnostic:
             diagnostics.append(diagnostic)
         if arguments is not None:
-            id = call.get("id") or unrender.call_id(inner.format, seed, index)
+            id = call.get("id") or unrender.call_id(inner.format, seed, index, name)
             calls.append({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
     # Some servers parse a call and leave its text in the content as well.
     parsed = {_identity(call) for call in calls} if "tool_calls" in inner.message else set()

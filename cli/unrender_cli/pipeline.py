@@ -24,7 +24,10 @@ class Pipeline:
         self.options = options
         self.status = 0
         self.format = format_named(options.format) if options.format else None
-        self._definitions, self._tools = _read_tools(options.tools) if options.tools else (None, None)
+        self._definitions: list[Any] | None = None
+        self._tools: Tools | None = None
+        if options.tools:
+            self._definitions, self._tools = _read_tools(options.tools)
 
     def read(self, files: Sequence[str] | None, on_bytes: Callable[[int], None] | None = None) -> Iterator[Generation]:
         """The generations that `--id` selects, with `--tools` and `--prompt` put in."""
@@ -70,8 +73,8 @@ class Pipeline:
         """The format that an option or the record binds the generation to."""
         return self.format or (unrender.get_format(generation.format) if generation.format else None)
 
-    def tools_of(self, generation: Generation) -> Tools | list[Any] | None:
-        return generation.tools if self._tools is None else self._tools
+    def tools_of(self, generation: Generation) -> Tools | None:
+        return self._tools or (None if generation.tools is None else Tools(generation.tools))
 
     def detect(self, generation: Generation) -> Detection:
         return unrender.detect(
@@ -105,7 +108,11 @@ class Pipeline:
     def parser(self, generation: Generation, found: Detection) -> Parser:
         """A parser that streams the generation to the same message as `parse` gives."""
         return Parser(
-            found.format, tools=self.tools_of(generation), in_reasoning=found.in_reasoning, seed=seed_of(generation)
+            found.format,
+            tools=self.tools_of(generation),
+            prompt=generation.prompt,
+            in_reasoning=found.in_reasoning or None,
+            seed=seed_of(generation),
         )
 
 
@@ -144,10 +151,8 @@ def _read_tools(path: str) -> tuple[list[Any], Tools]:
         definitions = document.get("tools") if isinstance(document, dict) else document
         if not isinstance(definitions, list):
             raise ToolsError('expected a list of tools, or a request body with "tools"')
-        tools = Tools(definitions)
-        _ = "" in tools  # Tools are checked on first use, and a fault should name this file.
+        return definitions, Tools(definitions)
     except json.JSONDecodeError as error:
         raise ToolsError(f"{path}:{error.lineno}:{error.colno}: the tools are not JSON: {error.msg}") from None
     except (ValueError, RecursionError) as error:
         raise ToolsError(f"{path}: {error}") from None
-    return definitions, tools

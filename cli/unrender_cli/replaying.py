@@ -22,6 +22,7 @@ class Replay:
         self.generation = generation
         self.diagnostics: list[Diagnostic] = []
         self.format: Format
+        self._steps: Iterator[Step]
         self._delay = delay
         if generation.raw is None:  # There is no text to feed, so the whole message comes at once.
             result = pipeline.parse(generation)

@@ -1,9 +1,9 @@
 """Findings on what the model wrote."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from unrender import Result, Tools
+import unrender
+from unrender import Result
 from unrender_cli.checks import findings
 from unrender_cli.checks.findings import Fault, Finding
 from unrender_cli.compare import calls_of
@@ -47,14 +47,13 @@ def tools_misused(pipeline: Pipeline, generation: Generation, result: Result) ->
     tools, calls = pipeline.tools_of(generation), calls_of(result.message)
     if generation.tools == []:
         # A call without markers counts only if it was offered, so look again as if the tools were unknown.
-        calls = calls or calls_of(pipeline.parse(replace(generation, tools=None)).message)
+        calls = calls or calls_of(unrender.parse(result.message["content"] or "", pipeline.format_of(generation)).message)
         yield from (Finding(findings.NONE_OFFERED, str(call)) for call in calls)
     elif tools is not None and calls:
         from unrender_cli.checks.schema import violations
 
-        offered = tools if isinstance(tools, Tools) else Tools(tools)
         for call in calls:
-            if call.name not in offered:
+            if call.name not in tools:
                 yield Finding(findings.NOT_OFFERED, str(call))
             elif "arguments" in generation.server_fields or generation.raw is not None:
-                yield from violations(call, offered.parameters(call.name))
+                yield from violations(call, tools.parameters(call.name))

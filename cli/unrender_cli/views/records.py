@@ -24,6 +24,8 @@ def record(generation: Generation, result: Result) -> dict[str, Any]:
         "finish_reason": result.finish_reason,
         "diagnostics": [diagnostic.to_dict() for diagnostic in result.diagnostics],
     }
+    if not generation.id_given:
+        fields["id_given"] = False
     if generation.may_be_cut:
         fields["may_be_cut"] = True
     if generation.format_hint:
