@@ -154,6 +154,7 @@ PARSE_ERROR = replace(
     summary="the server's parser gave up on the text",
     next_step="If the text is sound, see that the server's chat template and parser are the ones for this model.",
 )
+PARSE_ERROR_BY_MODEL = replace(PARSE_ERROR, side="model", next_step=MALFORMED.next_step)
 WRONG_FORMAT = Fault(
     "format-mismatch",
     "warning",
@@ -167,4 +168,11 @@ DAMAGED_LOG = Fault(
     "log",
     "the log does not hold the whole text, so it was not checked",
     "Log again with no length limit, straight to a file, and one request at a time if the log has no request ids.",
+)
+UNFINISHED = Fault(
+    "unfinished",
+    "note",
+    "log",
+    "the input does not show how a generation ended",
+    "If the request was still running, check again later. If this is an excerpt, copy more of the log.",
 )

@@ -7,11 +7,18 @@ from unrender import Result
 from unrender_cli.checks import findings
 from unrender_cli.checks.findings import Fault, Finding
 from unrender_cli.compare import calls_of
-from unrender_cli.generation import Generation
+from unrender_cli.generation import EVIDENCE_CODES, Generation
 from unrender_cli.pipeline import Pipeline
 
 # Diagnostics that another check reports, with more to go on.
-_REPORTED_ELSEWHERE = {"cut-off-call", "unknown-tool", "type-mismatch", "missing-markers", "leaked-markup"}
+_REPORTED_ELSEWHERE = {
+    "cut-off-call",
+    "unknown-tool",
+    "type-mismatch",
+    "missing-markers",
+    "leaked-markup",
+    *EVIDENCE_CODES,
+}
 
 
 def malformed(_: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
@@ -47,7 +54,9 @@ def tools_misused(pipeline: Pipeline, generation: Generation, result: Result) ->
     tools, calls = pipeline.tools_of(generation), calls_of(result.message)
     if generation.tools == []:
         # A call without markers counts only if it was offered, so look again as if the tools were unknown.
-        calls = calls or calls_of(unrender.parse(result.message["content"] or "", pipeline.format_of(generation)).message)
+        calls = calls or calls_of(
+            unrender.parse(result.message["content"] or "", pipeline.format_of(generation)).message
+        )
         yield from (Finding(findings.NONE_OFFERED, str(call)) for call in calls)
     elif tools is not None and calls:
         from unrender_cli.checks.schema import violations

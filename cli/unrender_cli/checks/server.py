@@ -1,13 +1,14 @@
 """Findings on what the server made of the text."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import zip_longest
 
 from unrender import Result
 from unrender_cli.checks import findings
 from unrender_cli.checks.findings import Finding
-from unrender_cli.checks.model import has_answer
-from unrender_cli.compare import Difference, Kind, calls_of, compare
+from unrender_cli.checks.model import has_answer, malformed
+from unrender_cli.compare import Difference, Kind, compare
 from unrender_cli.generation import ALL_FIELDS, Generation
 from unrender_cli.pipeline import Pipeline
 from unrender_cli.streams import shortened, to_utf8
@@ -36,28 +37,31 @@ def parsed_differently(_: Pipeline, generation: Generation, result: Result) -> I
     if generation.tools == [] and "tool_calls" in result.message:
         return  # A server that was offered no tools is right to leave a call in the text.
     differences = compare(result.message, sent, fields=generation.server_fields, markers=result.format.markers)
-    texts = "".join(found.right or "" for found in differences if not found.path.startswith("tool_calls"))
-    names = {f"tool_calls[{call.index}]": call.name for call in calls_of(result.message)}
+    texts = [each for each in differences if not each.path.startswith("tool_calls") and each.kind != Kind.WHITESPACE]
+    sent_text = "".join(each.right or "" for each in texts)
+    is_in_text = cache(sent_text.__contains__)
     # What to do with a cut-off or broken call is each parser's choice, and the call is a finding already.
     is_sound = not any(found.severity == "error" for found in result.diagnostics)
-    has_leaked = False
-    for found in differences:  # The calls come first.
-        if found.kind is Kind.CALL_LOST and names[found.path] in texts:
-            has_leaked = True
-            yield _leaked_call(generation, f"{shortened(found.left or '')} in the {result.format.name} format")
+    for found in differences:
+        if found.kind is Kind.CALL_LOST and found.left and is_in_text(found.left.partition("(")[0]):
+            texts = []  # The leak is why they differ.
+            yield _leaked_call(generation, f"{shortened(found.left)} in the {result.format.name} format")
         elif found.kind is Kind.CALL_LOST:
             yield Finding(findings.DROPPED_CALL, found.left or "")
-        elif found.kind in _CALL_CHANGES:
-            if generation.raw is not None:  # Or it is our own repair of the server's arguments.
-                yield Finding(findings.CHANGED_CALL, _contrast(found))
-        elif has_leaked or not is_sound or found.kind is Kind.WHITESPACE:
-            continue
-        elif found.kind in (Kind.CALL_INVENTED, Kind.CALL_RECOVERED):
+        elif found.kind in (Kind.CALL_INVENTED, Kind.CALL_RECOVERED) and is_sound:
             yield Finding(findings.EXTRA_CALL, found.right or "")
-        elif found.side == "right":
-            yield Finding(findings.LEAKED_MARKUP, _contrast(found))
-        elif not _stopped_early(found, generation):
-            yield Finding(findings.CHANGED_TEXT, _contrast(found))
+        elif found.kind in _CALL_CHANGES and generation.raw is not None:  # With no raw text, it is our own repair.
+            yield Finding(findings.CHANGED_CALL, _contrast(found))
+    if is_sound:
+        changed = [each for each in texts if not _stopped_early(each, generation)]
+        if leaky := [each for each in changed if _markers(each.right, result) > _markers(each.left, result)]:
+            yield Finding(findings.LEAKED_MARKUP, _contrast(leaky[0]))
+        elif changed:
+            yield Finding(findings.CHANGED_TEXT, _contrast(changed[0]))
+
+
+def _markers(text: str | None, result: Result) -> int:
+    return sum((text or "").count(marker) for marker in result.format.markers)
 
 
 def _leaked_call(generation: Generation, detail: str) -> Finding:
@@ -77,15 +81,19 @@ def _contrast(found: Difference) -> str:
     ours, theirs = found.left or "", found.right or ""
     same = next((at for at, (a, b) in enumerate(zip_longest(ours, theirs)) if a != b), 0)
     start = same - 20 if same > 40 else 0
-    ours, theirs = (f"{'…' * bool(start)}{shortened(text[start:], 80)}" or "nothing" for text in (ours, theirs))
-    return f"{found.path}: the model wrote {ours}, the server sent {theirs}"
+    ours, theirs = (
+        f"`{'…' * bool(start)}{shortened(text[start:], 80)}`" if text else "nothing" for text in (ours, theirs)
+    )
+    return f"{found.path}: expected {ours}, the server sent {theirs}"
 
 
-def failed(_: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
+def failed(pipeline: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
     notes = generation.server_notes
     is_whole_reply = generation.raw is None and generation.finish == "stop" and generation.server_fields == ALL_FIELDS
     if "parse_error" in notes:
-        yield Finding(findings.PARSE_ERROR, shortened(generation.raw or ""), notes["parse_error"])
+        is_malformed = any(malformed(pipeline, generation, result))
+        fault = findings.PARSE_ERROR_BY_MODEL if is_malformed else findings.PARSE_ERROR
+        yield Finding(fault, shortened(generation.raw or ""), notes["parse_error"])
     elif "error" in notes:
         yield Finding(findings.SERVER_ERROR, "the client got an error", notes["error"])
     elif is_whole_reply and not has_answer(result) and not result.diagnostics:

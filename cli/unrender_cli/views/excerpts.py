@@ -38,8 +38,7 @@ def _lines(generation: Generation, found: Diagnostic, width: int) -> Iterator[Te
     gutter = len(str(first + len(pieces) - 1)) + 1
     before = text[text.rfind("\n", 0, start) + 1 : start]
     after = "" if text.endswith("\n", start, end) else text[end : end + width].partition("\n")[0]
-    where = f", line {first}, column {len(before) + 1} of its text"
-    yield Text.assemble((f"{'':{gutter}}--> ", "quiet"), plain(place), (where, "quiet"))
+    yield Text.assemble((f"{'':{gutter}}--> ", "quiet"), plain(place))
     for offset, piece in enumerate(pieces):
         is_first, is_last = offset == 0, offset == len(pieces) - 1
         if offset < 2 or offset >= len(pieces) - 2:

@@ -85,12 +85,12 @@ class _Table:
         self._console, self._raw, self._markers, self._full = console, raw, markers, full
         self._style = cache(console.get_style)
         number = max(len(str(len(raw))), 3)
-        room = max(console.width - number - _LABEL_WIDTH - len(" │ ") * 3 - 2, 24)
-        chunk, held = min(room * 7 // 20, 36), min(room * 5 // 20, 36)
+        room = max(console.width - number - _LABEL_WIDTH - len(" │ ") * 3 - 2, 12)
+        chunk, held = min(room * 7 // 20, 40), min(room * 6 // 20, 40)
         self._widths = (number, chunk, held, _LABEL_WIDTH, room - chunk - held)
 
     def draw_header(self) -> None:
-        self._draw([("#", "quiet"), ("chunk", "bold"), ("held back", "bold"), ("released", "bold"), _BLANK])
+        self._draw([("#", "quiet"), ("chunk", "bold"), ("held", "bold"), ("released", "bold"), _BLANK])
         number, chunk, held, label, text = self._widths
         rule = "─┼─".join("─" * width for width in (number, chunk, held, label + text + 2))
         self._console.print(rule, style="quiet", no_wrap=True, overflow="crop")
@@ -112,6 +112,8 @@ class _Table:
             lines = self._wrap(text, text_width)
             labels += [(label, style), *[_BLANK] * (len(lines) - 1)]
             texts += [(line, style) for line in lines]
+        if not row.events and not row.held:
+            labels.append(("markup", "quiet"))
         self._draw(*zip_longest([(number, "quiet")], chunk, [(held, "held")], labels, texts, fillvalue=_BLANK))
 
     def _wrap(self, text: str, width: int) -> list[str]:

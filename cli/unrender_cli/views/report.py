@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 from rich.table import Table
@@ -30,7 +30,7 @@ def draw(console: Console, report: Report) -> None:
         for tally in tallies:
             fault = tally.fault
             table.add_row(f"{tally.count:,}", fault.kind, Text(fault.severity, fault.severity), fault.side)
-        console.print(table, end="\n\n")
+        console.print(table)
         console.line()
     if report.faulty:
         console.print(f"✗ Faults in {report.faulty:,} of {counted(report.generations, 'generation')}", style="error")
@@ -47,15 +47,19 @@ def _counts(counts: Counter[str]) -> Text:
 
 def _draw_tally(console: Console, tally: Tally) -> None:
     fault = tally.fault
-    places = []
+    places: list[RenderableType] = []
     for example in tally.examples:
-        places += [plain(f"{example.source} [{example.id}]", "quiet"), plain(example.detail.replace("\n", "↵"))]
+        lines = [plain(example.detail.replace("\n", "↵"))]
+        if example.quote:
+            lines.append(Text.assemble(("the log says: ", "quiet"), plain(example.quote, "held")))
+        places += [plain(f"{example.source} [{example.id}]", "bold"), Padding(Group(*lines), (0, 0, 0, 2))]
     if more := tally.count - len(tally.examples):
         places.append(Text(f"and {more:,} more", "quiet"))
-    rows = {"where": Text("\n").join(places)}
-    if quotes := dict.fromkeys(example.quote for example in tally.examples if example.quote):
-        rows["log says"] = plain("\n".join(quotes), "held")
-    rows |= {"likely side": Text(fault.side, "bold"), "next step": Text(fault.next_step)}
+    rows: dict[str, RenderableType] = {
+        "where": Group(*places),
+        "likely side": Text(fault.side, "bold"),
+        "next step": Text(fault.next_step),
+    }
     console.print(Text.assemble((f"{fault.severity}[{fault.kind}]", fault.severity), (f": {fault.summary}", "bold")))
     console.print(Padding(fields(rows), (0, 0, 1, 2)))
 
