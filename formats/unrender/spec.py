@@ -68,6 +68,7 @@ class Calls(NamedTuple):
     builtin: Names = ()
     argument_open: Layouts = ()
     argument_close: Layouts = ()
+    optional_framing: bool = False
     verbatim_open: Layouts = ()
     verbatim_close: Layouts = ()
     json_open: Layouts = ()
@@ -83,6 +84,7 @@ class Calls(NamedTuple):
 class Parsers(NamedTuple):
     vllm: Names = ()
     sglang: Names = ()
+    transformers: Names = ()
     ollama: Names = ()
     ovms: Names = ()
 

@@ -89,7 +89,7 @@ class _Detector:
     __slots__ = ("_hint", "_in_prompt", "_index", "_prompt", "_seen", "_text", "_tokens", "_tools")
 
     def __init__(self, text: str, tools: Tools | None, prompt: str | None, hint: Format | None) -> None:
-        self._text = text
+        self._text = text[: all_formats()[0].endings.start(text)]
         self._tools = tools
         self._prompt = prompt
         self._hint = hint

@@ -29,6 +29,7 @@ class Call:
         draft, tools = self.draft, self.draft.tools
         if name is None:
             name = self._name_in(written_id or "")
+        name = name.strip()
         if tools is not None:
             if name not in tools:
                 name = self._offered(name)

@@ -37,8 +37,10 @@ class Block:
 
     @cached_property
     def start(self) -> Choice:
-        """A model may repeat the opener that its prompt ends with."""
-        return Choice([*text_rules("markup", self.pair.open), *text_rules("start", self._grammar.spec.start)])
+        """A model may repeat the opener that its prompt ends with, or go straight to its answer."""
+        spec = self._grammar.spec
+        answers = [rule for rule in text_rules("answer", spec.content.open) if rule.pattern[0].literal.startswith("<|")]
+        return Choice([*text_rules("markup", self.pair.open), *answers, *text_rules("start", spec.start)])
 
     @cached_property
     def inside(self) -> Field:

@@ -27,7 +27,7 @@ def read_header(draft: Draft, grammar: Grammar) -> Reader[tuple[str, str]]:
         window = scanner.text[scanner.pos : end.start() if end else scanner.pos + _LONGEST]
         words = re.match(rf"(?:\s*(?:<\|\w+\|> ?\w*|{to}[\w.-]*|json\b|<[|\w]*\Z))*", window)
         text = words[0] if words else ""
-        if not text.startswith("<") and not (scanner.done and text == window):
+        if not text.startswith("<") and (end or not scanner.done or text != scanner.text[scanner.pos :]):
             return "answer", ""
     scanner.pos += len(text)
     recipients = re.findall(rf"{to}([^\s<]+)", text)

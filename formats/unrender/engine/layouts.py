@@ -59,7 +59,13 @@ def _placeholder(name: str, stop: str, quoted: bool) -> Atom:
         return Atom(r"\d{0,9}+")
     if name == "any":
         return Atom(rf"[^\s<>{stop}]{{0,256}}+")
-    if name in ("key", "type") or quoted:
+    if name == "key" and stop == "<":
+        return Atom(r"(?:[^\n<]|<(?![/|｜a-zA-Z])){1,256}", capture=name)
+    if name == "name" and stop == ">":
+        return Atom(r"[\w$@][^\n<>\"'`]{0,255}+", capture=name)
+    if name == "type":
+        return Atom(r"[\w\[\]|, ]{1,256}+", capture=name)
+    if name == "key" or quoted:
         return Atom(rf"[^\n<{stop}]{{1,256}}+", capture=name)
     return Atom(rf"[\w$@][^{_NOT_IN_A_NAME}{stop}]{{0,255}}+", capture=name)
 

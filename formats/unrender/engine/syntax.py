@@ -30,6 +30,7 @@ class Syntax:
         self.spec = spec
         self.calls = calls
         self.listed = calls.body in ("object", "python")  # Its calls can stand in a list.
+        self.framed = bool(calls.argument_close) and calls.argument_close[0].text.startswith("\n")
         self._stops = stops
         self._siblings = siblings
         self._sections = spellings(calls.section_open)
@@ -84,7 +85,7 @@ class Syntax:
         for call, odd_call in self._opens:
             # A name with nothing after it in the layout ends only where its body begins.
             open_ended = not call or not call[-1].literal
-            needs_proof = self.calls.body != "none" and (proven or open_ended)
+            needs_proof = self.calls.body != "none" and (proven or open_ended or self.calls.body in ("object", "python"))
             endings = [(AHEAD, *start) for start in self._body_starts(open_ended)] if needs_proof else [()]
             odd = tolerated or odd_call or self.calls.tolerated
             found += [Rule("call", (*before, *call, *ending), head, tolerated=odd) for ending in endings]
@@ -205,10 +206,10 @@ class Syntax:
 
     @cached_property
     def value_end(self) -> Choice:
-        """A value's closer, or what shows that it is missing. A rule's value says whether its framing is there."""
+        """A value's closer, or what shows that it is missing. A rule's value says whether a newline is before it."""
         calls = self.calls
-        framed = calls.argument_close[0].text.startswith("\n")
-        closers = rules("close", calls.argument_close, not framed)
+        framed = self.framed
+        closers = rules("close", calls.argument_close, False)
         if calls.body == "elements":
             return Choice(closers)
         ends = [rule.pattern for rule in self.closers] or self._outside
@@ -220,7 +221,7 @@ class Syntax:
         line_starts: list[Pattern] = [(_NEWLINE,)] if framed else [(_NEWLINE,), ()]
         return Choice(
             [
-                *(rules("close", calls.argument_close, True, before=(_NEWLINE,)) if framed else []),
+                *(rules("close", calls.argument_close, True, before=(_NEWLINE,)) if framed or calls.optional_framing else []),
                 *closers,
                 *(Rule("unclosed", (*start, *follower)) for start in line_starts for follower in followers),
             ]
@@ -233,7 +234,7 @@ class Syntax:
     @cached_property
     def verbatim_end(self) -> Choice:
         closer = (SPACE, *compile_layout(self.calls.argument_close[0].text))
-        return Choice(rules("close", self.calls.verbatim_close, True, after=closer))
+        return Choice(rules("close", self.calls.verbatim_close, False, after=closer))
 
     @cached_property
     def value_stops(self) -> frozenset[str]:

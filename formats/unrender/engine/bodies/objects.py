@@ -37,7 +37,7 @@ def read_object(call: Call) -> Reader[bool]:
                 draft.report("repaired-value", "a `}` is missing", scanner.offset)
                 break
 
-            choice = dialect.separator
+            choice, member_start = dialect.separator, scanner.offset
             key = take_key(draft, rule) if "key" in rule.groups else (yield from read_key(draft, dialect, rule))
             role = _role(call, key, seen)
             start = scanner.offset
@@ -65,7 +65,7 @@ def read_object(call: Call) -> Reader[bool]:
                     _begin(call, _text(value, key), seen)
                     draft.fragments += early_arguments
                 else:
-                    _note_member(call, role, key, value, start)
+                    _note_member(call, role, key, value, member_start)
             seen.add(role)
     except Broken as fault:
         fault.depth += depth

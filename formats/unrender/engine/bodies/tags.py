@@ -63,7 +63,7 @@ def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Wr
             scanner.accept(rule)
             ends, types = syntax.verbatim_end, STRING if types is None or "string" in types else types
     value = BareValue(draft, key, types, write)
-    framing_due, framed = opener.value, True
+    framing_due, framed = opener.value or syntax.calls.optional_framing, syntax.framed
     while True:
         end = scanner.search(ends)
         text = scanner.run
@@ -71,7 +71,7 @@ def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Wr
             if end is NOTHING:
                 raise CutOff
             size = scanner.found.end() - scanner.pos if end.kind == "close" else 0
-            closed_key = scanner.captured(end, "key")
+            closed_key = scanner.captured(end, "key") if size else None
             while (following := scanner.match(syntax.next_argument, size)) is MORE:
                 if text:
                     break
@@ -95,11 +95,13 @@ def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Wr
             break
     if end.kind == "unclosed" and opener.tolerated and scanner.offset == start:
         raise Broken(f"`{key}` has no value")
+    if end.value and syntax.calls.optional_framing and not framed:
+        value.add("\n")
     value.close()
     scanner.pos += size
     if end.kind == "unclosed":
         draft.report("missing-closer", f"the value of `{key}` is not closed", start)
-    elif end.tolerated or not (end.value and (framed or opener.tolerated)):
+    elif end.tolerated or (syntax.framed and not end.value) or (framed != syntax.framed and not opener.tolerated):
         draft.report("nonstandard-form", f"the value of `{key}` is not framed as the template frames it", start)
     return following
 
