@@ -6,12 +6,13 @@ equals `true` or `"1"`. Kinds read from left to right, so a lost call is one tha
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, TypeVar
 
 Message = Mapping[str, Any]
+T = TypeVar("T")
 Side = Literal["left", "right"]
 
 FIELDS = ("content", "reasoning_content", "tool_calls", "arguments")
@@ -118,16 +119,12 @@ def _compare_texts(
 def _compare_calls(left: list[Call], right: list[Call], leaked: str) -> Iterator[Difference]:
     if len(left) == len(right) and not any(map(_compare_call, left, right)):
         return
-    pairs: list[tuple[Call, Call]] = []
     likenesses: list[Callable[[Call], Hashable]] = [
         lambda call: (call.name, _canonical(call.arguments)),
         lambda call: call.name,
         lambda call: _canonical(call.arguments),
     ]
-    for likeness in likenesses:
-        left, right = _take_pairs(left, right, likeness, pairs)
-    pairs.sort(key=lambda pair: pair[0].index)
-
+    pairs, left, right = match_up(left, right, likenesses)
     for call in left:
         yield Difference(Kind.CALL_LOST, f"tool_calls[{call.index}]", str(call), None)
     for call in right:
@@ -149,20 +146,22 @@ def _compare_call(old: Call, new: Call) -> list[Difference]:
     return found
 
 
-def _take_pairs(
-    left: list[Call], right: list[Call], likeness: Callable[[Call], Hashable], pairs: list[tuple[Call, Call]]
-) -> tuple[list[Call], list[Call]]:
-    """Add the calls that are alike to `pairs`, in order, and return the others."""
-    waiting: dict[Hashable, deque[Call]] = defaultdict(deque)
-    for call in right:
-        waiting[likeness(call)].append(call)
-    alone = []
-    for call in left:
-        if partners := waiting.get(likeness(call)):
-            pairs.append((call, partners.popleft()))
-        else:
-            alone.append(call)
-    return alone, sorted((call for calls in waiting.values() for call in calls), key=lambda call: call.index)
+def match_up(
+    left: list[T], right: list[T], keys: Iterable[Callable[[T], Hashable | None]]
+) -> tuple[list[tuple[T, T]], list[T], list[T]]:
+    """Pair items by each key in turn; None matches nothing. Returns the pairs and each side's rest, all in order."""
+    partners: dict[int, T] = {}
+    free = dict(enumerate(right))
+    for key in keys:
+        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        for index, item in free.items():
+            waiting[key(item)].append(index)
+        waiting.pop(None, None)
+        for index, item in enumerate(left):
+            if index not in partners and (alike := waiting.get(key(item))):
+                partners[index] = free.pop(alike.popleft())
+    pairs = [(left[index], partners[index]) for index in sorted(partners)]
+    return pairs, [item for index, item in enumerate(left) if index not in partners], list(free.values())
 
 
 _ABSENT = object()

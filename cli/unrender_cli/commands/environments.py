@@ -1,0 +1,42 @@
+"""`unrender environments`."""
+
+from typing import Annotated
+
+import typer
+
+from unrender import UnrenderError
+from unrender_cli import streams
+from unrender_cli.engines.environments import cache_folder, cached
+from unrender_cli.options import PrettyOrJson
+
+Remove = Annotated[
+    list[str] | None, typer.Option("--remove", metavar="NAME", help="Remove this one, or all. Repeatable.")
+]
+
+
+def environments(remove: Remove = None, output: PrettyOrJson = None) -> None:
+    """List or remove the environments that --with has built for other parsers.
+
+    Example: unrender environments --remove vllm==0.11.0
+    """
+    if remove:
+        _remove(remove)
+    elif (output or streams.default_output("json")) == "json":
+        for environment in cached():
+            streams.write_json({"name": environment.name, "bytes": environment.size(), "path": str(environment.path)})
+    else:
+        from unrender_cli.views import terminal
+
+        sizes = {environment.name: f"{environment.size() / 1e6:>5,.0f} MB" for environment in cached()}
+        summary = terminal.plain(f"{terminal.counted(len(sizes), 'environment')} in {cache_folder()}", "quiet")
+        terminal.console().print(terminal.fields({**sizes}, label_style="bold"), summary)
+
+
+def _remove(names: list[str]) -> None:
+    known = {environment.name: environment for environment in cached()}
+    if unknown := [name for name in names if name not in ("all", *known)]:
+        raise UnrenderError(f"no environment is named {unknown[0]}; there are: {', '.join(known) or 'none'}")
+    for name, environment in known.items():
+        if name in names or "all" in names:
+            environment.remove()
+            streams.say(f"Removed {name}")

@@ -1,0 +1,1 @@
+"""Find where parsers disagree, and cut such a case down."""

@@ -1,0 +1,112 @@
+"""What must stay true of a case while it is cut down."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from unrender import UnrenderError
+from unrender_cli.compare import FIELDS, Kind
+from unrender_cli.diffing.findings import Finding, Trial
+from unrender_cli.diffing.shrinker import Shrinker, Specimen, without_prose
+from unrender_cli.engines.contract import Case, Contender
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    case: Case
+    chunks: list[str] | None  # Only where the fault is in a stream.
+    remark: str
+
+    def record(self) -> dict[str, Any]:
+        """An input record that shows the fault. A parse that cannot be run again goes with it."""
+        generation = self.case.generation
+        record = self.case.record(self.chunks)
+        recorded = {"message": generation.recorded_message, "server_message": generation.server_message}
+        if generation.server_message and generation.server_fields != FIELDS:
+            record["server_fields"] = generation.server_fields
+        return record | {key: message for key, message in recorded.items() if message is not None}
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+def shrink_finding(finding: Finding, contenders: Sequence[Contender], seconds: float) -> Shrunk:
+    """Keep the same gravest kind of difference between the same two results, and let no other kind come in."""
+    by_name = {contender.name: contender for contender in contenders}
+    if not all(by_name[outcome.parser].runs for outcome in finding.outcomes):
+        remark = "Not cut down: one side is the parse that the input recorded, which cannot be run again."
+        return Shrunk(_case_of(finding.case, _specimen_of(finding.case, None)), None, remark)
+    allowed = {*finding.kinds, Kind.WHITESPACE}
+
+    def persists(case: Case, chunks: list[str]) -> bool:
+        outcomes = [by_name[old.parser].parse(case, chunks if old.streamed else None) for old in finding.outcomes]
+        found = Trial(case, outcomes).findings()
+        return any(_essence(new) == _essence(finding) and allowed.issuperset(new.kinds) for new in found)
+
+    return _shrink(finding.case, finding.chunks, persists, seconds)
+
+
+def shrink_diagnostic(case: Case, code: str, seconds: float) -> Shrunk:
+    return _shrink(case, None, lambda smaller, _: code in codes_of(smaller), seconds)
+
+
+def codes_of(case: Case) -> set[str]:
+    return {diagnostic.code for diagnostic in case.result.diagnostics}
+
+
+def _essence(finding: Finding) -> tuple[str, str, str]:
+    """Who differs, how, and with which class of exception."""
+    return finding.subject, finding.kinds[0], finding.outcomes[0].error.partition(":")[0]
+
+
+def _shrink(
+    case: Case, chunks: list[str] | None, persists: Callable[[Case, list[str]], bool], seconds: float
+) -> Shrunk:
+    deadline, codes = time.monotonic() + seconds, codes_of(case)
+
+    def shows_fault(specimen: Specimen) -> bool:
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+        smaller = _case_of(case, specimen)
+        # A text that has become malformed in a new way would be the report of another fault.
+        with suppress(UnrenderError):
+            is_as_sound = codes_of(smaller) <= codes and smaller.found.in_reasoning == case.found.in_reasoning
+            return is_as_sound and persists(smaller, specimen.chunks)
+        return False
+
+    start = _specimen_of(case, chunks)
+    shrinker, remark = Shrinker(start, case.found.format.markers, shows_fault), ""
+    try:
+        if case.generation.raw is None or not shows_fault(start):
+            remark = "Not cut down: the fault does not show again on the generated text alone."
+        else:
+            shrinker.run()
+    except _OutOfTime:
+        remark = f"Stopped after {seconds:g} s, so it may still hold the original words."
+    best = shrinker.best
+    remark = remark or f"Cut down from {len(start.raw):,} characters to {len(best.raw):,}."
+    return Shrunk(_case_of(case, best), None if chunks is None else best.chunks, remark)
+
+
+def _specimen_of(case: Case, chunks: list[str] | None) -> Specimen:
+    return Specimen.of(chunks or [case.generation.raw or ""], without_prose(case.generation.tools))
+
+
+def _case_of(original: Case, specimen: Specimen) -> Case:
+    """The specimen in the original's format and start state, with nothing else of the prompt."""
+    old, format = original.generation, original.found.format
+    generation = replace(
+        old,
+        raw=None if old.raw is None else specimen.raw,
+        chunks=None,
+        format=old.format or (format.name if format.builtin else None),
+        tools=specimen.tools,
+        prompt=old.prompt and format.prompt_tail(old.prompt),
+        diagnostics=[],
+    )
+    if generation.raw != old.raw:  # What was recorded belongs to the old text.
+        generation.recorded_message = generation.server_message = None
+    return Case(original.pipeline, generation)

@@ -1,0 +1,114 @@
+"""Set parsers' results on one generation against each other."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from unrender_cli.chunking import Chunker
+from unrender_cli.compare import Difference, Kind, compare
+from unrender_cli.engines.contract import Case, Contender, Failure, Outcome
+
+UNPAIRED = "unpaired"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Two results that differ, or one alone: a failure, or a generation that only one of two inputs has."""
+
+    case: Case
+    outcomes: tuple[Outcome, ...]
+    differences: Sequence[Difference] = ()
+    chunks: list[str] | None = None  # Those of a streamed result.
+
+    @property
+    def kinds(self) -> list[str]:
+        """Gravest first."""
+        if len(self.outcomes) == 1:
+            return [self.outcomes[0].failure or UNPAIRED]
+        return [kind for kind in Kind if any(difference.kind is kind for difference in self.differences)]
+
+    @property
+    def subject(self) -> str:
+        return " → ".join(outcome.label for outcome in self.outcomes)
+
+    def counts(self, strict: bool) -> bool:
+        """Whether it makes the results different."""
+        failure = self.outcomes[0].failure
+        return failure.blames_parser if failure else strict or self.kinds != [Kind.WHITESPACE]
+
+
+@dataclass
+class Trial:
+    """Every result on one generation."""
+
+    case: Case
+    outcomes: list[Outcome]  # A streamed result comes straight after the same parser's whole one.
+    chunks: list[str] | None = None
+
+    @property
+    def is_comparable(self) -> bool:
+        """Two parsers gave a message, or the only one did."""
+        wholes = [outcome for outcome in self.outcomes if not outcome.streamed]
+        return sum(outcome.message is not None for outcome in wholes) >= min(2, len(wholes))
+
+    def findings(self) -> Iterator[Finding]:
+        """Each whole result against the first, and each stream against the same parser's whole result."""
+        reference: Outcome | None = None
+        whole: Outcome | None = None
+        for outcome in self.outcomes:
+            partner, chunks = (whole, self.chunks) if outcome.streamed else (reference, None)
+            if outcome.failure:
+                yield Finding(self.case, (outcome,), chunks=chunks)
+            elif partner and (differences := self._compare(partner, outcome)):
+                yield Finding(self.case, (partner, outcome), differences, chunks)
+            if not outcome.streamed:
+                whole = None if outcome.failure else outcome
+                reference = reference or whole
+
+    def _compare(self, left: Outcome, right: Outcome) -> list[Difference]:
+        fields = [name for name in left.fields if name in right.fields]
+        return compare(left.message or {}, right.message or {}, fields=fields, markers=self.case.result.format.markers)
+
+
+def run(case: Case, contenders: Sequence[Contender], cut: Chunker | None) -> Trial:
+    """Give a generation to each parser: whole, and then streamed if there is a way to `cut` it."""
+    has_text = case.generation.raw is not None
+    trial = Trial(case, [], list(cut(case.generation, case.found.format)) if cut and has_text else None)
+    for contender in contenders:
+        if contender.needs_text and not has_text:
+            whole = Outcome(contender.name, failure=Failure.UNSUPPORTED, error="the input holds no raw text")
+        else:
+            whole = contender.parse(case)
+        trial.outcomes.append(whole)
+        if trial.chunks is not None and contender.runs and (not whole.failure or whole.failure.blames_parser):
+            trial.outcomes.append(contender.parse(case, trial.chunks))
+    return trial
+
+
+@dataclass
+class Tally:
+    """The counts of a run."""
+
+    strict: bool
+    generations: int = 0
+    compared: int = 0
+    different: int = 0
+    kinds: Counter[tuple[str, str]] = field(default_factory=Counter)  # Generations, by subject and kind.
+
+    def add(self, trial: Trial, findings: Sequence[Finding]) -> None:
+        different = any(finding.counts(self.strict) for finding in findings)
+        self.generations += 1
+        self.compared += trial.is_comparable or different
+        self.different += different
+        self.kinds.update((finding.subject, kind) for finding in findings for kind in finding.kinds)
+
+    @property
+    def status(self) -> int:
+        if not self.compared or any(kind == Failure.HARNESS_FAULT for _, kind in self.kinds):
+            return 2
+        return int(self.different > 0)
+
+    def __str__(self) -> str:
+        skipped = self.generations - self.compared
+        counts = f"{self.different:,} different, {self.compared - self.different:,} the same"
+        return f"{counts}, {skipped:,} not compared" if skipped else counts

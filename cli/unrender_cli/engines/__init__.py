@@ -1,0 +1,62 @@
+"""Other parsers that `diff` and `shrink` run. A new engine is a module in `adapters` and a name in `ENGINES`."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from unrender import UnrenderError
+from unrender_cli.engines import environments
+from unrender_cli.engines.builtin import Ours, Recorded
+from unrender_cli.engines.contract import Contender, Settings
+from unrender_cli.engines.external import Command, Worker
+
+ENGINES = ("vllm", "sglang", "transformers")
+
+_RELEASE = re.compile(rf"({'|'.join(ENGINES)})(?:==v?(\d[\w.+]*))?", re.IGNORECASE)
+_FORMS = (
+    f"unrender, recorded, {', '.join(ENGINES)} (each also with ==VERSION or @VENV), "
+    "unrender@GIT-URL[@REF] or cmd:COMMAND"
+)
+
+
+@contextmanager
+def contenders(names: Sequence[str], settings: Settings) -> Iterator[list[Contender]]:
+    """The parsers to compare, the reference first. One alone is set against ours, and none means the recorded one."""
+    if len(names) < 2:
+        names = ["recorded", "unrender"] if set(names) <= {"recorded"} else ["unrender", *names]
+    with ExitStack() as stack:
+        yield [stack.enter_context(closing(_contender(name, settings))) for name in dict.fromkeys(names)]
+
+
+def _contender(name: str, settings: Settings) -> Contender:
+    if name in ("unrender", "recorded"):
+        return Ours() if name == "unrender" else Recorded()
+    if name.startswith("cmd:"):
+        return Command(name, name.removeprefix("cmd:"), settings)
+    if release := _RELEASE.fullmatch(name):
+        environment = environments.release(release[1].lower(), release[2])
+        return Worker(environment.name, release[1].lower(), environment, settings)
+    engine, _, place = name.partition("@")
+    if not place or engine not in (*ENGINES, "unrender"):
+        raise UnrenderError(f"--with takes {_FORMS}, not {name!r}")
+    environment = environments.Environment(Path(place).expanduser().absolute())
+    if not environment.python.exists():
+        if engine != "unrender":
+            raise UnrenderError(f"{place} is not a virtual environment: there is no {environment.python}")
+        environment = environments.revision(_git_url(place))
+    return Worker(name, engine, environment, settings)
+
+
+def _git_url(place: str) -> str:
+    """A URL for any of the ways in which git names a repository, with the `@REF` that may follow it."""
+    place = place.removeprefix("git+")
+    if "://" in place:
+        return place
+    if scp_like := re.fullmatch(r"([\w.-]+@[\w.-]+):(.+)", place):
+        return f"ssh://{scp_like[1]}/{scp_like[2]}"
+    folder, at, ref = (place, "", "") if os.path.isdir(place) else place.rpartition("@")
+    if not os.path.isdir(folder := os.path.expanduser(folder)):
+        raise UnrenderError(f"{place} is neither a git URL, a repository nor a virtual environment")
+    return Path(folder).resolve().as_uri() + at + ref

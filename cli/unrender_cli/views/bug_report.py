@@ -1,0 +1,74 @@
+"""The report of `shrink`, in Markdown. Whatever comes from the input stands in a code block that it cannot close."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from importlib.metadata import version
+from typing import Any
+
+from unrender_cli.compare import calls_of
+from unrender_cli.diffing.faults import Shrunk
+from unrender_cli.diffing.findings import Trial
+from unrender_cli.engines.contract import Contender, Outcome, Settings
+from unrender_cli.streams import to_json
+
+
+def markdown(
+    shrunk: Shrunk, trial: Trial, contenders: Sequence[Contender], settings: Settings, *, strict: bool, code: str | None
+) -> str:
+    record, format = shrunk.record(), shrunk.case.found.format
+    findings = [finding for finding in trial.findings() if finding.counts(strict)]
+    faults = [f"{finding.subject}: {', '.join(finding.kinds)}" for finding in findings]
+    faults += [f"{found.code}: {found.message}" for found in shrunk.case.result.diagnostics if found.code == code]
+    versions = [f"unrender {version('unrender')}"]
+    versions += [
+        f"{each.name} ({each.version})" if "@" in each.name else each.name for each in contenders if each.version
+    ]
+    given = (f"{key}: {_json(record[key])}" for key in ("prompt", "finish", "tools") if key in record)
+    names = [contender.name for contender in contenders]
+    command = _command(names, settings, strict, None if format.builtin else shrunk.case.pipeline.options.format)
+    sections = {
+        "Fault": f"{_block(*faults)}\n\n{shrunk.remark}",
+        "Versions": _block(*versions),
+        "Generated text": "raw" in record and _block(record["raw"]),
+        "Chunks": shrunk.chunks and _block(_json(shrunk.chunks), language="json"),
+        "Request": _block(f"format: {format.name}", *given),
+        "Results": _block(*(line for outcome in trial.outcomes for line in _result(outcome))),
+        "To reproduce": _block(f"{command} <<'EOF'", _json(record), "EOF", language="sh"),
+    }
+    return "\n".join(f"### {title}\n\n{body}\n" for title, body in sections.items() if body)
+
+
+def _command(names: list[str], settings: Settings, strict: bool, spec: str | None) -> str:
+    if names == ["unrender"]:
+        return shlex.join(["unrender", "parse", *(["-f", spec] if spec else [])])
+    options = {
+        "--with": names,
+        "--format": [spec] if spec else [],
+        "--tool-parser": settings.tool_parsers,
+        "--reasoning-parser": settings.reasoning_parsers,
+        "--timeout": [f"{settings.timeout:g}"] * (settings.timeout != Settings.timeout),
+    }
+    words = [word for option, values in options.items() for value in values for word in (option, value)]
+    return shlex.join(["unrender", "diff", *words, *["--strict"] * strict])
+
+
+def _result(outcome: Outcome) -> Iterator[str]:
+    yield outcome.title
+    if outcome.message is None:
+        yield f"  {outcome.failure}: {outcome.error}"
+        return
+    if reasoning := outcome.message.get("reasoning_content"):
+        yield f"  reasoning: {_json(reasoning)}"
+    yield f"  content: {_json(outcome.message.get('content'))}"
+    yield from (f"  call: {call}" for call in calls_of(outcome.message))
+
+
+def _json(value: Any) -> str:
+    return to_json(value).decode()
+
+
+def _block(*lines: str, language: str = "text") -> str:
+    text = "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"

@@ -1,0 +1,90 @@
+"""`diff` on a terminal: a summary, then the results side by side with the differing characters marked."""
+
+from difflib import SequenceMatcher
+from os.path import commonprefix
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from unrender_cli.compare import Kind
+from unrender_cli.diffing.findings import UNPAIRED, Finding, Tally
+from unrender_cli.engines.contract import Failure
+from unrender_cli.pipeline import text_of
+from unrender_cli.streams import printable, shortened
+from unrender_cli.views.findings import Digest
+from unrender_cli.views.terminal import counted, heading, plain, visible
+
+_ORDER: list[str] = [Failure.HARNESS_FAULT, Failure.EXCEPTION, Failure.TIMEOUT, *Kind, UNPAIRED, *Failure]
+_CONTEXT = 40  # Characters kept on each side of what differs.
+_LONGEST = 400  # Longer stretches are folded, and not searched for shared parts.
+_MARKS = ("bold red reverse", "bold green reverse")
+
+
+def draw(console: Console, tally: Tally, digest: Digest) -> None:
+    console.print(f"{counted(tally.generations, 'generation')}: {tally}", style="bold")
+    if tally.kinds:
+        console.print(_summary(tally))
+    for finding in sorted(digest.findings, key=lambda finding: _ORDER.index(finding.kinds[0])):
+        console.print(heading(finding.case.generation, ", ".join(finding.kinds)))
+        console.print(_sides(finding, digest.full) if finding.differences else _alone(finding))
+    if digest.left_out:
+        console.print(f"… and {digest.left_out:,} more; --full shows them", style="quiet")
+
+
+def _summary(tally: Tally) -> Table:
+    table = Table("Parsers", "Kind", "Generations", box=box.SIMPLE_HEAD)
+    table.columns[0].overflow, table.columns[2].justify = "fold", "right"
+    for subject in dict.fromkeys(subject for subject, _ in tally.kinds):
+        kinds = sorted((kind for other, kind in tally.kinds if other == subject), key=_ORDER.index)
+        counts = (f"{tally.kinds[subject, kind]:,}" for kind in kinds)
+        table.add_row(plain(subject), "\n".join(kinds), "\n".join(counts))
+    return table
+
+
+def _alone(finding: Finding) -> Text:
+    (outcome,) = finding.outcomes
+    if outcome.failure:
+        return Text.assemble("  ", plain(outcome.title, "bold"), ": ", plain(outcome.error), "\n")
+    text = visible(shortened(text_of(finding.case.generation), 80))
+    return Text.assemble("  only in ", plain(outcome.title, "bold"), ": ", text, "\n")
+
+
+def _sides(finding: Finding, full: bool) -> Table:
+    table = Table(box=box.ROUNDED, border_style="quiet", header_style="", expand=True, show_lines=True)
+    table.add_column(style="quiet", overflow="fold", max_width=28)
+    for outcome in finding.outcomes:
+        table.add_column(plain(outcome.title, "bold"), ratio=1, overflow="fold")
+    shown = finding.differences if full else finding.differences[:10]
+    for difference in shown:
+        place = plain(f"{shortened(difference.path, 80)}\n{difference.kind}")
+        table.add_row(place, *marked(difference.left or "", difference.right or "", full))
+    if rest := len(finding.differences) - len(shown):
+        table.caption = f"… and {rest:,} more; --full shows them"
+    return table
+
+
+def marked(left: str, right: str, full: bool = False) -> tuple[Text, Text]:
+    """Both texts, with what only one of them has marked and its whitespace visible."""
+    start = len(commonprefix([left, right]))  # noqa: RUF071
+    end = len(commonprefix([left[start:][::-1], right[start:][::-1]]))  # noqa: RUF071
+    before, after = left[:start], left[len(left) - end :]
+    if not full:
+        before = before if start <= _CONTEXT else "…" + before[-_CONTEXT:]
+        after = after if end <= _CONTEXT else after[:_CONTEXT] + "…"
+    middles = left[start : len(left) - end], right[start : len(right) - end]
+    shared = [(len(middles[0]), len(middles[1]), 0)]
+    if max(map(len, middles)) <= _LONGEST:
+        shared[:0] = [block for block in SequenceMatcher(None, *middles, False).get_matching_blocks() if block.size > 3]
+
+    def side(index: int) -> Text:
+        text, middle, done = plain(before), middles[index], 0
+        for *starts, size in shared:
+            own = middle[done : starts[index]]
+            text.append(visible(own if full else shortened(own, _LONGEST)), _MARKS[index])
+            done = starts[index] + size
+            text.append(printable(middle[starts[index] : done]))
+        return text.append(printable(after)) or Text("nothing", "quiet")
+
+    return side(0), side(1)
