@@ -35,7 +35,7 @@ def read_header(draft: Draft, grammar: Grammar) -> Reader[tuple[str, str]]:
     labels = (*header.reasoning, *header.content)
     recipient = next((name for name in reversed(recipients) if name not in labels), "")
     builtin = any(fnmatchcase(recipient, pattern) for pattern in header.builtin)
-    if scanner.done and scanner.pos == len(scanner.text) and recipient and not builtin:
+    if not end and scanner.done and scanner.pos == len(scanner.text) and recipient and not builtin:
         draft.report_cut_off(start)
         return "", ""
     if builtin:
