@@ -1,6 +1,8 @@
 """The entry point: the table of commands, and how every one of them ends."""
 
+import atexit
 import functools
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -29,6 +31,9 @@ CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 
 
 def main() -> None:
+    # A run makes few cycles, and looking for them while starting and exiting costs a sixth of a small one.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     name = sys.argv[1] if len(sys.argv) > 1 else ""
     app = typer.Typer(
         add_completion=name not in COMMANDS,

@@ -59,7 +59,7 @@ class Options:
 Files = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[FILE]...",
+        metavar="FILE",
         help="Logs, captures, records or plain generations. None, or -, is standard input.",
         show_default=False,
     ),

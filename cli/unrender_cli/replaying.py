@@ -23,7 +23,7 @@ class Replay:
         self.diagnostics: list[Diagnostic] = []
         self.format: Format
         self._steps: Iterator[Step]
-        self._delay = delay
+        self.delay = delay
         if generation.raw is None:  # There is no text to feed, so the whole message comes at once.
             result = pipeline.parse(generation)
             self.format, self._steps = result.format, iter([(None, 0, list(_events_of(result)))])
@@ -38,9 +38,9 @@ class Replay:
                 if type(event) is Diagnostic:
                     self.diagnostics.append(event)
             yield step
-            if self._delay:
+            if self.delay:
                 streams.flush()
-                time.sleep(self._delay)
+                time.sleep(self.delay)
 
     def _feed(self, parser: Parser, chunks: Iterable[str]) -> Iterator[Step]:
         generation = self.generation

@@ -12,7 +12,7 @@ from unrender_cli.views import records
 
 Name = Annotated[
     str | None,
-    typer.Argument(metavar="[NAME]", help="Anything that --format takes.", autocompletion=format_names),
+    typer.Argument(metavar="NAME", help="Anything that --format takes.", autocompletion=format_names),
 ]
 Output = Annotated[Literal["pretty", "json", "spec"] | None, output_option("json")]
 

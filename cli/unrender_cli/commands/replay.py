@@ -47,7 +47,7 @@ def replay(
             from unrender_cli.views import replay as table
             from unrender_cli.views import terminal
 
-            table.draw(terminal.console(), steps, full=full or delay > 0)
+            table.draw(terminal.console(), steps, full=full)
         return steps
 
     for generation, played in pipeline.each(files, play):

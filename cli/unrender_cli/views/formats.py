@@ -25,7 +25,10 @@ def draw_format(console: Console, format: Format) -> None:
     names = {"aliases": format.aliases, "reasoning": format.reasoning_aliases, "models": format.models}
     rows: dict[str, RenderableType] = {label: plain(", ".join(words)) for label, words in names.items() if words}
     spec = Syntax(printable(format.source.strip()), "toml", theme="ansi_dark", word_wrap=True)
-    console.print(fields(rows | {"example": example, "spec": spec}, gap=1))
+    console.print(fields(rows))
+    for title, shown in (("example", example), ("spec", spec)):
+        console.print(f"\n{title}", style="quiet")
+        console.print(Padding(shown, (0, 0, 0, 2)))
 
 
 def draw_detection(console: Console, generation: Generation, found: Detection) -> None:

@@ -1,7 +1,7 @@
 """The replay table: for each chunk, what the parser held back and what it released.
 
-Rows are drawn as they come, so the columns have fixed widths, and are built of segments, which is many times
-quicker than a `rich.table.Table`.
+Rows are drawn as they come, so the columns have fixed widths. They are built of segments, because a
+`rich.table.Table` measures every cell before it draws the first.
 """
 
 from collections import deque
@@ -17,13 +17,13 @@ from rich.segment import Segment, Segments
 from unrender import Diagnostic, Result
 from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, Finish, Reasoning
 from unrender_cli.replaying import Replay
-from unrender_cli.streams import shortened
 from unrender_cli.views import message
-from unrender_cli.views.terminal import counted, heading, tail, visible
+from unrender_cli.views.terminal import counted, head, heading, tail, visible
 
 # A long run of chunks that all feed one field is folded to its first and last rows.
 _RUN_START, _RUN_END = 32, 6
 _MOST_CELL_LINES = 6
+_SEGMENTS_AT_ONCE = 2000
 _LABEL_WIDTH = len("reasoning")
 _TEXT_FIELDS = {Content: "content", Reasoning: "reasoning", Arguments: "arguments"}
 
@@ -52,12 +52,15 @@ def draw(console: Console, replay: Replay, *, full: bool = False) -> None:
 
     console.print(heading(generation, replay.format.name))
     table = _Table(console, generation.raw or "", replay.format.markers, full)
-    table.draw_header()
-    for row in rows() if full else _folded(rows()):
+    table.add_header()
+    for row in rows() if full or replay.delay else _folded(rows()):
         if isinstance(row, int):
-            table.draw_fold(row)
+            table.add_fold(row)
         else:
-            table.draw_row(row)
+            table.add_row(row)
+        if replay.delay or table.is_due:
+            table.flush()
+    table.flush()
     message.draw(console, generation, Result.from_events(events, replay.format), full=full)
 
 
@@ -83,53 +86,64 @@ def _folded(rows: Iterator[_Row]) -> Iterator[_Row | int]:
 class _Table:
     def __init__(self, console: Console, raw: str, markers: tuple[str, ...], full: bool) -> None:
         self._console, self._raw, self._markers, self._full = console, raw, markers, full
+        self._segments: list[Segment] = []
         self._style = cache(console.get_style)
         number = max(len(str(len(raw))), 3)
         room = max(console.width - number - _LABEL_WIDTH - len(" │ ") * 3 - 2, 12)
         chunk, held = min(room * 7 // 20, 40), min(room * 6 // 20, 40)
         self._widths = (number, chunk, held, _LABEL_WIDTH, room - chunk - held)
 
-    def draw_header(self) -> None:
-        self._draw([("#", "quiet"), ("chunk", "bold"), ("held", "bold"), ("released", "bold"), _BLANK])
+    @property
+    def is_due(self) -> bool:
+        return len(self._segments) > _SEGMENTS_AT_ONCE
+
+    def flush(self) -> None:
+        self._console.print(Segments(self._segments), crop=False)
+        self._segments.clear()
+
+    def add_header(self) -> None:
+        self._add([("#", "quiet"), ("chunk", "bold"), ("held", "bold"), ("released", "bold"), _BLANK])
         number, chunk, held, label, text = self._widths
         rule = "─┼─".join("─" * width for width in (number, chunk, held, label + text + 2))
-        self._console.print(rule, style="quiet", no_wrap=True, overflow="crop")
+        self._segments += [Segment(rule, self._style("quiet")), Segment.line()]
 
-    def draw_fold(self, hidden: int) -> None:
+    def add_fold(self, hidden: int) -> None:
         note = f"{'⋮':>{self._widths[0]}}   {counted(hidden, 'more chunk')} like these (--full shows them)"
-        self._console.print(note, style="held")
+        self._segments += [Segment(head(note, self._console.width), self._style("held")), Segment.line()]
 
-    def draw_row(self, row: _Row) -> None:
+    def add_row(self, row: _Row) -> None:
         _, chunk_width, held_width, _, text_width = self._widths
         if row.chunk is None:
             number, chunk = "", [("(end)", "quiet")]
         else:
             style = "marker" if row.chunk.strip() in self._markers else ""
-            number, chunk = str(row.number), [(line, style) for line in self._wrap(visible(row.chunk), chunk_width)]
+            number, chunk = str(row.number), self._wrap(visible(row.chunk), style, chunk_width)
         held = tail(visible(self._raw[row.end - min(row.held, held_width + 1) : row.end]), held_width)
         labels, texts = [], []
         for label, text, style in map(_described, row.events):
-            lines = self._wrap(text, text_width)
+            lines = self._wrap(text, style, text_width)
             labels += [(label, style), *[_BLANK] * (len(lines) - 1)]
-            texts += [(line, style) for line in lines]
+            texts += lines
         if not row.events and not row.held:
             labels.append(("markup", "quiet"))
-        self._draw(*zip_longest([(number, "quiet")], chunk, [(held, "held")], labels, texts, fillvalue=_BLANK))
+        self._add(*zip_longest([(number, "quiet")], chunk, [(held, "held")], labels, texts, fillvalue=_BLANK))
 
-    def _wrap(self, text: str, width: int) -> list[str]:
-        if not self._full:
-            text = shortened(text, width * _MOST_CELL_LINES)
-        return [text] if cell_len(text) <= width else chop_cells(text, width)
+    def _wrap(self, text: str, style: str, width: int) -> list[_Cell]:
+        """A text as the lines of a cell. Of a long one only the two ends are shown."""
+        if self._full or len(text) <= width * _MOST_CELL_LINES:
+            return [(line, style) for line in ([text] if cell_len(text) <= width else chop_cells(text, width))]
+        start, end = text[: width * 3], text[-width * 2 :]
+        gap = head(f"⋮ {len(text) - len(start) - len(end):,} more", width)
+        return [*self._wrap(start, style, width), (gap, "held"), *self._wrap(end, style, width)]
 
-    def _draw(self, *lines: Sequence[_Cell]) -> None:
+    def _add(self, *lines: Sequence[_Cell]) -> None:
         bar = Segment(" │ ", self._style("quiet"))
-        segments = []
+        segments = self._segments
         for number, chunk, held, label, text in lines:
             segments += [Segment(number[0].rjust(self._widths[0]), self._style(number[1]))]
             for (words, style), width in zip((chunk, held, label), self._widths[1:], strict=False):
-                segments += [bar, Segment(words, self._style(style)), Segment(" " * (width - cell_len(words)))]
+                segments += [bar, Segment(words + " " * (width - cell_len(words)), self._style(style))]
             segments += [Segment("  "), Segment(text[0], self._style(text[1])), Segment.line()]
-        self._console.print(Segments(segments), crop=False)
 
 
 def _described(event: Event) -> tuple[str, str, str]:

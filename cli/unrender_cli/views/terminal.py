@@ -71,9 +71,9 @@ def heading(generation: Generation, *facts: str) -> Text:
     )
 
 
-def fields(rows: Mapping[str, RenderableType], label_style: str = "quiet", gap: int = 0) -> Table:
+def fields(rows: Mapping[str, RenderableType], label_style: str = "quiet") -> Table:
     """Labels with their values beside them."""
-    table = Table.grid(padding=(0, 2, gap, 0))
+    table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
     for label, value in rows.items():
