@@ -3,7 +3,6 @@
 import atexit
 import functools
 import gc
-import os
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -34,6 +33,7 @@ def main() -> None:
     # A run makes few cycles, and looking for them while starting and exiting costs a sixth of a small one.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    streams.open_output()
     name = sys.argv[1] if len(sys.argv) > 1 else ""
     app = typer.Typer(
         add_completion=name not in COMMANDS,
@@ -87,12 +87,13 @@ def _exiting(command: Callable[..., int | None]) -> Callable[..., None]:
             finally:
                 streams.flush()
         except BrokenPipeError:
-            # Python flushes once more as it exits, and would complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             status = CLOSED_PIPE
         except (UnrenderError, OSError) as error:
             streams.say(f"unrender: error: {error}")
             status = 2
-        raise typer.Exit(status or 0)
+        else:
+            raise typer.Exit(status or 0)
+        streams.discard_output()
+        raise typer.Exit(status)
 
     return run

@@ -23,7 +23,10 @@ def normalize(generation: Generation, format: Format | None, tools: Tools | None
 
     def read(text: str) -> Result:
         finish = "stop" if sent_calls else generation.finish
-        return unrender.parse(text, format, tools=tools, finish=finish, seed=seed, hint=generation.format_hint)
+        prompt = "" if reasoning else None  # Where the server has taken the reasoning out, no text starts inside it.
+        return unrender.parse(
+            text, format, tools=tools, prompt=prompt, finish=finish, seed=seed, hint=generation.format_hint
+        )
 
     inner = read(content)
     diagnostics = list(inner.diagnostics)
@@ -45,7 +48,7 @@ def normalize(generation: Generation, format: Format | None, tools: Tools | None
         if diagnostic:
             diagnostics.append(diagnostic)
         if arguments is not None:
-            id = call.get("id") or unrender.call_id(inner.format, seed, index, name)
+            id = _text(call.get("id")) or unrender.call_id(inner.format, seed, index, name)
             calls.append({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
     # Some servers parse a call and leave its text in the content as well.
     parsed = {_identity(call) for call in calls} if "tool_calls" in inner.message else set()
@@ -86,6 +89,8 @@ def _identity(call: dict[str, Any]) -> tuple[str, str]:
 def _whole_arguments(name: str, sent: object, at_the_limit: bool) -> tuple[str | None, Diagnostic | None]:
     """A call's arguments as one JSON object, or None if the call cannot stand."""
     text = sent if isinstance(sent, str) else "" if sent is None else json.dumps(sent, ensure_ascii=False)
+    if not name and not at_the_limit:
+        return None, Diagnostic("broken-call", "error", "a call has no name", 0, 0, text)
     if not text.strip() and not at_the_limit:
         return "{}", None
     # In Mistral's format a call is its bare JSON arguments, so its parser holds them to the rules for raw text.

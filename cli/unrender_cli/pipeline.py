@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from hashlib import blake2b
@@ -32,6 +33,8 @@ class Pipeline:
     def read(self, files: Sequence[str] | None, on_bytes: Callable[[int], None] | None = None) -> Iterator[Generation]:
         """The generations that `--id` selects, with `--tools` and `--prompt` put in."""
         options = self.options
+        if not files and sys.stdin.isatty():
+            streams.say("unrender: no file given, so reading standard input; paste the text, then press Ctrl-D")
         unseen = dict.fromkeys(options.ids or ())
         for item in inputs.read(
             files or ["-"], kind=options.kind, field=options.field, on_bytes=on_bytes, on_wait=streams.flush
@@ -65,6 +68,7 @@ class Pipeline:
                 yield generation, done
 
     def report(self, problem: InputProblem) -> None:
+        streams.flush()
         streams.say(f"{problem.source}: {'error' if problem.fatal else 'note'}: {problem.message}")
         if problem.fatal:
             self.status = 2

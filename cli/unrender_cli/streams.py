@@ -1,6 +1,7 @@
 """Standard output and standard error. Whatever passes through here is valid UTF-8 and cannot act on a terminal."""
 
 import json
+import os
 import re
 import sys
 from typing import Any
@@ -33,6 +34,17 @@ def to_json(value: Any) -> bytes:
         finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
         data = to_utf8(json.dumps(finite, ensure_ascii=False, separators=(",", ":")))
     return data if data.isascii() else _C1_CONTROL.sub(lambda found: b"\\u00%02x" % found[1][0], data)
+
+
+def open_output() -> None:
+    """Make standard output UTF-8 and buffered, whatever the locale and PYTHONUNBUFFERED say."""
+    sys.stdout = open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+
+
+def discard_output() -> None:
+    """After an error: Python flushes once more as it exits, and would complain of what it cannot write."""
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def write(data: bytes) -> None:

@@ -99,6 +99,20 @@ def test_a_leak_quotes_the_line_that_explains_it():
     assert (finding.fault.side, finding.quote) == ("template", "tool_mode: NONE")
 
 
+def test_a_parser_that_gives_up_on_malformed_text_is_not_blamed():
+    found = findings(call('{"floor": }'), server_notes={"parse_error": "bad JSON"})
+    assert [(each.fault.kind, each.fault.side) for each in found] == [("malformed", "model"), ("server-error", "model")]
+
+
+def test_markers_that_the_server_hid_from_its_parser_explain_a_leak():
+    marked = f"<|tool_call_start|>{UNMARKED}<|tool_call_end|>"
+    found = findings(marked, server_notes={"hidden_tokens": "<|tool_call_start|>"}, **sent(content=UNMARKED))
+    assert {each.fault.kind: each.fault.side for each in found} == {
+        "stripped-markers": "server",
+        "leaked-call": "template",
+    }
+
+
 def test_a_remote_reference_is_not_fetched(monkeypatch):
     fetched = []
     monkeypatch.setattr(urllib.request, "urlopen", fetched.append)

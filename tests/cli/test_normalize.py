@@ -51,6 +51,11 @@ def test_leaked_reasoning_goes_to_its_field():
     assert result.message == {"role": "assistant", "content": "Yes.", "reasoning_content": "Short."}
 
 
+def test_an_answer_may_mention_a_think_tag_once_the_reasoning_is_out():
+    result = normalized(content="It ends with </think>.", reasoning_content="Short.")
+    assert (result.message["content"], codes(result)) == ("It ends with </think>.", [])
+
+
 def test_a_call_that_was_both_parsed_and_leaked_comes_once():
     result = normalized(calls=['{"floor":3}'], content=CALL)
     assert (result.message["content"], arguments(result)) == (None, ['{"floor":3}'])

@@ -123,6 +123,11 @@ def test_a_cut_off_call_names_both_causes_where_the_log_cannot_tell(run, command
     assert ("token limit was reached or the logger" in done.err) == names_both
 
 
+def test_output_is_utf8_in_any_locale(run, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
+    assert "潮" in run("parse", "-o", "pretty", stdin="潮").out
+
+
 def test_odd_values_give_valid_json(run):
     tools = '[{"name": "f", "input_schema": {"maximum": 123456789012345678901234567890, "minimum": NaN}}]'
     done = run("parse", "-o", "record", stdin=b'{"raw": "a\\ud800b\xff\\u009b", "tools": %b}\n' % tools.encode())

@@ -66,7 +66,8 @@ def _markers(text: str | None, result: Result) -> int:
 
 def _leaked_call(generation: Generation, detail: str) -> Finding:
     quote = generation.server_notes.get("tool_mode")
-    derives_its_parser = quote is not None or generation.kind == "llamacpp"
+    # llama.cpp takes from the template both its parser and the control tokens that the parser may see.
+    derives_its_parser = generation.kind == "llamacpp" or quote or "hidden_tokens" in generation.server_notes
     return Finding(findings.LEAKED_BY_TEMPLATE if derives_its_parser else findings.LEAKED_CALL, detail, quote)
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-from unrender_cli import streams
+from unrender_cli import inputs, streams
 from unrender_cli.checks import examine
 from unrender_cli.checks.report import Report
 from unrender_cli.generation import Generation
@@ -50,7 +50,7 @@ def _show(report: Report, output: str | None) -> None:
 
 
 def _progress(files: list[str]) -> AbstractContextManager[Callable[[int], None] | None]:
-    size = sum(os.path.getsize(file) for file in files if os.path.isfile(file))
+    size = sum(os.path.getsize(file) for file in inputs.files(files) if os.path.isfile(file))
     if size < _LARGE or not sys.stderr.isatty():
         return nullcontext()
     from unrender_cli.views import report, terminal

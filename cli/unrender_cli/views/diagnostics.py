@@ -11,10 +11,10 @@ from unrender_cli.generation import Generation
 def report(generation: Generation, diagnostics: Sequence[Diagnostic]) -> None:
     if not diagnostics:
         return
+    streams.flush()  # The result comes first, also where both streams go to one place.
     if sys.stderr.isatty():
         from unrender_cli.views import excerpts, terminal
 
-        streams.flush()
         excerpts.draw(terminal.console(stderr=True), generation, diagnostics)
         return
     for found in diagnostics:
