@@ -1,0 +1,49 @@
+"""Time unrender beside other parsers, check every output, and print Markdown tables."""
+
+import os
+import platform
+import re
+from argparse import ArgumentParser
+from importlib.metadata import version
+from pathlib import Path
+
+from . import library
+from .parsers import PEERS
+from .run import Run
+from .texts import FORMATS
+
+SECTIONS = {section.__name__: section for section in (library.feed, library.whole, library.argument, library.scaling)}
+
+
+def _processor() -> str:
+    facts = Path("/proc/cpuinfo")
+    found = facts.exists() and re.search(r"model name\s*: (.+)", facts.read_text())
+    return found[1] if found else platform.machine()
+
+
+def _introduce(run: Run) -> None:
+    versions = {"unrender": version("unrender"), **{name: PEERS[name] for name in run.peers}}
+    print(", ".join(f"{name} {number}" for name, number in versions.items()), end=". ")
+    print(f"Python {platform.python_version()} on {platform.system()}, {_processor()}, {os.cpu_count()} cores.")
+    print(f"Each time is CPU time, the best of up to {run.repeats} repeats taken in turns, of a checked output.")
+
+
+def main() -> None:
+    parser = ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("-f", "--formats", nargs="+", choices=FORMATS, default=FORMATS, metavar="FORMAT")
+    parser.add_argument("-p", "--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
+    parser.add_argument("--repeats", type=int, default=15, help="slow work gets fewer (default: %(default)s)")
+    parser.add_argument("--limit", type=float, default=8, help="seconds for one parse (default: %(default)s)")
+    asked = parser.parse_args()
+    if unknown := set(asked.sections) - set(SECTIONS):
+        parser.error(f"no such section: {', '.join(sorted(unknown))}")
+    run = Run(list(asked.formats), list(asked.peers), asked.repeats, asked.limit)
+    _introduce(run)
+    with run.stack:
+        for name in asked.sections or SECTIONS:
+            SECTIONS[name](run)
+
+
+if __name__ == "__main__":
+    main()

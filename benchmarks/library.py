@@ -1,0 +1,72 @@
+"""The library beside its peers: a stream, a whole message, and a long argument."""
+
+from collections.abc import Iterator
+
+from . import texts
+from .parsers import Sample
+from .report import Timing, fastest, ratio, table
+from .run import Run
+
+Rows = Iterator[list[object]]
+
+_FEED_TARGETS = {"transformers": 4, "vllm": 10, "sglang": 10}
+
+
+def feed(run: Run) -> None:
+    def rows() -> Rows:
+        for format in run.formats:
+            sample = Sample(format, texts.medium_message(), streamed=True)
+            count = len(sample.chunks or ())
+            ours, *peers = (timing.per(count) for timing in run.race_peers(sample))
+            ratios = [
+                ratio(peer, ours, at_least=_FEED_TARGETS[name]) for name, peer in zip(run.peers, peers, strict=True)
+            ]
+            yield [format, f"{count} × {len(sample.text) / count:.1f}", ours, *peers, *ratios]
+
+    method = "A 2 KB message with reasoning, content and two calls. Making and finishing the parser are included."
+    targets = [f"{name} ÷ ours (≥ {_FEED_TARGETS[name]})" for name in run.peers]
+    table("Time per chunk", method, ["Format", "Chunks × characters", "unrender", *run.peers, *targets], rows())
+
+
+def whole(run: Run) -> None:
+    def rows() -> Rows:
+        for format in run.formats:
+            sample = Sample(format, texts.short_message())
+            detected, named, *peers = run.race_peers(sample, run.detecting)
+            transformers = dict(zip(run.peers, peers, strict=True)).get("transformers", Timing(fault="not run"))
+            ratios = [
+                ratio(transformers, named, at_least=3),
+                ratio(fastest(peers), named, at_least=2),
+                ratio(detected, named, at_most=1.5),
+            ]
+            yield [format, len(sample.text.encode()), named, detected, *peers, *ratios]
+
+    method = "A message with reasoning, content and one call of three arguments. Three tools are offered."
+    targets = ["transformers ÷ named (≥ 3)", "Fastest peer ÷ named (≥ 2)", "Detected ÷ named (≤ 1.5)"]
+    table("A whole message", method, ["Format", "Bytes", "Named", "Detected", *run.peers, *targets], rows())
+
+
+def argument(run: Run) -> None:
+    def rows() -> Rows:
+        for format in run.formats:
+            ours, *peers = run.race_peers(_source_file(format, 1_000_000))
+            yield [format, ours, *peers, ratio(fastest(peers), ours, at_least=20)]
+
+    method = "A call that writes 1 MB of Python source, streamed."
+    table("A long argument", method, ["Format", "unrender", *run.peers, "Fastest peer ÷ ours (≥ 20)"], rows())
+
+
+def scaling(run: Run) -> None:
+    def rows() -> Rows:
+        for format in run.formats:
+            samples = [_source_file(format, size) for size in (10_000, 10_000_000)]
+            timings = run.race_sizes(*samples)
+            small, large = (timing.per(len(s.chunks or ())) for timing, s in zip(timings, samples, strict=True))
+            yield [format, small, large, ratio(large, small, at_most=1.5)]
+
+    method = "A call that writes Python source, streamed through unrender."
+    table("Time per chunk by length", method, ["Format", "10 KB", "10 MB", "10 MB ÷ 10 KB (≤ 1.5)"], rows())
+
+
+def _source_file(format: str, size: int) -> Sample:
+    return Sample(format, texts.file_message(texts.code(size)), streamed=True)

@@ -1,0 +1,87 @@
+"""The worker process. A line with a job gets its message and its time; a line with `null` times that job again."""
+
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from . import BaseSubject, adapters
+
+_SHORTEST_SAMPLE = 0.02  # Seconds. Quick work is repeated until it has taken this long.
+
+
+class OutOfTime(BaseException):
+    """Not an Exception, since parsers catch those."""
+
+
+class Work:
+    def __init__(self, subject: BaseSubject, text: str, chunks: list[str] | None) -> None:
+        self.subject, self.is_streamed = subject, chunks is not None
+        self.steps = subject.steps(chunks or [text])
+
+    def first_run(self, limit: float) -> dict[str, Any]:
+        """The only run whose output is kept, and so the one that is checked."""
+        start = time.thread_time()
+        with _limited_to(limit):
+            output = self._outputs() if self.is_streamed else self.subject.whole(self.steps[0])
+        seconds = time.thread_time() - start
+        to_message = self.subject.streamed_message if self.is_streamed else self.subject.whole_message
+        return {"seconds": seconds, "message": to_message(output)}
+
+    def seconds(self) -> float:
+        run, runs, start = self._stream if self.is_streamed else self._whole, 0, time.thread_time()
+        while (spent := time.thread_time() - start) < _SHORTEST_SAMPLE:
+            for _ in range(runs + 1):
+                run()
+            runs += runs + 1
+        return spent / runs
+
+    def _outputs(self) -> Any:
+        feed, finish = self.subject.start()
+        return [*map(feed, self.steps), finish()]
+
+    def _whole(self) -> None:
+        self.subject.whole(self.steps[0])
+
+    def _stream(self) -> None:
+        feed, finish = self.subject.start()
+        for step in self.steps:
+            feed(step)
+        finish()
+
+
+@contextmanager
+def _limited_to(seconds: float) -> Iterator[None]:
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _interrupt(*_: object) -> None:
+    raise OutOfTime
+
+
+def main(name: str) -> None:
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Engines log to standard output.
+    signal.signal(signal.SIGPROF, _interrupt)
+    subject = import_module(f"{__package__}.{name}").Subject
+    for job in map(json.loads, sys.stdin):
+        try:
+            if job:
+                work = Work(subject(adapters("base").Setup(**job["setup"])), job["text"], job["chunks"])
+                reply = work.first_run(job["limit"])
+            else:
+                reply = {"seconds": work.seconds()}
+        except OutOfTime:
+            reply = {"out_of_time": True}
+        except Exception as error:
+            reply = {"error": adapters("trials").describe(error)}
+        print(json.dumps(reply), file=replies, flush=True)
