@@ -1,0 +1,66 @@
+"""What the library's tests share: the sample tools, and ways to run a text and to compare what comes of it."""
+
+import json
+from pathlib import Path
+
+import unrender
+
+ROOT = Path(__file__).parents[2]
+TOOLS = unrender.Tools(json.loads((ROOT / "samples/tools.json").read_text(encoding="utf-8")))
+FORMATS = sorted(format.name for format in unrender.all_formats())
+CALL_FORMATS = [name for name in FORMATS if unrender.get_format(name).spec.calls]
+
+
+def tool(name, **properties):
+    """A definition whose properties are schemas or names of types."""
+    schemas = {key: {"type": kind} if isinstance(kind, str) else kind for key, kind in properties.items()}
+    return {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": schemas}}}
+
+
+def stream(chunks, format, finish=None, **options):
+    parser = unrender.Parser(format, **options)
+    events = [event for chunk in chunks for event in parser.feed(chunk)]
+    return unrender.Result.from_events(events + parser.finish(finish), parser.format)
+
+
+def parse(text, format, *, finish=None, **options):
+    """Parse a whole text, and insist that it gives the same result a character at a time."""
+    result = unrender.parse(text, format, finish=finish, **options)
+    found = unrender.detect(text, format=result.format, prompt=options.get("prompt"))
+    assert stream(text, result.format, finish, in_reasoning=found.in_reasoning, **options) == result
+    return result
+
+
+def calls(result):
+    functions = [call["function"] for call in result.message.get("tool_calls", [])]
+    return [(function["name"], strict_json(function["arguments"])) for function in functions]
+
+
+def parts(result):
+    return result.message.get("reasoning_content"), result.message["content"], calls(result)
+
+
+def codes(result):
+    return [diagnostic.code for diagnostic in result.diagnostics]
+
+
+def severities(result):
+    return {diagnostic.severity for diagnostic in result.diagnostics}
+
+
+def strict_json(text):
+    """Python's reader takes NaN, repeated keys and lone surrogates; other languages' readers do not."""
+
+    def refuse(constant):
+        raise AssertionError(f"{constant} is not JSON")
+
+    def unique(pairs):
+        assert len(dict(pairs)) == len(pairs)
+        return dict(pairs)
+
+    return json.loads(text, parse_constant=refuse, object_pairs_hook=unique)
+
+
+def same(left, right):
+    """Equality that tells 1 from true and from 1.0."""
+    return json.dumps(left) == json.dumps(right)
