@@ -2,74 +2,68 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import unrender
 from unrender import Diagnostic, Format, Result, Tools
-from unrender.events import FinishReason
 from unrender_cli.generation import Generation
 
 
-def sent_content(generation: Generation) -> str:
-    return _text(_sent(generation).get("content"))
+def sent_message(generation: Generation) -> dict[str, Any]:
+    return generation.server_message or generation.recorded_message or {}
 
 
 def normalize(generation: Generation, format: Format | None, tools: Tools | None, seed: str) -> Result:
     """Recover what leaked into the text fields, and keep of the server's calls those that are whole."""
-    sent = _sent(generation)
-    content, reasoning = sent_content(generation), _text(sent.get("reasoning_content"))
-    sent_calls = sent.get("tool_calls") or []
-    cut_short = generation.finish == "length"
-
-    def read(text: str) -> Result:
-        finish = "stop" if sent_calls else generation.finish
-        prompt = "" if reasoning else None  # Where the server has taken the reasoning out, no text starts inside it.
-        return unrender.parse(
-            text, format, tools=tools, prompt=prompt, finish=finish, seed=seed, hint=generation.format_hint
-        )
-
-    inner = read(content)
-    diagnostics = list(inner.diagnostics)
-    if (inner.message["content"] or "").strip() != content.strip():
-        diagnostics.insert(0, _leak(inner, "content", len(content)))
-        content, reasoning = inner.message["content"], reasoning + inner.message.get("reasoning_content", "")
-    elif reasoning and not (content.strip() or sent_calls or cut_short):
-        # Nothing follows the reasoning, so its block never closed, and a call that ends it is a call.
-        thought = read(reasoning)
-        before = thought.message["content"] or ""
-        if "tool_calls" in thought.message and reasoning.lstrip().startswith(before.strip()):
-            inner, reasoning, diagnostics = thought, before, [_leak(thought, "reasoning", 0)]
-
-    calls = []
-    for index, call in enumerate(sent_calls, len(inner.message.get("tool_calls", ()))):
-        name = _text(call["function"].get("name"))
-        at_the_limit = cut_short and call is sent_calls[-1]
+    result = _read_texts(generation, format, tools, seed)
+    leaked = result.message.get("tool_calls", [])
+    sent_calls = sent_message(generation).get("tool_calls") or []
+    calls, diagnostics = [], list(result.diagnostics)
+    for index, call in enumerate(sent_calls, len(leaked)):
+        name = call["function"].get("name") or ""
+        at_the_limit = generation.finish == "length" and call is sent_calls[-1]
         arguments, diagnostic = _whole_arguments(name, call["function"].get("arguments"), at_the_limit)
         if diagnostic:
             diagnostics.append(diagnostic)
         if arguments is not None:
-            id = _text(call.get("id")) or unrender.call_id(inner.format, seed, index, name)
+            id = str(call.get("id") or unrender.call_id(result.format, seed, index, name))
             calls.append({"id": id, "type": "function", "function": {"name": name, "arguments": arguments}})
-    # Some servers parse a call and leave its text in the content as well.
-    parsed = {_identity(call) for call in calls} if "tool_calls" in inner.message else set()
-    calls[:0] = [call for call in inner.message.get("tool_calls", ()) if _identity(call) not in parsed]
+    if leaked:  # Some servers parse a call and leave its text in the content as well.
+        parsed = set(map(_identity, calls))
+        calls[:0] = [call for call in leaked if _identity(call) not in parsed]
 
-    optional = {"reasoning_content": reasoning, "tool_calls": calls}
-    message = {"role": "assistant", "content": content or None} | {key: v for key, v in optional.items() if v}
-    cut_short = cut_short or any(diagnostic.code == "cut-off-call" for diagnostic in diagnostics)
-    reason: FinishReason = "length" if cut_short else "tool_calls" if calls else "stop"
-    return replace(inner, message=message, finish_reason=reason, diagnostics=diagnostics)
-
-
-def _sent(generation: Generation) -> dict[str, Any]:
-    return generation.server_message or generation.recorded_message or {}
+    optional = {"reasoning_content": result.message.get("reasoning_content"), "tool_calls": calls}
+    message = {"role": "assistant", "content": result.message["content"] or None}
+    message |= {key: value for key, value in optional.items() if value}
+    is_cut = generation.finish == "length" or any(found.code == "cut-off-call" for found in diagnostics)
+    return Result(message, "length" if is_cut else "tool_calls" if calls else "stop", diagnostics, result.format)
 
 
-def _text(value: object) -> str:
-    """A text field, which may also be null or a list of parts."""
-    if isinstance(value, list):
-        return "".join(_text(part.get("text")) for part in value if isinstance(part, dict))
-    return value if isinstance(value, str) else ""
+def _read_texts(generation: Generation, format: Format | None, tools: Tools | None, seed: str) -> Result:
+    """The content and the reasoning exactly as sent, unless markup leaked into them."""
+    sent = sent_message(generation)
+    content, reasoning = sent.get("content") or "", sent.get("reasoning_content") or ""
+    read = partial(
+        unrender.parse,
+        format=format,
+        tools=tools,
+        prompt="" if reasoning else None,  # Where the server has taken the reasoning out, no text starts inside it.
+        finish="stop" if sent.get("tool_calls") else generation.finish,
+        seed=seed,
+        hint=generation.format_hint,
+    )
+    result = read(content)
+    if (result.message["content"] or "").strip() != content.strip():
+        result.diagnostics.insert(0, _leak(result, "content", len(content)))
+        content, reasoning = result.message["content"], reasoning + result.message.get("reasoning_content", "")
+    elif reasoning and not (content.strip() or sent.get("tool_calls") or generation.finish == "length"):
+        # Nothing follows the reasoning, so its block never closed, and a call that ends it is a call.
+        thought = read(reasoning)
+        before = thought.message["content"] or ""
+        if "tool_calls" in thought.message and reasoning.lstrip().startswith(before.strip()):
+            result, reasoning = replace(thought, diagnostics=[_leak(thought, "reasoning", 0)]), before
+    return replace(result, message=result.message | {"content": content, "reasoning_content": reasoning})
 
 
 def _leak(found: Result, field: str, end: int) -> Diagnostic:
@@ -81,9 +75,8 @@ def _leak(found: Result, field: str, end: int) -> Diagnostic:
 
 
 def _identity(call: dict[str, Any]) -> tuple[str, str]:
-    return call["function"]["name"], json.dumps(
-        json.loads(call["function"]["arguments"], parse_int=str), sort_keys=True
-    )
+    arguments = json.loads(call["function"]["arguments"], parse_int=str)
+    return call["function"]["name"], json.dumps(arguments, sort_keys=True)
 
 
 def _whole_arguments(name: str, sent: object, at_the_limit: bool) -> tuple[str | None, Diagnostic | None]:

@@ -12,7 +12,7 @@ import unrender
 from unrender import Detection, Diagnostic, Format, Parser, Result, Tools, ToolsError, UnrenderError
 from unrender_cli import inputs, streams
 from unrender_cli.generation import Generation, InputProblem
-from unrender_cli.normalize import normalize, sent_content
+from unrender_cli.normalize import normalize, sent_message
 from unrender_cli.options import Options
 
 T = TypeVar("T")
@@ -122,7 +122,7 @@ class Pipeline:
 
 def text_of(generation: Generation) -> str:
     """The text that a generation's diagnostics point into."""
-    return sent_content(generation) if generation.raw is None else generation.raw
+    return (sent_message(generation).get("content") or "") if generation.raw is None else generation.raw
 
 
 def seed_of(generation: Generation) -> str:

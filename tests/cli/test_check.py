@@ -75,6 +75,7 @@ NO_FAULT = {
     "a stop string": ("Yes. END", {"server_notes": {"stop_string": "END"}, **sent(content="Yes. ")}),
     "a disconnect": ("Yes, and", {"server_notes": {"disconnect": "cancel task"}, **sent(content="Yes")}),
     "half a character": ("Yes \ufffd", {"finish": "length", **sent(content="Yes ")}),
+    "half a marker": ("Yes. <tool_c", {"format": "hermes", "finish": "length", **sent(content="Yes.")}),
     "a swallowed closer": (f"<|tool_call_start|>{UNMARKED}", {"finish": "stop", **sent('{"floor": 3}')}),
     "arguments not shown": (CALL, {"server_fields": ("content", "tool_calls"), **sent("")}),
     "no tool parser, and no call": ("Yes.", {"server_notes": {"tool_mode": "tool_mode: NONE"}, **sent(content="Yes.")}),

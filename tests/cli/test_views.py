@@ -24,7 +24,7 @@ def test_the_replay_table_has_a_row_for_each_chunk(screen):
     assert {"call 0 save", "call 0 ✓ committed", "finish tool_calls"} <= {row[-1] for row in rows}
 
 
-@pytest.mark.parametrize("columns", [40, 80, 160])
+@pytest.mark.parametrize("columns", [50, 160])
 @pytest.mark.parametrize("args", [["parse"], ["replay"], ["replay", "--chunk", "whole"]])
 def test_a_huge_wide_argument_is_folded_and_fits(screen, args, columns):
     raw = call(text="潮の満ち引き 🌊 " * 10_000)

@@ -10,6 +10,7 @@ from unrender_cli.checks.findings import Finding
 from unrender_cli.checks.model import has_answer, malformed
 from unrender_cli.compare import Difference, Kind, compare
 from unrender_cli.generation import ALL_FIELDS, Generation
+from unrender_cli.normalize import sent_message
 from unrender_cli.pipeline import Pipeline
 from unrender_cli.streams import shortened, to_utf8
 
@@ -31,7 +32,7 @@ def _found_calls(generation: Generation) -> bool:
 
 
 def parsed_differently(_: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
-    sent = generation.server_message or (generation.recorded_message if generation.raw is None else None)
+    sent = sent_message(generation) if generation.raw is None else generation.server_message
     if sent is None or "disconnect" in generation.server_notes:
         return
     if generation.tools == [] and "tool_calls" in result.message:
@@ -53,7 +54,7 @@ def parsed_differently(_: Pipeline, generation: Generation, result: Result) -> I
         elif found.kind in _CALL_CHANGES and generation.raw is not None:  # With no raw text, it is our own repair.
             yield Finding(findings.CHANGED_CALL, _contrast(found))
     if is_sound:
-        changed = [each for each in texts if not _stopped_early(each, generation)]
+        changed = [each for each in texts if not _stopped_early(each, generation, result.format.markers)]
         if leaky := [each for each in changed if _markers(each.right, result) > _markers(each.left, result)]:
             yield Finding(findings.LEAKED_MARKUP, _contrast(leaky[0]))
         elif changed:
@@ -71,10 +72,12 @@ def _leaked_call(generation: Generation, detail: str) -> Finding:
     return Finding(findings.LEAKED_BY_TEMPLATE if derives_its_parser else findings.LEAKED_CALL, detail, quote)
 
 
-def _stopped_early(found: Difference, generation: Generation) -> bool:
-    """Whether the server only left out the very end: a stop string, or half a character at the token limit."""
+def _stopped_early(found: Difference, generation: Generation, markers: tuple[str, ...]) -> bool:
+    """Whether the server only left out the very end: a stop string, or half a character or marker at the limit."""
     ours, theirs = (to_utf8(text or "").decode().strip().rstrip("\ufffd") for text in (found.left, found.right))
-    return ours.startswith(theirs) if "stop_string" in generation.server_notes else ours.strip() == theirs.strip()
+    left_out = ours.removeprefix(theirs).strip()
+    is_held_back = generation.finish == "length" and any(marker.startswith(left_out) for marker in markers)
+    return ours.startswith(theirs) and (not left_out or is_held_back or "stop_string" in generation.server_notes)
 
 
 def _contrast(found: Difference) -> str:

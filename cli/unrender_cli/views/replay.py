@@ -15,8 +15,9 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 
 from unrender import Diagnostic, Result
-from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, Finish, Reasoning
+from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, Extra, Finish, Reasoning
 from unrender_cli.replaying import Replay
+from unrender_cli.streams import to_json
 from unrender_cli.views import message
 from unrender_cli.views.terminal import counted, head, heading, tail, visible
 
@@ -158,6 +159,8 @@ def _described(event: Event) -> tuple[str, str, str]:
             return f"call {index}", "✓ committed", "call"
         case CallDropped(index):
             return f"call {index}", "✗ dropped", "error"
+        case Extra(name, value):
+            return "field", visible(f"{name}: {value if isinstance(value, str) else to_json(value).decode()}"), "content"
         case Diagnostic(code, severity):
             return severity, f"▲ {code}", severity
         case Finish(reason):
