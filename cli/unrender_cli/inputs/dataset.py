@@ -6,7 +6,7 @@ from typing import Any
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader
 from unrender_cli.inputs.records import finish_of
-from unrender_cli.inputs.values import dig, json_object
+from unrender_cli.inputs.values import dig, json_object, text_at
 
 
 class Reader(ValueReader):
@@ -41,4 +41,5 @@ class Reader(ValueReader):
             path = [int(step) if re.fullmatch(r"-?[0-9]+", step) else step for step in steps]
             whole_key = dig(row, self.field)
             return dig(row, *path) if whole_key is None else whole_key
-        return next((found for key in TEXT_KEYS if isinstance(found := dig(row, key), str | list)), None)
+        keys = (key for key in TEXT_KEYS if key in row) if isinstance(row, dict) else ()
+        return next((row[key] for key in keys if isinstance(row[key], str) or text_at(row, key, 0)), None)

@@ -10,7 +10,7 @@ from unrender_cli.inputs.documents import Documents, starts_documents
 from unrender_cli.inputs.kinds import KINDS, JsonKind, LineKind, TextKind, load, suspects
 from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Backlog, Block, UnreadableError, without_crlf
 
-_MARKER_FIRST = r"\s*(?:<(?!details|summary|pre>|code>|!--)[^\s>]+>|\[[A-Z_]{5,}\](?! *\d))"
+_MARKER_FIRST = r"(?:<(?!details|summary|pre>|code>|!--)[^\s>]+>|\[[A-Z_]{5,}\](?! *\d))"
 _LOG_LINE = (
     r"(?m)^(?:.{0,40}?(?:\d[-/]\d\d[ T]|[A-Z][a-z]{2} [ \d]\d |/\d{4}:)\d\d:\d\d:\d\d"
     r'|\[?(?:INFO|DEBUG|WARN|ERROR)|\{"log":|\{.*"(?:MESSAGE|levelname)":)'
@@ -31,8 +31,7 @@ class Detector:
         self._file, self._kind = file, kind
         self._head = Backlog()
         self._signs: Counter[str] = Counter()  # Lines seen of each line kind.
-        self._blank = True
-        self._signs_needed = 0
+        self._opening = ""  # The first characters that are not white space.
         self._reader: BlockReader | None = None
         if field or (kind and isinstance(KINDS[kind], JsonKind)):
             self._reader = Documents(file, "dataset" if field else kind, field)
@@ -40,10 +39,13 @@ class Detector:
     def feed(self, block: Block) -> Iterable[Item]:
         if self._reader:
             return self._reader.feed(block)
-        if self._head.add(block) and not self._kind and starts_documents(self._head.text()):
+        if is_first := not self._opening:
+            self._opening = block.text.lstrip()[:100]
+        may_be_json = not self._kind and (self._head.size < _LONG_HEAD or self._opening.startswith(("{", "[")))
+        if self._head.add(block) and may_be_json and starts_documents(self._head.text()):
             self._reader = Documents(self._file, None, None)
         else:
-            self._reader = self._line_reader(block.text)
+            self._reader = self._line_reader(block.text, is_first=is_first)
         if self._reader:
             head, self._head = self._head, Backlog()
             return self._reader.feed(Block(head.text(), head.line))
@@ -61,16 +63,12 @@ class Detector:
         elif whole:
             yield from self._read_whole(without_crlf(self._head.text()), Source(self._file, 1))
 
-    def _line_reader(self, text: str) -> BlockReader | None:
+    def _line_reader(self, text: str, *, is_first: bool) -> BlockReader | None:
         """A reader for a log or an HTTP exchange, once enough of its lines have been seen.
 
         One line is enough if it is the first, or if it holds a reply. But a reply can quote a log, so it takes three
         of the others amid prose, and ten lines in a text that starts with a model's marker.
         """
-        is_first = self._blank
-        if self._blank and text.strip():
-            self._blank = False
-            self._signs_needed = 10 if not self._kind and re.match(_MARKER_FIRST, text) else 3
         if not (names := suspects(text, [self._kind] if self._kind else KINDS)):
             return None
         from unrender_cli.inputs.logs import Log, survey
@@ -78,10 +76,13 @@ class Detector:
         wrappers, sightings = survey(text, names)
         for name, seen in sightings.items():
             is_clear = self._kind or seen.has_reply or (is_first and seen.at_start)
-            self._signs[name] += max(seen.lines, 3) if is_clear and self._signs_needed == 3 else seen.lines
-            if self._signs[name] >= self._signs_needed:
+            self._signs[name] += seen.lines
+            if self._signs[name] >= (10 if self._opens_with_marker() else 1 if is_clear else 3):
                 return load(name).Reader(self._file) if name == "http" else Log(self._file, wrappers, self._kind)
         return None
+
+    def _opens_with_marker(self) -> bool:
+        return not self._kind and bool(re.match(_MARKER_FIRST, self._opening))
 
     def _read_whole(self, text: str, source: Source) -> Iterator[Item]:
         if not text.strip():
@@ -94,8 +95,10 @@ class Detector:
             documents = Documents(self._file, None, None)
             yield from documents.feed(Block(inner, self._head.line + text.count("\n", 0, text.index(inner))))
             yield from documents.finish()
-        elif self._signs_needed == 3 and _is_log(text):
+        elif _is_log(text) and not self._opens_with_marker():
             advice = "this is a log, but of no server that unrender knows; `--input text` reads it as one generation"
+            if "B blob data]" in text:
+                advice = "journalctl left out the lines that hold colour codes: run it with --all or -o json"
             yield InputProblem(source, advice)
         else:
             kinds = (name for name, kind in KINDS.items() if isinstance(kind, TextKind) and re.search(kind.sign, text))

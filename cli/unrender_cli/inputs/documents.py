@@ -27,15 +27,13 @@ def kind_of(value: Any) -> str | None:
 def starts_documents(text: str) -> bool:
     """Whether a text is JSON of a known kind, even if its first line is broken or something else."""
     if not (opening := _OPENING.match(text)):
-        return _has_known_line(text, first_is_json=False)
+        return not text.lstrip().startswith("```") and _has_known_line(text, first_is_json=False)
     try:
-        value, end = decode_at(text, opening.end() - 1)
+        value = decode_at(text, opening.end() - 1)[0]
     except (ValueError, RecursionError):
         return bool(_BROKEN.match(text, opening.end())) or _has_known_line(text, first_is_json=True)
-    kind = kind_of(value) or ("[" in opening[0] and kind_of([value]))
-    if kind == "dataset":  # A reply may start with such an object too, but then prose follows.
-        return bool(re.compile(r"\s*(?:[{,\]]|\Z)").match(text, end))
-    return bool(kind) or _has_known_line(text, first_is_json=True)
+    is_known = kind_of(value) or ("[" in opening[0] and kind_of([value]))
+    return bool(is_known) or _has_known_line(text, first_is_json=True)
 
 
 def _has_known_line(text: str, *, first_is_json: bool) -> bool:

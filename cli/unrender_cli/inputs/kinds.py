@@ -15,6 +15,8 @@ TEXT_KEYS = (
     *("completion", "output", "response", "prediction", "text", "content"),
 )
 
+_VEILS = ('"MESSAGE"', " stdout P ", " stderr P ")  # Wrappers that may hide a clue, as bytes or split in two.
+
 
 class JsonKind(NamedTuple):
     """JSON values, one after another or in an array. The module's `Reader` is a `ValueReader`.
@@ -74,11 +76,13 @@ def _is_row(value: Any) -> bool:
     """A call may have a key such as `text` too, and a call is a generation."""
     if not isinstance(value, dict) or "arguments" in value or "tool_calls" in value:
         return False
-    return any(isinstance(value.get(key), str) or text_at(value, key, 0) for key in TEXT_KEYS)
+    return any(isinstance(value.get(key), str) or text_at(value, key, 0) for key in value.keys() & TEXT_KEYS)
 
 
 def api_of(value: Any) -> str | None:
     """Whose response body or stream event this is."""
+    if not isinstance(value, dict) or value.keys().isdisjoint(("choices", "object", "type", "done", "stop", "error")):
+        return None
     match value:
         case {"choices": [dict(), *_]} | {"choices": [], "id": _}:
             return "openai"
@@ -115,7 +119,7 @@ KINDS: dict[str, JsonKind | LineKind | TextKind] = {
     "sglang": LineKind("logs.sglang", ("obj=", "request.finished", "request.received", "server_args=", "#running-req")),
     "ovms": LineKind("logs.ovms", (".cpp:", ".hpp:")),
     "lmstudio": LineKind("logs.lmstudio", ("llm.prediction.", "][INFO]", "][DEBUG]", "] [INFO]")),
-    "http": LineKind("captures.http", ("data:", "HTTP/")),
+    "http": LineKind("captures.http", ("data:", "HTTP/", " bytes data]", "  Trying ", "ontent-")),
     "snippet": TextKind("snippet", r"""\A\s*(?:["']|```|~~~)"""),
     "text": TextKind("text", ""),
 }
@@ -127,6 +131,9 @@ def load(kind: str) -> Any:
 
 def suspects(text: str, names: Iterable[str] = KINDS) -> list[str]:
     """The line kinds that this text has a clue to."""
+    is_veiled = any(wrapper in text for wrapper in _VEILS)
     return [
-        name for name in names if isinstance(kind := KINDS[name], LineKind) and any(map(text.__contains__, kind.clues))
+        name
+        for name in names
+        if isinstance(kind := KINDS[name], LineKind) and (is_veiled or any(clue in text for clue in kind.clues))
     ]

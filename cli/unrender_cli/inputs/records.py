@@ -101,7 +101,8 @@ def _restore(generation: Generation, record: Object) -> None:
         generation.server_message = checked_message(record["server_message"], "`server_message`")
     generation.format_hint = record.get("format_hint")
     generation.may_be_cut = bool(record.get("may_be_cut"))
-    generation.server_fields = tuple(name for name in ALL_FIELDS if name in (record.get("server_fields") or ALL_FIELDS))
+    if (shown := record.get("server_fields")) is not None:
+        generation.server_fields = tuple(name for name in ALL_FIELDS if name in shown)
     generation.server_notes = {topic: str(note) for topic, note in (record.get("server_notes") or {}).items()}
     for saved in record.get("diagnostics") or ():
         match saved:

@@ -17,7 +17,8 @@ _CURL_LAST_WORDS = re.compile(
 class Reader:
     PROOF = re.compile(r'^ *data: ?\{.*"(?:choices":|type": ?"(?:response\.|message_|content_b)|stop": ?[tf])', re.M)
     SIGN = re.compile(
-        r"^(?:(?:< )?HTTP/[\d.]+ \d{3}|> POST \S+ HTTP/|[{}] \[\d+ bytes data\]|(?i:(?:< )?content-type): \w+/"
+        r"^(?:\* +Trying \S+\.\.\.|(?:< )?HTTP/[\d.]+ \d{3}|> POST \S+ HTTP/"
+        r"|[{}] \[\d+ bytes data\]|(?i:(?:< )?content-type): \w+/"
         rf'|data: ?\{{"error"|data: \[DONE\]|event: \w\S*\s+data:)|{PROOF.pattern}',
         re.M,
     )
@@ -27,7 +28,7 @@ class Reader:
         self._documents = Documents(file, "capture", None)
         self._chunked = self._indented = self._found = False
         self._partial: list[str] = []  # With --raw: the start of a line that may go on in the next chunk.
-        self._after_size = False
+        self._after_size, self._after_crlf = False, True
         self._line = 1
 
     def feed(self, block: Block) -> Iterator[Item]:
@@ -40,24 +41,27 @@ class Reader:
 
     def finish(self) -> Iterator[Item]:
         if self._partial:
-            yield from self.feed(Block("0\r\n", self._line))
+            yield from self._documents.feed(Block(self._json_of(self._take_partial()), self._line))
         yield from self._documents.finish()
         if not self._found:
             yield InputProblem(Source(self._file, 1), "this HTTP exchange holds no JSON body", fatal=False)
 
     def _unchunked(self, line: str) -> str:
         """With --raw, every chunk comes after a line that gives its size, and has a CRLF added."""
-        if _CHUNK_SIZE.fullmatch(line):
+        after_size, self._after_size = self._after_size, False
+        if self._after_crlf and not after_size and _CHUNK_SIZE.fullmatch(line):
             self._chunked = self._after_size = int(line, 16) > 0
-            return "" if self._chunked else self._joined("")
-        goes_on, self._after_size = self._after_size, False
-        if self._chunked and line.endswith("\r\n") and (goes_on or not self._partial):
-            self._partial.append(line[:-2])
-            return ""
-        return self._joined(line if goes_on else "") if self._partial else line
+            return "" if self._chunked else self._take_partial()
+        self._after_crlf = line.endswith("\r\n")
+        if not self._chunked:
+            return line
+        ended = "" if after_size else self._take_partial()  # No chunk ended there, so its CRLF was the line's own.
+        self._partial.append(line.removesuffix("\r\n"))
+        return ended if self._after_crlf else ended + self._take_partial()
 
-    def _joined(self, end: str) -> str:
-        parts, self._partial = [*self._partial, end], []
+    def _take_partial(self) -> str:
+        """A chunk may end inside a character, so the bytes are decoded anew."""
+        parts, self._partial = self._partial, []
         return "".join(parts).encode(errors="surrogateescape").decode(errors="surrogateescape")
 
     def _json_of(self, line: str) -> str:

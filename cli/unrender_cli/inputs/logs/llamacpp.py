@@ -7,6 +7,7 @@ tied to a task by the `add task` and `remove task` lines around them, and by the
 import re
 import sys
 from collections import deque
+from itertools import islice
 from typing import Any
 
 from unrender_cli.inputs.captures.bodies import error_text
@@ -18,18 +19,17 @@ from unrender_cli.inputs.values import Object, dig, json_object, list_at, text_a
 
 _STAMP = r"(?:[\d.]++ )?+(?:[DIWE] )?+"
 _TASK = r": id +\d+ \| task (\d{1,18}) \| "
-_RECORD = r"(?:slot|srv|que|res|cmn) [ \w~()]{12}: |Pars(?:ing|ed) (?:input|PEG|chat|message|partial)|Partial parse: "
+_RECORD = r"(?:slot|srv|que|res|cmn) +[\w~()]{3,12}: |Pars(?:ing|ed) (?:input with|PEG input|chat message|message: )"
 # A token can hold newlines, but what follows them in it is never a word and a space, as in a record.
 _PIECE = r"(.*(?:\n(?![^\w\n]*+\w\S*+ ).*){0,256})(?:'$|\Z)"
-_TO_NEXT_RECORD = re.compile(lines_until(rf"[\d.]{{12,}} [DIWE] |{_STAMP}(?:{_RECORD}|Grammar |\w+_\w+: )"))
-_KEPT = 64
-_RECENT = 16
+_OTHER_RECORD = r"(?:set|clear|adapters|common|llama)_\w+: |Grammar [st]|Partial parse: |request: \{|data stream, "
+_TO_NEXT_RECORD = lines_until(rf"[\d.]{{12,}} [DIWE] |{_STAMP}(?:{_RECORD}|{_OTHER_RECORD})")
+_MAX_WAITING = 32  # Of finished tasks, and of lines that wait for their task.
+_MAY_QUOTE = 16  # How many of the latest tasks are searched for a line.
 
 
 class Reader(LogReader[Task]):
-    SIGN = re.compile(
-        rf"^ *{_STAMP}(?:{_RECORD}|(?:slot|srv) +\w+: (?:id|\w+ \w)|llama_\w+: |system_info: n_threads)", re.M
-    )
+    SIGN = re.compile(rf"^ *{_STAMP}(?:{_RECORD}|llama_\w+: |system_info: n_threads)", re.M)
     PROOF = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{_TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
     HEAD = (
         r"[0-9. DIWE]*+"  # The time and the level.
@@ -47,9 +47,9 @@ class Reader(LogReader[Task]):
         self._logs_bodies = self._stream_ended = self._saw_token = False
         self._early_request: Unclaimed[Object] = Unclaimed()
         self._prompt: Unclaimed[str] = Unclaimed()
-        self._prefill: deque[str] = deque(maxlen=_KEPT)
+        self._prefill: deque[str] = deque(maxlen=_MAX_WAITING)
         self._late_request: Object = {}
-        self._parses: deque[Object] = deque(maxlen=_KEPT)
+        self._parses: deque[Object] = deque(maxlen=_MAX_WAITING)
         self._faults: dict[str, str] = {}
         self._whole_texts: dict[str, Draft] = {}
 
@@ -94,6 +94,9 @@ class Reader(LogReader[Task]):
         if task := self._named(number):
             task.released = True
             self._close_if_told(number)
+            # In a filtered log, the lines that a finished task waits for never come.
+            for overdue in [key for key, other in self.open.items() if other.released][:-_MAX_WAITING]:
+                self.close(overdue)
 
     # The HTTP thread's lines
 
@@ -121,16 +124,14 @@ class Reader(LogReader[Task]):
             if request := self._early_request.claim_all():
                 task.set_request(request)
 
-    @rule(r"srv +update_chat_: Parsing chat message: ")
-    def _text_so_far(self) -> None:
-        if self._saw_token and not any(task.lacks_start for task in self.open.values()):
+    @rule(f"srv +update_chat_: Parsing chat message: {_TO_NEXT_RECORD}")
+    def _text_so_far(self, text: str) -> None:
+        if not text or (self._saw_token and not any(task.lacks_start for task in self.open.values())):
             return
-        found = _TO_NEXT_RECORD.match(self.match.string, self.match.end())
-        if found and (text := found[1].removesuffix("\n") if found.end() == len(found.string) else found[1]):
-            shorter = next((known for known in self._whole_texts if text.startswith(known)), None)
-            self._whole_texts[text] = self._whole_texts.pop(shorter) if shorter else Draft(self.source(), "llamacpp")
-            if len(self._whole_texts) > _KEPT:
-                self._give_up_text(next(iter(self._whole_texts)))
+        shorter = next((known for known in self._whole_texts if text.startswith(known)), None)
+        self._whole_texts[text] = self._whole_texts.pop(shorter) if shorter else Draft(self.source(), "llamacpp")
+        if len(self._whole_texts) > _MAX_WAITING:
+            self._give_up_text(next(iter(self._whole_texts)))
 
     @rule(r'Parsed message: (\{"role".*)')
     def _parsed(self, message: str) -> None:
@@ -286,8 +287,8 @@ class Reader(LogReader[Task]):
         text, start = self.match.string, self.match.start()
         line = text[start : text.index("\n", start + 1)]
         line = line[: max(len(line) - 4, 20)]  # The reply may be a token ahead of the token lines.
-        recent = zip(reversed(self.open.values()), range(_RECENT), strict=False)
-        return any(task.weight > len(line) and line in task.text() for task, _ in recent)
+        recent = islice(reversed(self.open.values()), _MAY_QUOTE)
+        return any(task.weight > len(line) and line in task.text() for task in recent)
 
     def _having(self, count: Any, tasks: list[Task]) -> list[Task]:
         """The one task with this many tokens, if there is just one."""
@@ -295,12 +296,12 @@ class Reader(LogReader[Task]):
         return matching if len(matching) == 1 else []
 
     def _claim_parse(self, task: Task) -> None:
-        rivals = sum(other is not task and other.count > 0 and not other.removed for other in self.open.values())
+        has_rivals = any(other is not task and other.count and not other.removed for other in self.open.values())
         if self._parses:
-            best = self._parses[-1] if len(self._parses) == 1 else max(self._parses, key=task.likeness)
-            if not rivals or task.likeness(best) >= 0.5:
-                self._parses.remove(best)
-                task.parse().add_openai(best)
+            parse = task.likeliest(self._parses) if has_rivals or len(self._parses) > 1 else self._parses[0]
+            if parse:
+                self._parses.remove(parse)
+                task.parse().add_openai(parse)
         if not task.message:
             task.generation.server_notes.update(self._faults)
             self._faults = {}

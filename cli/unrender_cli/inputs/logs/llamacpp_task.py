@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Any
 
 from unrender_cli.generation import Generation, Source
@@ -44,14 +45,12 @@ class Task(Draft):
             self.offers.add({"prompt": request.get("prompt")} if tools is None else {"messages": True, "tools": tools})
             self.had_offer = True
 
-    def likeness(self, message: Object) -> float:
-        """The share of a parse's words that are in this task's text."""
-        calls = list_at(message, "tool_calls")
-        parts = [text_at(message, "content"), text_at(message, "reasoning_content")]
-        parts += [text_at(call, "function", key) for call in calls for key in ("name", "arguments")]
-        words = re.findall(r"(?a)\w+", re.sub(r"\\.", " ", " ".join(filter(None, parts))))
-        known = set(re.findall(r"(?a)\w+", re.sub(r"\\.", " ", self.text())))
-        return (sum(word in known for word in words) + 0.5) / (len(words) + 1)
+    def likeliest(self, parses: Iterable[Object]) -> Object | None:
+        """The parse whose words are most like this task's, if at least half of them are in its text."""
+        own = _words(self.text())
+        scored = [(_words(" ".join(_texts_of(parse))), parse) for parse in parses]
+        fitting = [(len(words ^ own), parse) for words, parse in scored if 2 * len(words & own) >= len(words)]
+        return min(fitting, key=itemgetter(0))[1] if fitting else None
 
     def complete(self, whole_texts: Iterable[str]) -> Generation:
         """`whole_texts` are the latest that the log gave as a reply so far, of any task."""
@@ -108,3 +107,13 @@ class Task(Draft):
             doubt("damaged-log", "journald dropped empty lines or white space from this generation")
         elif thinned:
             doubt("damaged-log", "journald drops empty lines, so newlines may be missing here", severity="note")
+
+
+def _texts_of(parse: Object) -> Iterable[str]:
+    calls = (text_at(call, "function", key) for call in list_at(parse, "tool_calls") for key in ("name", "arguments"))
+    return filter(None, [text_at(parse, "content"), text_at(parse, "reasoning_content"), *calls])
+
+
+def _words(text: str) -> set[str]:
+    """Without escapes, since a parse and a raw text may spell a string differently."""
+    return set(re.findall(r"\w+", re.sub(r"\\(?:u[0-9a-fA-F]{4}|.)", " ", text)))

@@ -1,0 +1,80 @@
+"""What is one generation, and what is not."""
+
+import pytest
+
+from unrender.errors import UnrenderError
+from unrender_cli.inputs import read, read_text
+
+TOKEN_LINE = "slot process_toke: id  0 | task 5 | n_decoded = 1, n_remaining = 9, next token:    70 'Hi'"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "say", "parameters": {"text": "hi"}}',
+        '{"name": "say", "arguments": "{}", "text": "hi"}',
+        '{"name": "say", "parameters": {"raw": "cut o',
+        '[{"name": "say", "arguments": {}}]',
+        '{"answer": 4}\n{"answer": 5}',
+        '"Yes," she said, "no."',
+        "```python\nx = 1\n```\nor\n```python\nx = 2\n```",
+        "one | two\n--- | ---\na | b",
+        "It failed at\nsrv  update_slots: all slots are idle\nso restart it.",
+        f"<think>\nThe log has\n{TOKEN_LINE}\n</think>\nIt works.",
+        f'Saving it: {{"text": "a\\n{TOKEN_LINE}"}}',
+        "The server answers\nHTTP/1.1 200 OK\nand then the body.",
+        "a stray\r\ncarriage return\nstays",
+        "half a character \udcc3",
+    ],
+)
+def test_a_generation_stays_as_it_is(text, read_input):
+    [generation] = read_input(text)
+    assert (generation.kind, generation.raw) == ("text", text)
+
+
+@pytest.mark.parametrize(
+    ("snippet", "raw"),
+    [
+        (r'"a\/b\n\ud83d\ude86 \ud800"', "a/b\n🚆 \ud800"),
+        (r"'it\'s\x21'", "it's!"),
+        ("'''two\nlines'''", "two\nlines"),
+        ('```json\n"a\\nb"\n```', "a\nb"),
+        ("````\nuse\n```\nls\n```\n````", "use\n```\nls\n```"),
+        ('```json\n{"raw": "a record"}\n```', "a record"),
+    ],
+)
+def test_a_snippet_is_unwrapped(snippet, raw, read_input):
+    assert [generation.raw for generation in read_input(snippet)] == [raw]
+
+
+def test_log_lines_amid_prose_are_a_log(read_input):
+    [generation] = read_input(f"<details>\nThis is what I get:\n\n    {TOKEN_LINE}\n\nAny idea?\n")
+    assert (generation.kind, generation.raw, generation.source.line) == ("llamacpp", "Hi", 4)
+
+
+def test_another_programs_log_is_no_generation(read_input):
+    [problem] = read_input("2026-05-11 08:30:41 listening\n2026-05-11 08:30:44 GET /\n")
+    assert problem.fatal and "no server that unrender knows" in problem.message
+
+
+def test_the_kind_can_be_forced(read_input):
+    assert [generation.raw for generation in read_input(TOKEN_LINE, kind="text")] == [TOKEN_LINE]
+    assert [problem.message for problem in read_input("Hi", kind="vllm")] == ["no line here is of the input kind vllm"]
+    with pytest.raises(UnrenderError, match="no input kind 'csv'"):
+        read_input("Hi", kind="csv")
+
+
+def test_a_folder_is_read_in_order_and_numbered_throughout(tmp_path):
+    for name in ("b.txt", "a.txt", ".hidden", "more/c.txt"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(name)
+    found = [(generation.id, generation.raw) for generation in read([str(tmp_path)])]
+    assert found == [("1", "a.txt"), ("2", "b.txt"), ("3", "more/c.txt")]
+
+
+def test_read_text(tmp_path):
+    path = tmp_path / "tools.json"
+    with pytest.raises(UnrenderError, match=r"tools\.json: no such file"):
+        read_text(str(path))
+    path.write_bytes('[\r\n"é"]\r\n'.encode("utf-16"))
+    assert read_text(str(path)) == '[\n"é"]\n'

@@ -1,0 +1,68 @@
+"""Records, messages and data sets, and what is wrong with them."""
+
+import json
+
+import pytest
+
+GOOD = '{"raw": "good"}\n'
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"raw": 3}', "`raw` must be a string"),
+        ('{"raw": "a", "tools": {}}', "`tools` must be a list"),
+        ('{"raw": "a", "id": true}', "`id` must be a string or an integer"),
+        ('{"raw": "a", "finish": "soon"}', "`finish` must be"),
+        ('{"chunks": ["a", 1]}', "`chunks` must be a list of strings"),
+        ('{"raw": "a", "chunks": ["b"]}', "`chunks` do not join to `raw`"),
+        ('{"raw": null}', "needs `raw` or `chunks`"),
+        ('{"raw": 3, "version": 2}', "has version 2"),
+        ('{"raw": null, "message": {"tool_calls": [1]}}', "`tool_calls` of `message`"),
+        ('{"raw": "cut', "not valid JSON"),
+        ('{"raw": "a", "tools": [', "not valid JSON"),
+        ('{"raw": "a", "tools": ' + "[" * 100_000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:30],
+)
+@pytest.mark.parametrize("place", [0, 1, 2])
+def test_a_bad_record_is_named_and_the_others_are_kept(line, cause, place, read_input):
+    items = read_input(GOOD * place + line + "\n" + GOOD * (2 - place))
+    problem = items.pop(place)
+    assert cause in problem.message
+    assert (problem.source.line, problem.fatal) == (place + 1, True)
+    assert [generation.raw for generation in items] == ["good", "good"]
+
+
+def test_a_bad_item_of_an_indented_array_loses_no_other(read_input):
+    text = json.dumps([{"raw": "a"}, {"raw": "b", "tools": [{"name": "f"}]}, {"raw": "c"}], indent=2)
+    first, problem, last = read_input(text.replace('"b"', "oops"))
+    assert (first.raw, problem.source.line, last.raw) == ("a", 5, "c")
+
+
+def test_huge_integers_and_lone_surrogates_are_kept(read_input):
+    [generation] = read_input('{"id": 123456789012345678901234567890, "raw": "\\ud83d"}')
+    assert (generation.id, generation.raw) == ("123456789012345678901234567890", "\ud83d")
+
+
+def test_a_message_is_a_recorded_parse(read_input):
+    message = {"role": "assistant", "content": "<tool_call>"}
+    [generation] = read_input(json.dumps(message))
+    assert (generation.raw, generation.recorded_message) == (None, message)
+
+
+def test_a_saved_task_number_is_still_no_request_id(read_input):
+    [generation] = read_input('{"version": 1, "id": "54", "id_given": false, "raw": "a"}')
+    assert (generation.id, generation.id_given) == ("54", False)
+
+
+def test_a_saved_record_may_show_no_field_of_the_servers_parse(read_input):
+    [generation] = read_input('{"version": 1, "raw": "a", "server_message": {}, "server_fields": []}')
+    assert generation.server_fields == ()
+
+
+@pytest.mark.parametrize("field", ["runs.1.reply", "runs[1].reply", "runs.-1.reply"])
+def test_a_field_is_a_path(field, read_input):
+    found, missing = read_input('{"text": "no", "runs": [{}, {"reply": "yes"}]}\n{"runs": []}\n', field=field)
+    assert found.raw == "yes"
+    assert missing.message == f"this row has no text at `{field}`"
