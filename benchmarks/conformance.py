@@ -50,15 +50,17 @@ def suites_by_model() -> dict[str, Suite]:
     return suites
 
 
-def is_correct(fixture: Any, whole: Outcome, *streams: Outcome) -> bool:
+def is_correct(fixture: Any, whole: Outcome, stream: Outcome | None = None) -> bool:
     """Outer whitespace does not count, as in the suite's published results."""
 
     def result(outcome: Outcome) -> Any:
         message = outcome.message or {}
         calls = tuple(results.ParsedToolCall(call.name, call.arguments) for call in calls_of(message))
-        return results.ParseResult(message.get("content"), message.get("reasoning_content"), calls, outcome.error or None)
+        return results.ParseResult(
+            message.get("content"), message.get("reasoning_content"), calls, outcome.error or None
+        )
 
-    seen = results.Observation(result(whole), {"token": result(stream) for stream in streams})
+    seen = results.Observation(result(whole), {"token": result(stream)} if stream else {})
     status = checks.case_status(checks.run_checks(fixture, FAMILIES[fixture.family], seen))
     return status in (results.Status.PASS, results.Status.SOFT_PASS)
 

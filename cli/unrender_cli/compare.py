@@ -23,7 +23,7 @@ class Kind(StrEnum):
 
     CALL_LOST = "call-lost"
     CALL_INVENTED = "call-invented"
-    CALL_RECOVERED = "call-recovered"  # The right has a call whose markup the left leaked.
+    CALL_RECOVERED = "call-recovered"  # The right has a call that the left has in its text.
     NAME_CHANGED = "name-changed"
     ORDER_CHANGED = "order-changed"
     INVALID_JSON = "invalid-json"
@@ -65,9 +65,8 @@ def compare(
     texts = list(_compare_texts(left, right, fields, markers))
     if "tool_calls" not in fields:
         return texts
-    leaked = "".join(text.left or "" for text in texts if text.side == "left")
-    ours, theirs = (calls_of(message, with_arguments="arguments" in fields) for message in (left, right))
-    return [*_compare_calls(ours, theirs, leaked), *texts]
+    old, new = (calls_of(message, with_arguments="arguments" in fields) for message in (left, right))
+    return [*_compare_calls(old, new, texts), *texts]
 
 
 def calls_of(message: Message, *, with_arguments: bool = True) -> list[Call]:
@@ -116,7 +115,7 @@ def _compare_texts(
         yield Difference(kind, name, old or None, new or None, side)
 
 
-def _compare_calls(left: list[Call], right: list[Call], leaked: str) -> Iterator[Difference]:
+def _compare_calls(left: list[Call], right: list[Call], texts: list[Difference]) -> Iterator[Difference]:
     if len(left) == len(right) and not any(map(_compare_call, left, right)):
         return
     likenesses: list[Callable[[Call], Hashable]] = [
@@ -127,8 +126,13 @@ def _compare_calls(left: list[Call], right: list[Call], leaked: str) -> Iterator
     pairs, left, right = match_up(left, right, likenesses)
     for call in left:
         yield Difference(Kind.CALL_LOST, f"tool_calls[{call.index}]", str(call), None)
+    leaked = {
+        name
+        for name in {call.name for call in right}
+        if any((text.left or "").count(name) > (text.right or "").count(name) for text in texts)
+    }
     for call in right:
-        kind = Kind.CALL_RECOVERED if leaked and call.name in leaked else Kind.CALL_INVENTED
+        kind = Kind.CALL_RECOVERED if call.name in leaked else Kind.CALL_INVENTED
         yield Difference(kind, f"tool_calls[{call.index}]", None, str(call))
     for old, new in pairs:
         yield from _compare_call(old, new)

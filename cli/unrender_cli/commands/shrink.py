@@ -55,7 +55,8 @@ def shrink(
             if code:
                 return shrink_diagnostic(case, code, budget) if code in codes_of(case) else None
             findings = run(case, contenders, cut if parsers else None).findings()
-            finding = next((finding for finding in findings if finding.counts(strict)), None)
+            counted = (finding for finding in findings if finding.counts(strict))
+            finding = min(counted, key=lambda finding: finding.chunks is not None, default=None)  # Whole text first.
             return shrink_finding(finding, contenders, budget) if finding else None
 
         shrunk = next((shrunk for _, shrunk in reader.each(files, shrink_if_faulty) if shrunk), None)

@@ -22,7 +22,7 @@ class Shrunk:
     def record(self) -> dict[str, Any]:
         """An input record that shows the fault. A parse that cannot be run again goes with it."""
         generation = self.case.generation
-        record = self.case.record(self.chunks)
+        record = self.case.record(self.chunks) | ({"format": self.case.alias} if self.case.alias else {})
         recorded = {"message": generation.recorded_message, "server_message": generation.server_message}
         if generation.server_message and generation.server_fields != FIELDS:
             record["server_fields"] = generation.server_fields
@@ -43,7 +43,7 @@ def shrink_finding(finding: Finding, contenders: Sequence[Contender], seconds: f
 
     def persists(case: Case, chunks: list[str]) -> bool:
         outcomes = [by_name[old.parser].parse(case, chunks if old.streamed else None) for old in finding.outcomes]
-        found = Trial(case, outcomes).findings()
+        found = Trial(case, outcomes, case.found.format.markers).findings()
         return any(_essence(new) == _essence(finding) and allowed.issuperset(new.kinds) for new in found)
 
     return _shrink(finding.case, finding.chunks, persists, seconds)
@@ -102,7 +102,8 @@ def _case_of(original: Case, specimen: Specimen) -> Case:
         old,
         raw=None if old.raw is None else specimen.raw,
         chunks=None,
-        format=old.format or (format.name if format.builtin else None),
+        format=(original.alias or format.name) if format.builtin else None,
+        format_hint=None,
         tools=specimen.tools,
         prompt=old.prompt and format.prompt_tail(old.prompt),
         diagnostics=[],

@@ -1,7 +1,7 @@
 """Set parsers' results on one generation against each other."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from unrender_cli.chunking import Chunker
@@ -43,7 +43,9 @@ class Trial:
 
     case: Case
     outcomes: list[Outcome]  # A streamed result comes straight after the same parser's whole one.
+    markers: Collection[str]
     chunks: list[str] | None = None
+    is_unpaired: bool = False
 
     @property
     def is_comparable(self) -> bool:
@@ -53,6 +55,8 @@ class Trial:
 
     def findings(self) -> Iterator[Finding]:
         """Each whole result against the first, and each stream against the same parser's whole result."""
+        if self.is_unpaired:
+            yield Finding(self.case, (self.outcomes[0],))
         reference: Outcome | None = None
         whole: Outcome | None = None
         for outcome in self.outcomes:
@@ -67,13 +71,13 @@ class Trial:
 
     def _compare(self, left: Outcome, right: Outcome) -> list[Difference]:
         fields = [name for name in left.fields if name in right.fields]
-        return compare(left.message or {}, right.message or {}, fields=fields, markers=self.case.result.format.markers)
+        return compare(left.message or {}, right.message or {}, fields=fields, markers=self.markers)
 
 
 def run(case: Case, contenders: Sequence[Contender], cut: Chunker | None) -> Trial:
     """Give a generation to each parser: whole, and then streamed if there is a way to `cut` it."""
-    has_text = case.generation.raw is not None
-    trial = Trial(case, [], list(cut(case.generation, case.found.format)) if cut and has_text else None)
+    has_text, format = case.generation.raw is not None, case.result.format
+    trial = Trial(case, [], format.markers, list(cut(case.generation, format)) if cut and has_text else None)
     for contender in contenders:
         if contender.needs_text and not has_text:
             whole = Outcome(contender.name, failure=Failure.UNSUPPORTED, error="the input holds no raw text")
@@ -95,12 +99,15 @@ class Tally:
     different: int = 0
     kinds: Counter[tuple[str, str]] = field(default_factory=Counter)  # Generations, by subject and kind.
 
-    def add(self, trial: Trial, findings: Sequence[Finding]) -> None:
+    def add(self, trial: Trial) -> list[Finding]:
+        """Count a trial, and return its findings."""
+        findings = list(trial.findings())
         different = any(finding.counts(self.strict) for finding in findings)
         self.generations += 1
         self.compared += trial.is_comparable or different
         self.different += different
         self.kinds.update((finding.subject, kind) for finding in findings for kind in finding.kinds)
+        return findings
 
     @property
     def status(self) -> int:

@@ -120,9 +120,9 @@ def _neutral_names() -> Iterator[str]:
 
 
 def _prunings(value: Any) -> Iterator[Any]:
-    """Every copy of a JSON value that lacks one member or item, the outer ones first."""
+    """Every copy of a JSON value that lacks one item or member other than a `type`, the outer ones first."""
     if isinstance(value, dict):
-        yield from ({name: item for name, item in value.items() if name != key} for key in value)
+        yield from ({name: item for name, item in value.items() if name != key} for key in value if key != "type")
         yield from ({**value, key: pruned} for key in value for pruned in _prunings(value[key]))
     elif isinstance(value, list):
         yield from (value[:index] + value[index + 1 :] for index in range(len(value)))

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
-from unrender import Detection, Result
+from unrender import Detection, Result, get_format
 from unrender_cli.compare import FIELDS, Message
 from unrender_cli.generation import Generation
 from unrender_cli.pipeline import Pipeline
@@ -37,6 +37,7 @@ class Outcome:
     error: str = ""
     names: tuple[str, ...] = ()  # The parser's own names for what it ran.
     fields: tuple[str, ...] = FIELDS  # What the message shows.
+    origin: Generation | None = None  # Where two inputs are compared, the one that it comes from.
 
     @property
     def label(self) -> str:
@@ -44,6 +45,8 @@ class Outcome:
 
     @property
     def title(self) -> str:
+        if self.origin:
+            return f"{self.origin.source} [{self.origin.id}]"
         return f"{self.label} ({' + '.join(self.names)})" if self.names else self.label
 
 
@@ -61,6 +64,15 @@ class Case:
     @cached_property
     def result(self) -> Result:
         return self.pipeline.parse(self.generation)
+
+    @property
+    def alias(self) -> str | None:
+        """An engine's name for the format, if the user or the input gave one. It picks among that engine's parsers."""
+        names, format = (
+            (self.pipeline.options.format, self.generation.format, self.generation.format_hint),
+            self.found.format,
+        )
+        return next((name for name in names if name in format.aliases and name and get_format(name) == format), None)
 
     def record(self, chunks: list[str] | None) -> dict[str, Any]:
         """The generation as an input record. Of the prompt it holds only the tail that affects parsing."""

@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -36,21 +37,23 @@ class _External(Contender):
         self.process: Process | None = None
 
     def parse(self, case: Case, chunks: list[str] | None = None) -> Outcome:
+        reply: dict[str, Any] = {}
         try:
-            reply = self.ask(case, chunks)
+            for part in self.ask(case, chunks):
+                reply |= part
         except TimeoutError:
             self.close()
-            reply = {"failure": Failure.TIMEOUT, "error": f"no result in {self.settings.timeout:g} s"}
+            reply |= {"failure": Failure.TIMEOUT, "error": f"no result in {self.settings.timeout:g} s"}
         except Ended as error:
             self.close()
-            reply = {"error": str(error)}
+            reply |= {"error": str(error)}
         failure = Failure(reply.get("failure", Failure.EXCEPTION)) if "error" in reply else None
         error_text, names = shortened(reply.get("error", ""), 600), tuple(reply.get("parsers", ()))
         return Outcome(self.name, chunks is not None, reply.get("message"), failure, error_text, names)
 
     @abstractmethod
-    def ask(self, case: Case, chunks: list[str] | None) -> dict[str, Any]:
-        """A reply with a `message`, or with an `error` and perhaps the kind of `failure`."""
+    def ask(self, case: Case, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
+        """The parts of a reply, which has a `message`, or an `error` and perhaps the kind of `failure`."""
 
     def close(self) -> None:
         if self.process:
@@ -64,7 +67,7 @@ class Worker(_External):
         self.engine = engine
         self.command = [str(environment.python), "-I", "-c", _LAUNCH, str(Path(__file__).parent), engine]
 
-    def ask(self, case: Case, chunks: list[str] | None) -> dict[str, Any]:
+    def ask(self, case: Case, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
         job = json.dumps(self._job(case, chunks)).encode()
         process = self.process or self._start()
         process.send(job)
@@ -72,8 +75,10 @@ class Worker(_External):
             reply: dict[str, Any] = json.loads(process.receive(_SETUP_SECONDS))
         except (TimeoutError, Ended) as error:
             self.close()
-            return {"failure": Failure.HARNESS_FAULT, "error": f"the worker failed before the parse began: {error}"}
-        return json.loads(process.receive(self.settings.timeout)) if "begun" in reply else reply
+            reply = {"failure": Failure.HARNESS_FAULT, "error": f"the worker failed before the parse began: {error}"}
+        yield reply
+        if "error" not in reply:  # The parse has begun, and so has its time.
+            yield json.loads(process.receive(self.settings.timeout))
 
     def _start(self) -> Process:
         self.process = process = Process(self.command)
@@ -104,8 +109,10 @@ class Command(_External):
             raise UnrenderError(f"{name}: there is no such program")
         self.answers_at_once = True
 
-    def ask(self, case: Case, chunks: list[str] | None) -> dict[str, Any]:
-        line = self._exchange(json.dumps(case.record(chunks)).encode())
+    def ask(self, case: Case, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
+        yield self._read(self._exchange(json.dumps(case.record(chunks)).encode()))
+
+    def _read(self, line: bytes) -> dict[str, Any]:
         try:
             reply = json.loads(line)
             if isinstance(reply, dict) and reply.get("error"):

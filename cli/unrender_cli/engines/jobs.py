@@ -1,6 +1,7 @@
 """How a user would start an engine's server for a generation, and what that server's parsers would be handed."""
 
 import re
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -32,10 +33,10 @@ def engine_job(engine: str, case: Case, chunks: list[str] | None, settings: Sett
         reasoning_parsers = []  # As for a model that does not reason.
     elif thinking and opener.strip() == "<think>" and not format.spec.content.open:
         reasoning_parsers += unrender.get_format(_PLAIN_THINK_TAGS).engine_names(engine)[1]
-    named = (case.pipeline.options.format, generation.format, generation.format_hint)
     probe = f"{'' if in_reasoning else opener}Hm.{closer}Hello." if thinking and closer else ""
     server = {
-        "tool_parsers": settings.tool_parsers or sorted(tool_parsers, key=lambda name: name not in named),
+        "format": format.name,
+        "tool_parsers": settings.tool_parsers or sorted(tool_parsers, key=lambda name: name != case.alias),
         "reasoning_parsers": [name for name in settings.reasoning_parsers or reasoning_parsers if name != "none"],
         "probe": None if settings.reasoning_parsers else probe,
         "setup": {
@@ -61,8 +62,16 @@ def _suffix(format: Format, text: str) -> str:
 
 def _vocabulary(format: Format, raw: str) -> list[str]:
     """The markers but those of an unused variant, since engines tell variants apart by the tokenizer."""
-    variants = "".join(layout.text for calls in format.spec.calls[1:] for layout in calls.open)
-    return [marker for marker in format.markers if marker in raw or marker not in variants]
+    used = next((each for each in _variants(format) if "tool_calls" in unrender.parse(raw, each).message), format)
+    return [marker for marker in format.markers if marker in raw or marker in used.markers]
+
+
+@cache
+def _variants(format: Format) -> list[Format]:
+    """A format for each of this one's call syntaxes, if it has several."""
+    spec = format.spec
+    alone = [Format(spec._replace(calls=(calls,)), format.source, format.end_tokens) for calls in spec.calls]
+    return alone if len(alone) > 1 else []
 
 
 def _think_tags(format: Format, text: str, suffix: str) -> tuple[str, ...]:
@@ -75,7 +84,8 @@ def _think_tags(format: Format, text: str, suffix: str) -> tuple[str, ...]:
 def _without_end_token(raw: str, format: Format) -> str:
     """A server stops at an end token and does not pass its text on."""
     text = raw.rstrip()
-    return next((text.removesuffix(token) for token in format.spec.end if text.endswith(token)), raw)
+    others = [] if format.spec.messages.open else sorted(format.end_tokens)  # One of those could close a message.
+    return next((text.removesuffix(token) for token in (*format.spec.end, *others) if text.endswith(token)), raw)
 
 
 def _up_to(length: int, chunks: list[str]) -> list[str]:

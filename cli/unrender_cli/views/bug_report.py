@@ -24,7 +24,9 @@ def markdown(
     versions += [
         f"{each.name} ({each.version})" if "@" in each.name else each.name for each in contenders if each.version
     ]
-    given = (f"{key}: {_json(record[key])}" for key in ("prompt", "finish", "tools") if key in record)
+    given = [f"{key}: {_json(record[key])}" for key in ("prompt", "finish", "tools") if key in record]
+    if "tools" not in record and any(each.version for each in contenders):
+        given.append("tools: any; an engine is offered the called names, with no schema")
     names = [contender.name for contender in contenders]
     command = _command(names, settings, strict, None if format.builtin else shrunk.case.pipeline.options.format)
     sections = {

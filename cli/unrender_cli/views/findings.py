@@ -32,7 +32,8 @@ def _result(outcome: Outcome) -> dict[str, Any]:
         "failure": outcome.failure,
         "error": outcome.error,
     }
-    return {key: value for key, value in fields.items() if value or key == "streamed"}
+    origin = {"id": outcome.origin.id, "source": place(outcome.origin.source)} if outcome.origin else {}
+    return {key: value for key, value in fields.items() if value or key == "streamed"} | origin
 
 
 @dataclass

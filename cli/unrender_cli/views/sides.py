@@ -1,10 +1,13 @@
 """`diff` on a terminal: a summary, then the results side by side with the differing characters marked."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from difflib import SequenceMatcher
 from os.path import commonprefix
 
 from rich import box
 from rich.console import Console
+from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
@@ -13,6 +16,7 @@ from unrender_cli.diffing.findings import UNPAIRED, Finding, Tally
 from unrender_cli.engines.contract import Failure
 from unrender_cli.pipeline import text_of
 from unrender_cli.streams import printable, shortened
+from unrender_cli.views import terminal
 from unrender_cli.views.findings import Digest
 from unrender_cli.views.terminal import counted, heading, plain, visible
 
@@ -22,7 +26,19 @@ _LONGEST = 400  # Longer stretches are folded, and not searched for shared parts
 _MARKS = ("bold red reverse", "bold green reverse")
 
 
-def draw(console: Console, tally: Tally, digest: Digest) -> None:
+@contextmanager
+def drawing(tally: Tally, digest: Digest) -> Iterator[None]:
+    """Show the counts while they grow, and all the rest at the end, also when Ctrl-C ends a live input."""
+    progress = Live(console=terminal.console(stderr=True), transient=True, get_renderable=lambda: Text(str(tally)))
+    try:
+        with progress if progress.console.is_interactive else nullcontext():
+            yield
+    finally:
+        if tally.generations:
+            _draw(terminal.console(), tally, digest)
+
+
+def _draw(console: Console, tally: Tally, digest: Digest) -> None:
     console.print(f"{counted(tally.generations, 'generation')}: {tally}", style="bold")
     if tally.kinds:
         console.print(_summary(tally))

@@ -53,5 +53,5 @@ def streamed_message(events: AsyncIterator[str]) -> Message:
 
 def _choices(body: dict[str, Any]) -> Any:
     if "choices" not in body:
-        raise EngineError(body.get("error", body).get("message"))
+        raise EngineError(body.get("error", body).get("message") or "the server answered with an error")
     return body["choices"]

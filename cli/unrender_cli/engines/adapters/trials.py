@@ -19,8 +19,8 @@ def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, EngineError) else f"{type(error).__name__}: {error}"
 
 
-def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[], None]) -> Reply:
-    """Parse the job's text, or its chunks if it has any. `begin` is called when the engine's time starts."""
+def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str]], None]) -> Reply:
+    """Parse the job's text, or its chunks if it has any. `begin` gets the parsers' names as their time starts."""
     chunks = job.get("chunks")
     try:
         adapter = _ready(engine, json.dumps(job["server"]), chunks is not None)
@@ -28,14 +28,13 @@ def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[], None]
         return {"failure": "unsupported", "error": str(error)}
     except Exception as error:
         return {"failure": "not-run", "error": f"unrender cannot set the parser up here: {describe(error)}"}
-    reply: Reply = {"parsers": [name for name in (adapter.setup.tool_parser, adapter.setup.reasoning_parser) if name]}
     standins.misused.clear()
-    begin()
+    begin([name for name in (adapter.setup.tool_parser, adapter.setup.reasoning_parser) if name])
     try:
-        reply["message"] = adapter.whole(job["raw"]) if chunks is None else adapter.stream(chunks)
+        reply: Reply = {"message": adapter.whole(job["raw"]) if chunks is None else adapter.stream(chunks)}
     except Exception as error:
         _note_if_ours(error)
-        reply["error"] = describe(error)
+        reply = {"error": describe(error)}
     if standins.misused:
         return {"failure": "harness-fault", "error": f"the parser needs what unrender left out: {standins.misused[0]}"}
     return reply
@@ -54,7 +53,7 @@ def _ready(engine: type[Adapter], server: str, streamed: bool) -> Adapter:
         fitting = (name for name in known if _fits(engine, replace(setup, reasoning_parser=name), wanted["probe"]))
         setup.reasoning_parser = next(fitting, known[0] if known and setup.thinking else None)
     if not (setup.tool_parser or setup.reasoning_parser):
-        raise Unsupported("it has no parser for this format")
+        raise Unsupported(f"it has no parser for the format {wanted['format']}")
     adapter = engine(setup)
     adapter.whole(adapter.plain_answer)
     if streamed:

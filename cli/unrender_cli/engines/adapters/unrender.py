@@ -8,10 +8,10 @@ import unrender
 from .trials import Reply, describe
 
 
-def answer(record: dict[str, Any], begin: Callable[[], None]) -> Reply:
+def answer(record: dict[str, Any], begin: Callable[[list[str]], None]) -> Reply:
     raw, finish, format = record["raw"], record.get("finish"), record.get("format")
     given = {"tools": record.get("tools"), "prompt": record.get("prompt")}
-    begin()
+    begin([])
     try:
         if "spec" in record:
             format = unrender.load_format(record["spec"])

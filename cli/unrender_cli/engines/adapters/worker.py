@@ -30,4 +30,4 @@ def main(engine: str) -> None:
     trials.watch_logged_errors()
     send({"version": installed})
     for line in sys.stdin:
-        send(answer(json.loads(line), lambda: send({"begun": True})))
+        send(answer(json.loads(line), lambda names: send({"parsers": names})))

@@ -1,0 +1,83 @@
+import json
+import os
+import re
+import subprocess
+import sys
+
+from unrender_cli.diffing.shrinker import Shrinker, Specimen, without_prose
+
+SIMPLE = f"cmd:{sys.executable} samples/diff/simple_parser.py"
+PRIVATE = re.compile("billing|invoice|summary|append_line|Add a line|secret")
+
+
+def test_a_difference_is_cut_down_and_still_shows(run):
+    case = run("shrink", "samples/diff/agent.jsonl", "--with", SIMPLE).only
+    assert len(case["raw"]) < 80
+    assert not PRIVATE.search(json.dumps(case))
+    assert "call-lost" in run("diff", "--with", SIMPLE, stdin=case).only["kinds"]
+    assert not {"error", "warning"} & {
+        d["severity"] for d in run("parse", "-o", "record", stdin=case).only["diagnostics"]
+    }
+
+
+def test_chunks_are_cut_down_to_the_split_that_matters(run, command):
+    parser = command(
+        'pieces = record.get("chunks", [record["raw"]])\n'
+        'reply = {"content": "".join(piece.replace("&&", "&") for piece in pieces).replace("&", "&&")}'
+    )
+    case = run("shrink", "--with", parser, "--chunk", "char", stdin={"raw": "Run make && make test now."}).only
+    assert case["chunks"] == ["&", "&"]
+
+
+def test_a_diagnostic_keeps_the_schema_that_causes_it(run):
+    properties = {"depth": {"type": "integer", "description": "secret"}, "verbose": {"type": "string"}}
+    record = {
+        "raw": "Hm.\n</think>\n\n<tool_call>\n<function=walk>\n<parameter=verbose>\ntrue\n</parameter>\n"
+        "<parameter=depth>\nvery deep\n</parameter>\n</function>\n</tool_call>",
+        "tools": [{"name": "rest"}, {"name": "walk", "parameters": {"type": "object", "properties": properties}}],
+        "prompt": "<|im_start|>user\nMy secret.<|im_end|>\n<|im_start|>assistant\n<think>\n",
+    }
+    case = run("shrink", "--code", "type-mismatch", stdin=record).only
+    [tool] = case["tools"]
+    assert list(tool["parameters"]["properties"].values()) == [{"type": "integer"}]
+    assert not re.search("secret|walk|depth|verbose", json.dumps(case))
+    assert [d["code"] for d in run("parse", "-o", "record", stdin=case).only["diagnostics"]] == ["type-mismatch"]
+
+
+def test_the_command_in_a_report_reproduces_it(run):
+    report = run("shrink", "samples/diff/agent.jsonl", "--with", SIMPLE, "-o", "markdown").out
+    script = re.search(r"```sh\n(.*)\n```", report, re.DOTALL)[1]
+    path = os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True, env=os.environ | {"PATH": path})
+    assert done.returncode == 1
+    assert "call-lost" in done.stdout
+
+
+def test_a_recorded_parse_gives_an_uncut_report_that_text_cannot_break_out_of(run):
+    raw = "Try:\n````\nEOF\n\x1b[2J"
+    record = {"raw": raw, "prompt": "My secret.", "server_message": {"content": "Other."}}
+    report = run("shrink", "-o", "markdown", stdin=record).out
+    assert "cannot be run again" in report
+    assert "`````text\nTry:\n````\nEOF\n\\x1b[2J\n`````\n" in report
+    assert "secret" not in report
+    assert run("diff", stdin=run("shrink", stdin=record).only).only["kinds"] == ["text-changed"]
+
+
+def test_nothing_to_shrink_is_an_error(run):
+    result = run("shrink", "--code", "broken-call", stdin={"raw": "Hi."})
+    assert (result.status, result.out) == (2, "")
+    assert "broken-call" in result.err
+
+
+def test_the_shrinker_removes_stretches_that_must_go_together():
+    def shows_fault(specimen):
+        return bool(re.fullmatch(r"(\(\w+ \w+\))*\(\w+ !\)(\(\w+ \w+\))*", specimen.raw))
+
+    shrinker = Shrinker(Specimen.of(["(one two)" * 9 + "(three !)" + "(four five)" * 9], None), (), shows_fault)
+    shrinker.run()
+    assert shrinker.best.raw == "(a !)"
+
+
+def test_an_argument_named_description_is_no_prose():
+    schema = {"description": "Private.", "properties": {"description": {"type": "string", "title": "Private"}}}
+    assert without_prose(schema) == {"properties": {"description": {"type": "string"}}}
