@@ -3,11 +3,12 @@
 from unrender.catalog.detection import Detection, detect
 from unrender.catalog.registry import all_formats, get_format, load_format
 from unrender.diagnostics import Diagnostic
+from unrender.engine.scanner import MAX_GENERATION
 from unrender.errors import LimitError, SpecError, ToolsError, UnknownFormatError, UnrenderError
-from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, Finish, Reasoning
+from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, Extra, Finish, Reasoning
 from unrender.format import Format
 from unrender.message import Result, to_delta
-from unrender.parser import MAX_GENERATION, Parser, call_id, parse
+from unrender.parser import Parser, call_id, parse
 from unrender.tools import Tools
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Detection",
     "Diagnostic",
     "Event",
+    "Extra",
     "Finish",
     "Format",
     "LimitError",

@@ -37,6 +37,8 @@ SEVERITIES: dict[str, Severity] = {
     "broken-call": "error",
     "too-deep": "error",
     "stray-text": "error",
+    "broken-field": "error",
+    "missing-field": "error",
     "builtin-recipient": "warning",
     "missing-markers": "warning",
     "missing-opener": "warning",

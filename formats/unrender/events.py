@@ -8,7 +8,7 @@ The classes are not frozen, because that doubles the cost of making one, and the
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from unrender.diagnostics import Diagnostic
 
@@ -62,10 +62,19 @@ class CallDropped:
 
 
 @dataclass(slots=True)
+class Extra:
+    """A field that OpenAI's messages do not have. With `extends`, the value is more of a text or of a list."""
+
+    name: str
+    value: Any
+    extends: bool = False
+
+
+@dataclass(slots=True)
 class Finish:
     """The last event of every generation."""
 
     reason: FinishReason
 
 
-Event = Content | Reasoning | CallStart | Arguments | CallEnd | CallDropped | Diagnostic | Finish
+Event = Content | Reasoning | CallStart | Arguments | CallEnd | CallDropped | Extra | Diagnostic | Finish

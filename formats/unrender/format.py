@@ -62,6 +62,10 @@ class Format:
     def opens_reasoning(self, prompt: str) -> bool:
         return open_block(self.grammar, prompt) is not None
 
+    def guess_start(self, text: str) -> bool | None:
+        """Whether a text with no prompt starts inside reasoning, for a format whose grammar cannot tell."""
+        return None
+
     def prompt_tail(self, prompt: str) -> str:
         """All of a prompt that affects parsing: the opener of the reasoning that it leaves open, or nothing."""
         found = open_block(self.grammar, prompt)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from unrender.diagnostics import Diagnostic
-from unrender.events import Arguments, CallEnd, CallStart, Content, Event, Finish, FinishReason, Reasoning
+from unrender.events import Arguments, CallEnd, CallStart, Content, Event, Extra, Finish, FinishReason, Reasoning
 from unrender.format import Format
 
 
@@ -22,31 +22,46 @@ class Result:
         reasoning: list[str] = []
         begun: dict[int, tuple[CallStart, list[str]]] = {}
         calls = []
+        extras: dict[str, list[Any]] = {}
         diagnostics = []
         reason: FinishReason = "stop"
+        event: Any  # Comparing classes is several times faster than isinstance, and there is an event per token.
         for event in events:
-            if type(event) is Arguments:
+            kind = type(event)
+            if kind is Arguments:
                 begun[event.index][1].append(event.text)
-            elif type(event) is Content:
+            elif kind is Content:
                 content.append(event.text)
-            elif type(event) is Reasoning:
+            elif kind is Reasoning:
                 reasoning.append(event.text)
-            elif type(event) is CallStart:
+            elif kind is CallStart:
                 begun[event.index] = (event, [])
-            elif type(event) is CallEnd:
+            elif kind is CallEnd:
                 start, fragments = begun.pop(event.index)
                 function = {"name": start.name, "arguments": "".join(fragments)}
                 calls.append({"id": start.id or event.id, "type": "function", "function": function})
-            elif type(event) is Finish:
+            elif kind is Finish:
                 reason = event.reason
-            elif type(event) is Diagnostic:
+            elif kind is Diagnostic:
                 diagnostics.append(event)
+            elif kind is Extra:
+                if not event.extends:
+                    extras[event.name] = []
+                extras.setdefault(event.name, []).append(event.value)
         message: dict[str, Any] = {"role": "assistant", "content": "".join(content) or None}
         if reasoning:
             message["reasoning_content"] = "".join(reasoning)
         if calls:
             message["tool_calls"] = calls
+        for name, parts in extras.items():
+            message[name] = _joined(parts)
         return cls(message, reason, diagnostics, format)
+
+
+def _joined(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    return "".join(parts) if isinstance(parts[0], str) else [item for part in parts for item in part]
 
 
 def to_delta(event: Event) -> dict[str, Any] | None:
@@ -62,5 +77,7 @@ def to_delta(event: Event) -> dict[str, Any] | None:
         function = {"name": event.name, "arguments": ""}
         return {"tool_calls": [{"index": event.index, **known_id, "type": "function", "function": function}]}
     if type(event) is CallEnd and event.id:
-        return {"tool_calls": [{"index": event.index, "id": event.id}]}
+        return {"tool_calls": [{"index": event.index, "id": event.id, "function": {"arguments": ""}}]}
+    if type(event) is Extra:
+        return {event.name: event.value}
     return None

@@ -6,21 +6,18 @@ from typing import Any
 from unrender.catalog.detection import detect, starts_in_reasoning
 from unrender.catalog.registry import get_format
 from unrender.engine.draft import Draft
-from unrender.engine.scanner import Scanner
-from unrender.errors import LimitError, UnrenderError
+from unrender.engine.scanner import MAX_GENERATION, TOO_LONG, Scanner
+from unrender.errors import LimitError
 from unrender.events import Arguments, Event, Finish
 from unrender.format import Format
 from unrender.message import Result
 from unrender.tools import Tools, as_tools
 
-MAX_GENERATION = 64 * 1024 * 1024
-_TOO_LONG = "the generation is longer than the limit of 64 MiB"
-
 
 class Parser:
     """Turns the chunks of one generation into events. It sees no whole text, so it guesses nothing."""
 
-    __slots__ = ("_draft", "_reader", "_scanner", "_size", "format")
+    __slots__ = ("_draft", "_reader", "_scanner", "format")
 
     def __init__(
         self,
@@ -35,42 +32,37 @@ class Parser:
         self._scanner = Scanner(format.endings)
         self._draft = Draft(self._scanner, as_tools(tools), format.spec.newlines, "" if seed is None else str(seed))
         self._reader = format.reader(self._draft, prompt, in_reasoning)
-        self._size = 0
 
     def feed(self, chunk: str) -> list[Event]:
-        draft, scanner = self._draft, self._scanner
-        self._size += len(chunk)
-        if self._size > MAX_GENERATION:
-            raise LimitError(_TOO_LONG)
-        stops = draft.stops
-        if stops is not None and stops.isdisjoint(chunk) and chunk:
-            scanner.base += len(chunk)
+        draft = self._draft
+        scanner = draft.scanner
+        passage = draft.passage
+        if passage is not None and (text := chunk if passage.stops.isdisjoint(chunk) else passage.convert(chunk)):
+            scanner.base = size = scanner.base + len(chunk)
+            if size > MAX_GENERATION:
+                raise LimitError(TOO_LONG)
             if scanner.kept is None:
-                return [draft.field(chunk)]
+                return [draft.field(text)]
             scanner.kept.write(chunk)
-            return [Arguments(draft.index, chunk) if draft.index >= 0 else draft.field(chunk)]
-        if scanner.done:
-            raise UnrenderError("the parser has finished; make a new one for each generation")
-        draft.stops = None
+            return [Arguments(draft.index, text)]
+        draft.passage = None
         if scanner.push(chunk):
             next(self._reader)
-            scanner.release()
-            if scanner.text or scanner.ending:
-                draft.stops = None
+            if scanner.release():
+                draft.passage = None
         return draft.take_events()
 
-    def finish(self, reason: str | None = None, last_chunk: str = "") -> list[Event]:
+    def finish(self, reason: str | None = None) -> list[Event]:
         """`reason` is why generation ended, "stop" or "length", if that is known."""
+        return self._finish("", reason)
+
+    def _finish(self, last_chunk: str, reason: str | None) -> list[Event]:
         draft, scanner = self._draft, self._scanner
-        if scanner.done:
-            raise UnrenderError("the parser has finished; make a new one for each generation")
-        if self._size + len(last_chunk) > MAX_GENERATION:
-            raise LimitError(_TOO_LONG)
-        draft.stops = None
+        draft.passage = None
         scanner.close(last_chunk, reason)
         next(self._reader, None)
         draft.events.append(Finish(draft.finish_reason()))
-        return draft.take_events()
+        return draft.events
 
     @property
     def held(self) -> int:
@@ -90,7 +82,7 @@ def parse(
 ) -> Result:
     """Parse a whole generation. The format is detected if it is not given, and so is the start if no prompt is."""
     if len(text) > MAX_GENERATION:
-        raise LimitError(_TOO_LONG)
+        raise LimitError(TOO_LONG)
     tools = as_tools(tools)
     if format is None:
         found = detect(text, tools=tools, prompt=prompt, hint=hint)
@@ -99,7 +91,7 @@ def parse(
         format = get_format(format)
         in_reasoning = prompt is None and starts_in_reasoning(format, text)
     parser = Parser(format, tools=tools, prompt=prompt, in_reasoning=in_reasoning or None, seed=seed)
-    return Result.from_events(parser.finish(finish, text), format)
+    return Result.from_events(parser._finish(text, finish), format)
 
 
 def call_id(format: Format | str, seed: str | None, index: int, name: str = "") -> str:

@@ -16,51 +16,69 @@ _TYPE_NAMES = {
     **{kind.__name__: name for kind, name in _TYPE_OF.items()},
     **{"double": "number", "tuple": "array", "text": "string"},
 }
+_ONE_TYPE = {spelling: STRING if name == "string" else (name,) for spelling, name in _TYPE_NAMES.items()}
 
 
 class Tools:
     """Tool definitions in the shape of OpenAI's chat or Responses API, or Anthropic's, by name."""
 
-    __slots__ = ("_parameters",)
+    __slots__ = ("_functions",)
 
     def __init__(self, definitions: Sequence[Any]) -> None:
         if not isinstance(definitions, (list, tuple)):
             raise ToolsError(f"tools must be a list, not {type(definitions).__name__}")
-        self._parameters: dict[str, Schema] = {}
-        for number, definition in enumerate(definitions, 1):
-            function = definition.get("function", definition) if isinstance(definition, dict) else None
-            if not isinstance(function, dict):
-                raise ToolsError(f"tool {number} is not an object")
-            name = function.get("name")
-            if isinstance(name, str):
-                parameters = function.get("parameters") or function.get("input_schema") or {}
-                if not isinstance(parameters, dict):
-                    raise ToolsError(f"the parameters of tool {number} ({name}) are not a JSON Schema object")
-                self._parameters[name] = parameters
-            elif definition.get("type", "function") == "function":  # Built-in tools have a type and no name.
-                raise ToolsError(f"tool {number} has no name")
+        self._functions: dict[str, Schema] = {}
+        for definition in definitions:
+            try:
+                function = definition["function"]
+                if type(function["parameters"]) is dict and type(function["name"]) is str:
+                    self._functions[function["name"]] = function
+                    continue
+            except (LookupError, TypeError):
+                pass  # It is not in the usual shape.
+            self._add(definition, definitions)
+
+    def _add(self, definition: Any, definitions: Sequence[Any]) -> None:
+        function = definition.get("function", definition) if isinstance(definition, dict) else None
+        if not isinstance(function, dict):
+            fault = "is not an object"
+        elif not isinstance(name := function.get("name"), str):
+            fault = "has no name" if definition.get("type", "function") == "function" else ""  # Or it is built in.
+        elif isinstance(parameters := function.get("parameters") or function.get("input_schema") or {}, dict):
+            self._functions[name], fault = {"parameters": parameters}, ""
+        else:
+            fault = f"({name}) has parameters that are not a JSON Schema object"
+        if fault:
+            raise ToolsError(f"tool {definitions.index(definition) + 1} {fault}")
 
     def __contains__(self, name: object) -> bool:
-        return name in self._parameters
+        return name in self._functions
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._parameters)
+        return iter(self._functions)
 
     def parameters(self, name: str) -> Schema:
         """The JSON Schema of a tool's arguments; empty for an unknown tool."""
-        return self._parameters.get(name) or {}
+        parameters: Schema = self._functions[name]["parameters"] if name in self._functions else {}
+        return parameters
 
 
 def as_tools(tools: Tools | Sequence[Any] | None) -> Tools | None:
     return tools if tools is None or isinstance(tools, Tools) else Tools(tools)
 
 
+def argument_types(parameters: Schema, key: str) -> Types | None:
+    try:
+        schema = parameters["properties"][key]
+        if "nullable" not in schema:
+            return _ONE_TYPE[schema["type"]]
+    except (LookupError, TypeError):
+        pass  # It is not the usual plain type.
+    return declared_types(member_schemas([parameters], key, parameters), parameters) if parameters else None
+
+
 def declared_types(schemas: list[Any], root: Schema) -> Types | None:
     """The types that any of the schemas allows, in their order; None when none is declared."""
-    if len(schemas) == 1 and type(only := schemas[0]) is dict and "nullable" not in only:
-        kind = only.get("type")
-        if type(kind) is str and kind in _TYPE_NAMES:
-            return (_TYPE_NAMES[kind],)
     types: list[str | None] = []
     for schema in _branches(schemas, root):
         kind = schema.get("type")
@@ -77,10 +95,6 @@ def declared_types(schemas: list[Any], root: Schema) -> Types | None:
 
 def member_schemas(schemas: list[Any], key: str, root: Schema) -> list[Any]:
     """The schemas that may describe the member `key` of an object."""
-    if len(schemas) == 1 and type(only := schemas[0]) is dict:
-        properties = only.get("properties")
-        if type(properties) is dict and key in properties:
-            return [properties[key]]
     branches = _branches(schemas, root)
     named = [b["properties"][key] for b in branches if isinstance(b.get("properties"), dict) and key in b["properties"]]
     return named or [branch["additionalProperties"] for branch in branches if "additionalProperties" in branch]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from enum import IntEnum
 from functools import cache, lru_cache
 from typing import Any
 
@@ -20,28 +19,25 @@ _PROMPT_TAIL = 200
 _LONGEST_HEAD = 1000
 _SPACE = re.compile(r"\s*")
 _MAY_BE_UNMARKED = re.compile(r"\s*+(?:[\[{]|[\w.:-]++\{)")
+_NO_FIT, _DAMAGED, _CUT_SHORT, _TOLERATED, _STANDARD = range(5)
 _QUOTES = ("`", '"', "'")
-
-
-class _Fit(IntEnum):
-    NONE = 0
-    DAMAGED = 1
-    CUT_SHORT = 2
-    TOLERATED = 3
-    STANDARD = 4
 
 
 class Detection:
     """What `detect` found. `runners_up` are the other formats that use the marker which decided."""
 
-    __slots__ = ("evidence", "format", "hint_overruled", "in_reasoning", "runners_up")
+    __slots__ = ("_candidates", "evidence", "format", "hint_overruled", "in_reasoning")
 
-    def __init__(self, format: Format, evidence: str, candidates: Sequence[Format] = ()) -> None:
+    def __init__(self, format: Format, evidence: str, candidates: Sequence[Entry] = ()) -> None:
         self.format = format
         self.in_reasoning = False
         self.evidence = [evidence]
-        self.runners_up = [other for other in candidates if other is not format]
         self.hint_overruled = False
+        self._candidates = candidates
+
+    @property
+    def runners_up(self) -> list[Format]:
+        return [entry.format for entry in self._candidates if entry.format is not self.format]
 
     def __repr__(self) -> str:
         return f"Detection(format={self.format.name!r}, in_reasoning={self.in_reasoning})"
@@ -68,7 +64,12 @@ def detect(
 
 def starts_in_reasoning(format: Format, text: str) -> bool:
     """Whether a closer of reasoning stands outside any call and before any opener."""
+    if (guess := format.guess_start(text)) is not None:
+        return guess
     grammar = format.grammar
+    first = grammar.first_think_marker.complete.search(text)
+    if first is None or grammar.first_think_marker.rules[first.lastindex or 0].kind == "think":
+        return False
     closer = _unquoted(grammar.lone_closers, text)
     if closer is None:
         return False
@@ -79,7 +80,7 @@ def starts_in_reasoning(format: Format, text: str) -> bool:
     # Only a parse can tell whether the closer is inside a call.
     if _MAY_BE_UNMARKED.match(text) and _first_rule(grammar.unmarked_heads, text, 0):
         return not _trial(format, text, None, in_reasoning=False).whole_calls
-    if grammar.heads.complete.search(text, 0, closer.start()):
+    if grammar.proven_heads.complete.search(text, 0, closer.start()):
         codes = _codes(_trial(format, text, None, in_reasoning=True))
         return codes.isdisjoint(("call-in-reasoning", "unclosed-reasoning"))
     return True
@@ -107,43 +108,41 @@ class _Detector:
                 found.format = self._paired(found.format, marker, users)
             elif users:
                 ranked = self._ranked(users)
-                found = Detection(ranked[0], f"`{marker}` sets off the reasoning or the answer", ranked)
+                found = Detection(ranked[0].format, f"`{marker}` sets off the reasoning or the answer", ranked)
             else:
                 return Detection(self._hint or all_formats()[0], "the text has no markers")
         found.hint_overruled = self._hint is not None and self._hint not in (found.format, *found.runners_up)
         return found
 
-    def _ranked(self, entries: list[Entry]) -> list[Format]:
+    def _ranked(self, entries: list[Entry]) -> list[Entry]:
         """By the number of their markers that were seen, then by the hint, then by priority."""
         seen, text, hint = self._seen, self._text, self._hint
-        ranks = [
-            (
-                -len(seen & entry.markers) - (entry.signs != () and any(sign in text for sign in entry.signs)),
-                entry.format is not hint,
-                at,
-            )
-            for at, entry in enumerate(entries)
-        ]
-        ranks.sort()
-        return [entries[rank[2]].format for rank in ranks]
+
+        def rank(entry: Entry) -> tuple[int, bool]:
+            signs = sum(sign in text for sign in entry.signs) if entry.signs else 0
+            return -len(seen & entry.markers) - signs, entry.format is not hint
+
+        return sorted(entries, key=rank)
 
     def _best(self, entries: list[Entry], fit: Callable[[Format, int], int], at: int, why: str) -> Detection | None:
-        candidates = self._ranked(entries)
-        best, best_fit = None, 0
-        for format in candidates:
-            if (found := fit(format, at)) > best_fit:
-                best, best_fit = format, found
-                if found is _Fit.STANDARD:
+        if self._hint is None and self._index.signs.search(self._text) is None:
+            for entry in entries:  # One that has every marker seen is first in rank.
+                if self._seen <= entry.markers and fit(entry.format, at) == _STANDARD:
+                    return Detection(entry.format, why, entries)
+        ranked = self._ranked(entries)
+        best, best_fit = None, _NO_FIT
+        for entry in ranked:
+            if (found := fit(entry.format, at)) > best_fit:
+                best, best_fit = entry, found
+                if found == _STANDARD:
                     break
-        return Detection(best, why, candidates) if best else None
+        return Detection(best.format, why, ranked) if best else None
 
     def _by_headers(self) -> Detection | None:
-        table = self._index.header_markers
-        if table.keys().isdisjoint(self._seen):
+        if self._seen.isdisjoint(self._index.header_markers):
             return None
-        entries = dict.fromkeys(entry for token, users in table.items() if token in self._seen for entry in users)
-        by_priority = sorted(entries, key=lambda entry: -entry.format.spec.priority)
-        return self._best(by_priority, self._header_fit, 0, "the text is made of messages with headers")
+        entries = [entry for entry in self._index.with_headers if not self._seen.isdisjoint(entry.header_markers)]
+        return self._best(entries, self._header_fit, 0, "the text is made of messages with headers")
 
     def _header_fit(self, format: Format, at: int) -> int:
         grammar, text = format.grammar, self._text
@@ -152,12 +151,12 @@ class _Detector:
         rule = _first_rule(grammar.reply_start, text, at)
         if rule is None:
             opened = self._prompt is not None and format.opens_reasoning(self._prompt)
-            return _Fit.DAMAGED if opened or _unquoted(grammar.lone_closers, text) else _Fit.NONE
+            return _DAMAGED if opened or _unquoted(grammar.lone_closers, text) else _NO_FIT
         if rule.kind == "header":
-            return _Fit.DAMAGED if not self._index.header_markers.keys().isdisjoint(self._tokens) else _Fit.NONE
+            return _DAMAGED if not self._index.header_markers.isdisjoint(self._tokens) else _NO_FIT
         if rule.kind == "call" and rule.value.doubtful and format.spec.messages.close:
-            return _Fit.NONE
-        return _Fit.TOLERATED if rule.tolerated else _Fit.STANDARD
+            return _NO_FIT
+        return _TOLERATED if rule.tolerated else _STANDARD
 
     def _by_call_opener(self) -> Detection | None:
         openers, at = self._index.call_openers, -1
@@ -173,13 +172,11 @@ class _Detector:
         found = grammar.proven_heads.complete.match(text, at)
         if found is None:
             near_end = len(text) - at < _LONGEST_HEAD and not text[at].isalpha()
-            return _Fit.CUT_SHORT if near_end and grammar.proven_sound_heads.growing.match(text, at) else _Fit.NONE
+            return _CUT_SHORT if near_end and grammar.proven_sound_heads.growing.match(text, at) else _NO_FIT
         rule = grammar.proven_heads.rules[found.lastindex or 0]
         if rule.value.bare or "stray" in rule.groups:
-            return _Fit.DAMAGED
-        in_brackets = "bracket" in rule.groups and found[rule.groups["bracket"]] == "["
-        odd = rule.tolerated or rule.kind == "empty" or in_brackets != rule.value.syntax.calls.brackets
-        return _Fit.TOLERATED if odd else _Fit.STANDARD
+            return _DAMAGED
+        return _TOLERATED if rule.tolerated else _STANDARD
 
     def _reply_marker(self) -> tuple[str, list[Entry]]:
         """The marker that sets off the reasoning or the answer, and the formats that use it."""
@@ -226,17 +223,18 @@ class _Detector:
                 draft = _trial(format, text[at:], self._tools, in_reasoning=False)
                 if draft.whole_calls or not _codes(draft).isdisjoint(("cut-off-call", "broken-call", "too-deep")):
                     why = f"the reply at offset {at} has the shape of a call, and no marker"
-                    return Detection(format, why, _unmarked_formats())
+                    return Detection(format, why, [self._index.entries[other.name] for other in _unmarked_formats()])
         return None
 
     def _paired(self, format: Format, marker: str, users: list[Entry]) -> Format:
         """The calls may be of one format and the reasoning of another."""
         known = self._index
-        if marker not in known.think_openers and marker not in known.think_closers:
+        if marker in known.entries[format.name.partition("+")[0]].markers or not (
+            marker in known.think_openers or marker in known.think_closers
+        ):
             return format
-        if users[0].format.spec.reasoning[0].close[0].text.strip() == "</think>" and not format.spec.reasoning:
-            return format
-        return format if any(entry.format is format for entry in users) else with_reasoning(format, users[0].format)
+        takes_think_tags = not format.spec.reasoning and marker in ("<think>", "</think>")
+        return format if takes_think_tags else with_reasoning(format, users[0].format)
 
 
 @cache

@@ -16,13 +16,14 @@ _FIRST_PIECE = re.compile(r"[^\n{]*?(?:\[>\[|(?=[\n{])|\Z)")
 class Entry:
     """A format with all its markers."""
 
-    __slots__ = ("format", "markers", "signs")
+    __slots__ = ("format", "header_markers", "markers", "signs")
 
     def __init__(self, format: Format) -> None:
         spec = format.spec
         text = " ".join([*(layout.text for layout in spec.layouts()), *spec.end])
         self.format = format
         self.markers = set(_TAG.findall(f"{text} {text.replace('{suffix}', '')}" if "{suffix}" in text else text))
+        self.header_markers: set[str] = set()
         self.signs = spec.evidence
 
 
@@ -35,9 +36,12 @@ class Index:
         self.think_openers: Table = {}
         self.think_closers: Table = {}
         self.answer_markers: Table = {}  # Only control tokens: an answer may well be XML that starts with <response>.
-        self.header_markers: Table = {}
+        self.with_headers: list[Entry] = []
         self._others: set[str] = set()
         entries = [self._add(Entry(format)) for format in formats]
+        self.entries = {entry.format.name: entry for entry in entries}
+        self.header_markers = set[str]().union(*(entry.header_markers for entry in entries))
+        self.signs = re.compile("|".join(re.escape(sign) for entry in entries for sign in entry.signs) or "(?!)")
         self._known = set[str]().union(*(entry.markers for entry in entries))
         others = map(re.escape, sorted(self._others, key=len, reverse=True))
         self._pattern = re.compile("|".join([*others, _TAG.pattern]))
@@ -54,9 +58,9 @@ class Index:
     def _add(self, entry: Entry) -> Entry:
         spec = entry.format.spec
         if spec.messages.open:
-            for token in entry.markers.difference(spec.end):
-                self.header_markers.setdefault(token, []).append(entry)
-            self._list(self.header_markers, entry, spec.messages.open)
+            self._list({}, entry, spec.messages.open)
+            entry.header_markers = entry.markers.difference(spec.end)
+            self.with_headers.append(entry)
             return entry
         for calls in spec.calls:
             if not calls.doubtful:

@@ -15,7 +15,7 @@ _MAY_BE_SCALAR = re.compile(r"\s*+(?:[-+.\d][\w.+-]*+|[a-zA-Z]{0,5})\s*+")
 _WHOLE_NUMBER = re.compile(r"-?\d++(?:\.0++)?(?:[eE]\+?\d++)?")
 _OPENERS = {"array": "[", "object": "{", "quoted string": '"'}
 _GUESSED: Types = ("number", "array", "object")
-_LOOKED_AT = 64
+_LOOKED_AT = 32  # Pieces. A value that is undecided after so many waits for its end.
 
 
 class BareValue:
@@ -33,27 +33,28 @@ class BareValue:
         self.streaming = types == STRING
         if self.streaming:
             write('"')
+        else:
+            draft.waiting_from = self._start
 
     def add(self, text: str) -> None:
         if self.streaming:
             self._write(escaped(text))
             return
         self._pieces.append(text)
-        self._draft.waiting += len(text)
         may_be_text = self._types is None or "string" in self._types
-        if may_be_text and self._draft.waiting - len(text) < _LOOKED_AT and not self._draft.scanner.done:
+        if may_be_text and len(self._pieces) < _LOOKED_AT and not self._draft.scanner.done:
             so_far = "".join(self._pieces)
             openers = [_OPENERS.get(kind) for kind in self._types or _GUESSED]
             if not _MAY_BE_SCALAR.fullmatch(so_far) and so_far.lstrip()[0] not in openers:
                 self.streaming = True
-                self._draft.waiting = 0
+                self._draft.waiting_from = -1
                 self._write(f'"{escaped(so_far)}')
 
     def close(self) -> None:
         if self.streaming:
             self._write('"')
         else:
-            self._draft.waiting = 0
+            self._draft.waiting_from = -1
             self._write(typed(self._draft, self._key, self._types, "".join(self._pieces), self._start))
 
 

@@ -2,43 +2,79 @@
 
 import re
 
+from unrender.engine.bare import ANY_JSON
 from unrender.engine.draft import Draft
 from unrender.engine.faults import Broken
-from unrender.engine.syntax import Syntax
-from unrender.tools import Schema, Types, declared_types, member_schemas
+from unrender.engine.patterns import Rule
+from unrender.engine.syntax import Head
+from unrender.tools import STRING, Schema, Types, argument_types
 
 _COUNTER = re.compile(r"[:_]?\d+$")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 
 
 class Call:
-    __slots__ = ("certain", "closed", "doubtful", "draft", "late_id", "offered", "parameters", "start", "syntax")
+    doubtful = False
+    certain = False  # It has a name and arguments, so it was meant as a call.
+    offered = True  # As far as is known.
+    builtin = False
+    closed = False  # The call's closer has been consumed.
+    body_start = -1
+    late_id: str | None = None
 
-    def __init__(self, draft: Draft, syntax: Syntax, start: int, doubtful: bool) -> None:
+    def __init__(self, draft: Draft, head: Head, start: int) -> None:
         self.draft = draft
-        self.syntax = syntax
+        self.syntax = head.syntax
         self.start = start
-        self.doubtful = doubtful
-        self.certain = False  # It has a name and arguments, so it was meant as a call.
-        self.closed = False  # The reader of the body has consumed the call's closer.
-        self.offered = True  # As far as is known.
-        self.late_id: str | None = None
         self.parameters: Schema = {}
 
-    def begin(self, name: str | None, written_id: str | None = None, id_may_follow: bool = False) -> None:
-        draft, tools = self.draft, self.draft.tools
+    def open(self, head: Rule, name: str | None = None) -> None:
+        """Consume the head that has just matched, unless a header gave the `name`, and begin the call if it is named."""
+        scanner = self.draft.scanner
+        found, groups = scanner.found, head.groups
         if name is None:
-            name = self._name_in(written_id or "")
-        name = name.strip()
+            if head.value.remark:
+                self._remark_on(head)
+            scanner.pos = found.end(head.last_group)
+            name = found[groups["name"]].rstrip() if "name" in groups else None
+        if self.syntax.body != "object":
+            written_id = found[groups["id"]] if "id" in groups else None
+            self.begin(name or self._name_in(written_id or ""), written_id)
+            self.certain = True
+            self.body_start = scanner.base + scanner.pos
+
+    def begin(self, name: str, written_id: str | None = None, id_may_follow: bool = False) -> None:
+        tools = self.draft.tools
         if tools is not None:
             if name not in tools:
                 name = self._offered(name)
             self.parameters = tools.parameters(name)
-        draft.begin(name, self.syntax.calls.id, written_id, id_may_follow)
+        self.draft.begin(name, self.syntax.id_form, written_id, id_may_follow)
 
-    def types(self, key: str) -> Types | None:
-        root = self.parameters
-        return declared_types(member_schemas([root], key, root), root) if root else None
+    def commit(self) -> None:
+        draft = self.draft
+        if self.builtin:
+            draft.drop()
+            draft.marker()
+            draft.report(
+                "builtin-recipient", f"`{draft.name}` is not a tool", self.start, draft.scanner.since(self.start)
+            )
+        else:
+            draft.commit(self.start, self.late_id)
+
+    def types(self, key: str, wire_type: str | None = None) -> Types | None:
+        if wire_type is None:
+            return argument_types(self.parameters, key)
+        return STRING if wire_type in self.syntax.calls.string_types else ANY_JSON
+
+    def _remark_on(self, head: Rule) -> None:
+        draft, scanner = self.draft, self.draft.scanner
+        if stray := head.groups.get("stray"):
+            scanner.pos = scanner.found.end(stray)
+            draft.report_stray(scanner.base + scanner.found.start(stray))
+        else:
+            scanner.accept(head)
+            draft.report(*head.value.remark, self.start)
 
     def _offered(self, name: str) -> str:
         """The offered tool that a name stands for, such as `Bash` for `Bash.` or `Bash.Bash`."""

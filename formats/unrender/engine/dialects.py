@@ -1,13 +1,14 @@
 """The tokens of JSON, of Python's literals and of Gemma's, as choices for the one value reader."""
 
 import re
+from collections.abc import Collection
 from functools import cached_property
 
-from unrender.engine.patterns import AHEAD, END, SPACE, Atom, Choice, Pattern, Rule, literal, mark, one_of
-from unrender.engine.scalars import JSON_NUMBER
+from unrender.engine.passage import Passage
+from unrender.engine.patterns import END, SPACE, Atom, Choice, Pattern, Rule, literal, one_of
+from unrender.engine.scalars import CONSTANTS, JSON_NUMBER
 
 _CONTROL = r"\x00-\x1f"
-_CONTROLS = frozenset(map(chr, range(32)))
 _PLAIN = Atom(rf'[^"\\{_CONTROL}]*+', capture="key")
 _KEYWORD = Atom(r"""[^\s\x00-\x1f=,()\[\]{}<>"'\\]{1,256}+""", capture="key")
 _BARE_KEY = Atom(r"""[^\s:,()\[\]{}<"'\\][^:,{}\[\]<\n]{0,255}+""", capture="key")
@@ -30,7 +31,7 @@ class Quoting:
         plain = f"[^{re.escape(''.join(sorted(special)))}{_CONTROL}]*+"
         same_in_json = r'\\(?:["\\bfnrt]|u[0-9a-fA-F]{4})' if dialect.python else r'\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})'
         self.run = re.compile(plain if raw else f"{plain}(?:{same_in_json}{plain}){{0,999}}")
-        self.stops = dialect.stops | _CONTROLS | special
+        self._end_tokens, self._special = dialect.end_tokens, special
         backslash = literal("\\")
         self.specials = Choice(
             [
@@ -45,9 +46,58 @@ class Quoting:
             ]
         )
 
+    @cached_property
+    def passage(self) -> Passage:
+        return Passage(self._end_tokens, verbatim=self.run, stops=self._special)
+
+
+class Run:
+    """A short cut past members or items whose values are plain scalars, when these are already there.
+
+    It has to give what the tokens would give one by one.
+    """
+
+    def __init__(self, dialect: "Dialect", closer: str) -> None:
+        plain = rf'[^"\\{_CONTROL}]*+'
+        as_json = [JSON_NUMBER, "true|false|null", *["True|False|None"] * dialect.python]
+        if dialect.delimiter:
+            quote = re.escape(dialect.delimiter)
+            ends = re.escape("".join({text[0] for text in dialect.delimited_end.beginnings}))
+            key, requoted = r"([\w-]{1,256}+):", rf'{quote}([^"\\{_CONTROL}{ends}]*+){quote}'
+        else:
+            as_json.append(rf'"{plain}(?:\\["\\bfnrt]{plain}){{0,99}}"')
+            key = rf"({_KEYWORD.regex})\s*+=" if closer == ")" else rf'"({plain})"\s*+:'
+            requoted = rf"""'([^'"\\{_CONTROL}]*+)'""" if dialect.python else "(?!)()"
+        item = rf"\s*+{'()' if closer == ']' else key}\s*+(?:({'|'.join(as_json)})|{requoted})\s*+"
+        self._item = re.compile(item)
+        self._run = re.compile(rf"(?:{item}(?:,|(?={re.escape(closer)}))){{1,64}}")
+
+    def read(self, text: str, pos: int, keys: set[str] | None) -> tuple[str, int] | None:
+        """The JSON of the run at `pos`, and its end, which is after a comma or before the closer."""
+        found = self._run.match(text, pos)
+        if found is None:
+            return None
+        items = self._item.findall(text, pos, end := found.end())
+        if keys is None:
+            return ", ".join([CONSTANTS.get(value, value) or f'"{inner}"' for _, value, inner in items]), end
+        members = {key: f'"{key}": ' + (CONSTANTS.get(value, value) or f'"{inner}"') for key, value, inner in items}
+        if len(members) < len(items) or not keys.isdisjoint(members):
+            return None
+        keys.update(members)
+        return ", ".join(members.values()), end
+
+
+class _Runs(dict[str, Run]):
+    def __init__(self, dialect: "Dialect") -> None:
+        self._dialect = dialect
+
+    def __missing__(self, closer: str) -> Run:
+        self[closer] = Run(self._dialect, closer)
+        return self[closer]
+
 
 class Dialect:
-    """`markers` end a call from outside its body. `stops` are the characters that the scanner has to see."""
+    """`markers` end a call from outside its body. `end_tokens` may end the text anywhere."""
 
     def __init__(
         self,
@@ -56,13 +106,13 @@ class Dialect:
         bare_keys: bool = False,
         delimiter: str = "",
         markers: list[Pattern] | None = None,
-        stops: frozenset[str] = frozenset(),
+        end_tokens: Collection[str] = (),
     ) -> None:
         self.python = python
         self.bare_keys = bare_keys or bool(delimiter)
         self.delimiter = delimiter
         self.markers = markers or []
-        self.stops = stops
+        self.end_tokens = end_tokens
         self._quotings: dict[tuple[str, bool, bool], Quoting] = {}
         self._string_ends: dict[tuple[str, bool], Choice] = {}
 
@@ -71,7 +121,6 @@ class Dialect:
         quotes = ['"""', "'''", '"', "'"] if self.python else ['"', "'"]
         prefixes = ["", "r"] if self.python else [""]
         return self._choice(
-            Rule("scalar", (self._scalar, AHEAD, SPACE, one_of(r",\]}")), short_cut=True),
             *self._delimited,
             *(Rule("string", (literal(p + quote),), (quote, bool(p))) for p in prefixes for quote in quotes),
             *self._closers,
@@ -85,7 +134,6 @@ class Dialect:
         plain = (quote, _PLAIN, quote, SPACE, _COLON)
         bare = _BARE_KEY if self.bare_keys else Atom(r"[-0-9][0-9.]{0,255}+", capture="key")
         return self._choice(
-            *([] if self.delimiter else [self._member(plain, "}")]),
             Rule("key", plain, tolerated=bool(self.delimiter)),
             *self._delimited,
             *(Rule("string", (literal(quote),), (quote, False)) for quote in "\"'"),
@@ -95,8 +143,12 @@ class Dialect:
 
     @cached_property
     def keyword(self) -> Choice:
-        key = (_KEYWORD, SPACE, _EQUALS)
-        return self._choice(self._member(key, ")"), *self._closers, Rule("key", key))
+        return self._choice(*self._closers, Rule("key", (_KEYWORD, SPACE, _EQUALS)))
+
+    @cached_property
+    def runs(self) -> "_Runs":
+        """By the closer of the container."""
+        return _Runs(self)
 
     @cached_property
     def colon(self) -> Choice:
@@ -114,8 +166,8 @@ class Dialect:
         return Choice([*self._delimited, *unclosed])
 
     @cached_property
-    def delimited_stops(self) -> frozenset[str]:
-        return self.stops | _CONTROLS | set('"\\') | self.delimited_end.first_characters
+    def delimited_passage(self) -> Passage:
+        return Passage([*self.end_tokens, *self.delimited_end.beginnings], raw=True)
 
     def quoting(self, quote: str, raw: bool, suspect: bool) -> Quoting:
         if (quote, raw, suspect) not in self._quotings:
@@ -158,18 +210,6 @@ class Dialect:
 
     def _choice(self, *rules: Rule) -> Choice:
         return Choice(rules, spaced=True)
-
-    def _member(self, key: Pattern, closer: str) -> Rule:
-        """A whole member with a plain value, and the comma after it."""
-        after = Atom(rf"(?:,|(?={re.escape(closer)}))", capture="comma")
-        return Rule("member", (*key, mark("value"), SPACE, self._scalar, SPACE, after), short_cut=True)
-
-    @cached_property
-    def _scalar(self) -> Atom:
-        """A value that is written as JSON writes it."""
-        plain = rf'[^"\\{_CONTROL}]*+'
-        string = "" if self.delimiter else rf'"{plain}(?:\\["\\bfnrt]{plain}){{0,99}}"|'
-        return Atom(f"{string}{JSON_NUMBER}|true|false|null", capture="scalar")
 
     @property
     def _delimited(self) -> list[Rule]:

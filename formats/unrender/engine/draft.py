@@ -4,6 +4,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from unrender.diagnostics import SEVERITIES, Diagnostic, Severity
+from unrender.engine.passage import Passage
 from unrender.engine.scanner import Scanner
 from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, FinishReason, Reasoning
 from unrender.tools import Tools
@@ -27,7 +28,19 @@ def make_id(form: str, seed: str, index: int, name: str = "") -> str:
 class Draft:
     __slots__ = (
         *("_blank", "_framing", "_id_due", "_newlines", "_seed", "_settled", "_started", "_suspensions", "answered"),
-        *("cut_off", "events", "field", "fragments", "index", "name", "scanner", "stops", "tools", "waiting"),
+        *(
+            "cut_off",
+            "events",
+            "field",
+            "fragments",
+            "index",
+            "name",
+            "scanner",
+            "passage",
+            "tools",
+            "waiting_from",
+            "_blank_size",
+        ),
         *("whole_calls", "write"),
     )
 
@@ -41,17 +54,16 @@ class Draft:
         self.name = ""
         self.fragments: list[str] = []
         self.write = self.fragments.append  # Adds to the JSON text of the current call's arguments.
-        self.waiting = 0  # Characters of a value that wait for its type.
+        self.waiting_from = -1  # From here on, what was read waits: for a name, a type or a verdict.
         self.whole_calls = 0
         self.cut_off = False
-        # Set by a reader before it yields: a chunk with none of these characters just goes on with the current
-        # text or string, so the parser may pass it through without waking the readers.
-        self.stops: frozenset[str] | None = None
+        self.passage: Passage | None = None  # Set by a reader that yields in the middle of a text or a string.
         self._framing = newlines
         self._seed = seed
         self._started = 0
         self._id_due = ""  # The form of the id, while the current call has none.
         self._blank: list[str] | None = []  # The whitespace since the last marker, while there is nothing else.
+        self._blank_size = 0
         self._newlines = 0  # Held at the end of the text, in case that a marker follows.
         self._settled = self.events  # Another list while suspended.
         self._suspensions = 0
@@ -59,15 +71,19 @@ class Draft:
     def take_events(self) -> list[Event]:
         if self.fragments:
             self._flush()
-        events = self.events[:]
-        self.events.clear()
+        events = self.events
+        if not events:
+            return []
+        self.events = []
+        if not self._suspensions:
+            self._settled = self.events
         return events
 
     @property
     def held(self) -> int:
-        deferred = self._settled if self._suspensions else ()
-        texts = [event.text for event in deferred if isinstance(event, Content)]
-        return self._newlines + self.waiting + sum(map(len, [*texts, *(self._blank or ())]))
+        if self.waiting_from >= 0:
+            return self.scanner.offset - self.waiting_from
+        return 0 if self.index >= 0 else self._newlines + self._blank_size
 
     def finish_reason(self) -> FinishReason:
         if self.cut_off or self.scanner.finish == "length":
@@ -87,40 +103,39 @@ class Draft:
 
     def text(self, text: str) -> None:
         """Add to the current field, less the newlines that frame a marker."""
-        framing = self._framing
-        if self._blank is not None:
+        blank = self._blank
+        if blank is not None:
             if text.isspace():
-                self._blank.append(text)
+                blank.append(text)
+                self._blank_size += len(text)
                 return
-            if self._blank:
-                text = "".join(self._blank) + text
+            if blank:
+                text, self._blank_size = "".join(blank) + text, 0
             if text[0] == "\n":
-                text = text[:framing].lstrip("\n") + text[framing:]
+                text = text.replace("\n", "", min(len(text) - len(text.lstrip("\n")), self._framing))
             self._blank = None
             if self.field is Content and not self._suspensions:
                 self.answered = True
         elif self._newlines:
-            text = "\n" * self._newlines + text
-            self._newlines = 0
-        if framing and text[-1] == "\n":
-            kept = text[:-framing] + text[-framing:].rstrip("\n")
-            self._newlines = len(text) - len(kept)
-            if not (text := kept):
-                return
-        self._settled.append(self.field(text))
+            text, self._newlines = "\n" * self._newlines + text, 0
+        if text[-1] == "\n":
+            kept = max(len(text.rstrip("\n")), len(text) - self._framing)
+            text, self._newlines = text[:kept], len(text) - kept
+        if text:
+            self._settled.append(self.field(text))
 
     def marker(self) -> None:
         """Markup stands here, so the whitespace that was held is framing."""
         self._blank = []
-        self._newlines = 0
+        self._newlines = self._blank_size = 0
 
     @property
     def after_marker(self) -> bool:
         return self._blank is not None
 
-    def pass_text(self, stops: frozenset[str]) -> None:
+    def pass_text(self, passage: Passage) -> None:
         if self._blank is None and not self._newlines and not self._suspensions:
-            self.stops = stops
+            self.passage = passage
 
     # Calls
 
@@ -128,6 +143,7 @@ class Draft:
         self.index = self._started
         self._started += 1
         self.name = name
+        self.waiting_from = -1
         self._id_due = id_form if id_may_follow and not written_id else ""
         call_id = written_id or (None if id_may_follow else make_id(id_form, self._seed, self.index, name))
         self.events.append(CallStart(self.index, name, call_id))
@@ -141,13 +157,15 @@ class Draft:
         self.whole_calls += 1
         self.index = -1
         self.marker()
+        if self._suspensions:
+            self.waiting_from = self.scanner.offset
 
     def drop(self) -> None:
         if self.index >= 0:
             self._flush()
             self.events.append(CallDropped(self.index))
         self.index = -1
-        self.waiting = 0
+        self.waiting_from = -1
 
     def report_cut_off(self, start: int) -> None:
         """All from `start` on is a call that the end of the text cut off."""
@@ -156,6 +174,11 @@ class Draft:
         self.scanner.take_rest()
         self.cut_off = True
         self.report("cut-off-call", "the text ends inside a tool call", start, self.scanner.since(start))
+
+    def report_stray(self, start: int) -> None:
+        text = self.scanner.since(start)
+        severity: Severity = "error" if any(map(str.isalnum, text)) else "warning"
+        self.report("stray-text", "text stands between the markers of a call section", start, text, severity)
 
     def _flush(self) -> None:
         if text := "".join(self.fragments):
@@ -175,6 +198,7 @@ class Draft:
     def confirm(self) -> None:
         self._suspensions -= 1
         if not self._suspensions:
+            self.waiting_from = -1
             self.events += self._settled
             self._settled = self.events
 
@@ -192,5 +216,6 @@ class Draft:
         """Withdraw, and make all that was read since `suspension` text."""
         self.withdraw(suspension)
         start, _, self.field, self._blank, self._newlines = suspension
+        self._blank_size = sum(map(len, self._blank or ()))
         if text := self.scanner.since(start):
             self.text(text)

@@ -11,16 +11,17 @@ class Endings:
         self._tokens = tuple(sorted(set(tokens), key=len, reverse=True))
         self._longest = max(map(len, self._tokens), default=0)
         self._beginnings = {token[:size] for token in self._tokens for size in range(1, len(token))}
-        self._last_characters = frozenset(token[-1] for token in self._tokens)
         self.first_characters = frozenset(token[0] for token in self._tokens)
         self._find_first = re.compile("|".join(map(re.escape, self.first_characters)) or "(?!)").search
 
     def start(self, text: str) -> int:
         """Where the end tokens that close `text` begin, or its length."""
         cut = len(text)
+        if not (text.endswith(self._tokens) or text[-1:].isspace()):
+            return cut
         for _ in range(_MOST_IN_A_ROW):
             text = text.rstrip()
-            if text[-1:] not in self._last_characters or not text.endswith(self._tokens):
+            if not text.endswith(self._tokens):
                 break
             text = text.removesuffix(next(token for token in self._tokens if text.endswith(token)))
             cut = len(text)

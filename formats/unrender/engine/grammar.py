@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from unrender.engine.layouts import compile_layout, is_marker, rules, spellings, text_rules, triggers
+from unrender.engine.passage import Passage
 from unrender.engine.patterns import END, SPACE, Choice, Rule, literal
 from unrender.engine.syntax import Syntax
 from unrender.spec import Layout, Reasoning, Spec
@@ -13,9 +14,13 @@ THINK_TAGS = Reasoning((Layout("<think>"),), (Layout("</think>"),))
 class Field:
     """What has a meaning inside content or reasoning."""
 
-    def __init__(self, markers: list[Rule], stops: frozenset[str]) -> None:
+    def __init__(self, markers: list[Rule], end_tokens: frozenset[str]) -> None:
         self.markers = Choice(markers)
-        self.stops = stops | self.markers.first_characters
+        self._end_tokens = end_tokens
+
+    @cached_property
+    def passage(self) -> Passage:
+        return Passage([*self._end_tokens, *self.markers.beginnings])
 
 
 class Block:
@@ -37,10 +42,10 @@ class Block:
 
     @cached_property
     def start(self) -> Choice:
-        """A model may repeat the opener that its prompt ends with, or go straight to its answer."""
+        """After a prompt that opens the block, a model may repeat its role, or go straight to its answer."""
         spec = self._grammar.spec
         answers = [rule for rule in text_rules("answer", spec.content.open) if rule.pattern[0].literal.startswith("<|")]
-        return Choice([*text_rules("markup", self.pair.open), *answers, *text_rules("start", spec.start)])
+        return Choice([*answers, *text_rules("start", spec.start)], spaced=True)
 
     @cached_property
     def inside(self) -> Field:
@@ -49,7 +54,7 @@ class Block:
         if messages.open:
             breaks = [*rules("next-message", messages.open), *rules("interrupt", messages.interrupt)]
             return grammar.field([*self.closers, *rules("close", messages.close), *breaks])
-        return grammar.field([*self.closers, *grammar.triggers])
+        return grammar.field([*self.closers, *text_rules("repeated-opener", self.pair.open), *grammar.call_openers])
 
     @cached_property
     def after_call(self) -> Field:
@@ -60,20 +65,16 @@ class Block:
 class Grammar:
     def __init__(self, spec: Spec, end_tokens: frozenset[str]) -> None:
         self.spec = spec
-        self._end_tokens = end_tokens
+        self._end_tokens = end_tokens.union(spec.end)
         self.in_messages = bool(spec.messages.open)
         # Engines let users pair any call format with think tags.
         pairs = spec.reasoning or (() if self.in_messages else (THINK_TAGS,))
         self.blocks = [Block(self, pair) for pair in pairs]
 
     @cached_property
-    def _stops(self) -> frozenset[str]:
-        return frozenset(token[0] for token in (*self._end_tokens, *self.spec.end))
-
-    @cached_property
     def syntaxes(self) -> list[Syntax]:
         syntaxes: list[Syntax] = []
-        syntaxes += [Syntax(self.spec, calls, self._stops, syntaxes) for calls in self.spec.calls]
+        syntaxes += [Syntax(self.spec, calls, self._end_tokens, syntaxes) for calls in self.spec.calls]
         return syntaxes
 
     @cached_property
@@ -87,7 +88,7 @@ class Grammar:
         return Block(self, pairs[0]._replace(open=opens, close=closes))
 
     def field(self, markers: list[Rule]) -> Field:
-        return Field([*text_rules("markup", self.spec.markup), *markers], self._stops | {"\n"})
+        return Field([*text_rules("markup", self.spec.markup), *markers], self._end_tokens)
 
     # Calls
 
@@ -102,10 +103,6 @@ class Grammar:
     @cached_property
     def _unmarked_heads(self) -> list[Rule]:
         return [rule for syntax in self.syntaxes for rule in syntax.unmarked_heads()]
-
-    @cached_property
-    def heads(self) -> Choice:
-        return Choice([*self._sound_heads, *self._damaged_heads])
 
     @cached_property
     def sound_heads(self) -> Choice:
@@ -131,16 +128,18 @@ class Grammar:
         return Choice(self._unmarked_heads)
 
     @cached_property
-    def triggers(self) -> list[Rule]:
-        patterns = (rule.pattern for rule in self.heads.rules)
-        return [Rule("trigger", (literal(text),), text) for text in triggers(patterns)]
+    def call_openers(self) -> list[Rule]:
+        """The heads that can stand anywhere in a text, then their openers alone."""
+        heads = [rule for rule in (*self._sound_heads, *self._damaged_heads) if rule.pattern[0].literal]
+        patterns = (rule.pattern for rule in heads)
+        return heads + [Rule("trigger", (literal(text),)) for text in triggers(patterns)]
 
     @cached_property
     def around_calls(self) -> list[Rule]:
         outermost = [calls.section_close if calls.section_open else calls.close for calls in self.spec.calls]
         closers = [rule for layouts in outermost for rule in rules("stray-closer", layouts)]
         marked = [rule for rule in closers if is_marker(rule.pattern[0].literal)]
-        return [*text_rules("close", self.spec.content.close), *self.triggers, *marked]
+        return [*text_rules("close", self.spec.content.close), *self.call_openers, *marked]
 
     # Text
 
@@ -168,16 +167,18 @@ class Grammar:
     def reply_start(self) -> Choice:
         heads = [*self._sound_heads, *self._damaged_heads] if self.in_messages else []
         start = text_rules("start", self.spec.start)
-        return Choice([*self._openers, *start, *heads, *self._unmarked_heads, *self._odd_headers])
+        return Choice([*self._openers, *start, *heads, *self._unmarked_heads, *self._odd_headers], spaced=True)
 
     @cached_property
     def openers(self) -> Choice:
-        return Choice(self._openers)
+        return Choice(self._openers, spaced=True)
 
     @cached_property
-    def body_start(self) -> Choice:
+    def body_start(self) -> Choice | None:
         """A message may be a call though its header says otherwise."""
-        return Choice(rule for rule in self._sound_heads if is_marker(rule.pattern[0].literal))
+        if not (self.in_messages and any(calls.section_open for calls in self.spec.calls)):
+            return None
+        return Choice((rule for rule in self._sound_heads if is_marker(rule.pattern[0].literal)), spaced=True)
 
     @cached_property
     def content(self) -> Field:
@@ -223,6 +224,10 @@ class Grammar:
             return Choice(rule for opener in openers for rule in rules("close", messages.close[:1], after=opener))
         closers = (rule for block in self.blocks for rule in block.closers)
         return Choice(rule for rule in closers if not rule.tolerated and is_marker(rule.pattern[0].literal))
+
+    @cached_property
+    def first_think_marker(self) -> Choice:
+        return Choice([*self.any_block.openers, *self.lone_closers.alternatives])
 
     @cached_property
     def message_open(self) -> Choice:

@@ -7,6 +7,8 @@ complete, and one for text that may go on, in which a pattern also matches where
 import re
 from collections.abc import Iterable
 from functools import cached_property
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 
@@ -41,21 +43,15 @@ AHEAD = mark("ahead")  # What follows must be there, but is not consumed.
 
 
 class Rule:
-    """What a match of one pattern means to its reader.
+    """What a match of one pattern means to its reader."""
 
-    A `short_cut` is tried only against text that is already there. It must mean the same as the steps that it saves.
-    """
+    __slots__ = ("groups", "kind", "last_group", "pattern", "tolerated", "value")
 
-    __slots__ = ("groups", "kind", "last_group", "pattern", "short_cut", "tolerated", "value")
-
-    def __init__(
-        self, kind: str, pattern: Pattern = (), value: Any = None, *, tolerated: bool = False, short_cut: bool = False
-    ) -> None:
+    def __init__(self, kind: str, pattern: Pattern = (), value: Any = None, *, tolerated: bool = False) -> None:
         self.kind = kind
         self.pattern = pattern
         self.value = value
         self.tolerated = tolerated
-        self.short_cut = short_cut
         self.groups: dict[str, int] = {}
         self.last_group = 0  # Where this group ends, the consumed text ends.
 
@@ -69,49 +65,52 @@ class Choice:
 
     def __init__(self, rules: Iterable[Rule], *, spaced: bool = False) -> None:
         self._spaced = spaced
-        self._alternatives: list[Rule] = []
+        self.alternatives: list[Rule] = []
         self.rules = [MORE]  # By the number of the empty group that ends each pattern; a partial match has none.
         distinct: dict[Pattern, Rule] = {}
         for given in rules:
             distinct.setdefault(given.pattern, given)
         for pattern, given in distinct.items():
-            rule = Rule(given.kind, pattern, given.value, tolerated=given.tolerated, short_cut=given.short_cut)
+            rule = Rule(given.kind, pattern, given.value, tolerated=given.tolerated)
             for atom in pattern:
                 if atom.capture:
                     rule.groups[atom.capture] = len(self.rules)
                     self.rules.append(MORE)
             rule.last_group = rule.groups.get("ahead", 0)
             self.rules.append(rule)
-            self._alternatives.append(rule)
+            self.alternatives.append(rule)
 
     @cached_property
     def complete(self) -> re.Pattern[str]:
-        return self._compile([_whole(rule.pattern) for rule in self._alternatives])
+        return self._compile([_whole(rule.pattern) for rule in self.alternatives])
 
     @cached_property
     def growing(self) -> re.Pattern[str]:
         sources = []
-        for rule in self._alternatives:
-            if rule.short_cut:
-                sources.append(_whole(rule.pattern))
-            elif rule.pattern[-1].literal or rule.pattern[-1].one_character:
+        for rule in self.alternatives:
+            if rule.pattern[-1].literal or rule.pattern[-1].one_character:
                 sources += [_whole(rule.pattern), *_partial(rule.pattern)]
             else:  # Its last atom could take more text, so a match that ends with the text has to wait.
                 sources += [*_partial(rule.pattern), _whole(rule.pattern)]
         return self._compile([*sources, r"\Z"] if self._spaced else sources)
 
-    @cached_property
-    def first_characters(self) -> frozenset[str]:
-        """For a choice that is searched for, whose patterns all start with a literal."""
-        return frozenset(rule.pattern[0].literal[0] for rule in self._alternatives)
+    @property
+    def beginnings(self) -> list[str]:
+        """The text with which each pattern starts. Only for a choice that is searched for."""
+        return ["".join(a.literal for a in takewhile(attrgetter("literal"), r.pattern)) for r in self.alternatives]
 
     def _compile(self, sources: list[str]) -> re.Pattern[str]:
-        source = "|".join(sources) or "(?!)"
-        return re.compile(rf"\s*+(?:{source})" if self._spaced else source)
+        either = "|".join(sources) or "(?!)"
+        return re.compile(rf"\s*+(?:{either})" if self._spaced else either)
+
+
+def source(pattern: Pattern, captures: bool = True) -> str:
+    """The regular expression for a pattern that is all there."""
+    return "".join(f"({atom.regex})" if atom.capture and captures else atom.regex for atom in pattern)
 
 
 def _whole(pattern: Pattern) -> str:
-    return "".join(f"({atom.regex})" if atom.capture else atom.regex for atom in pattern) + "()"
+    return source(pattern) + "()"
 
 
 def _partial(pattern: Pattern) -> list[str]:

@@ -10,9 +10,13 @@ from typing import TypeVar
 
 from unrender.engine.endings import Endings
 from unrender.engine.patterns import MORE, NOTHING, Choice, Rule
+from unrender.errors import LimitError, UnrenderError
 
 _Result = TypeVar("_Result")
 Reader = Generator[None, None, _Result]
+
+MAX_GENERATION = 64 * 1024 * 1024
+TOO_LONG = "the generation is longer than the limit of 64 MiB"
 
 _ALWAYS_RESCANNED = 512
 _NO_MATCH = re.compile("").search("") or NotImplemented
@@ -43,47 +47,58 @@ class Scanner:
 
     def push(self, chunk: str) -> bool:
         """Add input. False means that the readers need not look yet."""
-        undecided = self.text + self.ending if len(self.text) + len(self.ending) <= _ALWAYS_RESCANNED else None
-        if undecided is None:
-            # Looking at a long undecided stretch again only once it has grown by a share keeps the cost linear.
+        text = self.text
+        if self.done or self.base + len(chunk) > MAX_GENERATION - _ALWAYS_RESCANNED:
+            self._check_room(chunk)
+        if not self.ending and len(text) <= _ALWAYS_RESCANNED and self._endings.first_characters.isdisjoint(chunk):
+            self.text = text + chunk
+            return True
+        self._check_room(chunk)
+        # Looking at a long undecided stretch again only once it has grown by a share keeps the cost linear.
+        undecided = len(text) + len(self.ending)
+        if undecided > _ALWAYS_RESCANNED and (self._backlog_size + len(chunk)) * 8 < undecided:
             self._backlog.append(chunk)
             self._backlog_size += len(chunk)
-            if self._backlog_size * 8 < len(self.text) + len(self.ending):
-                return False
-            text = self._everything("")
-        else:
-            text = undecided + chunk
-        if self.ending or not self._endings.first_characters.isdisjoint(chunk) or undecided is None:
-            cut = self._endings.possible_start(text)
-            text, self.ending = text[:cut], text[cut:]
-        self.text = text
+            return False
+        text = self._everything(chunk)
+        cut = self._endings.possible_start(text)
+        self.text, self.ending = text[:cut], text[cut:]
         return True
 
     def close(self, chunk: str, finish: str | None) -> None:
         """Add the last of the input."""
-        text = self._everything(chunk)
+        if self.done:
+            self._check_room(chunk)
+        text = self._everything(chunk) if self.text or self.ending else chunk
         cut = self._endings.start(text)
         self.text, self.ending = text[:cut], text[cut:]
         self.done = True
         self.finish = finish
 
-    def _everything(self, chunk: str) -> str:
-        text = "".join((self.text, self.ending, *self._backlog, chunk))
-        self._backlog.clear()
-        self._backlog_size = 0
-        return text
+    def _check_room(self, chunk: str) -> None:
+        if self.done:
+            raise UnrenderError("the parser has finished; make a new one for each generation")
+        if self.base + self.held + len(chunk) > MAX_GENERATION:
+            raise LimitError(TOO_LONG)
 
-    def release(self) -> None:
-        """Forget what the readers have consumed, but for what they asked to keep."""
+    def _everything(self, chunk: str) -> str:
+        if self._backlog:
+            chunk = "".join([*self._backlog, chunk])
+            self._backlog, self._backlog_size = [], 0
+        return self.text + self.ending + chunk
+
+    def release(self) -> str:
+        """Forget what the readers have consumed, but for what they asked to keep. The result is true if text is held."""
+        pos = self.pos
         if not self.keeping:
             self.kept = None
         else:
             if self.kept is None:
                 self.kept, self._kept_from = StringIO(newline=""), self.base
-            self.kept.write(self.text[: self.pos])
-        self.base += self.pos
-        self.text = self.text[self.pos :]
-        self.pos = 0
+            self.kept.write(self.text[:pos])
+        self.base += pos
+        self.text, self.pos = self.text[pos:], 0
+        return self.text or self.ending
 
     @property
     def offset(self) -> int:
@@ -110,15 +125,14 @@ class Scanner:
 
     def search(self, choice: Choice) -> Rule:
         """Move to the next place where a rule matches or still may. `run` is the text passed on the way."""
-        text, pos = self.text, self.pos
-        found = (choice.complete if self.done else choice.growing).search(text, pos)
+        pos = self.pos
+        found = (choice.complete if self.done else choice.growing).search(self.text, pos)
         if found is None:
-            self.run = text[pos:]
-            self.pos = len(text)
+            self.run, self.pos = self.text[pos:], len(self.text)
             return NOTHING if self.done else MORE
         self.found = found
-        self.pos = found.start()
-        self.run = text[pos : self.pos]
+        self.pos = start = found.start()
+        self.run = self.text[pos:start]
         return choice.rules[found.lastindex or 0]
 
     def accept(self, rule: Rule) -> None:

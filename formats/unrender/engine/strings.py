@@ -30,7 +30,7 @@ def read_quoted(draft: Draft, dialect: Dialect, quote: str, raw: bool, inside: s
             if scanner.done:
                 raise CutOff
             if write is draft.write:
-                draft.stops = quoting.stops
+                draft.passage = quoting.passage
             yield
             continue
         rule = scanner.match(quoting.specials)
@@ -95,7 +95,7 @@ def read_delimited(draft: Draft, dialect: Dialect, write: Write) -> Reader[None]
         if rule is not MORE:
             break
         if write is draft.write:
-            draft.stops = dialect.delimited_stops
+            draft.passage = dialect.delimited_passage
         yield
     if rule is NOTHING or (rule.kind == "unclosed" and scanner.finish == "length"):
         raise CutOff

@@ -1,37 +1,59 @@
 """One way to write calls, which is one `[calls]` table of a spec, as choices. Each is built when first needed."""
 
 import re
+from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import NamedTuple
 
 from unrender.engine.dialects import Dialect
 from unrender.engine.layouts import compile_layout, is_marker, rules, spellings, triggers
-from unrender.engine.patterns import AHEAD, END, SPACE, Atom, Choice, Pattern, Rule, literal, mark, one_of
+from unrender.engine.passage import Passage
+from unrender.engine.patterns import AHEAD, END, SPACE, Atom, Choice, Pattern, Rule, literal, mark, one_of, source
 from unrender.spec import Calls, Spec
 
-_CALL = mark("call")
-_BRACKET = (Atom(r"\[?+", capture="bracket"), SPACE)
-_SEPARATOR = (Atom("[,;]?+", capture="separator"), SPACE)
+_BRACKET = (literal("["), SPACE)
 _NEWLINE, _BRACE = literal("\n"), literal("{")
-_ESCAPED = frozenset(['"', "\\", *map(chr, range(32))])
+_NEVER = re.compile("(?!)")
 
 
-class Head(NamedTuple):
+Remark = tuple[str, str]  # The code and the message of a diagnostic.
+_ODD_HEAD: Remark = ("nonstandard-form", "the call is not opened as the template opens it")
+
+
+class Head:
     """How a call was opened."""
 
-    syntax: "Syntax"
-    in_section: bool = False  # The section's opener is there.
-    doubtful: bool = False  # It may as well be prose, until it is whole.
-    bare: bool = False  # The section's opener is missing.
+    __slots__ = ("bare", "bracket", "doubtful", "in_section", "remark", "syntax", "usual")
+
+    def __init__(
+        self,
+        syntax: "Syntax",
+        remark: Remark | None = None,
+        *,
+        in_section: bool = False,
+        bracket: bool = False,
+        doubtful: bool = False,
+        bare: bool = False,
+    ) -> None:
+        self.syntax = syntax
+        self.remark = remark
+        self.in_section = in_section  # The section's opener is there.
+        self.bracket = bracket
+        self.doubtful = doubtful  # It may as well be prose, until it is whole.
+        self.bare = bare  # The section's opener is missing.
+        self.usual = remark is None and (bool(syntax.calls.section_close) or not syntax.calls.section_open)
 
 
 class Syntax:
-    def __init__(self, spec: Spec, calls: Calls, stops: frozenset[str], siblings: list["Syntax"]) -> None:
+    def __init__(self, spec: Spec, calls: Calls, end_tokens: Collection[str], siblings: list["Syntax"]) -> None:
         self.spec = spec
         self.calls = calls
+        self.body = calls.body
+        self.id_form = calls.id
+        self.echoes = calls.echoes
         self.listed = calls.body in ("object", "python")  # Its calls can stand in a list.
+        self.closes_itself = calls.body in ("tags", "elements")  # The reader of its body consumes the closer.
         self.framed = bool(calls.argument_close) and calls.argument_close[0].text.startswith("\n")
-        self._stops = stops
+        self._end_tokens = end_tokens
         self._siblings = siblings
         self._sections = spellings(calls.section_open)
         self._opens = spellings(calls.open) or [((), False)]
@@ -45,13 +67,16 @@ class Syntax:
         """The marked ways into a first call. A `proven` head has the beginning of a body after it."""
         calls = self.calls
         if not self._sections:
-            return self._rules((), Head(self), False, proven) if self.marked else []
-        head = Head(self, in_section=True, doubtful=calls.doubtful)
+            return self._rules((), None, proven) if self.marked else []
         found: list[Rule] = []
         for section, tolerated in self._sections:
-            found += self._rules((*section, SPACE, *_BRACKET * self.listed, _CALL), head, tolerated, proven)
+            for bracket in self._brackets:
+                before = (*section, SPACE, mark("list"), *_BRACKET * bracket)
+                remark = _ODD_HEAD if tolerated or bracket != calls.brackets else None
+                found += self._rules(before, remark, proven, in_section=True, bracket=bracket, doubtful=calls.doubtful)
             if not calls.doubtful:
-                found += [Rule("empty", (*section, SPACE, *end), head) for end in self._empty_ends()]
+                head = Head(self, in_section=True)
+                found += [Rule("empty", (*section, SPACE, *end), head, tolerated=True) for end in self._empty_ends()]
         return found
 
     def damaged_heads(self) -> list[Rule]:
@@ -59,36 +84,41 @@ class Syntax:
         if not (self._sections and self.self_marked):
             return []
         stray = Atom(f"[^{re.escape(self._opens[0][0][0].literal[0])}]{{1,200}}+", capture="stray")
+        missing = ("missing-opener", f"the call has no `{self.calls.section_open[0].text.strip()}` before it")
         return [
-            *self._rules((*self._sections[0][0], SPACE, stray, _CALL), Head(self, in_section=True), False, True),
-            *self._rules((), Head(self, bare=True), False, True),
+            *self._rules((*self._sections[0][0], SPACE, stray), _ODD_HEAD, True, in_section=True),
+            *self._rules((), missing, True, bare=True),
         ]
 
     def unmarked_heads(self) -> list[Rule]:
-        if self.self_marked or self.calls.doubtful or self.calls.body in ("tags", "elements", "none"):
+        if self.self_marked or self.calls.doubtful or self.body in ("tags", "elements", "none"):
             return []
-        head = Head(self, doubtful=True)
-        if self.calls.body == "object":
-            return self._rules((*_BRACKET, _CALL), head, False, True)
-        if self.calls.body == "python":
-            before: Pattern = (one_of(r"\[", capture="bracket"), SPACE, _CALL)
-            starts = [
-                (literal("("), SPACE, *s) for s in [(Atom(r"[\w-]{1,256}+"), SPACE, literal("=")), (literal(")"),)]
-            ]
+        if self.body == "object":
+            remarks = {bracket: None if bracket == self.calls.brackets else _ODD_HEAD for bracket in self._brackets}
+            lists = (self._rules(_BRACKET * b, remark, True, bracket=b, doubtful=True) for b, remark in remarks.items())
+            return [rule for found in lists for rule in found]
+        if self.body == "python":
+            insides: list[Pattern] = [(Atom(r"[\w-]{1,256}+"), SPACE, literal("=")), (literal(")"),)]
+            starts = [(literal("("), SPACE, *inside) for inside in insides]
         else:
-            before = ()
-            starts = [(SPACE, _BRACE, SPACE, one_of('"}' if self.calls.body == "json" else r"\w}"))]
+            starts = [(SPACE, _BRACE, SPACE, one_of('"}' if self.body == "json" else r"\w}"))]
+        head, before = Head(self, bracket=self.listed, doubtful=True), _BRACKET * self.listed
         return [Rule("call", (*before, *call, AHEAD, *start), head) for call, _ in self._opens for start in starts]
 
-    def _rules(self, before: Pattern, head: Head, tolerated: bool, proven: bool) -> list[Rule]:
+    @property
+    def _brackets(self) -> list[bool]:
+        """Whether a list's bracket stands before the first call: the usual case, then the other."""
+        return [self.calls.brackets, not self.calls.brackets] if self.listed else [False]
+
+    def _rules(self, before: Pattern, remark: Remark | None, proven: bool, **how: bool) -> list[Rule]:
         found = []
-        for call, odd_call in self._opens:
+        for call, tolerated in self._opens:
             # A name with nothing after it in the layout ends only where its body begins.
             open_ended = not call or not call[-1].literal
-            needs_proof = self.calls.body != "none" and (proven or open_ended or self.calls.body in ("object", "python"))
+            needs_proof = self.body != "none" and (proven or open_ended or self.listed)
             endings = [(AHEAD, *start) for start in self._body_starts(open_ended)] if needs_proof else [()]
-            odd = tolerated or odd_call or self.calls.tolerated
-            found += [Rule("call", (*before, *call, *ending), head, tolerated=odd) for ending in endings]
+            head = Head(self, remark or (_ODD_HEAD if tolerated or self.calls.tolerated else None), **how)
+            found += [Rule("call", (*before, *call, *ending), head, tolerated=bool(head.remark)) for ending in endings]
         return found
 
     def _body_starts(self, open_ended: bool) -> list[Pattern]:
@@ -128,8 +158,13 @@ class Syntax:
         if self.marked and not self._sections:
             return []
         sharing = [s for s in self._siblings if s.self_marked and s.calls.section_open == self.calls.section_open]
-        before = (*_SEPARATOR, _CALL) if self.listed else ()
-        return [rule for s in (self, *sharing) for rule in s._rules(before, Head(s, in_section=True), False, False)]
+        calls = self.calls
+        shared = ("nonstandard-form", "the template gives each call its own markers")
+        remark = shared if calls.one_per_section else None
+        found = self._rules((one_of(",;"), SPACE), remark, False) if self.listed else []
+        if calls.brackets:
+            remark = ("repaired-value", "a comma is missing between two calls")
+        return found + [rule for syntax in (self, *sharing) for rule in syntax._rules((), remark, False)]
 
     @cached_property
     def _outside(self) -> list[Pattern]:
@@ -142,7 +177,7 @@ class Syntax:
 
     @cached_property
     def gap(self) -> Choice:
-        bracket = [Rule("bracket", (*_SEPARATOR, literal("]")))] * self.listed
+        bracket = [Rule("bracket", (Atom(",?+"), SPACE, literal("]")))] * self.listed
         return Choice([*self.closers, *bracket, *self._next_calls, Rule("end", (END,))], spaced=True)
 
     @cached_property
@@ -179,7 +214,7 @@ class Syntax:
             python=self.calls.body == "python",
             delimiter=self.calls.string_delimiter if self.calls.body == "gemma" else "",
             markers=[*(rule.pattern for rule in self.closers), *self._outside, *((literal(t),) for t in own)],
-            stops=self._stops,
+            end_tokens=self._end_tokens,
         )
 
     @cached_property
@@ -221,7 +256,11 @@ class Syntax:
         line_starts: list[Pattern] = [(_NEWLINE,)] if framed else [(_NEWLINE,), ()]
         return Choice(
             [
-                *(rules("close", calls.argument_close, True, before=(_NEWLINE,)) if framed or calls.optional_framing else []),
+                *(
+                    rules("close", calls.argument_close, True, before=(_NEWLINE,))
+                    if framed or calls.optional_framing
+                    else []
+                ),
                 *closers,
                 *(Rule("unclosed", (*start, *follower)) for start in line_starts for follower in followers),
             ]
@@ -237,5 +276,45 @@ class Syntax:
         return Choice(rules("close", self.calls.verbatim_close, False, after=closer))
 
     @cached_property
-    def value_stops(self) -> frozenset[str]:
-        return self._stops | _ESCAPED | self.value_end.first_characters | self.verbatim_end.first_characters
+    def value_passage(self) -> Passage:
+        return Passage([*self._end_tokens, *self.value_end.beginnings, *self.verbatim_end.beginnings], raw=True)
+
+    # Short cuts past what the template usually writes, when it is already there. Each has to give what the readers
+    # would give step by step.
+
+    @cached_property
+    def usual_object(self) -> re.Pattern[str]:
+        """An object up to the inside of its arguments."""
+        calls = self.calls
+        if not calls.name_keys or calls.builtin:
+            return _NEVER
+        name, arguments = re.escape(calls.name_keys[0]), re.escape(calls.arguments_keys[0])
+        return re.compile(rf'\s*+\{{\s*+"{name}":\s*+"([\w.-]++)",\s*+"{arguments}":\s*+\{{')
+
+    @cached_property
+    def usual_argument(self) -> re.Pattern[str]:
+        """A key and a value with no tag in it, and then the next key or the call's closer."""
+        calls = self.calls
+        opener, closer = self._arguments[0], compile_layout(calls.argument_close[0].text)
+        followers = [opener.pattern, *(rule.pattern for rule in self.closers[:1] if rule.kind == "close")]
+        if (
+            opener.tolerated
+            or opener.value != self.framed
+            or calls.escaped_keys
+            or "{key}" in calls.argument_close[0].text
+        ):
+            return _NEVER
+        tags = [*self.value_end.beginnings, *self.verbatim_open.beginnings]
+        plain = f"[^{re.escape(''.join({tag.lstrip(chr(10))[:1] for tag in tags}))}]*"
+        value = rf"\n{plain}\n" if self.framed else rf"(?!\n){plain}+" if calls.optional_framing else f"{plain}+"
+        proof = "|".join(source(follower, captures=False) for follower in followers)
+        named = "".join(f"(?P<{atom.capture}>{atom.regex})" if atom.capture else atom.regex for atom in opener.pattern)
+        return re.compile(rf"\s*+{named}(?P<value>{value}){source(closer)}(?=\s*+(?:{proof}))")
+
+    @cached_property
+    def usual_end(self) -> Callable[[str, int], re.Match[str] | None]:
+        """All that follows the body of a section's last call."""
+        calls = self.calls
+        close = [layout.text for layout in calls.close[:1] if not self.closes_itself]
+        layouts = [*close, *["]"] * calls.brackets, *(layout.text for layout in calls.section_close[:1])]
+        return re.compile("".join(rf"\s*+{source(compile_layout(text))}" for text in layouts)).match

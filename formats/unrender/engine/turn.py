@@ -8,18 +8,22 @@ from unrender.engine.header import read_header
 from unrender.engine.layouts import is_marker
 from unrender.engine.patterns import MORE, NOTHING, Choice, Rule
 from unrender.engine.scanner import Reader
-from unrender.engine.section import Section, is_cut_head
+from unrender.engine.gap import is_cut_head
+from unrender.engine.section import read_section
+from unrender.engine.unmarked import read_unmarked
 from unrender.engine.syntax import Head
 from unrender.events import Content, Reasoning
 
 _SPACE = re.compile(r"\s+")
+_PLAIN_MARKERS = frozenset(("think", "think-close", "answer", "markup", "message"))
+_BOUNDARIES = frozenset(("close", "next-message", "interrupt"))
 _AFTER_A_MENTION = frozenset(" `'\".,:;)")
 
 
 class Turn:
     __slots__ = (
-        *("_block", "_block_start", "_draft", "_field", "_grammar", "_lone_opener", "_opening", "_pristine"),
-        *("_scanner", "_section_end", "_tentative"),
+        *("_block", "_block_start", "_draft", "_field", "_grammar", "_lone_opener", "_opening", "_role_end"),
+        *("_scanner", "_called", "_tentative"),
     )
 
     def __init__(self, grammar: Grammar, draft: Draft, block: Block | None) -> None:
@@ -31,81 +35,92 @@ class Turn:
         self._block: Block | None = None  # The reasoning that is open.
         self._block_start = 0
         self._tentative: Suspension | None = None  # From a call in reasoning until the block or the text ends.
-        self._pristine = True  # Nothing but whitespace and role markers has been read.
-        self._section_end = -1
+        self._role_end = 0  # Role markers count only at the very start.
+        self._called = False
         self._lone_opener: int | None = None
         if block:
-            self._begin_reasoning(block)
+            self._begin_reasoning(block, block.start)
 
     def read(self) -> Reader[None]:
-        draft, scanner = self._draft, self._scanner
-        while True:
-            if self._opening is None:
-                rule = scanner.search(self._field.markers)
+        draft, scanner, grammar = self._draft, self._scanner, self._grammar
+        while not (scanner.done and scanner.pos == len(scanner.text)):
+            if opening := self._opening:
+                while (rule := scanner.match(opening)) is MORE:
+                    yield
+                if rule is NOTHING or rule.kind not in _PLAIN_MARKERS:
+                    rule = self._leave_opening(rule)
+            if not opening or rule is NOTHING:
+                field = self._field
+                while (rule := scanner.search(field.markers)) is MORE:
+                    if scanner.run:
+                        draft.text(scanner.run)
+                    draft.pass_text(field.passage)
+                    yield
                 if scanner.run:
                     draft.text(scanner.run)
-                if rule is MORE:
-                    draft.pass_text(self._field.stops)
-                    yield
-                    continue
-                if rule is NOTHING:
-                    break
-            else:
-                if space := scanner.take(_SPACE):
-                    draft.text(space)
-                rule = scanner.match(self._opening)
-                if rule is MORE:
-                    yield
-                    continue
-                if rule is NOTHING or (rule.kind == "start" and not self._pristine):
-                    if self._grammar.in_messages and self._opening is self._grammar.reply_start:
-                        self._end_in_header()
-                    self._opening, self._pristine = None, False
-                    continue
 
             kind = rule.kind
-            if kind != "start":
-                self._pristine = False
-            if kind == "trigger":
-                while (head := scanner.match(self._grammar.heads)) is MORE:
-                    yield
-                if head is NOTHING or (head.value.bare and not self._is_offered(head)):
-                    self._pass_opener(rule.value)
-                else:
-                    yield from self._read_calls(head)
-            elif kind == "call" or kind == "empty":
-                yield from self._read_calls(rule)
-            elif kind == "close" or kind == "next-message" or kind == "interrupt":
+            if kind in _PLAIN_MARKERS:
+                self._take_marker(rule)
+            elif kind == "call":
+                yield from self._read_calls(rule, scanner.base + scanner.pos)
+            elif kind in _BOUNDARIES:
                 yield from self._read_boundary(rule)
             elif kind == "header":
                 yield from self._read_header()
-            elif kind == "stray-closer":
-                self._pass_closer(rule)
-            else:
-                self._take_marker(rule)
-        self._end()
+            elif rule is not NOTHING:
+                _PASSED[kind](self, rule)
+        if self._block:
+            self._end_in_reasoning()
+
+    def _leave_opening(self, rule: Rule) -> Rule:
+        """What to go on with, when no marker stands where the text opens."""
+        scanner = self._scanner
+        if rule.kind == "start" and scanner.offset == self._role_end:
+            return rule
+        if rule is NOTHING or rule.kind == "start":
+            if self._grammar.in_messages and self._opening is self._grammar.reply_start:
+                self._end_in_header()
+            self._opening = None
+            return NOTHING
+        if space := scanner.take(_SPACE):
+            self._draft.text(space)
+        return rule
 
     def _take_marker(self, rule: Rule) -> None:
-        draft, scanner, grammar = self._draft, self._scanner, self._grammar
-        start = scanner.offset
-        if rule.kind == "think-close":
+        draft, scanner, kind = self._draft, self._scanner, rule.kind
+        if self._tentative and kind == "think-close":
             self._end_tentative(as_calls=False)
-        scanner.accept(rule)
+        before, scanner.pos = scanner.pos, scanner.found.end()
         draft.marker()
         if rule.tolerated:
-            draft.report("nonstandard-form", "the marker is not as the template writes it", start)
-        if rule.kind == "think":
-            self._begin_reasoning(rule.value)
-        elif rule.kind == "think-close":
-            self._begin_content(None if draft.answered else grammar.reply_start)
-        elif rule.kind == "answer":
-            self._begin_content(grammar.body_start if grammar.in_messages else None)
-        elif rule.kind == "next-turn" and scanner.found[0].strip():
-            draft.report("nonstandard-form", "the text goes on after the end of its turn", start, scanner.since(start))
+            draft.report("nonstandard-form", "the marker is not as the template writes it", scanner.base + before)
+        if kind == "think":
+            self._begin_reasoning(rule.value, None)
+        elif kind == "think-close":
+            self._begin_content(None if draft.answered else self._grammar.reply_start)
+        elif kind == "answer":
+            self._begin_content(self._grammar.body_start)
 
-    def _begin_reasoning(self, block: Block) -> None:
-        self._block, self._block_start = block, self._scanner.offset
-        self._field, self._opening = block.inside, block.start
+    def _pass_role(self, rule: Rule) -> None:
+        self._take_marker(rule)
+        self._role_end = self._scanner.offset
+
+    def _pass_next_turn(self, rule: Rule) -> None:
+        start = self._scanner.offset
+        self._take_marker(rule)
+        self._draft.report("nonstandard-form", "the text goes on after its turn", start, self._scanner.found[0])
+
+    def _pass_repeated_opener(self, rule: Rule) -> None:
+        if self._draft.after_marker:
+            self._take_marker(rule)
+        else:
+            self._scanner.accept(rule)
+            self._draft.text(self._scanner.found[0])
+
+    def _begin_reasoning(self, block: Block, opening: Choice | None) -> None:
+        self._block, self._block_start = block, self._scanner.base + self._scanner.pos
+        self._field, self._opening = block.inside, opening
         self._draft.field = Reasoning
 
     def _begin_content(self, opening: Choice | None) -> None:
@@ -115,37 +130,31 @@ class Turn:
 
     # Calls
 
-    def _read_calls(self, head: Rule, name: str | None = None, start: int | None = None) -> Reader[None]:
-        draft, scanner, grammar, block = self._draft, self._scanner, self._grammar, self._block
-        start = scanner.offset if start is None else start
-        if head.kind == "empty" and block is None:
-            scanner.accept(head)
-            draft.marker()
-            draft.report("nonstandard-form", "the section holds no call", start)
-            return
-        if head.kind == "empty":
-            scanner.accept(head)
-            draft.text(scanner.since(start))
-            return
-        first_in_block = self._begin_tentative()
-        scanner.keeping += 1
-        were_calls = yield from Section(draft, start).read(head, name)
-        scanner.keeping -= 1
-        if not were_calls:
+    def _read_calls(self, rule: Rule, start: int, name: str | None = None) -> Reader[None]:
+        draft, scanner, block = self._draft, self._scanner, self._block
+        head: Head = rule.value
+        if head.bare and not self._is_offered(rule):
             self._opening = None
-            if first_in_block:
-                self._end_tentative(as_calls=False)
-            elif block is None and not head.value.doubtful:
-                self._note_lone_opener(start, suspicious=False)
+            self._pass_opener(rule)
             return
-        self._section_end = scanner.offset
-        if block is None:
-            self._opening = None if draft.answered or grammar.in_messages else grammar.openers
+        first_in_block = block and self._begin_tentative(block)
+        scanner.keeping += 1
+        were_calls = yield from read_unmarked(draft, rule) if head.doubtful else read_section(draft, rule, start, name)
+        scanner.keeping -= 1
+        self._opening = None
+        if were_calls:
+            self._called = True
+            if not (draft.answered or block or self._grammar.in_messages):
+                self._opening = self._grammar.openers
+        elif first_in_block:
+            self._end_tentative(as_calls=False)
+        elif not (block or head.doubtful):
+            self._note_lone_opener(start, suspicious=False)
 
-    def _begin_tentative(self) -> bool:
+    def _begin_tentative(self, block: Block) -> bool:
         """A call in reasoning is a call only if the block never closes."""
-        block, draft = self._block, self._draft
-        if block is None or block.pair.holds_calls or self._tentative:
+        draft = self._draft
+        if block.pair.holds_calls or self._tentative:
             return False
         self._tentative = draft.suspend()
         self._scanner.keeping += 1
@@ -167,9 +176,18 @@ class Turn:
         tools, name = self._draft.tools, self._scanner.captured(head, "name")
         return tools is None or name is None or name in tools
 
-    def _pass_opener(self, opener: str) -> None:
+    def _pass_empty_section(self, rule: Rule) -> None:
+        draft, start = self._draft, self._scanner.offset
+        self._scanner.accept(rule)
+        if self._block:
+            draft.text(self._scanner.since(start))
+        else:
+            draft.marker()
+            draft.report("nonstandard-form", "the section holds no call", start)
+
+    def _pass_opener(self, rule: Rule) -> None:
         """No head follows this opener, so it is prose, unless the text ends too soon to tell."""
-        draft, scanner = self._draft, self._scanner
+        draft, scanner, opener = self._draft, self._scanner, rule.pattern[0].literal
         start, after = scanner.offset, scanner.pos + len(opener)
         if scanner.ran_out(self._grammar.sound_heads) and self._block is None and is_cut_head(scanner, after):
             draft.report_cut_off(start)
@@ -190,7 +208,7 @@ class Turn:
         draft, scanner = self._draft, self._scanner
         start = scanner.offset
         scanner.accept(rule)
-        if self._section_end >= 0 and draft.after_marker:
+        if self._called and draft.after_marker:
             draft.report("nonstandard-form", "a closer stands after the calls are closed", start)
             return
         draft.text(scanner.found[0])
@@ -231,9 +249,9 @@ class Turn:
         if scanner.offset > start:
             self._draft.marker()
         if kind == "think" and grammar.blocks:
-            self._begin_reasoning(grammar.blocks[0])
+            self._begin_reasoning(grammar.blocks[0], None)
         elif kind == "call" and grammar.syntaxes and not grammar.syntaxes[0].calls.section_open:
-            yield from self._read_calls(Rule("call", value=Head(grammar.syntaxes[0])), name, start)
+            yield from self._read_calls(Rule("call", value=Head(grammar.syntaxes[0])), start, name)
         elif kind:
             self._begin_content(grammar.body_start)
         scanner.keeping -= 1
@@ -243,20 +261,30 @@ class Turn:
         draft, scanner, grammar = self._draft, self._scanner, self._grammar
         if not scanner.ran_out(grammar.reply_start) or not any(c in scanner.text[scanner.pos :] for c in "<="):
             return
+        scanner.take(_SPACE)
         start = scanner.offset
         if scanner.ran_out(grammar.sound_heads) and not scanner.ran_out(grammar.openers):
             draft.report_cut_off(start)
         else:
             draft.report("nonstandard-form", "the text ends inside a header", start, scanner.take_rest())
 
-    def _end(self) -> None:
+    def _end_in_reasoning(self) -> None:
         draft, scanner = self._draft, self._scanner
         if self._tentative and scanner.finish != "length":
             start = self._tentative.start
             self._end_tentative(as_calls=True)
             draft.report("call-in-reasoning", "the reasoning is never closed, so the call in it counts", start)
-        elif self._block:
+        else:
             self._end_tentative(as_calls=False)
             if not (self._grammar.in_messages and scanner.ending):
                 draft.report("unclosed-reasoning", "the text ends inside reasoning", self._block_start)
-        draft.marker()
+
+
+_PASSED = {
+    "start": Turn._pass_role,
+    "next-turn": Turn._pass_next_turn,
+    "repeated-opener": Turn._pass_repeated_opener,
+    "empty": Turn._pass_empty_section,
+    "trigger": Turn._pass_opener,
+    "stray-closer": Turn._pass_closer,
+}

@@ -38,27 +38,41 @@ def read_value(
     closer, choice = inside, dialect.value
     key = comma = ""
     repeated: tuple[int, int, str, Write] | None = None
+    at_item = bool(arguments)
     if arguments:
         stack.append((closer, keys, comma))
         closer, keys, choice = arguments, set(), dialect.key if arguments == "}" else dialect.keyword
         write("{")
     try:
         while True:
-            rule = scanner.match(choice)
-            kind = rule.kind
-            if kind == "more":
-                yield
-                continue
-            if kind == "nothing":
+            run = None
+            if at_item and not retyper and (keys is not None or closer == "]"):
+                run = dialect.runs[closer].read(scanner.text, scanner.pos, keys)
+            at_item = False
+            if run:
+                write(comma + run[0])
+                comma, scanner.pos = ", ", run[1]
+                if at_item := scanner.text[run[1] - 1] == ",":
+                    continue
+                scanner.pos += 1
+                kind = "closed"
+            else:
+                while (rule := scanner.match(choice)) is MORE:
+                    yield
+                kind = rule.kind
+
+            if kind == "closed":
+                write("]" if keys is None else "}")
+                closer, keys, comma = stack.pop()
+            elif kind == "nothing":
                 what = "a value" if choice is dialect.value else "a comma" if choice is dialect.separator else "a key"
                 raise unexpected(scanner, choice, what)
-
-            if kind == "comma":
+            elif kind == "comma":
                 scanner.accept(rule)
-                comma = ", "
+                comma, at_item = ", ", True
                 choice = dialect.value if keys is None else dialect.key if closer == "}" else dialect.keyword
                 continue
-            if kind == "close" or kind == "marker":
+            elif kind == "close" or kind == "marker":
                 after_value = choice is dialect.separator
                 if not stack or (choice is dialect.value and keys is not None):
                     raise Broken("expected a value")
@@ -74,15 +88,7 @@ def read_value(
                 write("]" if keys is None else "}")
                 closer, keys, comma = stack.pop()
             elif keys is not None and choice is not dialect.value:
-                if kind == "member":
-                    key, _, scalar, after = scanner.found.group(*rule.groups.values())
-                    if key not in keys:
-                        keys.add(key)
-                        scanner.accept(rule)
-                        write(f'{comma}"{key}": {scalar}')
-                        comma, choice = ", ", choice if after else dialect.separator
-                        continue
-                key = take_key(draft, rule) if "key" in rule.groups else (yield from read_key(draft, dialect, rule))
+                key = take_key(draft, rule) if kind == "key" else (yield from read_key(draft, dialect, rule))
                 if key in keys and repeated is None:
                     repeated, write = (len(stack), scanner.offset, key, write), discard
                 keys.add(key)
@@ -96,13 +102,11 @@ def read_value(
                     stack.append((closer, keys, comma))
                     if len(stack) > MAX_DEPTH + bool(arguments):
                         raise too_deep()
-                    closer, comma = rule.value, ""
+                    closer, comma, at_item = rule.value, "", True
                     keys, choice = (set(), dialect.key) if closer == "}" else (None, dialect.value)
                     write("[" if keys is None else "{")
                     continue
-                if kind == "scalar":
-                    write(scanner.found[rule.groups["scalar"]])
-                elif kind == "word":
+                if kind == "word":
                     write(_word(draft, dialect, scanner.found[rule.groups["word"]]))
                 elif retyper and len(stack) == 1 and (retype := retyper(key)):
                     start, pieces = scanner.offset, list[str]()
@@ -135,7 +139,7 @@ def take_key(draft: Draft, rule: Rule) -> str:
     """Consume a key that has just matched as a whole, up to its value."""
     scanner = draft.scanner
     found, group = scanner.found, rule.groups["key"]
-    scanner.pos = found.end(rule.groups.get("value", 0))
+    scanner.pos = found.end()
     if rule.tolerated:
         _report_foreign(draft, f"the key `{found[group]}`", scanner.base + found.start(group))
     return found[group].rstrip() if rule.value == "bare" else found[group]

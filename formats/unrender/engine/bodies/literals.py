@@ -13,6 +13,11 @@ from unrender.engine.strings import Write
 from unrender.engine.values import read_value, read_whole
 
 
+def read_nothing(call: Call) -> Reader[None]:
+    call.draft.write("{}")
+    yield from ()
+
+
 def read_keywords(call: Call) -> Reader[None]:
     call.draft.scanner.pos += len("(")
     return read_value(call.draft, call.syntax.dialect, call.draft.write, inside="]", arguments=")")

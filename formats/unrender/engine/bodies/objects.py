@@ -12,15 +12,26 @@ from unrender.engine.values import read_key, read_value, report_repeated, take_k
 _USUAL_ARGUMENTS_KEYS = ("arguments", "parameters")
 
 
-def read_object(call: Call) -> Reader[bool]:
-    """False if the object names a built-in recipient, and so is no call."""
+def read_object(call: Call) -> Reader[None]:
     draft, calls, dialect = call.draft, call.syntax.calls, call.syntax.dialect
     scanner = draft.scanner
-    scanner.pos = scanner.text.index("{", scanner.pos) + 1
-    choice, depth = dialect.key, 1
+    depth = 1
+    draft.waiting_from = call.start
     seen: set[str] = set()
     early_arguments: list[str] = []
     try:
+        if usual := call.syntax.usual_object.match(scanner.text, scanner.pos):
+            scanner.pos = usual.end()
+            call.begin(usual[1], None, bool(calls.id_key))
+            call.certain = True
+            yield from read_value(draft, dialect, draft.write, "}", "}")
+            if scanner.text.startswith("}", scanner.pos):
+                scanner.pos += 1
+                return
+            choice, seen = dialect.separator, {"name", "arguments"}
+        else:
+            scanner.pos = scanner.text.index("{", scanner.pos) + 1
+            choice = dialect.key
         while depth:
             while (rule := scanner.match(choice)) is MORE:
                 yield
@@ -38,7 +49,7 @@ def read_object(call: Call) -> Reader[bool]:
                 break
 
             choice, member_start = dialect.separator, scanner.offset
-            key = take_key(draft, rule) if "key" in rule.groups else (yield from read_key(draft, dialect, rule))
+            key = take_key(draft, rule) if rule.kind == "key" else (yield from read_key(draft, dialect, rule))
             role = _role(call, key, seen)
             start = scanner.offset
             if role == "wrapper":
@@ -52,17 +63,13 @@ def read_object(call: Call) -> Reader[bool]:
                 call.certain = "name" in seen
                 yield from read_json(call, None if call.certain else early_arguments.append, inside="}")
             else:
-                if rule.kind == "member":
-                    value = scanner.found[rule.groups["scalar"]]
-                    scanner.pos = scanner.found.end(rule.groups["scalar"])
-                else:
-                    pieces: list[str] = []
-                    yield from read_value(draft, dialect, pieces.append, inside="}")
-                    value = "".join(pieces)
+                pieces: list[str] = []
+                yield from read_value(draft, dialect, pieces.append, inside="}")
+                value = "".join(pieces)
                 if role in seen and role != "other":
                     report_repeated(draft, key, start)
                 elif role == "name":
-                    _begin(call, _text(value, key), seen)
+                    _begin(call, _text(value, key))
                     draft.fragments += early_arguments
                 else:
                     _note_member(call, role, key, value, member_start)
@@ -77,7 +84,6 @@ def read_object(call: Call) -> Reader[bool]:
             raise Broken(f"the object has no `{calls.arguments_keys[0]}`")
         draft.report("nonstandard-form", "the call has no arguments object", call.start)
         draft.write("{}")
-    return "builtin" not in seen
 
 
 def _role(call: Call, key: str, seen: set[str]) -> str:
@@ -87,7 +93,7 @@ def _role(call: Call, key: str, seen: set[str]) -> str:
     if not calls.name_keys and "name" not in seen:  # The name is the key of the arguments.
         if call.doubtful and call.draft.tools is None:
             raise Broken("any object could be this")
-        _begin(call, key, seen)
+        _begin(call, key)
         seen.add("name")
         return "arguments"
     if key in calls.arguments_keys:
@@ -104,12 +110,12 @@ def _role(call: Call, key: str, seen: set[str]) -> str:
     return role
 
 
-def _begin(call: Call, name: str, seen: set[str]) -> None:
+def _begin(call: Call, name: str) -> None:
     calls = call.syntax.calls
     if not name.strip():
         raise Broken("the name is empty")
     if name in calls.builtin:
-        seen.add("builtin")
+        call.builtin = True
         call.draft.begin(name, calls.id)
     else:
         call.begin(name, call.late_id, id_may_follow=bool(calls.id_key))

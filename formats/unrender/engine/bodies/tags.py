@@ -1,6 +1,6 @@
 """Arguments as pairs of a key in a tag and a bare value. This is not XML: nothing in a value is escaped."""
 
-from unrender.engine.bare import ANY_JSON, BareValue
+from unrender.engine.bare import BareValue, typed
 from unrender.engine.bodies.literals import read_json
 from unrender.engine.call import Call
 from unrender.engine.faults import Broken, CutOff, unexpected
@@ -15,6 +15,8 @@ from unrender.tools import STRING, Types
 def read_tags(call: Call) -> Reader[None]:
     draft, syntax = call.draft, call.syntax
     scanner = draft.scanner
+    keys: set[str] = set()
+    _take_usual_arguments(call, keys)
     while (rule := scanner.match(syntax.next_argument)) is MORE:
         yield
     if rule.kind == "json":
@@ -22,7 +24,6 @@ def read_tags(call: Call) -> Reader[None]:
         if rule.tolerated:
             draft.report("nonstandard-form", "the arguments are JSON, not tags", call.start)
         return (yield from read_json(call))
-    keys: set[str] = set()
     while rule.kind == "argument":
         key = take_argument(call, rule)
         start = scanner.offset
@@ -30,14 +31,29 @@ def read_tags(call: Call) -> Reader[None]:
         if not repeated:
             draft.write(f"{', ' if keys else '{'}{quoted(key)}: ")
             keys.add(key)
-        wire_type = scanner.captured(rule, "type")
-        types = call.types(key) if wire_type is None else STRING if wire_type in syntax.calls.string_types else ANY_JSON
+        types = call.types(key, scanner.captured(rule, "type"))
         rule = yield from read_bare(call, rule, key, types, discard if repeated else draft.write)
         if repeated:
             report_repeated(draft, key, start)
     close_body(call, rule, bool(keys))
     draft.write("}" if keys else "{}")
     return None
+
+
+def _take_usual_arguments(call: Call, keys: set[str]) -> None:
+    draft, usual, framed = call.draft, call.syntax.usual_argument, call.syntax.framed
+    scanner, typed_on_wire = draft.scanner, "type" in usual.groupindex
+    while (found := usual.match(scanner.text, scanner.pos)) and (key := found["key"].strip()) not in keys:
+        text = found["value"][1:-1] if framed else found["value"]
+        types = call.types(key, found["type"] if typed_on_wire else None)
+        if types is STRING:
+            value = quoted(text)
+        else:
+            scanner.pos = found.end("value") - framed
+            value = typed(draft, key, types, text, scanner.base + found.start("value"))
+        draft.write(f"{', ' if keys else '{'}{quoted(key)}: {value}")
+        keys.add(key)
+        scanner.pos = found.end()
 
 
 def take_argument(call: Call, rule: Rule) -> str:
@@ -89,7 +105,7 @@ def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Wr
             value.add(text)
         if end is MORE:
             if value.streaming and write is draft.write and not framing_due:
-                draft.stops = syntax.value_stops
+                draft.passage = syntax.value_passage
             yield
         elif end is not NOTHING:
             break

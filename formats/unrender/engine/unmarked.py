@@ -1,0 +1,63 @@
+"""Reads calls with no marker, or with an ordinary word for one. They count only once their list is whole."""
+
+from unrender.engine.bodies import BODIES
+from unrender.engine.call import Call
+from unrender.engine.draft import Draft, Suspension
+from unrender.engine.faults import Broken, CutOff, unexpected
+from unrender.engine.patterns import MORE, Rule
+from unrender.engine.scanner import Reader
+from unrender.engine.syntax import Head
+
+
+def read_unmarked(draft: Draft, rule: Rule) -> Reader[bool]:
+    """Read from a doubtful head that has just matched. False if it was prose."""
+    scanner = draft.scanner
+    first: Head = rule.value
+    syntax = first.syntax
+    while True:
+        suspension = draft.suspend()
+        meant = False
+        try:
+            while rule.kind == "call":
+                call = Call(draft, rule.value, scanner.offset)
+                call.doubtful = True
+                call.open(rule)
+                yield from BODIES[call.syntax.body](call)
+                call.commit()
+                meant = True
+                if not first.bracket:
+                    break
+                while (rule := scanner.match(syntax.gap)) is MORE:
+                    yield
+                if rule.kind not in ("call", "bracket"):
+                    raise CutOff if rule.kind == "end" else unexpected(scanner, syntax.gap, "`]`")
+        except (Broken, CutOff) as fault:
+            return _give_up(draft, suspension, call, fault, meant)
+        if first.bracket:
+            scanner.accept(rule)
+        if syntax.marked and not first.in_section:
+            opener = syntax.calls.section_open[0].text.strip()
+            message = f"the markers are missing (no `{opener}`); a server may have stripped them"
+            draft.report("missing-markers", message, suspension.start)
+        draft.confirm()
+        while (rule := scanner.match(syntax.gap)) is MORE:
+            yield
+        if rule.kind in ("section", "close"):
+            scanner.accept(rule)
+        if first.bracket or rule.kind != "call" or syntax.spec.messages.open:
+            return True
+
+
+def _give_up(draft: Draft, suspension: Suspension, call: Call, fault: Broken | CutOff, meant: bool) -> bool:
+    """It is an error only if the text was plainly meant as calls, in a place where unmarked calls are to be expected."""
+    at_limit = isinstance(fault, CutOff) and draft.scanner.finish == "length"
+    expected = not call.syntax.marked or draft.tools is not None or at_limit
+    meant = (meant or call.certain) and expected and call.offered
+    if meant and isinstance(fault, CutOff):
+        draft.withdraw(suspension)
+        draft.report_cut_off(suspension.start)
+        return True
+    draft.retract(suspension)
+    if meant and isinstance(fault, Broken):
+        draft.report(fault.code, f"the call is kept as text: {fault.reason}", suspension.start)
+    return False
