@@ -47,6 +47,11 @@ def discard_output() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
+def as_text(value: Any) -> str:
+    """A string as it is, and any other value as JSON."""
+    return value if isinstance(value, str) else to_json(value).decode()
+
+
 def write(data: bytes) -> None:
     """Add to standard output, which is flushed before the input is waited for and when the command ends."""
     sys.stdout.buffer.write(data)

@@ -11,10 +11,11 @@ from rich.text import Text
 
 from unrender import Result
 from unrender_cli.generation import Generation
-from unrender_cli.streams import printable
+from unrender_cli.streams import as_text, printable
 from unrender_cli.views.terminal import counted, plain, tail
 
 _MOST_LINES, _MOST_CHARACTERS = 40, 3000
+_OWN_ROWS = ("role", "reasoning_content", "content", "tool_calls")
 _BETWEEN_VALUES = re.compile(r"\s*[{:,]?\s*")
 _DECODER = json.JSONDecoder(parse_int=str, strict=False)
 
@@ -33,6 +34,9 @@ def draw(console: Console, generation: Generation, result: Result, *, full: bool
             *_arguments(call["function"]["arguments"], full),
         ]
         rows.add_row(Text(f"call {index}", "call"), Text("\n").join(lines))
+    for key, value in result.message.items():
+        if key not in _OWN_ROWS:
+            rows.add_row(plain(key, "content"), _folded(as_text(value), "", full))
 
     facts = (f" {result.format.name} · {result.finish_reason}", "not dim")
     panel = Panel(

@@ -17,7 +17,7 @@ from rich.segment import Segment, Segments
 from unrender import Diagnostic, Result
 from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, Extra, Finish, Reasoning
 from unrender_cli.replaying import Replay
-from unrender_cli.streams import to_json
+from unrender_cli.streams import as_text
 from unrender_cli.views import message
 from unrender_cli.views.terminal import counted, head, heading, tail, visible
 
@@ -160,7 +160,7 @@ def _described(event: Event) -> tuple[str, str, str]:
         case CallDropped(index):
             return f"call {index}", "✗ dropped", "error"
         case Extra(name, value):
-            return "field", visible(f"{name}: {value if isinstance(value, str) else to_json(value).decode()}"), "content"
+            return "field", visible(f"{name}: {as_text(value)}"), "content"
         case Diagnostic(code, severity):
             return severity, f"▲ {code}", severity
         case Finish(reason):

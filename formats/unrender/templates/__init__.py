@@ -1,0 +1,1 @@
+"""Formats from a model's own files: its chat template or its response template."""

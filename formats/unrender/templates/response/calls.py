@@ -1,0 +1,64 @@
+"""The tool calls in a field's value, and the types that the tools' schemas give their arguments."""
+
+from typing import Any, NamedTuple
+
+from unrender.engine.bare import typed
+from unrender.engine.draft import Draft
+from unrender.engine.faults import Broken
+from unrender.engine.values import read_whole
+from unrender.templates.response.values import from_json, to_json
+from unrender.tools import Types, declared_types, member_schemas
+
+CALLS = "tool_calls"
+
+
+class Call(NamedTuple):
+    name: str
+    arguments: str
+    id: str | None
+    rest: str  # As JSON, the keys that OpenAI's calls do not have.
+
+
+def calls_in(value: Any) -> list[Call]:
+    """The calls in a value that is one call, with or without OpenAI's wrapper, or lists of those."""
+    if isinstance(value, list):
+        return [call for item in value for call in calls_in(item)]
+    keys = dict(value) if isinstance(value, dict) else {}
+    if isinstance(keys.get("function"), dict):
+        keys |= keys.pop("function")
+    name = keys.pop("name", None)
+    if not (name and isinstance(name, str)):
+        raise Broken("the call has no name")
+    arguments = keys.pop("arguments" if "arguments" in keys else "parameters", None) or "{}"
+    text = read_whole(arguments.strip() or "{}")[0] if isinstance(arguments, str) else to_json(arguments)
+    if not text.startswith("{"):
+        raise Broken("the arguments are not an object")
+    written_id = keys.pop("id") if isinstance(keys.get("id"), str) else None
+    keys.pop("type", None)
+    return [Call(name, text, written_id, to_json(keys) if keys else "")]
+
+
+def apply_schemas(value: Any, remarks: Draft, has_types: bool) -> None:
+    """Type the arguments that are strings. With `has_types` they were quoted, so they stay strings where they may."""
+    match value:
+        case list():
+            for item in value:
+                apply_schemas(item, remarks, has_types)
+        case {"function": {"name": str(name), "arguments": dict(arguments)}} if remarks.tools is not None:
+            root = remarks.tools.parameters(name)
+            for key, argument in arguments.items():
+                types = declared_types(member_schemas([root], key, root), root)
+                if not types or (has_types and "string" in types):
+                    continue
+                if isinstance(argument, list) and "array" not in types:  # The values of a repeated key.
+                    arguments[key] = [_typed(item, key, types, remarks) for item in argument]
+                else:
+                    arguments[key] = _typed(argument, key, types, remarks)
+
+
+def _typed(value: Any, key: str, types: Types, remarks: Draft) -> Any:
+    if not isinstance(value, str) or types == ("string",):
+        return value
+    if "boolean" in types and {"integer", "number"}.isdisjoint(types) and value.strip() in ("0", "1"):
+        return value.strip() == "1"
+    return from_json(typed(remarks, key, types, value, 0))

@@ -1,0 +1,287 @@
+"""The content parsers: each turns the text of a region into a value."""
+
+import json
+import math
+import re
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+from unrender.engine.dialects import Dialect
+from unrender.engine.draft import Draft
+from unrender.engine.faults import Broken, CutOff
+from unrender.engine.scalars import quoted
+from unrender.engine.scanner import Scanner
+from unrender.engine.values import read_value
+from unrender.templates.response.anchors import TAG, Expression
+from unrender.templates.response.table import Table
+from unrender.templates.response.values import Number, from_json, to_json
+
+_JSON, _PYTHON = Dialect(), Dialect(python=True)
+_JSON_STRING = r'"(?:[^"\\]++|\\.)*+"?'
+_WORD = re.compile(r"\w")
+_CLOSING_TAGS = re.compile(r"(?:\s*+</[^<>]*+>)*+\s*+")
+_CALL_HEAD = re.compile(r"\s*+(?:([\w.-]++)\s*+(\()?+)?+")
+_PUNCTUATION = re.compile(r"\s*+(\S?)")
+
+
+class Contents:
+    """`parse` raises `Broken`, or `CutOff` where the text ends too soon. It tells `remarks` what else it noticed."""
+
+    quotes: tuple[tuple[str, str], ...] = ()  # What sets off a string, inside which a closer is data.
+    has_types = False  # The syntax tells `7` from `"7"`.
+    names_types = False  # The text says how each value is read, so no schema has a say.
+
+    def __init__(self, args: Table) -> None:
+        self.strip = args.get("strip", True)
+
+    def parse(self, text: str, remarks: Draft) -> Any:
+        raise NotImplementedError
+
+    def ends_whole(self, text: str) -> bool:
+        """Whether a text that `parse` accepts may be all that the model meant, though no closer followed."""
+        return bool(text.strip())
+
+    def _stripped(self, text: str) -> str:
+        return text.strip() if self.strip else text
+
+
+class Text(Contents):
+    def parse(self, text: str, remarks: Draft) -> str:
+        return self._stripped(text)
+
+
+class Bool(Contents):
+    def parse(self, text: str, remarks: Draft) -> bool:
+        return self._stripped(text).lower() in ("true", "1")
+
+
+class Int(Contents):
+    def parse(self, text: str, remarks: Draft) -> int:
+        try:
+            return int(text)
+        except ValueError:
+            raise Broken(f"`{text.strip()[:40]}` is not an integer") from None
+
+
+class Float(Contents):
+    def parse(self, text: str, remarks: Draft) -> float:
+        try:
+            if math.isfinite(number := float(text)):
+                return number
+        except ValueError:
+            pass
+        raise Broken(f"`{text.strip()[:40]}` is not a finite number")
+
+
+class Json(Contents):
+    """JSON as Python reads it. What that refuses goes to the value reader, which repairs what has one reading."""
+
+    has_types = True
+
+    def __init__(self, args: Table) -> None:
+        super().__init__(args)
+        self._may_be_text = args.get("allow_non_json", False)
+        pairs: list[Any] = args.get("string_delims", [])
+        args.require(all(map(_is_pair, pairs)), "string_delims", "expected pairs of an opener and a closer")
+        self.quotes = () if self._may_be_text else (*map(tuple, pairs), ('"', '"'))
+        foreign = [rf"{re.escape(opener)}(.*?)(?:{re.escape(closer)}|()\Z)" for opener, closer in pairs]
+        if args.get("unquoted_keys", False):
+            foreign.append(r"(?<=[{,])\s*+(\w++)(?=\s*+:)")
+        self._foreign = re.compile("|".join([*foreign, _JSON_STRING]), re.DOTALL) if foreign else None
+
+    def parse(self, text: str, remarks: Draft) -> Any:
+        source = self._foreign.sub(_as_json_string, text) if self._foreign else text
+        said = len(remarks.events)
+        try:
+            return json.loads(
+                source,
+                parse_int=Number,
+                parse_float=Number,
+                parse_constant=_refuse,
+                object_pairs_hook=lambda pairs: _last_values(pairs, remarks),
+            )
+        except ValueError:
+            del remarks.events[said:]
+        if self._may_be_text:
+            return self._stripped(text)
+        cursor = _Cursor(source, remarks)
+        return cursor.last(cursor.value(_JSON))
+
+
+class Pairs(Contents):
+    """Keys with values, which have a parser of their own."""
+
+    def __init__(self, args: Table) -> None:
+        super().__init__(args)
+        self._values = _read_value_parser(args, "value_parser")
+
+
+class KeyValueLines(Pairs):
+    def __init__(self, args: Table) -> None:
+        super().__init__(args)
+        self._line_end, self._colon = args.get("line_sep", "\n"), args.get("kv_sep", ":")
+        args.require(self._line_end, "line_sep", "is empty")
+        args.require(self._colon, "kv_sep", "is empty")
+
+    def parse(self, text: str, remarks: Draft) -> dict[str, Any]:
+        pairs = []
+        for line in text.split(self._line_end):
+            key, colon, value = self._stripped(line).partition(self._colon)
+            if colon:
+                pairs.append((self._stripped(key), _nested(self._values, self._stripped(value), remarks)))
+            else:
+                _report_stray(line, remarks)
+        return _last_values(pairs, remarks)
+
+
+class XmlInline(Pairs):
+    def __init__(self, args: Table) -> None:
+        super().__init__(args)
+        self._tags = Expression(args.get("tag_pattern", ""), args.path("tag_pattern"))
+        args.require("key" in self._tags.groups, "tag_pattern", "expected a pattern with a group named `key`")
+        self._merges = args.get("merge_duplicates", False)
+        self.names_types = "value_parser_by" in args.given
+        choice = args.table("value_parser_by")
+        self._group, parsers = choice.get("group", ""), choice.table("parsers")
+        self._values_by = {capture: _read_value_parser(parsers, capture) for capture in parsers.given}
+        if args.has("value_parser_by"):
+            choice.require(self._group in self._tags.groups, "group", "expected the name of a group of tag_pattern")
+            choice.require(choice.has("parsers"), "parsers", "is missing")
+
+    def parse(self, text: str, remarks: Draft) -> dict[str, Any]:
+        pairs, end = [], 0
+        for found in self._tags.all_in(text):
+            _report_stray(text[end : found.start()], remarks)
+            groups, end = found.groupdict(), found.end()
+            if groups["key"] is None:
+                raise Broken(f"`{found[0][:40]}` has no key")
+            parser = self._values_by.get(groups.get(self._group) or "", self._values)
+            value = groups.get("value", "")
+            pairs.append((groups["key"], None if value is None else _nested(parser, value, remarks)))
+        _report_stray(text[end:], remarks)
+        if not self._merges:
+            return _last_values(pairs, remarks)
+        merged: dict[str, list[Any]] = {}
+        for key, item in pairs:
+            merged.setdefault(key, []).append(item)
+        return {key: items if len(items) > 1 else items[0] for key, items in merged.items()}
+
+    def ends_whole(self, text: str) -> bool:
+        end = max((found.end() for found in self._tags.all_in(text)), default=0)
+        return bool(text.strip() and _CLOSING_TAGS.fullmatch(text, end))
+
+
+class PythonCalls(Contents):
+    quotes = (('"', '"'), ("'", "'"))
+    has_types = True
+
+    def parse(self, text: str, remarks: Draft) -> Any:
+        # Unlike Python, this grammar knows JSON's escape for a slash.
+        cursor = _Cursor(re.sub(r"(\\\\)|\\(/)", r"\1\2", text) if "\\/" in text else text, remarks)
+        cursor.expect("[")
+        calls = []
+        while name := cursor.call_head():
+            calls.append({"name": name, "arguments": cursor.value(_PYTHON, inside="]", arguments=")")})
+            if cursor.expect(",]") == "]":
+                return cursor.last(calls)
+        cursor.expect("]")
+        return cursor.last(calls)
+
+
+class _Cursor:
+    """The engine's value reader, on a text that is complete."""
+
+    def __init__(self, text: str, remarks: Draft) -> None:
+        self._scanner = Scanner()
+        self._scanner.close(text, None)
+        self._draft = Draft(self._scanner)
+        self._remarks = remarks
+
+    def value(self, dialect: Dialect, inside: str = "", arguments: str = "") -> Any:
+        pieces: list[str] = []
+        next(read_value(self._draft, dialect, pieces.append, inside, arguments), None)
+        return from_json("".join(pieces))
+
+    def expect(self, signs: str) -> str:
+        if not (sign := self._scanner.take(_PUNCTUATION).strip()):
+            raise CutOff
+        if sign not in signs:
+            raise Broken(f"expected `{'` or `'.join(signs)}`")
+        return sign
+
+    def call_head(self) -> str:
+        """The name of the next call, if there is one. The cursor is then inside its parenthesis."""
+        head = self._scanner.take(_CALL_HEAD).strip()
+        if head and not head.endswith("("):
+            self.expect("(")
+        return head.removesuffix("(").rstrip()
+
+    def last(self, value: Any) -> Any:
+        if self._scanner.take_rest().strip():
+            raise Broken("text follows the value")
+        self._remarks.events += self._draft.events
+        return value
+
+
+_PARSERS: dict[str, type[Contents]] = {
+    "text": Text,
+    "int": Int,
+    "float": Float,
+    "bool": Bool,
+    "json": Json,
+    "xml-inline": XmlInline,
+    "kv-lines": KeyValueLines,
+    "python-call-list": PythonCalls,
+}
+
+
+def read_contents(table: Table, name_key: str, args_key: str) -> Contents:
+    name = table.get(name_key, "text")
+    table.require(name in _PARSERS, name_key, f"expected one of {', '.join(_PARSERS)}")
+    return _PARSERS[name](table.table(args_key))
+
+
+def is_prose(text: str) -> bool:
+    """Whether text that goes to no field holds more than tags and punctuation."""
+    return bool(_WORD.search(text) and _WORD.search(TAG.sub("", text)))
+
+
+def _read_value_parser(table: Table, key: str) -> Contents | None:
+    return read_contents(table.table(key), "name", "args") if table.has(key) else None
+
+
+def _nested(parser: Contents | None, text: str, remarks: Draft) -> Any:
+    try:
+        return parser.parse(text, remarks) if parser else text
+    except CutOff:
+        raise Broken(f"`{text.strip()[:40]}` is not a whole value") from None
+
+
+def _last_values(pairs: Iterable[tuple[str, Any]], remarks: Draft) -> dict[str, Any]:
+    members: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in members:
+            remarks.report(
+                "duplicate-key", f"the key `{key}` is repeated; its last value stands", 0, to_json(members[key])
+            )
+        members[key] = value
+    return members
+
+
+def _report_stray(text: str, remarks: Draft) -> None:
+    if is_prose(text):
+        remarks.report("stray-text", "this text is no key with a value", 0, text)
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2 and all(part and isinstance(part, str) for part in value)
+
+
+def _as_json_string(found: re.Match[str]) -> str:
+    """A bare key or a delimited string in quotes. A string that the text's end cut off stays open."""
+    text, *unclosed = [group for group in found.groups() if group is not None] or [None]
+    return found[0] if text is None else quoted(text)[: -1 if unclosed else None]
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(constant)

@@ -1,0 +1,106 @@
+"""The schema of a response template. docs/response-templates.md explains every key."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from unrender.engine.faults import Broken
+from unrender.templates.response.anchors import Expression
+from unrender.templates.response.calls import CALLS, calls_in
+from unrender.templates.response.contents import Contents, read_contents
+from unrender.templates.response.table import Table
+from unrender.templates.response.values import mixed_strings, to_json
+
+_TEMPLATE_KEYS = ("version", "defaults", "start_anchor", "start_anchor_pattern", "fields")
+_FIELD_KEYS = (
+    *("open", "open_pattern", "close", "close_pattern", "content", "content_args"),
+    *("repeats", "join", "optional", "transform", "transform_each"),
+)
+_REASONING_NAMES = ("reasoning_content", "reasoning", "thinking")
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    name: str
+    open: Expression | None  # The implicit field has none: it takes what stands outside the others.
+    close: Expression | None
+    contents: Contents
+    repeats: bool
+    join: str | None
+    optional: bool
+    transform: Any
+    transform_each: bool
+
+
+class Template:
+    def __init__(self, start: Expression, defaults: dict[str, Any], fields: list[Field]) -> None:
+        self.start = start
+        self.defaults = defaults
+        self.fields = fields
+        self.implicit = next((field for field in fields if not field.open), None)
+        self.explicit = sorted((field for field in fields if field.open), key=lambda field: field.name)
+        self.reasoning = next((field for field in self.explicit if field.name in _REASONING_NAMES), None)
+        # What can end the text outside the explicit fields: their openers in order, then the implicit one's closer.
+        anchors = [*(field.open for field in self.explicit), self.implicit and self.implicit.close]
+        self.boundaries = [anchor for anchor in anchors if anchor]
+
+
+def read_template(given: Any) -> Template:
+    version = Table(given).given.get("version", 1)
+    Table(given).require(version == 1, "version", f"this release reads version 1, not {version!r}")
+    table = Table(given, keys=_TEMPLATE_KEYS)
+    listed = table.table("fields")
+    table.require(listed.given, "fields", "expected at least one field")
+    fields = [_read_field(name, Table(keys, listed.path(name), _FIELD_KEYS)) for name, keys in listed.given.items()]
+    implicit = [field.name for field in fields if not field.open]
+    table.require(
+        len(implicit) < 2, "fields", f"only one field may have no opener, but {', '.join(implicit)} have none"
+    )
+    if not (start := _read_anchor(table, "start_anchor")):
+        raise table.error("start_anchor", "is missing; give it or start_anchor_pattern")
+    return Template(start, _read_defaults(table.table("defaults")), fields)
+
+
+def _read_defaults(table: Table) -> dict[str, Any]:
+    for name, value in table.given.items():
+        try:
+            (calls_in if name == CALLS else to_json)(value or [])
+        except Broken as fault:
+            raise table.error(name, fault.reason) from None
+    return table.given
+
+
+def _read_field(name: str, table: Table) -> Field:
+    field = Field(
+        name,
+        _read_anchor(table, "open"),
+        _read_anchor(table, "close"),
+        read_contents(table, "content", "content_args"),
+        table.get("repeats", False),
+        table.get("join", "") if table.has("join") else None,
+        table.get("optional", True),
+        table.given.get("transform"),
+        table.get("transform_each", False),
+    )
+    table.require(field.repeats or field.join is None, "join", "needs `repeats`")
+    for text in mixed_strings(field.transform):
+        raise table.error("transform", f"{text!r} mixes a placeholder with text; a placeholder must stand alone")
+    if field.transform is None:
+        groups = [group for anchor in (field.open, field.close) if anchor for group in anchor.groups]
+        table.require(not groups, "transform", f"is missing, so nothing uses the captures {', '.join(groups)}")
+        table.require(not field.transform_each, "transform", "is needed beside `transform_each`")
+    return field
+
+
+def _read_anchor(table: Table, key: str) -> Expression | None:
+    pattern_key = f"{key}_pattern"
+    if pattern_key in table.given:
+        table.require(key not in table.given, pattern_key, f"cannot stand beside `{key}`")
+        table.require(table.has(pattern_key), pattern_key, "expected a string")
+        return Expression(table.get(pattern_key, ""), table.path(pattern_key))
+    if key not in table.given:
+        return None
+    literals = given if isinstance(given := table.given[key], list) else [given]
+    are_texts = literals and all(literal and isinstance(literal, str) for literal in literals)
+    table.require(are_texts, key, "expected a string that is not empty, or a list of those")
+    return Expression("|".join(map(re.escape, sorted(literals, key=len, reverse=True))), table.path(key))
