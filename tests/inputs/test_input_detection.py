@@ -47,6 +47,10 @@ def test_a_snippet_is_unwrapped(snippet, raw, read_input):
     assert [generation.raw for generation in read_input(snippet)] == [raw]
 
 
+def test_blank_lines_around_a_text_are_dropped(read_input):
+    assert [generation.raw for generation in read_input(" \n\n  a\n\nb \n\t\n")] == ["  a\n\nb "]
+
+
 def test_log_lines_amid_prose_are_a_log(read_input):
     [generation] = read_input(f"<details>\nThis is what I get:\n\n    {TOKEN_LINE}\n\nAny idea?\n")
     assert (generation.kind, generation.raw, generation.source.line) == ("llamacpp", "Hi", 4)

@@ -40,6 +40,11 @@ def test_a_bad_item_of_an_indented_array_loses_no_other(read_input):
     assert (first.raw, problem.source.line, last.raw) == ("a", 5, "c")
 
 
+@pytest.mark.parametrize("text", ['// exported\n[\n {"raw": "good"}\n]', "# exported\n" + GOOD + "// the end"])
+def test_comment_lines_are_passed_over(text, read_input):
+    assert [generation.raw for generation in read_input(text)] == ["good"]
+
+
 def test_huge_integers_and_lone_surrogates_are_kept(read_input):
     [generation] = read_input('{"id": 123456789012345678901234567890, "raw": "\\ud83d"}')
     assert (generation.id, generation.raw) == ("123456789012345678901234567890", "\ud83d")

@@ -11,7 +11,8 @@ from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Backlog, Block
 from unrender_cli.inputs.values import decode_at, json_object
 
 _VALUE_START = re.compile(r"[^\s,\]\ufeff]")
-_OPENING = re.compile(r"\s*+(?:\[\s*+)?\{")
+_COMMENT = re.compile(r"(?://|#).*")
+_OPENING = re.compile(r"(?:\s*+//.*+)*+\s*+(?:\[\s*+)?\{")
 _BROKEN = re.compile(r'[^{}\[]{0,500}"(?:raw|chunks|choices)"\s*:')
 _LINES_TRIED = 8
 _CLAIMS = [(name, kind.claims) for name, kind in KINDS.items() if isinstance(kind, JsonKind)]
@@ -71,6 +72,9 @@ class Documents:
             self._resume = None
             line += text.count("\n", start, found.end() - 1)
             start = found.end() - 1
+            if text[start] != "{" and (comment := _COMMENT.match(text, start)):
+                end = comment.end()
+                continue
             source = Source(self._file, line)
             try:
                 if text[start] == "[" and not self._is_one_value(text, start):

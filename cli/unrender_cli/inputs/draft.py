@@ -10,7 +10,7 @@ from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs.records import finish_of
 from unrender_cli.inputs.values import Object, decode_at, dig, json_text, list_at, text_at
 
-_PROMPT_TAIL = 4096
+PROMPT_TAIL = 4096
 _MAX_OPEN = 1024
 _MAX_WEIGHT = 16 << 20
 _PIECE_WEIGHT = 16
@@ -98,7 +98,7 @@ class Draft:
 
     def set_prompt(self, prompt: object) -> None:
         if isinstance(prompt, str) and prompt:
-            self.generation.prompt = prompt[-_PROMPT_TAIL:]
+            self.generation.prompt = prompt[-PROMPT_TAIL:]
             if self.generation.tools is None:
                 self.set_tools(_tools_in(prompt))
 

@@ -4,5 +4,7 @@ from unrender_cli.generation import Generation, Source
 
 
 def read(text: str, source: Source) -> list[Generation]:
-    """Empty lines around the text are taken to be the editor's or the shell's."""
-    return [Generation("", source, text.strip("\n"))]
+    """Blank lines around the text are taken to be the editor's or the shell's."""
+    start = text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1
+    end = text.find("\n", len(text.rstrip()))
+    return [Generation("", source, text[start : end if end >= 0 else None])]

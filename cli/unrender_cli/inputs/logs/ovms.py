@@ -2,7 +2,8 @@
 
 import re
 
-from unrender_cli.inputs.draft import Draft
+from unrender_cli.generation import Generation
+from unrender_cli.inputs.draft import PROMPT_TAIL, Draft
 from unrender_cli.inputs.logs.base import LogReader, Origin, Unclaimed, lines_until, rule
 from unrender_cli.inputs.logs.echo import Echo
 
@@ -28,7 +29,7 @@ class Reader(LogReader[Draft]):
 
     @rule(f"Pipeline input text: {_REST}")
     def _prompted(self, prompt: str) -> None:
-        self._prompt.add(prompt)
+        self._prompt.add(prompt[-PROMPT_TAIL:])
 
     @rule(f"Raw model output: ?{_REST}")
     def _output(self, text: str) -> None:
@@ -36,24 +37,21 @@ class Reader(LogReader[Draft]):
         draft.add(text)
         self.open[f"{self._thread()} {source.line}"] = draft
 
-    @rule(r"(?:Complete unary response: |Generated \w+ streaming response: |(?=data: ))(?:data: )?(\{.*)")
+    @rule(r"Complete unary response: (\{.*)")
     def _response(self, body: str) -> None:
-        replies = self._echo.response(body, self.source())
-        prompt = self._prompt.claim() if replies else None
-        # One thread logs the raw text of each choice, and then the response.
-        keys = (
-            [key for key in self.open if key.startswith(f"{self._thread()} ")] if "unary" in self.match[0][:200] else []
-        )
-        for key in keys[: max(0, len(keys) - len(replies))]:
-            self.close(key)
-        texts = [self.open.pop(key) for key in keys if key in self.open]
-        for reply, text in zip(replies, texts, strict=False):
-            reply.raw, reply.source = text.pieces[0], text.generation.source
-        for reply in replies:
-            draft = Draft(reply.source, "ovms")
-            draft.generation = reply
-            draft.set_prompt(prompt)
+        """One thread logs the raw text of each choice, and then the response."""
+        replies = self._replies(body)
+        keys = [key for key in self.open if key.startswith(f"{self._thread()} ")]
+        while len(keys) > len(replies):
+            self.close(keys.pop(0))
+        for reply, key in zip(replies, keys, strict=False):
+            output = self.open.pop(key).close()
+            reply.raw, reply.source = output.raw, output.source
         self.done += replies
+
+    @rule(r"(?:Generated \w+ streaming response: (?:data: )?|data: )(\{.*)")
+    def _event(self, event: str) -> None:
+        self.done += self._replies(event)
 
     def has_ended(self, draft: Draft) -> bool:
         return True
@@ -64,6 +62,13 @@ class Reader(LogReader[Draft]):
     def close_all(self) -> None:
         super().close_all()
         self.done += self._echo.finish()
+
+    def _replies(self, body: str) -> list[Generation]:
+        replies = self._echo.response(body, self.source())
+        prompt = self._prompt.claim() if replies else None
+        for reply in replies:
+            reply.prompt = reply.prompt or prompt
+        return replies
 
     def _thread(self) -> str:
         return self.match[0].split("][", 2)[1]
