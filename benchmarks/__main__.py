@@ -7,12 +7,25 @@ from argparse import ArgumentParser
 from importlib.metadata import version
 from pathlib import Path
 
-from . import library
+from . import commands, library, traps, wide
 from .parsers import PEERS
 from .run import Run
 from .texts import FORMATS
 
-SECTIONS = {section.__name__: section for section in (library.feed, library.whole, library.argument, library.scaling)}
+SECTIONS = {
+    section.__name__: section
+    for section in (
+        library.feed,
+        library.whole,
+        library.argument,
+        library.scaling,
+        commands.startup,
+        commands.log,
+        commands.records,
+        wide.wide,
+        traps.traps,
+    )
+}
 
 
 def _processor() -> str:
@@ -26,6 +39,8 @@ def _introduce(run: Run) -> None:
     print(", ".join(f"{name} {number}" for name, number in versions.items()), end=". ")
     print(f"Python {platform.python_version()} on {platform.system()}, {_processor()}, {os.cpu_count()} cores.")
     print(f"Each time is CPU time, the best of up to {run.repeats} repeats taken in turns, of a checked output.")
+    if run.scale != 1:
+        print(f"The large inputs are {run.scale:g} times their usual size.")
 
 
 def main() -> None:
@@ -35,10 +50,12 @@ def main() -> None:
     parser.add_argument("-p", "--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
     parser.add_argument("--repeats", type=int, default=15, help="slow work gets fewer (default: %(default)s)")
     parser.add_argument("--limit", type=float, default=8, help="seconds for one parse (default: %(default)s)")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every large input")
+    parser.add_argument("--only", default="", metavar="TEXT", help="of wide and traps, the rows that have this text")
     asked = parser.parse_args()
     if unknown := set(asked.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
-    run = Run(list(asked.formats), list(asked.peers), asked.repeats, asked.limit)
+    run = Run(list(asked.formats), list(asked.peers), asked.repeats, asked.limit, asked.scale, asked.only)
     _introduce(run)
     with run.stack:
         for name in asked.sections or SECTIONS:

@@ -1,13 +1,9 @@
 """The library beside its peers: a stream, a whole message, and a long argument."""
 
-from collections.abc import Iterator
-
 from . import texts
 from .parsers import Sample
-from .report import Timing, fastest, ratio, table
+from .report import Rows, Timing, fastest, ratio, table
 from .run import Run
-
-Rows = Iterator[list[object]]
 
 _FEED_TARGETS = {"transformers": 4, "vllm": 10, "sglang": 10}
 
@@ -49,7 +45,7 @@ def whole(run: Run) -> None:
 def argument(run: Run) -> None:
     def rows() -> Rows:
         for format in run.formats:
-            ours, *peers = run.race_peers(_source_file(format, 1_000_000))
+            ours, *peers = run.race_peers(_source_file(format, run.scaled(1_000_000)))
             yield [format, ours, *peers, ratio(fastest(peers), ours, at_least=20)]
 
     method = "A call that writes 1 MB of Python source, streamed."
@@ -59,7 +55,7 @@ def argument(run: Run) -> None:
 def scaling(run: Run) -> None:
     def rows() -> Rows:
         for format in run.formats:
-            samples = [_source_file(format, size) for size in (10_000, 10_000_000)]
+            samples = [_source_file(format, size) for size in (10_000, run.scaled(10_000_000))]
             timings = run.race_sizes(*samples)
             small, large = (timing.per(len(s.chunks or ())) for timing, s in zip(timings, samples, strict=True))
             yield [format, small, large, ratio(large, small, at_most=1.5)]

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,6 @@ PEERS = {"transformers": "5.27.1", "vllm": "0.36.0", "sglang": "1.0.1"}
 
 _LAUNCH = "import sys; sys.path += sys.argv[2:]; from timed.worker import main; main(sys.argv[1])"
 _PATIENCE = 300  # Seconds. The worker keeps the time limit itself.
-_ENOUGH = 2  # Work that has been timed for this many seconds is not repeated.
 
 
 @dataclass
@@ -45,10 +44,15 @@ class Worker:
         folders = [Path(__file__).parent, Path(engines.__file__).parent]
         self._process = Process([str(python), "-I", "-c", _LAUNCH, name, *map(str, folders)])
 
-    def check(self, sample: Sample, limit: float) -> Timing:
+    def timings(self, sample: Sample, limit: float) -> Iterator[Timing]:
+        yield self._check(sample, limit)
+        while True:
+            yield Timing(self._ask(None)["seconds"])
+
+    def _check(self, sample: Sample, limit: float) -> Timing:
         """Run the sample once, and see that the message is right."""
-        setup = {"tools": texts.TOOLS, "thinking": True, **self._parser_names(sample.format)}
-        setup["markers"] = unrender.get_format(sample.format).markers
+        names = {} if self.detects else parser_names(self.name, sample.format)
+        setup = {"tools": texts.TOOLS, "thinking": True, "markers": unrender.get_format(sample.format).markers, **names}
         reply = self._ask({"setup": setup, "text": sample.text, "chunks": sample.chunks, "limit": limit})
         if "out_of_time" in reply:
             return Timing(limit, out_of_time=True)
@@ -61,9 +65,6 @@ class Worker:
             return Timing(fault="wrong output")
         return Timing(reply["seconds"])
 
-    def repeat(self) -> float:
-        return float(self._ask(None)["seconds"])
-
     def close(self) -> None:
         self._process.stop()
 
@@ -71,25 +72,13 @@ class Worker:
         self._process.send(json.dumps(job).encode())
         return json.loads(self._process.receive(_PATIENCE))
 
-    def _parser_names(self, format: str) -> dict[str, Any]:
-        if self.detects:
-            return {}
-        tool_parsers, reasoning_parsers = unrender.get_format(format).engine_names(self.name)
-        # An engine with no reasoning parser of the format's own reads its think tags as Qwen's.
-        return {"tool_parser": [*tool_parsers, format][0], "reasoning_parser": [*reasoning_parsers, "qwen3"][0]}
+
+def parser_names(engine: str, format: str) -> dict[str, str]:
+    """An engine with no reasoning parser for the format reads its think tags as Qwen's."""
+    tool_parsers, reasoning_parsers = unrender.get_format(format).engine_names(engine)
+    return {"tool_parser": (tool_parsers or [format])[0], "reasoning_parser": (reasoning_parsers or ["qwen3"])[0]}
 
 
 def _trimmed(message: Message) -> Message:
     """Peers are let off the whitespace around content and reasoning."""
     return message | {key: (message.get(key) or "").strip() for key in ("content", "reasoning_content")}
-
-
-def race(entries: Sequence[tuple[Worker, Sample]], repeats: int, limit: float) -> list[Timing]:
-    """Each entry's best time. They take turns, so that a slow spell of the machine falls on all alike."""
-    timings = [worker.check(sample, limit) for worker, sample in entries]
-    for done in range(repeats):
-        for (worker, _), timing in zip(entries, timings, strict=True):
-            is_wanted = worker.name == "unrender" and done < 2 or timing.seconds * (done + 1) < _ENOUGH
-            if is_wanted and not (timing.fault or timing.out_of_time):
-                timing.seconds = min(timing.seconds, worker.repeat())
-    return timings

@@ -1,8 +1,14 @@
 """Figures, targets and Markdown tables."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from math import inf
+
+Rows = Iterator[list[object]]
+
+MOST_GROWTH = 12  # For ten times the input.
+_LEAST_MEMORY = 2**20
 
 
 @dataclass
@@ -12,12 +18,30 @@ class Timing:
     seconds: float = inf
     out_of_time: bool = False
     fault: str = ""
+    memory: int = 0  # Bytes at the peak, where that is measured.
 
     def per(self, count: int) -> "Timing":
-        return Timing(self.seconds / count, self.out_of_time, self.fault)
+        return replace(self, seconds=self.seconds / count)
 
     def __str__(self) -> str:
         return self.fault or ("over " if self.out_of_time else "") + duration(self.seconds)
+
+
+def best_of(runs: Sequence[Callable[[], Timing]], repeats: int, seconds: float) -> list[Timing]:
+    """Each run's best. They take turns, so that a slow spell of the machine falls on all alike.
+
+    A run is not repeated once it has had its `seconds`.
+    """
+    best = [run() for run in runs]
+    for done in range(1, repeats):
+        for index, run in enumerate(runs):
+            if best[index].seconds * done < seconds and not best[index].out_of_time:
+                best[index] = fastest([best[index], run()])
+    return best
+
+
+def peak_bytes(maxrss: int) -> int:
+    return maxrss if sys.platform == "darwin" else maxrss * 1024
 
 
 def duration(seconds: float) -> str:
@@ -42,6 +66,15 @@ def ratio(above: Timing, below: Timing, *, at_least: float = 0, at_most: float =
     if (at_least, at_most) == (0, inf) or (above.out_of_time and times < at_least):
         return text
     return f"{text}, {verdict(at_least <= times <= at_most and (at_most == inf or not above.out_of_time))}"
+
+
+def growth(start: Timing, small: Timing, large: Timing) -> str:
+    """How time and memory grow beyond those of the `start`. A rise too small to measure counts as the least that is."""
+    if failed := [timing for timing in (start, small, large) if timing.fault or timing.out_of_time]:
+        return f"**{failed[0]}**"
+    time = (large.seconds - start.seconds) / max(small.seconds - start.seconds, 0.02 if start.seconds else 1e-4)
+    memory = max(large.memory - start.memory, _LEAST_MEMORY) / max(small.memory - start.memory, _LEAST_MEMORY)
+    return ", ".join(f"{times:.1f}x" if times <= MOST_GROWTH else f"**{times:.1f}x**" for times in (time, memory))
 
 
 def verdict(is_met: bool) -> str:

@@ -1,13 +1,14 @@
 """One run of the benchmarks: what was asked for, and the processes and files that its sections share."""
 
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from .parsers import Sample, Worker, race
-from .report import Timing
+from .parsers import Sample, Worker
+from .report import Timing, best_of
 
 
 @dataclass
@@ -16,10 +17,12 @@ class Run:
     peers: list[str]
     repeats: int
     limit: float
+    scale: float
+    only: str
     stack: ExitStack = field(default_factory=ExitStack)
 
     @cached_property
-    def folder(self) -> Path:
+    def _folder(self) -> Path:
         return Path(self.stack.enter_context(TemporaryDirectory()))
 
     @cached_property
@@ -39,7 +42,17 @@ class Run:
 
     def race_peers(self, sample: Sample, *others: Worker) -> list[Timing]:
         """The timings of `others`, of ours and of each peer."""
-        return race([(worker, sample) for worker in (*others, *self._contenders)], self.repeats, self.limit)
+        workers = (*others, *self._contenders)
+        return best_of([worker.timings(sample, self.limit).__next__ for worker in workers], self.repeats, 3)
 
     def race_sizes(self, small: Sample, large: Sample) -> list[Timing]:
-        return race(list(zip(self._twins, (small, large), strict=True)), self.repeats, 10 * self.limit)
+        pairs = zip(self._twins, (small, large), strict=True)
+        return best_of([worker.timings(sample, 10 * self.limit).__next__ for worker, sample in pairs], self.repeats, 8)
+
+    def scaled(self, size: int) -> int:
+        return max(1, round(size * self.scale))
+
+    def write(self, name: str, pieces: Iterable[str]) -> Path:
+        with open(path := self._folder / name, "w", encoding="utf-8") as file:
+            file.writelines(pieces)
+        return path

@@ -2,21 +2,15 @@
 
 import json
 import os
-import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
 from . import BaseSubject, adapters
+from .limits import OutOfTime, limited_to
 
 _SHORTEST_SAMPLE = 0.02  # Seconds. Quick work is repeated until it has taken this long.
-
-
-class OutOfTime(BaseException):
-    """Not an Exception, since parsers catch those."""
 
 
 class Work:
@@ -27,7 +21,7 @@ class Work:
     def first_run(self, limit: float) -> dict[str, Any]:
         """The only run whose output is kept, and so the one that is checked."""
         start = time.thread_time()
-        with _limited_to(limit):
+        with limited_to(limit):
             output = self._outputs() if self.is_streamed else self.subject.whole(self.steps[0])
         seconds = time.thread_time() - start
         to_message = self.subject.streamed_message if self.is_streamed else self.subject.whole_message
@@ -55,23 +49,9 @@ class Work:
         finish()
 
 
-@contextmanager
-def _limited_to(seconds: float) -> Iterator[None]:
-    signal.setitimer(signal.ITIMER_PROF, seconds)
-    try:
-        yield
-    finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-
-
-def _interrupt(*_: object) -> None:
-    raise OutOfTime
-
-
 def main(name: str) -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Engines log to standard output.
-    signal.signal(signal.SIGPROF, _interrupt)
     subject = import_module(f"{__package__}.{name}").Subject
     for job in map(json.loads, sys.stdin):
         try:

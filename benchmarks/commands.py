@@ -1,0 +1,73 @@
+"""`unrender parse` beside the least that a Python program could do in its place."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import files, logs, texts
+from .parsers import parser_names
+from .programs import TIMED, UNRENDER, Program, prints
+from .report import Rows, best_of, ratio, table
+from .run import Run
+from .texts import Message
+from .timed.response_templates import response_template
+
+_REQUESTS_IN_200_MB = 635
+_ONE_REGEX = r"""
+import re, sys
+search = re.compile(rb"task (\d+) \| n_decoded = (\d+)").search
+def count(lines):
+    tokens = 0
+    for line in lines:
+        if search(line):
+            tokens += 1
+    return tokens
+print(count(open(sys.argv[1], "rb")))
+"""
+
+
+def startup(run: Run) -> None:
+    def rows() -> Rows:
+        floor = Program([sys.executable, "-c", "import typer, orjson, regex"], lambda output: not output)
+        for format in run.formats:
+            path = run.write("reply.txt", [texts.generation(format, texts.short_message())])
+            parse = Program([UNRENDER, "parse", path], prints(lambda: [texts.short_message()]))
+            ours, imports = best_of([parse.run, floor.run], run.repeats, 2)
+            yield [format, ours, imports, ratio(ours, imports, at_most=1.6)]
+
+    method = (
+        '`unrender parse` of one 300-byte reply, detection included, and `python -c "import typer, orjson, regex"`.'
+    )
+    table("Start-up", method, ["Format", "unrender", "Imports", "Ours ÷ imports (≤ 1.6)"], rows())
+
+
+def log(run: Run) -> None:
+    count = run.scaled(_REQUESTS_IN_200_MB)
+    path, exchanges = run.write("server.log", logs.llamacpp(count)), list(files.exchanges(count, varied=True))
+    tokens = sum(len(exchange.tokens) + 1 for exchange in exchanges)
+    parse = Program([UNRENDER, "parse", path], prints(lambda: (exchange.message for exchange in exchanges)))
+    loop = Program([sys.executable, "-c", _ONE_REGEX, path], lambda output: int(output) == tokens)
+    ours, floor = best_of([parse.run, loop.run], min(run.repeats, 5), 10)
+    method = f"A verbose log of {count:,} requests and {tokens:,} tokens. Every other request is streamed."
+    row = [f"{path.stat().st_size / 1e6:.0f} MB", ours, floor, ratio(ours, floor, at_most=4)]
+    table("A llama.cpp log", method, ["Size", "unrender", "One regex a line", "Ours ÷ regex (≤ 4)"], [row])
+
+
+def records(run: Run) -> None:
+    def messages() -> Iterator[Message]:
+        return (exchange.message for exchange in files.exchanges(count, run.formats))
+
+    count = run.scaled(100_000)
+    named = run.write("named.jsonl", files.records(count, run.formats, named=True))
+    unnamed = run.write("unnamed.jsonl", files.records(count, run.formats))
+    templates = {name: response_template(parser_names("transformers", name)["tool_parser"]) for name in run.formats}
+    script = (sys.executable, "-P", TIMED / "records_script.py", run.write("templates.json", [files.dump(templates)]))
+    commands: list[list[str | Path]] = [[*script, named], [UNRENDER, "parse", named], [UNRENDER, "parse", unnamed]]
+    runs = [Program(command, prints(messages)).run for command in commands]
+    theirs, ours, detecting = best_of(runs, min(run.repeats, 3), 20)
+    method = f"{count:,} records of 300 bytes with three tools, in each format in turn. The script is told the format."
+    rows = [
+        ["Named", ours, theirs, ratio(theirs, ours, at_least=2)],
+        ["Detected", detecting, theirs, ratio(theirs, detecting)],
+    ]
+    table("Records", method, ["Format", "unrender", "transformers script", "Script ÷ ours (≥ 2)"], rows)

@@ -1,0 +1,114 @@
+"""Every command, kind of input and output, at one size and at ten times that size."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from operator import itemgetter
+from typing import NamedTuple
+
+from . import files, logs, texts
+from .programs import UNRENDER, Check, Program, prints
+from .report import MOST_GROWTH, Rows, best_of, growth, table
+from .run import Run
+from .texts import Message
+
+
+def _messages(count: int, pick: Callable[[Message], Message] = dict) -> Check:
+    return prints(lambda: (exchange.message for exchange in files.exchanges(count)), pick)
+
+
+def _source_file(size: int) -> Check:
+    return prints(lambda: [texts.file_message(texts.code(size))])
+
+
+def _once_each(text: str, one_in: int = 1) -> Callable[[int], Check]:
+    return lambda count: lambda output: output.count(text) == len(range(0, count, one_in))
+
+
+def _mentions(text: str) -> Callable[[int], Check]:
+    return lambda _: lambda output: text in output
+
+
+class Case(NamedTuple):
+    command: str  # FILE stands for the input, which otherwise comes last.
+    input: str
+    write: Callable[[int], Iterable[str]]
+    size: int  # The larger one.
+    check: Callable[[int], Check] = _messages
+    status: int = 0
+
+
+_abridged_log = partial(logs.llamacpp, is_abridged=True)
+
+CASES = [
+    Case("parse", "records", files.records, 10_000),
+    Case("parse -o record", "records", files.records, 10_000, partial(_messages, pick=itemgetter("message"))),
+    Case(
+        "parse -o completion",
+        "records",
+        files.records,
+        10_000,
+        partial(_messages, pick=lambda body: body["choices"][0]["message"]),
+    ),
+    Case("parse -o pretty", "records", files.records, 500, _once_each("search_files")),
+    Case("parse", "tools in each of 200 records", files.many_tools, 500, lambda _: _messages(200)),
+    Case("parse", "characters of plain text", files.source_file, 20_000_000, _source_file),
+    Case("parse -o pretty --full", "characters of plain text", files.source_file, 500_000, _mentions("write_file")),
+    Case("parse", "characters in a string literal", files.literal, 10_000_000, _source_file),
+    Case("parse", "rows of a data set", files.dataset, 10_000),
+    Case("parse", "messages", files.messages, 20_000),
+    Case("parse", "response bodies", files.bodies, 20_000),
+    Case("parse", "lines of batch output", files.batch, 20_000),
+    Case("parse", "entries of a HAR file", files.har, 10_000),
+    Case("parse", "event streams", files.event_streams, 2000),
+    Case("parse", "requests, llama.cpp log", _abridged_log, 10_000),
+    Case("parse", "requests, Ollama log", logs.ollama, 2000),
+    Case("parse", "requests, vLLM log", logs.vllm, 10_000),
+    Case("parse", "requests, vLLM log from Docker", logs.docker, 10_000),
+    Case("parse", "requests, SGLang log", logs.sglang, 3000),
+    Case("parse", "requests, OVMS log", logs.ovms, 5000),
+    Case("parse", "requests, LM Studio log", logs.lmstudio, 10_000),
+    Case("replay -o trace", "records", files.records, 2000, _once_each('"finish_reason":"tool_calls"')),
+    Case("replay -o sse", "records", files.records, 2000, _once_each("data: [DONE]")),
+    Case("replay -o pretty", "records", files.records, 200, _once_each("[chatcmpl-")),
+    Case("replay -o trace", "characters of plain text", files.source_file, 1_000_000, _mentions("write_file")),
+    Case("replay -o sse", "characters of plain text", files.source_file, 1_000_000, _mentions("write_file")),
+    Case("replay -o pretty --full", "characters of plain text", files.source_file, 50_000, _mentions("write_file")),
+    Case("detect", "records", files.records, 20_000, _once_each('"lfm2"', 7)),
+    Case("check", "records", files.saved_records, 5000, _mentions("dropped-call"), status=1),
+    Case("check -o pretty", "records", files.saved_records, 5000, _mentions("dropped-call"), status=1),
+    Case("check", "requests, llama.cpp log", _abridged_log, 2000, lambda count: _mentions(str(count))(count)),
+    Case("diff", "records", files.saved_records, 10_000, _mentions("call-invented"), status=1),
+    Case("diff -o pretty", "records", files.saved_records, 5000, _mentions("call-invented"), status=1),
+    Case("diff FILE", "messages", files.messages, 10_000, lambda _: lambda output: "call-" not in output),
+    Case(
+        "shrink --code cut-off-call",
+        "characters of a cut-off call",
+        files.broken_call,
+        5_000_000,
+        _mentions("tool_call"),
+    ),
+    Case("derive", "branches of a chat template", files.chat_template, 2000, _mentions("<tool_call>")),
+]
+
+
+def wide(run: Run) -> None:
+    def program(case: Case, size: int) -> Program:
+        path = run.write(f"input-{size}", case.write(size))
+        arguments = [path if word == "FILE" else word for word in case.command.split()]
+        return Program([UNRENDER, *arguments, path], case.check(size), case.status, limit=30)
+
+    def rows() -> Rows:
+        for case in CASES:
+            if run.only not in f"{case.command} {case.input}":
+                continue
+            size = max(run.scaled(case.size), 20)
+            programs = [program(case, each) for each in (1, size // 10, size)]
+            start, small, large = best_of([each.run for each in programs], min(run.repeats, 3), 2)
+            memory = f"{large.memory / 1e6:.0f} MB"
+            yield [f"`{case.command}`", f"{size:,} {case.input}", small, large, memory, growth(start, small, large)]
+
+    method = (
+        "Growth is from a tenth of the input to all of it, in time and in peak memory, beyond those for an input of"
+        f" one. A figure in bold misses the target of {MOST_GROWTH}x."
+    )
+    table("Every command", method, ["Command", "Input", "A tenth", "All", "Memory", "Growth"], rows())
