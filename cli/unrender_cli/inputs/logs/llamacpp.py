@@ -10,6 +10,8 @@ from collections import deque
 from itertools import islice
 from typing import Any
 
+import orjson
+
 from unrender_cli.inputs.captures.bodies import error_text
 from unrender_cli.inputs.captures.openai import add_details
 from unrender_cli.inputs.draft import Draft
@@ -44,7 +46,7 @@ class Reader(LogReader[Task]):
         self._model: str | None = None
         self._tool_mode: str | None = None
         self._control_tokens: dict[str, str] = {}
-        self._logs_bodies = self._stream_ended = self._saw_token = False
+        self._logs_bodies = self._echoes_text = self._stream_ended = self._saw_token = False
         self._early_request: Unclaimed[Object] = Unclaimed()
         self._prompt: Unclaimed[str] = Unclaimed()
         self._prefill: deque[str] = deque(maxlen=_MAX_WAITING)
@@ -126,6 +128,7 @@ class Reader(LogReader[Task]):
 
     @rule(f"srv +update_chat_: Parsing chat message: {_TO_NEXT_RECORD}")
     def _text_so_far(self, text: str) -> None:
+        self._echoes_text = True
         if not text or (self._saw_token and not any(task.lacks_start for task in self.open.values())):
             return
         shorter = next((known for known in self._whole_texts if text.startswith(known)), None)
@@ -140,7 +143,7 @@ class Reader(LogReader[Task]):
 
     @rule(r"common_chat_peg_parse: (unparsed .*)")
     def _unparsed(self, line: str) -> None:
-        self._faults["parse_error"] = line
+        self._faults["parse_error"], self._echoes_text = line, True
 
     @rule(r"(?:srv +operator\(\): http: streamed chunk|data stream, to_send): (?:data|error): (?=\{)")
     def _chunk(self) -> None:
@@ -148,7 +151,7 @@ class Reader(LogReader[Task]):
         is_last = text.startswith(('{"error"', '{"code"', '{"choices":[{"finish_reason":"', '{"choices":[],'), start)
         if not is_last and self._model is not None:
             return
-        chunk = json_object(text[start : text.index("\n", start)])
+        chunk = _reply(text[start : text.index("\n", start)])
         self._model = self._model or text_at(chunk, "model") or ""
         if "error" in chunk or "code" in chunk:
             self._faults.update(_fault(error_text(chunk)))
@@ -194,7 +197,7 @@ class Reader(LogReader[Task]):
             for task in self.open.values():
                 task.offer(request)
             return
-        body = json_object(text)
+        body = _reply(text)
         tasks = [task for task in self.open.values() if task.removed and not task.answered]
         if len(tasks) > max(1, len(list_at(body, "choices"))):
             tasks = self._having(dig(body, "usage", "completion_tokens") or dig(body, "usage", "output_tokens"), tasks)
@@ -284,6 +287,8 @@ class Reader(LogReader[Task]):
 
     def _is_quoted(self) -> bool:
         """Whether this line is part of a reply, which some builds log whole and unescaped after every token."""
+        if not self._echoes_text:
+            return False
         text, start = self.match.string, self.match.start()
         line = text[start : text.index("\n", start + 1)]
         line = line[: max(len(line) - 4, 20)]  # The reply may be a token ahead of the token lines.
@@ -310,6 +315,15 @@ class Reader(LogReader[Task]):
         task = self.open[number]
         if task.released and task.removed and (task.answered or not self._logs_bodies):
             self.close(number)
+
+
+def _reply(text: str) -> Object:
+    """A reply is full of figures, none of which is kept, so the faster decoder will do."""
+    try:
+        body = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return json_object(text)
+    return body if isinstance(body, dict) else {}
 
 
 def _fault(error: str) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Whole conversations: as a chat template renders them, or as a request holds them."""

@@ -1,0 +1,29 @@
+"""The tools that a system turn lists. They give types to the arguments of the calls that follow."""
+
+import re
+from typing import Any
+
+from unrender_cli.inputs.draft import tools_in
+from unrender_cli.inputs.values import json_object, list_at, text_at
+
+_NAME = re.compile(r"<name>([^<]*+)</name>(?:\n<type>(string|integer|number|boolean|array|object)</type>)?")
+
+
+def offered_tools(text: str) -> list[Any] | None:
+    """From one JSON list, from lines of JSON, or from Qwen3-Coder's tags."""
+    listed = list_at(json_object(f'{{"tools": {text}}}'), "tools")
+    if listed and all(text_at(tool, "function", "name") or text_at(tool, "name") for tool in listed):
+        return listed
+    return tools_in(text) or _tagged_tools(text)
+
+
+def _tagged_tools(text: str) -> list[Any] | None:
+    listing = text.partition("<tools>\n<function>")[2].partition("</tools>")[0]
+    tools = []
+    for function in listing.split("\n<function>"):
+        names = [found.groups() for part in function.split("\n<parameter>") if (found := _NAME.search(part))]
+        if names:
+            properties = {name: {"type": kind} if kind else {} for name, kind in names[1:]}
+            parameters = {"type": "object", "properties": properties}
+            tools.append({"type": "function", "function": {"name": names[0][0], "parameters": parameters}})
+    return tools or None

@@ -1,0 +1,118 @@
+"""A conversation as a chat template renders it. An assistant's turn is a generation, and any other is a remark."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from unrender.engine.dialects import Dialect
+from unrender.engine.faults import Broken
+from unrender.engine.values import read_whole
+from unrender_cli.generation import Generation, InputProblem, Item, Remark, Source
+from unrender_cli.inputs.transcripts.families import DATA, Family, Turn, family_of, turns
+from unrender_cli.inputs.transcripts.offered import offered_tools
+
+
+def is_conversation(text: str) -> bool:
+    """A reply may start with a role's marker or talk about markers, so there has to be more.
+
+    That is two turns, not both the assistant's, and a start token, an end token or a generation prompt.
+    """
+    if not (known := family_of(text)):
+        return False
+    family, is_proven = known
+    has_others = False
+    for count, turn in enumerate(turns(family, text), 1):
+        has_others |= turn.role != "assistant"
+        is_proven |= bool(turn.ending) or _is_prompt(turn)
+        if count > 1 and has_others and is_proven:
+            return True
+    return False
+
+
+def read(text: str, source: Source) -> Iterator[Item]:
+    if not (known := family_of(text)):
+        yield InputProblem(source, "this does not start with the role markers of a known chat template")
+        return
+    family = known[0]
+    tools: list[Any] | None = None
+    previous: Generation | None = None
+    line, counted = source.line, 0
+    for turn in _whole_turns(family, turns(family, text)):
+        line, counted = line + text.count("\n", counted, turn.start), turn.start
+        place = Source(source.file, line)
+        if turn.role == "assistant":
+            finish = "stop" if turn.ending else None
+            previous = Generation(
+                "", place, turn.text, "transcript", tools=tools, prompt=turn.opener, finish=finish, follows=previous
+            )
+            yield previous
+            continue
+        previous = None
+        if turn.role not in ("user", "tool"):
+            tools = offered_tools(turn.text) or tools
+        if turn.role != "tools" or tools is None:
+            yield from (Remark(place, message) for message in _messages(family, turn))
+
+
+def _is_prompt(turn: Turn) -> bool:
+    return turn.role == "assistant" and bool(re.fullmatch(DATA["prefill"], turn.text))
+
+
+def _whole_turns(family: Family, parts: Iterable[Turn]) -> Iterator[Turn]:
+    """Without generation prompts, and with the messages of one turn joined, where a turn is made of several."""
+    run: list[Turn] = []
+    for turn in parts:
+        is_blank = _is_prompt(turn) or not (turn.opener or turn.text.strip())
+        if is_blank and (turn.is_implied or not turn.ending):
+            continue
+        if run and not (turn.role == run[-1].role == "assistant" and _goes_on(family, run[-1])):
+            yield _joined(run)
+            run = []
+        run.append(turn)
+    if run:
+        yield _joined(run)
+
+
+def _goes_on(family: Family, turn: Turn) -> bool:
+    return bool(family.last_message) and not re.search(family.last_message, turn.text + turn.ending)
+
+
+def _joined(run: list[Turn]) -> Turn:
+    text = "".join(turn.opener + turn.text + turn.ending for turn in run)
+    return run[0]._replace(text=text[len(run[0].opener) : len(text) - len(run[-1].ending)], ending=run[-1].ending)
+
+
+def _messages(family: Family, turn: Turn) -> Iterator[dict[str, Any]]:
+    named = {key: turn.captures[key] for key in ("name", "id") if turn.captures.get(key)}
+    results, rest = _unwrapped(turn.text) if turn.role in ("user", "tool") else ([], turn.text)
+    if turn.role == "tool" and (rest or not results):
+        results, rest = [turn.text], ""
+    yield from (_result(family, result, **named) for result in results)
+    if rest or not results:
+        yield {"role": turn.role, "content": rest, **named}
+
+
+def _unwrapped(text: str) -> tuple[list[str], str]:
+    """The wrapped results that a turn starts with, and the text after them."""
+    for opener, closer in DATA["wrappers"]:
+        first = re.match(rf"\s*+{opener}\n?", text)
+        if first and (closers := list(re.compile(closer).finditer(text, first.end()))):
+            results = re.split(rf"{closer}\s*+{opener}\n?", text[first.end() : closers[-1].start()])
+            return [result.removesuffix("\n") for result in results], text[closers[-1].end() :].lstrip()
+    return [], text
+
+
+def _result(family: Family, text: str, name: str | None = None, id: str | None = None) -> dict[str, Any]:
+    """A tool's message, less what the template added to its content."""
+    try:
+        if family.result and (found := re.fullmatch(family.result, text, re.DOTALL)):
+            text, id = found["content"], found.groupdict().get("id", id)
+        elif family.string_delimiter and name:
+            text = read_whole(text, Dialect(delimiter=family.string_delimiter))[0]
+        elif family.quoted_results and text.startswith('"'):
+            text = json.loads(text)
+    except (Broken, ValueError):
+        pass  # So the template did not write it that way, and it stays as it is.
+    keys = {"tool_call_id": id, "name": name}
+    return {"role": "tool", **{key: value for key, value in keys.items() if value}, "content": text}

@@ -1,0 +1,110 @@
+"""The conversation in a request: the `messages` of a chat API, the `input` of the Responses API, or a bare list."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from unrender_cli.generation import Generation, InputProblem, Item, Remark, Source
+from unrender_cli.inputs.captures.responses import add_item
+from unrender_cli.inputs.draft import Message
+from unrender_cli.inputs.kinds import ValueReader, conversation_in
+from unrender_cli.inputs.values import Object, dig, json_text, list_at, text_at
+
+_CALLS = ("function_call", "custom_tool_call")
+_TEXTS = ("text", "input_text", "output_text")
+
+
+class Reader(ValueReader):
+    def take(self, value: Any, source: Source) -> Iterator[Item]:
+        if not (items := conversation_in(value)):
+            raise ValueError("this is no list of messages, and no request with `messages` or an `input` list")
+        if system := dig(value, "instructions") or dig(value, "system"):
+            yield Remark(source, {"role": "system", "content": _content(system)})
+        previous = None
+        for number, turn in _turns(items):
+            if _is_assistants(turn[0]):
+                previous = Generation(
+                    "",
+                    source,
+                    None,
+                    "request",
+                    format_hint=text_at(value, "model"),
+                    tools=list_at(value, "tools") or None,
+                    recorded_message=_merged(turn),
+                    follows=previous,
+                )
+                yield previous
+            elif messages := list(_other_messages(turn[0])):
+                previous = None
+                yield from (Remark(source, message) for message in messages)
+            else:
+                yield InputProblem(source, f"item {number} is neither a message, a call nor a result")
+
+
+def _is_assistants(item: Any) -> bool:
+    return dig(item, "role") == "assistant" or dig(item, "type") in (*_CALLS, "reasoning")
+
+
+def _turns(items: list[Any]) -> Iterator[tuple[int, list[Any]]]:
+    """The items turn by turn, each turn with the number of its first.
+
+    The Responses API splits a turn into reasoning, text and calls. A second text starts another turn, and takes
+    along the reasoning just before it.
+    """
+    first, has_text = 0, False
+    for at, item in enumerate(items):
+        leads = items[at + 1] if dig(item, "type") == "reasoning" and at + 1 < len(items) else item
+        is_second_text = has_text and dig(leads, "role") == "assistant"
+        if at and (is_second_text or not (_is_assistants(item) and _is_assistants(items[at - 1]))):
+            yield first + 1, items[first:at]
+            first, has_text = at, False
+        has_text |= dig(item, "role") == "assistant"
+    yield first + 1, items[first:]
+
+
+def _merged(turn: list[Object]) -> Object:
+    message = Message()
+    for item in turn:
+        if item.get("type") == "custom_tool_call":
+            item = item | {"type": "function_call", "arguments": {"input": item.get("input")}}
+        if item.get("role") != "assistant":
+            add_item(message, item)
+            continue
+        message.add_openai(item)
+        for block in list_at(item, "content"):  # Anthropic's API has reasoning and calls here.
+            message.add_text(text_at(block, "refusal"), text_at(block, "thinking"))
+            if dig(block, "type") == "tool_use":
+                message.add_call(len(message.calls), text_at(block, "id"), text_at(block, "name"), block.get("input"))
+    return message.to_dict()
+
+
+def _other_messages(item: Any) -> Iterator[Object]:
+    match item:
+        case {"call_id": str(id), "output": output}:
+            yield {"role": "tool", "tool_call_id": id, "content": _content(output)}
+        case {"role": str(role), "content": list(parts)} if any(dig(part, "type") == "tool_result" for part in parts):
+            for part in parts:
+                if dig(part, "type") == "tool_result":
+                    content = _content(part.get("content", ""))
+                    yield {"role": "tool", "tool_call_id": text_at(part, "tool_use_id"), "content": content}
+            if rest := [part for part in parts if dig(part, "type") != "tool_result"]:
+                yield {"role": role, "content": _content(rest)}
+        case {"role": str(role)}:
+            own = {key: value for key, value in item.items() if key not in ("type", "id", "status")}
+            yield own | {"role": "tool" if role == "function" else role, "content": _content(item.get("content"))}
+
+
+def _content(given: Any) -> Any:
+    """Text where it is all one text, and else parts as the chat API has them."""
+    if not isinstance(given, list) or not all(text_at(part, "type") for part in given):
+        return given if given is None or isinstance(given, str) else json_text(given)
+    parts = [_part(part) for part in given]
+    return parts[0]["text"] if len(parts) == 1 and parts[0]["type"] == "text" and "text" in parts[0] else parts
+
+
+def _part(part: Object) -> Object:
+    match part:
+        case {"type": kind, "text": text} if kind in _TEXTS:
+            return {"type": "text", "text": text}
+        case {"type": "input_image", "image_url": str(url)}:
+            return {"type": "image_url", "image_url": {"url": url, "detail": part.get("detail", "auto")}}
+    return part

@@ -1,0 +1,44 @@
+"""Logs that show less than the whole of a generation."""
+
+import json
+
+
+def vllm(stage, text, reason="None"):
+    response = f"Generated response chatcmpl-a{stage}: output: {text!r}, finish_reason: {reason}"
+    return f"INFO 05-11 08:30:41 [logger.py:71] {response}\n"
+
+
+def codes(generation):
+    return [diagnostic.code for diagnostic in generation.diagnostics]
+
+
+def test_vllm_deltas_show_whether_the_text_is_whole(read_input):
+    deltas = vllm(" (streaming delta)", "On ") + vllm(" (streaming delta)", "time.", "stop")
+    whole, cut = read_input("".join(deltas + vllm(" (streaming complete)", text) for text in ("On time.", "On ti")))
+    assert (whole.chunks, whole.may_be_cut, codes(whole)) == (["On ", "time."], False, [])
+    assert (cut.raw, codes(cut)) == ("On ti", ["cut-log"])
+
+
+def test_vllm_chat_deltas_are_never_raw_text(read_input):
+    [generation] = read_input(vllm(" (streaming delta)", "[reasoning: Hm.]") + vllm(" (streaming delta)", "On "))
+    assert (generation.raw, generation.server_message["content"], codes(generation)) == (None, "On ", ["unfinished"])
+
+
+def test_vllm_calls_that_the_logger_cut(read_input):
+    [generation] = read_input(vllm("", '[tool_calls: now({"zone": "U', "tool_calls"))
+    assert generation.server_message["tool_calls"][0]["function"] == {"name": "now", "arguments": '{"zone": "U'}
+    assert codes(generation) == ["cut-log"]
+
+
+def test_sglang_texts_that_are_not_whole(read_input):
+    outputs = [{"text": "a" * 1024 + "..." + "z" * 1024}, {"text": ".", "meta_info": {"completion_tokens": 80}}]
+    log = "".join(json.dumps({"timestamp": "t", "event": "request.finished", "out": out}) + "\n" for out in outputs)
+    assert [codes(generation) for generation in read_input(log)] == [["cut-log"], ["cut-log"]]
+
+
+def test_tools_are_left_out_when_overlapping_requests_differ(read_input):
+    reply = json.dumps({"choices": [{"message": {"content": "a"}}]})
+    messages = [f"Request body: {json.dumps({'messages': [{}], 'tools': tools})}" for tools in ([], [{"name": "now"}])]
+    messages += [f"Complete unary response: {reply}"] * 2
+    log = "".join(f"[2026-05-11 08:30:41.507][8][llm][debug][servable.cpp:9] {message}\n" for message in messages)
+    assert [generation.tools for generation in read_input(log)] == [None, None]
