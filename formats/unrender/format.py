@@ -7,8 +7,8 @@ from typing import Any
 from unrender.engine.draft import Draft, make_id
 from unrender.engine.endings import Endings
 from unrender.engine.grammar import Grammar
-from unrender.engine.prompt import open_block
 from unrender.engine.scanner import Reader
+from unrender.engine.start import open_block, starts_in_reasoning
 from unrender.engine.turn import Turn
 from unrender.spec import Calls, Spec
 
@@ -62,9 +62,9 @@ class Format:
     def opens_reasoning(self, prompt: str) -> bool:
         return open_block(self.grammar, prompt) is not None
 
-    def guess_start(self, text: str) -> bool | None:
-        """Whether a text with no prompt starts inside reasoning, for a format whose grammar cannot tell."""
-        return None
+    def guess_start(self, text: str) -> bool:
+        """Whether a text with no prompt starts inside reasoning."""
+        return starts_in_reasoning(self.grammar, text)
 
     def prompt_tail(self, prompt: str) -> str:
         """All of a prompt that affects parsing: the opener of the reasoning that it leaves open, or nothing."""

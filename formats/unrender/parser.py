@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from unrender.catalog.detection import detect, starts_in_reasoning
+from unrender.catalog.detection import detect
 from unrender.catalog.registry import get_format
 from unrender.engine.draft import Draft
 from unrender.engine.scanner import MAX_GENERATION, TOO_LONG, Scanner
@@ -89,7 +89,7 @@ def parse(
         format, in_reasoning = found.format, found.in_reasoning
     else:
         format = get_format(format)
-        in_reasoning = prompt is None and starts_in_reasoning(format, text)
+        in_reasoning = prompt is None and format.guess_start(text)
     parser = Parser(format, tools=tools, prompt=prompt, in_reasoning=in_reasoning or None, seed=seed)
     return Result.from_events(parser._finish(text, finish), format)
 

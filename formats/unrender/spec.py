@@ -118,7 +118,7 @@ class Spec(NamedTuple):
                 yield from getattr(table, key)
 
 
-_LAYOUT_KEYS = {
+_LAYOUT_KEYS: dict[type, list[str]] = {
     table: [key for key, kind in table.__annotations__.items() if kind == Layouts]
     for table in (Spec, Messages, Content, Reasoning, Calls)
 }
@@ -220,7 +220,7 @@ def _read_value(kind: Any, value: Any, key: str) -> Any:
     if kind in _KINDS:
         _require(type(value) is kind, key, f"expected {_KINDS[kind]}")
         return value
-    if kind == Names or kind == Layouts:
+    if kind in (Names, Layouts):
         items = value if isinstance(value, list) else [value]
         return tuple([_read_value(str, item, key) if kind == Names else _read_layout(item, key) for item in items])
     if get_origin(kind) is Literal:
@@ -237,7 +237,7 @@ def _read_variants(table: type[_Table], given: Any, key: str) -> tuple[_Table, .
     first = dict(given)
     others = first.pop("also", [])
     _require(isinstance(others, list) and all(isinstance(o, dict) for o in others), f"{key}.also", "expected tables")
-    return tuple(_read_table(table, {**first, **other}, f"{key}.") for other in ({}, *others))
+    return tuple(_read_table(table, variant, f"{key}.") for variant in (first, *(first | other for other in others)))
 
 
 def _read_layout(given: Any, key: str) -> Layout:

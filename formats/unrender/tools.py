@@ -14,7 +14,9 @@ _TYPE_OF = {str: "string", bool: "boolean", int: "integer", float: "number", lis
 _TYPE_NAMES = {
     **{name: name for name in (*_TYPE_OF.values(), "null")},
     **{kind.__name__: name for kind, name in _TYPE_OF.items()},
-    **{"double": "number", "tuple": "array", "text": "string"},
+    "double": "number",
+    "tuple": "array",
+    "text": "string",
 }
 _ONE_TYPE = {spelling: STRING if name == "string" else (name,) for spelling, name in _TYPE_NAMES.items()}
 
@@ -78,19 +80,38 @@ def argument_types(parameters: Schema, key: str) -> Types | None:
 
 
 def declared_types(schemas: list[Any], root: Schema) -> Types | None:
-    """The types that any of the schemas allows, in their order; None when none is declared."""
+    """The types that any of the schemas allows, in their order; None when none is declared.
+
+    Beside other types, each string of an `enum` is listed too, in quotes, since it must not be read as one of those.
+    """
+    branches = _branches(schemas, root)
+    types = _types_in(branches)
+    for schema in schemas[:1] if len(schemas) == 1 and isinstance(schemas[0], dict) else ():
+        for part in schema["allOf"] if isinstance(schema.get("allOf"), list) else ():
+            allowed = _types_in(_branches([part], root))
+            types = [kind for kind in types if kind in allowed] or types
+    if "string" in types and len(types) > 1:
+        types += [f'"{value}"' for schema in branches for value in _choices(schema) if isinstance(value, str)]
+    return tuple(types) or None
+
+
+def _types_in(branches: list[Schema]) -> list[str]:
     types: list[str | None] = []
-    for schema in _branches(schemas, root):
-        kind = schema.get("type")
-        if kind:
+    for schema in branches:
+        if kind := schema.get("type"):
             types += [_TYPE_NAMES.get(str(name).lower()) for name in (kind if isinstance(kind, list) else [kind])]
-        elif isinstance(values := [schema["const"]] if "const" in schema else schema.get("enum"), list):
-            types += [_TYPE_OF.get(type(value), "null") for value in values]
+        elif choices := _choices(schema):
+            types += [_TYPE_OF.get(type(value), "null") for value in choices]
         elif "properties" in schema or "items" in schema:
             types.append("object" if "properties" in schema else "array")
         if schema.get("nullable") is True:
             types.append("null")
-    return tuple(dict.fromkeys(filter(None, types))) or None
+    return list(dict.fromkeys(filter(None, types)))
+
+
+def _choices(schema: Schema) -> list[Any]:
+    choices = [schema["const"]] if "const" in schema else schema.get("enum")
+    return choices if isinstance(choices, list) else []
 
 
 def member_schemas(schemas: list[Any], key: str, root: Schema) -> list[Any]:

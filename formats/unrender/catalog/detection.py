@@ -2,25 +2,23 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 from unrender.catalog.index import Entry, index
 from unrender.catalog.registry import all_formats, get_format, with_reasoning
 from unrender.diagnostics import Diagnostic
-from unrender.engine.draft import Draft
-from unrender.engine.patterns import Choice, Rule
-from unrender.engine.scanner import Scanner
+from unrender.engine.layouts import is_marker
+from unrender.engine.start import trial, unquoted
 from unrender.errors import UnknownFormatError
 from unrender.format import Format
 from unrender.tools import Tools, as_tools
 
 _PROMPT_TAIL = 200
 _LONGEST_HEAD = 1000
-_SPACE = re.compile(r"\s*")
+_SPACE_AFTER_TAG = re.compile(r"\s*<[^>]*+> ")
 _MAY_BE_UNMARKED = re.compile(r"\s*+(?:[\[{]|[\w.:-]++\{)")
-_NO_FIT, _DAMAGED, _CUT_SHORT, _TOLERATED, _STANDARD = range(5)
-_QUOTES = ("`", '"', "'")
+_NO_FIT, _CUT_SHORT, _DAMAGED, _TOLERATED, _STANDARD = range(5)
 
 
 class Detection:
@@ -56,41 +54,17 @@ def detect(
         found = _Detector(text, as_tools(tools), prompt, _hinted(hint) if hint else None).detect()
     else:
         found = Detection(get_format(format), "the format was given")
-    if starts_in_reasoning(found.format, text) if prompt is None else found.format.opens_reasoning(prompt):
+    if found.format.guess_start(text) if prompt is None else found.format.opens_reasoning(prompt):
         found.in_reasoning = True
         found.evidence.append("reasoning closes before it opens" if prompt is None else "the prompt opens reasoning")
     return found
-
-
-def starts_in_reasoning(format: Format, text: str) -> bool:
-    """Whether a closer of reasoning stands outside any call and before any opener."""
-    if (guess := format.guess_start(text)) is not None:
-        return guess
-    grammar = format.grammar
-    first = grammar.first_think_marker.complete.search(text)
-    if first is None or grammar.first_think_marker.rules[first.lastindex or 0].kind == "think":
-        return False
-    closer = _unquoted(grammar.lone_closers, text)
-    if closer is None:
-        return False
-    if grammar.in_messages:
-        return _first_rule(grammar.reply_start, text, 0) is None
-    if grammar.any_block.opener.complete.search(text, 0, closer.start()):
-        return False
-    # Only a parse can tell whether the closer is inside a call.
-    if _MAY_BE_UNMARKED.match(text) and _first_rule(grammar.unmarked_heads, text, 0):
-        return not _trial(format, text, None, in_reasoning=False).whole_calls
-    if grammar.proven_heads.complete.search(text, 0, closer.start()):
-        codes = _codes(_trial(format, text, None, in_reasoning=True))
-        return codes.isdisjoint(("call-in-reasoning", "unclosed-reasoning"))
-    return True
 
 
 class _Detector:
     __slots__ = ("_hint", "_in_prompt", "_index", "_prompt", "_seen", "_text", "_tokens", "_tools")
 
     def __init__(self, text: str, tools: Tools | None, prompt: str | None, hint: Format | None) -> None:
-        self._text = text[: all_formats()[0].endings.start(text)]
+        self._text = all_formats()[0].endings.split(text)[0]
         self._tools = tools
         self._prompt = prompt
         self._hint = hint
@@ -145,17 +119,22 @@ class _Detector:
         return self._best(entries, self._header_fit, 0, "the text is made of messages with headers")
 
     def _header_fit(self, format: Format, at: int) -> int:
-        grammar, text = format.grammar, self._text
-        if opener := grammar.message_open.complete.match(text):
+        grammar, text, prompt = format.grammar, self._text, self._prompt or ""
+        has_closers = bool(format.spec.messages.close)
+        if has_closers and (opener := grammar.message_open.complete.match(text)):
             at = opener.end()
-        rule = _first_rule(grammar.reply_start, text, at)
+        rule = grammar.reply_start.first(text, at)
         if rule is None:
-            opened = self._prompt is not None and format.opens_reasoning(self._prompt)
-            return _DAMAGED if opened or _unquoted(grammar.lone_closers, text) else _NO_FIT
+            return _DAMAGED if format.opens_reasoning(prompt) or unquoted(grammar.lone_closers, text) else _NO_FIT
         if rule.kind == "header":
-            return _DAMAGED if not self._index.header_markers.isdisjoint(self._tokens) else _NO_FIT
-        if rule.kind == "call" and rule.value.doubtful and format.spec.messages.close:
+            mentioned = format.spec.header.body not in text and _SPACE_AFTER_TAG.match(text, at)
+            return _NO_FIT if mentioned or self._index.header_markers.isdisjoint(self._tokens) else _DAMAGED
+        if rule.kind == "message":
             return _NO_FIT
+        if rule.kind == "call" and rule.value.doubtful:
+            vouched = self._tools is not None or prompt.endswith(grammar.role_marker)
+            draft = trial(grammar, text, self._tools) if vouched and not has_closers else None
+            return _STANDARD if draft and (draft.whole_calls or draft.cut_off) else _NO_FIT
         return _TOLERATED if rule.tolerated else _STANDARD
 
     def _by_call_opener(self) -> Detection | None:
@@ -169,83 +148,83 @@ class _Detector:
 
     def _head_fit(self, format: Format, at: int) -> int:
         grammar, text = format.grammar, self._text
-        found = grammar.proven_heads.complete.match(text, at)
-        if found is None:
-            near_end = len(text) - at < _LONGEST_HEAD and not text[at].isalpha()
-            return _CUT_SHORT if near_end and grammar.proven_sound_heads.growing.match(text, at) else _NO_FIT
-        rule = grammar.proven_heads.rules[found.lastindex or 0]
-        if rule.value.bare or "stray" in rule.groups:
+        if rule := grammar.proven_heads.first(text, at):
+            if rule.value.bare or "stray" in rule.groups:
+                return _DAMAGED
+            return _TOLERATED if rule.tolerated else _STANDARD
+        head = grammar.sound_heads.first(text, at)
+        if head and head.value.in_section and not head.value.doubtful:
             return _DAMAGED
-        return _TOLERATED if rule.tolerated else _STANDARD
+        near_end = len(text) - at < _LONGEST_HEAD and not text[at].isalpha()
+        cut_short = near_end and (head or grammar.sound_heads.growing.match(text, at))
+        return _CUT_SHORT if cut_short and (not head or grammar.proven_heads.growing.match(text, at)) else _NO_FIT
 
     def _reply_marker(self) -> tuple[str, list[Entry]]:
         """The marker that sets off the reasoning or the answer, and the formats that use it."""
-        text, prompt, known = self._text, self._prompt, self._index
+        prompt, known = self._prompt, self._index
         for token in reversed(self._in_prompt):
             if prompt and (users := known.think_openers.get(token)) and users[0].format.opens_reasoning(prompt):
                 return token, users
         for token in dict.fromkeys(self._tokens):
             users = known.think_openers.get(token) or known.think_closers.get(token) or known.answer_markers.get(token)
-            if users and self._counts(token, users[0].format):
+            if users and self._is_used(token, users[0].format):
+                return token, users
+        for token in self._in_prompt[-1:]:
+            if users := known.think_closers.get(token):
                 return token, users
         return "", []
 
-    def _counts(self, token: str, format: Format) -> bool:
-        """Whether a marker is used rather than mentioned."""
-        text, grammar = self._text, format.grammar
-        if text.startswith(token, _skip_space(text, 0)):
-            return _first_rule(grammar.reply_start, text, 0) is not None or token in self._index.answer_markers
-        if token in self._index.think_openers:
-            opener = grammar.any_block.pair.interleaved and _unquoted(grammar.any_block.opener, text)
-            return bool(opener and _unquoted(grammar.lone_closers, text))
-        if token in self._index.think_closers and self._prompt is None and starts_in_reasoning(format, text):
+    def _is_used(self, token: str, format: Format) -> bool:
+        """Whether a marker does its job in the text, rather than being mentioned."""
+        text, grammar, known = self._text, format.grammar, self._index
+        opens = token in known.think_openers
+        if text.startswith(token) or text[:_LONGEST_HEAD].lstrip().startswith(token):
+            return token in known.answer_markers or (
+                (opens or is_marker(token)) and bool(grammar.reply_start.first(text))
+            )
+        if opens:
+            reopened = grammar.any_block.pair.interleaved and unquoted(grammar.any_block.opener, text)
+            return bool(reopened and unquoted(grammar.lone_closers, text))
+        if token in known.think_closers and self._prompt is None and format.guess_start(text):
             return True
-        return (
-            token in self._index.answer_markers
-            and token in self._index.scan(text.rstrip()[-64:])
-            and text.rstrip().endswith(">")
-        )
+        end = text.rstrip()[-64:]
+        return token in known.answer_markers and end.endswith(">") and token in end
 
     def _by_shape(self, thinkers: list[Entry]) -> Detection | None:
-        """Calls whose markers were stripped, or whose format has none."""
-        text = self._text
-        closer = thinkers[0].format.grammar.lone_closers.complete.search(text) if thinkers else None
-        at = _skip_space(text, closer.end() if closer else 0)
-        if not _MAY_BE_UNMARKED.match(text, at):
+        """Calls whose markers were stripped, or whose format has none, at the start or after the reasoning."""
+        closer = thinkers[0].format.grammar.lone_closers.complete.search(self._text) if thinkers else None
+        return self._by_shape_at(0) or (closer and self._by_shape_at(closer.end())) or None
+
+    def _by_shape_at(self, at: int) -> Detection | None:
+        if not _MAY_BE_UNMARKED.match(self._text, at):
             return None
-        for format in (self._hint, *_unmarked_formats()) if self._hint else _unmarked_formats():
-            rule = _first_rule(format.grammar.unmarked_heads, text, at)
-            if rule is None:
+        text, tools = self._text[at:].lstrip(), self._tools
+        hinted = [self._index.entries[self._hint.name.partition("+")[0]]] if self._hint else []
+        candidates = self._ranked(list(dict.fromkeys([*hinted, *self._index.unmarked])))
+        fallback = None
+        for entry in candidates:
+            grammar = entry.format.grammar
+            rule = grammar.unmarked_heads.first(text)
+            # `name{…}` is too much like prose, unless something vouches for it.
+            if rule is None or (rule.value.syntax.body == "json" and tools is None and entry not in hinted):
                 continue
-            calls = rule.value.syntax.calls
-            typical = calls.brackets == text.startswith("[", at) and (calls.body != "json" or self._tools is not None)
-            if typical or format is self._hint:
-                draft = _trial(format, text[at:], self._tools, in_reasoning=False)
-                if draft.whole_calls or not _codes(draft).isdisjoint(("cut-off-call", "broken-call", "too-deep")):
-                    why = f"the reply at offset {at} has the shape of a call, and no marker"
-                    return Detection(format, why, [self._index.entries[other.name] for other in _unmarked_formats()])
-        return None
+            draft = trial(grammar, text, tools)
+            codes = {event.code for event in draft.events if isinstance(event, Diagnostic)}
+            if draft.whole_calls or not codes.isdisjoint(("cut-off-call", "broken-call", "too-deep")):
+                found = Detection(entry.format, f"the reply at offset {at} has the shape of a call", candidates)
+                if entry in hinted or (draft.whole_calls and "nonstandard-form" not in codes):
+                    return found
+                fallback = fallback or found
+        return fallback
 
     def _paired(self, format: Format, marker: str, users: list[Entry]) -> Format:
         """The calls may be of one format and the reasoning of another."""
         known = self._index
-        if marker in known.entries[format.name.partition("+")[0]].markers or not (
-            marker in known.think_openers or marker in known.think_closers
-        ):
+        is_foreign = marker not in known.entries[format.name].markers
+        if not is_foreign or not (marker in known.think_openers or marker in known.think_closers):
             return format
         takes_think_tags = not format.spec.reasoning and marker in ("<think>", "</think>")
-        return format if takes_think_tags else with_reasoning(format, users[0].format)
-
-
-@cache
-def _unmarked_formats() -> tuple[Format, ...]:
-    """One format for each shape that a call without its markers can have."""
-    shapes: dict[tuple[object, ...], Format] = {}
-    for format in all_formats():
-        for calls in format.spec.calls[:1] if not format.spec.messages.open else ():
-            if calls.body in ("object", "python") or (calls.body in ("json", "gemma") and calls.open[0].text[0] != "<"):
-                shapes.setdefault((calls.body, calls.brackets, calls.name_keys), format)
-    return tuple(shapes.values())
+        return format if takes_think_tags or format.spec.messages.open else with_reasoning(format, users[0].format)
 
 
 @lru_cache(maxsize=256)
@@ -254,33 +233,3 @@ def _hinted(name: str) -> Format | None:
         return get_format(name)
     except UnknownFormatError:
         return None
-
-
-def _skip_space(text: str, at: int) -> int:
-    return (_SPACE.match(text, at) or NotImplemented).end()
-
-
-def _first_rule(choice: Choice, text: str, at: int) -> Rule | None:
-    found = choice.complete.match(text, _skip_space(text, at))
-    return choice.rules[found.lastindex or 0] if found else None
-
-
-def _unquoted(choice: Choice, text: str) -> re.Match[str] | None:
-    """The first match that is not a mention in quotes."""
-    for found in choice.complete.finditer(text):
-        before = text[found.start() - 1 : found.start()]
-        if before not in _QUOTES or not text.startswith(before, found.end()):
-            return found
-    return None
-
-
-def _trial(format: Format, text: str, tools: Tools | None, in_reasoning: bool) -> Draft:
-    scanner = Scanner(format.endings)
-    scanner.close(text, None)
-    draft = Draft(scanner, tools)
-    next(format.reader(draft, None, in_reasoning), None)
-    return draft
-
-
-def _codes(draft: Draft) -> set[str]:
-    return {event.code for event in draft.events if isinstance(event, Diagnostic)}

@@ -37,6 +37,8 @@ class Index:
         self.think_closers: Table = {}
         self.answer_markers: Table = {}  # Only control tokens: an answer may well be XML that starts with <response>.
         self.with_headers: list[Entry] = []
+        self.unmarked: list[Entry] = []  # A few formats for each shape that a call without its markers can have.
+        self._shapes: set[tuple[object, ...]] = set()
         self._others: set[str] = set()
         entries = [self._add(Entry(format)) for format in formats]
         self.entries = {entry.format.name: entry for entry in entries}
@@ -66,17 +68,33 @@ class Index:
             if not calls.doubtful:
                 self._list(self.call_openers, entry, calls.section_open)
                 self._list(self.call_openers, entry, [call for call in calls.open if call.text.lstrip()[0] in "<[]"])
+        for calls in spec.calls[:1]:
+            shape = (
+                calls.body,
+                calls.brackets,
+                calls.name_keys,
+                calls.arguments_keys,
+                calls.id_key,
+                not calls.section_open,
+            )
+            if shape not in self._shapes and not any(call.text.lstrip()[0] in "<[]" for call in calls.open):
+                self._shapes.add(shape)
+                self.unmarked.append(entry)
         for pair in spec.reasoning:
             self._list(self.think_openers, entry, pair.open)
             self._list(self.think_closers, entry, pair.close)
         answer = (*spec.content.open, *spec.content.close, *spec.start)
-        self._list(self.answer_markers, entry, [layout for layout in answer if layout.text.startswith(("<|", "<｜"))])
+        self._list(
+            self.answer_markers, entry, [layout for layout in answer if layout.text.startswith(("<|", "<｜", "<bos"))]
+        )
         return entry
 
     def _list(self, table: Table, entry: Entry, layouts: Iterable[Layout]) -> None:
         """List the format under the token with which each layout starts."""
         for layout in layouts:
-            for text in dict.fromkeys([layout.text.strip(), layout.text.strip().replace("{suffix}", "")]):
+            written = layout.text.strip()
+            glued = written.replace(" ", "", 1) if '="{' in written else written  # Decoders lose that space.
+            for text in dict.fromkeys([written, written.replace("{suffix}", ""), glued]):
                 token = (_TAG.match(text) or _FIRST_PIECE.match(text) or [""])[0]
                 if not _TAG.match(token):
                     self._others.add(token)

@@ -84,10 +84,12 @@ def get_format(name: Format | str) -> Format:
 def _look_up(name: str) -> Format:
     if found := _names(False).get(_key(name)):
         return found
-    calls, _, reasoning = name.partition("+")
+    calls, plus, reasoning = name.partition("+")
     if thinker := _names(True).get(_key(reasoning)):
         return with_reasoning(_look_up(calls), thinker)
-    if found := _for_model(name):
+    if plus and _key(calls) in _names(False):
+        name = reasoning
+    elif (found := _for_model(name)) and not _is_typo(name, found):
         return found
     known = [alias for format in all_formats() for alias in (format.name, *format.aliases, *format.reasoning_aliases)]
     raise UnknownFormatError(f"no format, parser or model is known as {name[:200]!r}{_nearest(name, known)}")
@@ -95,16 +97,32 @@ def _look_up(name: str) -> Format:
 
 def _for_model(name: str) -> Format | None:
     """The pattern that matches earliest in the model's own name wins, and of those the longest."""
-    for part in reversed(_key(name[-300:]).replace("\\", "/").split("/")):
+    for part in reversed(name[-300:].lower().replace("\\", "/").split("/")):
+        key = _key(part)
         matches = [
-            (found.start(), -len(pattern), rank, format)
+            (found.start(), -len(_key(pattern)), rank)
             for rank, format in enumerate(all_formats())
-            for pattern in map(_key, format.models)
-            if pattern.partition("*")[0] in part and (found := re.search(re.escape(pattern).replace(r"\*", ".*"), part))
+            for pattern in format.models
+            if _key(pattern).partition("*")[0] in key and (found := re.search(_model_regex(pattern), part))
         ]
         if matches:
-            return min(matches, key=lambda match: match[:3])[3]
+            return all_formats()[min(matches)[2]]
     return None
+
+
+def _model_regex(pattern: str) -> str:
+    """It matches whole words, however they are joined."""
+    pieces = [".*" if piece == "*" else re.escape(piece) for piece in _key(pattern)]
+    return "(?<![a-z])" + "[-_ ]?".join(pieces) + ("(?![a-z])" if pattern[-1].isalpha() else "")
+
+
+def _is_typo(name: str, by_model: Format) -> bool:
+    """`qwen3_codr` and `deepseek_v33` hold the name of a model, but are meant as the names of formats."""
+    if re.search(r"[/:.]|\d[bmk]\b|\d{4}", name.lower()) or _key(name) in map(_key, by_model.models):
+        return False
+    from difflib import get_close_matches
+
+    return any(_names(False)[near] is not by_model for near in get_close_matches(_key(name), _names(False), 3, 0.88))
 
 
 @cache

@@ -65,6 +65,8 @@ def typed(draft: Draft, key: str, types: Types | None, text: str, start: int) ->
         value = exact and (CONSTANTS.get(text) or _convert(draft, text, _GUESSED, start, lenient=False))
         if value:
             draft.report("guessed-type", f"no schema gives the type of `{key}`; it is read as a literal", start)
+    elif len(types) > 1 and f'"{text}"' in types:
+        value = None
     else:
         value = _convert(draft, text.strip(), types, start, lenient="string" not in types)
         if not value and "string" not in types:

@@ -29,7 +29,7 @@ class Call:
         self.parameters: Schema = {}
 
     def open(self, head: Rule, name: str | None = None) -> None:
-        """Consume the head that has just matched, unless a header gave the `name`, and begin the call if it is named."""
+        """Consume the head that has just matched, unless a header gave the `name`. A named call then begins."""
         scanner = self.draft.scanner
         found, groups = scanner.found, head.groups
         if name is None:
@@ -62,6 +62,12 @@ class Call:
         else:
             draft.commit(self.start, self.late_id)
 
+    @property
+    def model_stopped(self) -> bool:
+        """Whether the model itself ended its turn here, in a format whose calls need no closer."""
+        scanner = self.draft.scanner
+        return scanner.stopped and not self.syntax.closers and not scanner.text[scanner.pos :].strip()
+
     def types(self, key: str, wire_type: str | None = None) -> Types | None:
         if wire_type is None:
             return argument_types(self.parameters, key)
@@ -74,7 +80,8 @@ class Call:
             draft.report_stray(scanner.base + scanner.found.start(stray))
         else:
             scanner.accept(head)
-            draft.report(*head.value.remark, self.start)
+            code, message = head.value.remark
+            draft.report(code, message, self.start)
 
     def _offered(self, name: str) -> str:
         """The offered tool that a name stands for, such as `Bash` for `Bash.` or `Bash.Bash`."""

@@ -1,7 +1,7 @@
 """The tokens of JSON, of Python's literals and of Gemma's, as choices for the one value reader."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from unrender.engine.passage import Passage
@@ -37,6 +37,9 @@ class Quoting:
             [
                 Rule("quote", (literal(quote),)),
                 *(Rule("marker", marker) for marker in markers),
+                # JSON has no raw line breaks, so one before the end of the call shows that a quote is missing.
+                *(Rule("marker", (literal("\n"), *end)) for end in dialect.call_ends if not dialect.python),
+                Rule("name", (literal("\\N{"), Atom(r"[\w -]{1,99}+"), literal("}"))),
                 Rule("code", (literal("\\u"), *[_HEX] * 4)),
                 Rule("code", (literal("\\U"), literal("00"), *[_HEX] * 6)),
                 Rule("code", (literal("\\x"), _HEX, _HEX)),
@@ -97,7 +100,10 @@ class _Runs(dict[str, Run]):
 
 
 class Dialect:
-    """`markers` end a call from outside its body. `end_tokens` may end the text anywhere."""
+    """`markers` end a call from outside its body, and `call_ends` are closers with what follows a call.
+
+    `end_tokens` may end the text anywhere.
+    """
 
     def __init__(
         self,
@@ -105,13 +111,15 @@ class Dialect:
         python: bool = False,
         bare_keys: bool = False,
         delimiter: str = "",
-        markers: list[Pattern] | None = None,
+        markers: Sequence[Pattern] = (),
+        call_ends: Sequence[Pattern] = (),
         end_tokens: Collection[str] = (),
     ) -> None:
         self.python = python
         self.bare_keys = bare_keys or bool(delimiter)
         self.delimiter = delimiter
-        self.markers = markers or []
+        self.markers = markers
+        self.call_ends = call_ends
         self.end_tokens = end_tokens
         self._quotings: dict[tuple[str, bool, bool], Quoting] = {}
         self._string_ends: dict[tuple[str, bool], Choice] = {}

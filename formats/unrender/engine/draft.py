@@ -9,6 +9,8 @@ from unrender.engine.scanner import Scanner
 from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content, Event, FinishReason, Reasoning
 from unrender.tools import Tools
 
+_SIGNS_OF_A_SKETCH = ("cut-off-call", "broken-call", "missing-closer", "repaired-value")
+
 
 class Suspension(NamedTuple):
     """All that is needed to take back what followed `start`."""
@@ -41,7 +43,7 @@ class Draft:
             "waiting_from",
             "_blank_size",
         ),
-        *("whole_calls", "write"),
+        *("foreign_noted", "whole_calls", "write"),
     )
 
     def __init__(self, scanner: Scanner, tools: Tools | None = None, newlines: int = 0, seed: str = "") -> None:
@@ -55,6 +57,7 @@ class Draft:
         self.fragments: list[str] = []
         self.write = self.fragments.append  # Adds to the JSON text of the current call's arguments.
         self.waiting_from = -1  # From here on, what was read waits: for a name, a type or a verdict.
+        self.foreign_noted = -2  # The last call that got a note for a literal of another dialect.
         self.whole_calls = 0
         self.cut_off = False
         self.passage: Passage | None = None  # Set by a reader that yields in the middle of a text or a string.
@@ -194,6 +197,10 @@ class Draft:
         self._suspensions += 1
         blank = None if self._blank is None else ["".join(self._blank)]
         return Suspension(self.scanner.offset, len(self._settled), self.field, blank, self._newlines)
+
+    def has_faults_since(self, suspension: Suspension) -> bool:
+        events = self._settled[suspension.deferred :]
+        return any(isinstance(event, Diagnostic) and event.code in _SIGNS_OF_A_SKETCH for event in events)
 
     def confirm(self) -> None:
         self._suspensions -= 1

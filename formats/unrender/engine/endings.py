@@ -12,26 +12,27 @@ class Endings:
         self._longest = max(map(len, self._tokens), default=0)
         self._beginnings = {token[:size] for token in self._tokens for size in range(1, len(token))}
         self.first_characters = frozenset(token[0] for token in self._tokens)
-        self._find_first = re.compile("|".join(map(re.escape, self.first_characters)) or "(?!)").search
+        self._first = re.compile("|".join(map(re.escape, self.first_characters)) or "(?!)")
+        self._last_characters = frozenset(token[-1] for token in self._tokens)
 
-    def start(self, text: str) -> int:
-        """Where the end tokens that close `text` begin, or its length."""
-        cut = len(text)
-        if not (text.endswith(self._tokens) or text[-1:].isspace()):
-            return cut
+    def split(self, text: str) -> tuple[str, str]:
+        """A whole text as what stands before its end tokens, and the rest."""
+        before = text
+        if text.rstrip()[-1:] not in self._last_characters:
+            return text, ""
         for _ in range(_MOST_IN_A_ROW):
-            text = text.rstrip()
-            if not text.endswith(self._tokens):
+            stripped = before.rstrip()
+            if not stripped.endswith(self._tokens):
                 break
-            text = text.removesuffix(next(token for token in self._tokens if text.endswith(token)))
-            cut = len(text)
-        return cut
+            before = stripped.removesuffix(next(token for token in self._tokens if stripped.endswith(token)))
+        return before, text[len(before) :]
 
-    def possible_start(self, text: str) -> int:
-        """As `start`, for a text that may go on."""
-        found = self._find_first(text, max(len(text) - self._longest, 0))
-        while found:
+    def split_growing(self, text: str) -> tuple[str, str]:
+        """As `split`, for a text that may go on: the rest is all that may yet turn out to be end tokens."""
+        before, rest = self.split(text)
+        for found in self._first.finditer(text, max(len(text) - self._longest, 0)):
             if text[found.start() :] in self._beginnings:
-                return min(self.start(text[: found.start()]), self.start(text))
-            found = self._find_first(text, found.end())
-        return self.start(text)
+                shorter, _ = self.split(text[: found.start()])
+                if len(shorter) < len(before):
+                    return shorter, text[len(shorter) :]
+        return before, rest

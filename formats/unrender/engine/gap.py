@@ -1,5 +1,6 @@
 """Reads what stands after a call's body: closers, separators and stray text, up to the next call or the end."""
 
+from unrender.diagnostics import Severity
 from unrender.engine.call import Call
 from unrender.engine.draft import Draft
 from unrender.engine.faults import Broken
@@ -29,12 +30,16 @@ class Gap:
             while (rule := scanner.match(syntax.gap)) is MORE:
                 yield
             start = scanner.offset
-            if rule.kind == "call" or rule.kind == "end":
+            if rule.kind == "call":
+                self._bracket_due |= rule.value.bracket
+                break
+            if rule.kind == "end" or (
+                closer_due and (rule.tolerated or rule is NOTHING) and scanner.ran_out(syntax.gap_closers)
+            ):
+                scanner.take_rest()
                 break
             if rule is NOTHING:
-                if closer_due and scanner.ran_out(syntax.gap_closers):
-                    scanner.take_rest()
-                elif scanner.ran_out(syntax.gap) and is_cut_head(scanner, scanner.pos):
+                if scanner.ran_out(syntax.gap) and is_cut_head(scanner, scanner.pos):
                     leftover, cut_off = start, True
                 elif closer_due:
                     while (landmark := scanner.search(syntax.landmarks)) is MORE:
@@ -76,7 +81,7 @@ class Gap:
         at_end = last.kind == "end"
         if due and not (at_end and call.syntax.is_closed_by(self._draft.scanner.ending)):
             # Servers swallow a closer that is also a stop token, so at the very end this says little.
-            severity = "note" if at_end and not self._bracket_due else None
+            severity: Severity | None = "note" if at_end and not self._bracket_due else None
             self._draft.report("missing-closer", f"`{'` and `'.join(due)}` is missing", call.start, severity=severity)
 
 

@@ -6,7 +6,7 @@ from unrender.engine.layouts import compile_layout, is_marker, rules, spellings,
 from unrender.engine.passage import Passage
 from unrender.engine.patterns import END, SPACE, Choice, Rule, literal
 from unrender.engine.syntax import Syntax
-from unrender.spec import Layout, Reasoning, Spec
+from unrender.spec import Layout, Layouts, Reasoning, Spec
 
 THINK_TAGS = Reasoning((Layout("<think>"),), (Layout("</think>"),))
 
@@ -110,22 +110,19 @@ class Grammar:
         return Choice(self._sound_heads)
 
     @cached_property
-    def _proven_heads(self) -> list[Rule]:
-        certain = [syntax for syntax in self.syntaxes if not syntax.calls.doubtful]
-        return _standard_first([rule for syntax in certain for rule in syntax.heads(proven=True)])
+    def section_openers(self) -> Choice:
+        return Choice(rule for calls in self.spec.calls for rule in rules("section", calls.section_open))
 
     @cached_property
     def proven_heads(self) -> Choice:
         """For detection, which has to tell formats with one opener apart by their bodies."""
-        return Choice([*self._proven_heads, *self._damaged_heads])
-
-    @cached_property
-    def proven_sound_heads(self) -> Choice:
-        return Choice(self._proven_heads)
+        certain = [syntax for syntax in self.syntaxes if not syntax.calls.doubtful]
+        proven = _standard_first([rule for syntax in certain for rule in syntax.heads(proven=True)])
+        return Choice([*proven, *self._damaged_heads])
 
     @cached_property
     def unmarked_heads(self) -> Choice:
-        return Choice(self._unmarked_heads)
+        return Choice(self._unmarked_heads, spaced=True)
 
     @cached_property
     def call_openers(self) -> list[Rule]:
@@ -154,13 +151,17 @@ class Grammar:
             *rules("message", spec.messages.open),
         ]
 
+    @property
+    def role_marker(self) -> str:
+        """What begins a message, without the role."""
+        return compile_layout(self.spec.messages.open[0].text)[0].literal
+
     @cached_property
     def _odd_headers(self) -> list[Rule]:
         header = self.spec.header
         if not header.body:
             return []
-        role = triggers(pattern for pattern, _ in spellings(self.spec.messages.open))
-        starts = [header.channel, header.recipient, header.body, *role]
+        starts = [header.channel, header.recipient, header.body, self.role_marker]
         return [Rule("header", (literal(start),)) for start in starts if start]
 
     @cached_property
@@ -195,7 +196,7 @@ class Grammar:
         return self.field(
             [
                 *(rule for block in interleaved for rule in block.openers),
-                *(rule for block in interleaved for rule in text_rules("markup", block.pair.close)),
+                *(rule for block in interleaved for rule in text_rules("markup", _tolerated(block.pair.close))),
                 *self.around_calls,
                 *next_turns,
             ]
@@ -207,7 +208,10 @@ class Grammar:
         markup = (compile_layout(layout.text) for layout in self.spec.markup)
         known = [*self._openers, *self._sound_heads, *self._odd_headers]
         starts = triggers([*markup, *(rule.pattern for rule in known)])
-        return Choice([*(Rule("marker", (literal(s),)) for s in starts), Rule("marker", (END,))], spaced=True)
+        # In a series of messages, only the next one's opener or the end is due.
+        due = self.role_marker if self.in_messages else ""
+        followers = (Rule("marker", (literal(s),), tolerated=bool(due) and s != due) for s in starts)
+        return Choice([*followers, Rule("marker", (END,))], spaced=True)
 
     @cached_property
     def next_message(self) -> Choice:
@@ -236,6 +240,10 @@ class Grammar:
     @cached_property
     def message_end(self) -> Choice:
         return Choice(rules("close", self.spec.messages.close))
+
+
+def _tolerated(layouts: Layouts) -> Layouts:
+    return tuple(layout._replace(tolerated=True) for layout in layouts)
 
 
 def _standard_first(heads: list[Rule]) -> list[Rule]:

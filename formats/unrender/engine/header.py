@@ -34,12 +34,17 @@ def read_header(draft: Draft, grammar: Grammar) -> Reader[tuple[str, str]]:
     channels = re.findall(rf"{channel}\s*(\w+)", text)
     labels = (*header.reasoning, *header.content)
     recipient = next((name for name in reversed(recipients) if name not in labels), "")
+    # A model that runs on past its call writes the tool's answer itself, under the tool's name.
+    author = re.match(rf"{re.escape(grammar.role_marker)}\s*([\w.-]+)", text)
+    if author:
+        yield from _read_aside(draft, grammar, f"a message from `{author[1]}` is not the model's answer", start)
+        return "", ""
     builtin = any(fnmatchcase(recipient, pattern) for pattern in header.builtin)
     if not end and scanner.done and scanner.pos == len(scanner.text) and recipient and not builtin:
         draft.report_cut_off(start)
         return "", ""
     if builtin:
-        yield from _read_aside(draft, grammar, recipient, start)
+        yield from _read_aside(draft, grammar, f"a message to `{recipient}` is not a tool call", start)
         return "", ""
     draft.report("nonstandard-form", "the header is not as the template writes it", start, text)
     if name := recipient.removeprefix(header.namespace):
@@ -48,10 +53,10 @@ def read_header(draft: Draft, grammar: Grammar) -> Reader[tuple[str, str]]:
     return "think" if label in header.reasoning else "answer", ""
 
 
-def _read_aside(draft: Draft, grammar: Grammar, recipient: str, start: int) -> Reader[None]:
+def _read_aside(draft: Draft, grammar: Grammar, why: str, start: int) -> Reader[None]:
     scanner = draft.scanner
     while (rule := scanner.search(grammar.message_end)) is MORE:
         yield
-    draft.report("builtin-recipient", f"a message to `{recipient}` is not a tool call", start, scanner.since(start))
+    draft.report("builtin-recipient", why, start, scanner.since(start))
     if rule is not NOTHING:
         scanner.accept(rule)

@@ -12,7 +12,7 @@ from typing import Any
 from unrender.engine.patterns import SPACE, Atom, Pattern, Rule, literal
 from unrender.spec import Layout, Layouts
 
-_TAG = r"(?<![\[\]])</?[^\s<>{}\[\]]++(?:\{suffix\})?>(?!\[<)|\[/?[A-Z_]+\]"
+_TAG = r"(?<![\[\]<])</?[^\s<>{}\[\]]++(?:\{suffix\})?>(?!\[<|>)|(?<!\[)\[/?[A-Z_]+\](?!\])"
 _PIECES = re.compile(rf"(?P<tag>{_TAG})|\{{(?P<placeholder>[a-z]+)\}}|(?P<space>\s+)|(?P<text>.)", re.DOTALL)
 _ATTRIBUTE = re.compile(r'="\{(?:name|key)\}"|=\{(?:name|key)\}>')
 _NOT_IN_A_NAME = r"""\s<>\[\]{}()"'`=,;|\\"""
@@ -66,7 +66,7 @@ def _placeholder(name: str, stop: str, quoted: bool) -> Atom:
     if name == "type":
         return Atom(r"[\w\[\]|, ]{1,256}+", capture=name)
     if name == "key" or quoted:
-        return Atom(rf"[^\n<{stop}]{{1,256}}+", capture=name)
+        return Atom(rf"""[^\n<"'{stop}][^\n<{stop}]{{0,255}}+""", capture=name)
     return Atom(rf"[\w$@][^{_NOT_IN_A_NAME}{stop}]{{0,255}}+", capture=name)
 
 
@@ -91,7 +91,7 @@ def _before_text(layout: Layout) -> Pattern:
     pattern = compile_layout(layout.text)
     if layout.text.endswith(" "):
         return (*pattern, Atom(" ?+"))
-    if layout.text.endswith("\n") and not pattern[-1].literal.endswith((">", "]", ":", "▷")):
+    if layout.text.endswith("\n") and (pattern[-1].literal or "a")[-1].isalnum():
         return (*pattern, Atom(r"(?:\n|(?=<)|\Z)"))  # A word is a marker only when it stands alone.
     return pattern
 

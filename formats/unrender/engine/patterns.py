@@ -39,6 +39,7 @@ def mark(name: str) -> Atom:
 
 SPACE = Atom(r"\s*+")
 END = Atom(r"\Z")
+NEVER = re.compile("(?!)")
 AHEAD = mark("ahead")  # What follows must be there, but is not consumed.
 
 
@@ -99,14 +100,19 @@ class Choice:
         """The text with which each pattern starts. Only for a choice that is searched for."""
         return ["".join(a.literal for a in takewhile(attrgetter("literal"), r.pattern)) for r in self.alternatives]
 
+    def first(self, text: str, at: int = 0) -> Rule | None:
+        """The rule that matches at a place in a complete text."""
+        found = self.complete.match(text, at)
+        return self.rules[found.lastindex or 0] if found else None
+
     def _compile(self, sources: list[str]) -> re.Pattern[str]:
         either = "|".join(sources) or "(?!)"
         return re.compile(rf"\s*+(?:{either})" if self._spaced else either)
 
 
-def source(pattern: Pattern, captures: bool = True) -> str:
+def source(pattern: Pattern) -> str:
     """The regular expression for a pattern that is all there."""
-    return "".join(f"({atom.regex})" if atom.capture and captures else atom.regex for atom in pattern)
+    return "".join(f"({atom.regex})" if atom.capture else atom.regex for atom in pattern)
 
 
 def _whole(pattern: Pattern) -> str:

@@ -47,58 +47,63 @@ class Scanner:
 
     def push(self, chunk: str) -> bool:
         """Add input. False means that the readers need not look yet."""
-        text = self.text
-        if self.done or self.base + len(chunk) > MAX_GENERATION - _ALWAYS_RESCANNED:
-            self._check_room(chunk)
-        if not self.ending and len(text) <= _ALWAYS_RESCANNED and self._endings.first_characters.isdisjoint(chunk):
-            self.text = text + chunk
-            return True
-        self._check_room(chunk)
-        # Looking at a long undecided stretch again only once it has grown by a share keeps the cost linear.
-        undecided = len(text) + len(self.ending)
-        if undecided > _ALWAYS_RESCANNED and (self._backlog_size + len(chunk)) * 8 < undecided:
+        undecided = len(self.text) + len(self.ending)
+        if self.done or self.base + undecided + self._backlog_size + len(chunk) > MAX_GENERATION:
+            raise self._refusal()
+        if undecided > _ALWAYS_RESCANNED:
+            # Looking at a long undecided stretch again only once it has grown by a share keeps the cost linear.
             self._backlog.append(chunk)
             self._backlog_size += len(chunk)
-            return False
-        text = self._everything(chunk)
-        cut = self._endings.possible_start(text)
-        self.text, self.ending = text[:cut], text[cut:]
+            if self._backlog_size * 8 < undecided:
+                return False
+            chunk = self._take_backlog()
+        if self.ending or not self._endings.first_characters.isdisjoint(chunk):
+            self.text, self.ending = self._endings.split_growing(self.text + self.ending + chunk)
+        else:
+            self.text += chunk  # It is short, or has grown by a share.
         return True
 
     def close(self, chunk: str, finish: str | None) -> None:
         """Add the last of the input."""
         if self.done:
-            self._check_room(chunk)
-        text = self._everything(chunk) if self.text or self.ending else chunk
-        cut = self._endings.start(text)
-        self.text, self.ending = text[:cut], text[cut:]
+            raise self._refusal()
+        if self.text or self.ending:
+            chunk = self.text + self.ending + self._take_backlog() + chunk
+        self.text, self.ending = self._endings.split(chunk)
         self.done = True
         self.finish = finish
 
-    def _check_room(self, chunk: str) -> None:
-        if self.done:
-            raise UnrenderError("the parser has finished; make a new one for each generation")
-        if self.base + self.held + len(chunk) > MAX_GENERATION:
-            raise LimitError(TOO_LONG)
+    def _take_backlog(self) -> str:
+        backlog = "".join(self._backlog)
+        self._backlog, self._backlog_size = [], 0
+        return backlog
 
-    def _everything(self, chunk: str) -> str:
-        if self._backlog:
-            chunk = "".join([*self._backlog, chunk])
-            self._backlog, self._backlog_size = [], 0
-        return self.text + self.ending + chunk
+    def _refusal(self) -> UnrenderError:
+        return UnrenderError("the parser has finished; make one per generation") if self.done else LimitError(TOO_LONG)
 
     def release(self) -> str:
-        """Forget what the readers have consumed, but for what they asked to keep. The result is true if text is held."""
-        pos = self.pos
+        """Forget what the readers have consumed, but for what they asked to keep. Gives what is still undecided."""
+        text, pos = self.text, self.pos
         if not self.keeping:
             self.kept = None
-        else:
-            if self.kept is None:
-                self.kept, self._kept_from = StringIO(newline=""), self.base
-            self.kept.write(self.text[:pos])
-        self.base += pos
-        self.text, self.pos = self.text[pos:], 0
+        elif self.kept is None:
+            self.kept, self._kept_from = StringIO(newline=""), self.base
+        if pos:
+            if self.kept is not None:
+                self.kept.write(text[:pos])
+            self.base += pos
+            self.text, self.pos = text[pos:], 0
         return self.text or self.ending
+
+    def rewind(self, start: int) -> None:
+        """Go back into kept text. Only for input that is complete."""
+        self.text = self.since(start) + self.take_rest()
+        self.base, self.pos, self.kept = start, 0, None
+
+    @property
+    def stopped(self) -> bool:
+        """Whether the input is complete, and it was the model that ended it."""
+        return self.done and (self.finish == "stop" or (self.finish is None and bool(self.ending)))
 
     @property
     def offset(self) -> int:

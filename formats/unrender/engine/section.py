@@ -26,11 +26,12 @@ def read_section(draft: Draft, rule: Rule, start: int, name: str | None = None) 
             yield from BODIES[syntax.body](call)
             call.commit()
         except CutOff:
-            if not syntax.is_closed_by(scanner.ending):
+            scanner.take_rest()
+            closed = scanner.stopped and syntax.ends_with_closer(scanner.since(start))
+            if not (closed or syntax.is_closed_by(scanner.ending)):
                 draft.report_cut_off(start)
                 return True
             draft.drop()
-            scanner.take_rest()
             fault = Broken("its closer comes before the end of its arguments")
         except Broken as broken:
             draft.drop()
@@ -53,6 +54,8 @@ def read_section(draft: Draft, rule: Rule, start: int, name: str | None = None) 
                 return True
             break
         start, name = scanner.offset, None
+        if after_separator := rule.groups.get("call"):
+            start = scanner.base + scanner.found.start(after_separator)
     if list_start >= 0:
         yield from _drop_echoes(draft, scanner.since(list_start))
     return True

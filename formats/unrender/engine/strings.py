@@ -1,7 +1,10 @@
 """Reads a string of any dialect, from after its opening quote, and writes it as JSON while it arrives."""
 
+import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 
+from unrender.diagnostics import Severity
 from unrender.engine.dialects import Dialect
 from unrender.engine.draft import Draft
 from unrender.engine.faults import Broken, CutOff
@@ -39,7 +42,7 @@ def read_quoted(draft: Draft, dialect: Dialect, quote: str, raw: bool, inside: s
             continue
         token = scanner.found[0]
         if rule.kind == "marker":
-            raise Broken("a string with unescaped quotes never ends")
+            raise Broken("a string is not closed")
         if rule.kind == "quote":
             if len(quote) == 3:
                 scanner.pos += 3
@@ -64,7 +67,7 @@ def read_quoted(draft: Draft, dialect: Dialect, quote: str, raw: bool, inside: s
     write('"')
     if repairs:
         # Python's dialect has templates that escape nothing, so there this is how a string looks.
-        severity = "note" if dialect.python and not suspect else None
+        severity: Severity | None = "note" if dialect.python and not suspect else None
         draft.report("repaired-value", f"a string holds {' and '.join(repairs)}", start, severity=severity)
 
 
@@ -74,6 +77,9 @@ def _decode(kind: str, token: str, python: bool) -> tuple[str, str]:
         return token, "a raw line break or control character" if token < " " else ""
     if kind == "code" and (code := int(token[2:], 16)) <= 0x10FFFF and (python or token[1] == "u"):
         return chr(code), ""
+    if kind == "name" and python:
+        with suppress(KeyError):
+            return unicodedata.lookup(token[3:-1]), ""
     if kind == "octal" and python:
         return chr(int(token[1:], 8)), ""
     if kind == "escape" and token[1] in _ESCAPES and (python or token[1] in _IN_JSON):

@@ -6,13 +6,25 @@ from functools import cached_property
 
 from unrender.engine.dialects import Dialect
 from unrender.engine.layouts import compile_layout, is_marker, rules, spellings, triggers
-from unrender.engine.passage import Passage
-from unrender.engine.patterns import AHEAD, END, SPACE, Atom, Choice, Pattern, Rule, literal, mark, one_of, source
+from unrender.engine.patterns import (
+    AHEAD,
+    END,
+    NEVER,
+    SPACE,
+    Atom,
+    Choice,
+    Pattern,
+    Rule,
+    literal,
+    mark,
+    one_of,
+    source,
+)
+from unrender.engine.tags import Tags
 from unrender.spec import Calls, Spec
 
 _BRACKET = (literal("["), SPACE)
 _NEWLINE, _BRACE = literal("\n"), literal("{")
-_NEVER = re.compile("(?!)")
 
 
 Remark = tuple[str, str]  # The code and the message of a diagnostic.
@@ -52,13 +64,13 @@ class Syntax:
         self.echoes = calls.echoes
         self.listed = calls.body in ("object", "python")  # Its calls can stand in a list.
         self.closes_itself = calls.body in ("tags", "elements")  # The reader of its body consumes the closer.
-        self.framed = bool(calls.argument_close) and calls.argument_close[0].text.startswith("\n")
         self._end_tokens = end_tokens
         self._siblings = siblings
         self._sections = spellings(calls.section_open)
         self._opens = spellings(calls.open) or [((), False)]
         first = self._opens[0][0]
-        self.self_marked = bool(first) and is_marker(first[0].literal)  # Each call has a marker of its own.
+        # Each call has a marker of its own. Only a message's header may have other text before that.
+        self.self_marked = any(is_marker(atom.literal) for atom in (first if spec.messages.open else first[:1]))
         self.marked = bool(self._sections) or self.self_marked
 
     # What opens a call
@@ -81,7 +93,7 @@ class Syntax:
 
     def damaged_heads(self) -> list[Rule]:
         """Heads with stray text after the section's opener, or with no such opener."""
-        if not (self._sections and self.self_marked):
+        if not (self._sections and self.self_marked and self._opens[0][0][0].literal):
             return []
         stray = Atom(f"[^{re.escape(self._opens[0][0][0].literal[0])}]{{1,200}}+", capture="stray")
         missing = ("missing-opener", f"the call has no `{self.calls.section_open[0].text.strip()}` before it")
@@ -129,12 +141,13 @@ class Syntax:
             return [(literal("("),)]
         if calls.body in ("json", "gemma"):
             return [(SPACE, _BRACE)]
-        keys = [pattern[:1] if pattern[0].literal else pattern for pattern, _ in spellings(calls.argument_open)]
+        new_line = (Atom(r"[ \t]*+"), _NEWLINE, SPACE)
+        keys = [(SPACE, key[0]) if key[0].literal else (*new_line, *key) for key, _ in spellings(calls.argument_open)]
         closers = [pattern for pattern, _ in spellings(calls.close or self.spec.messages.close)]
         # "Between <tool_call> and </tool_call>" is prose, not a call of `and`.
-        gaps: list[Pattern] = [(), (Atom(r"[ \t]*+"), _NEWLINE, SPACE)] if open_ended else [(SPACE,)]
-        json: list[Pattern] = [(SPACE, _BRACE, SPACE, literal('"'))] if open_ended else []
-        return [*((SPACE, *key) for key in keys), *((*gap, *closer) for closer in closers for gap in gaps), *json]
+        gaps: list[Pattern] = [(), new_line] if open_ended else [(SPACE,)]
+        json = (SPACE, _BRACE, SPACE, one_of('"}'))
+        return [*keys, *((*gap, *closer) for closer in closers for gap in gaps), json]
 
     def _empty_ends(self) -> list[Pattern]:
         closers = [pattern for pattern, _ in spellings(self.calls.section_close)]
@@ -151,7 +164,11 @@ class Syntax:
     def is_closed_by(self, ending: str) -> bool:
         """Whether the end tokens of a text hold a closer of calls, as Harmony's `<|call|>` is."""
         layouts = (*self.calls.close, *self.calls.section_close, *self.spec.messages.close)
-        return any(ending.startswith(layout.text.strip()) for layout in layouts)
+        return any(ending.startswith(layout.text.strip()) for layout in layouts if not layout.tolerated)
+
+    def ends_with_closer(self, text: str) -> bool:
+        outermost = self.calls.section_close or self.calls.close
+        return bool(outermost) and text.rstrip().endswith(outermost[0].text.strip())
 
     @cached_property
     def _next_calls(self) -> list[Rule]:
@@ -161,10 +178,16 @@ class Syntax:
         calls = self.calls
         shared = ("nonstandard-form", "the template gives each call its own markers")
         remark = shared if calls.one_per_section else None
-        found = self._rules((one_of(",;"), SPACE), remark, False) if self.listed else []
+        found = self._rules((one_of(",;"), SPACE, mark("call")), remark, False) if self.listed else []
+        if self.listed and calls.section_close:
+            found += self._rules(_BRACKET, ("nonstandard-form", "the calls stand in two lists"), False, bracket=True)
         if calls.brackets:
             remark = ("repaired-value", "a comma is missing between two calls")
         return found + [rule for syntax in (self, *sharing) for rule in syntax._rules((), remark, False)]
+
+    @property
+    def _own_markers(self) -> list[str]:
+        return [text for text in triggers(call for call, _ in self._opens) if self.self_marked and is_marker(text)]
 
     @cached_property
     def _outside(self) -> list[Pattern]:
@@ -172,13 +195,14 @@ class Syntax:
         if self._sections:
             openers = [pattern for pattern, _ in self._sections if is_marker(pattern[0].literal)]
         else:
-            openers = [(literal(trigger),) for trigger in triggers(call for call, _ in self._opens) if self.marked]
+            openers = [(literal(trigger),) for trigger in self._own_markers]
         return [*openers, *(pattern for pattern, _ in spellings(self.spec.messages.close))]
 
     @cached_property
     def gap(self) -> Choice:
-        bracket = [Rule("bracket", (Atom(",?+"), SPACE, literal("]")))] * self.listed
-        return Choice([*self.closers, *bracket, *self._next_calls, Rule("end", (END,))], spaced=True)
+        separator = (Atom("[,;]?+"), SPACE) * self.listed
+        bracket = [Rule("bracket", (*separator, literal("]")))] * self.listed
+        return Choice([*self.closers, *bracket, *self._next_calls, Rule("end", (*separator, END))], spaced=True)
 
     @cached_property
     def gap_closers(self) -> Choice:
@@ -209,75 +233,22 @@ class Syntax:
 
     @cached_property
     def dialect(self) -> Dialect:
-        own = triggers(call for call, _ in self._opens) if self.self_marked else []
         return Dialect(
             python=self.calls.body == "python",
             delimiter=self.calls.string_delimiter if self.calls.body == "gemma" else "",
-            markers=[*(rule.pattern for rule in self.closers), *self._outside, *((literal(t),) for t in own)],
+            markers=[
+                *(rule.pattern for rule in self.closers),
+                *self._outside,
+                *((literal(t),) for t in self._own_markers),
+            ],
+            call_ends=[(*rule.pattern, SPACE, *after) for rule in self.closers for after in (*self._outside, (END,))],
             end_tokens=self._end_tokens,
         )
 
     @cached_property
-    def _arguments(self) -> list[Rule]:
-        """A rule's value says whether a newline frames the value that follows."""
-        return [
-            Rule("argument", pattern, layout.text.endswith("\n"), tolerated=tolerated)
-            for layout in self.calls.argument_open
-            for pattern, tolerated in spellings((layout,))
-        ]
-
-    @cached_property
-    def next_argument(self) -> Choice:
-        """What may follow a name or a whole value in a body of tags."""
-        message_ends = rules("section", self.spec.messages.close)
-        nested = rules("nested-close", self.calls.argument_close) if self.calls.body == "elements" else []
-        arguments = sorted(self._arguments, key=lambda rule: not rule.pattern[0].literal)
-        others = [
-            *rules("json", self.calls.json_open),
-            Rule("json", (AHEAD, _BRACE), tolerated=True),
-            Rule("end", (END,)),
-        ]
-        return Choice([*self.closers, *message_ends, *nested, *arguments, *others], spaced=True)
-
-    @cached_property
-    def value_end(self) -> Choice:
-        """A value's closer, or what shows that it is missing. A rule's value says whether a newline is before it."""
-        calls = self.calls
-        framed = self.framed
-        closers = rules("close", calls.argument_close, False)
-        if calls.body == "elements":
-            return Choice(closers)
-        ends = [rule.pattern for rule in self.closers] or self._outside
-        after_call = [*(rule.pattern for rule in self.closers), *self._outside, (END,)]
-        if self.self_marked:
-            after_call += [(literal(trigger),) for trigger in triggers(call for call, _ in self._opens)]
-        followers = [rule.pattern for rule in self._arguments if rule.pattern[0].literal and not rule.tolerated]
-        followers += [(*end, SPACE, *after) for end in ends for after in after_call]
-        line_starts: list[Pattern] = [(_NEWLINE,)] if framed else [(_NEWLINE,), ()]
-        return Choice(
-            [
-                *(
-                    rules("close", calls.argument_close, True, before=(_NEWLINE,))
-                    if framed or calls.optional_framing
-                    else []
-                ),
-                *closers,
-                *(Rule("unclosed", (*start, *follower)) for start in line_starts for follower in followers),
-            ]
-        )
-
-    @cached_property
-    def verbatim_open(self) -> Choice:
-        return Choice(rules("verbatim", self.calls.verbatim_open))
-
-    @cached_property
-    def verbatim_end(self) -> Choice:
-        closer = (SPACE, *compile_layout(self.calls.argument_close[0].text))
-        return Choice(rules("close", self.calls.verbatim_close, False, after=closer))
-
-    @cached_property
-    def value_passage(self) -> Passage:
-        return Passage([*self._end_tokens, *self.value_end.beginnings, *self.verbatim_end.beginnings], raw=True)
+    def tags(self) -> Tags:
+        next_calls = [rule.pattern for rule in self._rules((), None, True)] if self.self_marked else []
+        return Tags(self.spec, self.calls, self.closers, self._outside, next_calls, self._end_tokens)
 
     # Short cuts past what the template usually writes, when it is already there. Each has to give what the readers
     # would give step by step.
@@ -287,29 +258,9 @@ class Syntax:
         """An object up to the inside of its arguments."""
         calls = self.calls
         if not calls.name_keys or calls.builtin:
-            return _NEVER
+            return NEVER
         name, arguments = re.escape(calls.name_keys[0]), re.escape(calls.arguments_keys[0])
         return re.compile(rf'\s*+\{{\s*+"{name}":\s*+"([\w.-]++)",\s*+"{arguments}":\s*+\{{')
-
-    @cached_property
-    def usual_argument(self) -> re.Pattern[str]:
-        """A key and a value with no tag in it, and then the next key or the call's closer."""
-        calls = self.calls
-        opener, closer = self._arguments[0], compile_layout(calls.argument_close[0].text)
-        followers = [opener.pattern, *(rule.pattern for rule in self.closers[:1] if rule.kind == "close")]
-        if (
-            opener.tolerated
-            or opener.value != self.framed
-            or calls.escaped_keys
-            or "{key}" in calls.argument_close[0].text
-        ):
-            return _NEVER
-        tags = [*self.value_end.beginnings, *self.verbatim_open.beginnings]
-        plain = f"[^{re.escape(''.join({tag.lstrip(chr(10))[:1] for tag in tags}))}]*"
-        value = rf"\n{plain}\n" if self.framed else rf"(?!\n){plain}+" if calls.optional_framing else f"{plain}+"
-        proof = "|".join(source(follower, captures=False) for follower in followers)
-        named = "".join(f"(?P<{atom.capture}>{atom.regex})" if atom.capture else atom.regex for atom in opener.pattern)
-        return re.compile(rf"\s*+{named}(?P<value>{value}){source(closer)}(?=\s*+(?:{proof}))")
 
     @cached_property
     def usual_end(self) -> Callable[[str, int], re.Match[str] | None]:

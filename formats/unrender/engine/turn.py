@@ -3,15 +3,15 @@
 import re
 
 from unrender.engine.draft import Draft, Suspension
+from unrender.engine.gap import is_cut_head
 from unrender.engine.grammar import Block, Grammar
 from unrender.engine.header import read_header
 from unrender.engine.layouts import is_marker
 from unrender.engine.patterns import MORE, NOTHING, Choice, Rule
 from unrender.engine.scanner import Reader
-from unrender.engine.gap import is_cut_head
 from unrender.engine.section import read_section
-from unrender.engine.unmarked import read_unmarked
 from unrender.engine.syntax import Head
+from unrender.engine.unmarked import read_unmarked
 from unrender.events import Content, Reasoning
 
 _SPACE = re.compile(r"\s+")
@@ -23,7 +23,7 @@ _AFTER_A_MENTION = frozenset(" `'\".,:;)")
 class Turn:
     __slots__ = (
         *("_block", "_block_start", "_draft", "_field", "_grammar", "_lone_opener", "_opening", "_role_end"),
-        *("_scanner", "_called", "_tentative"),
+        *("_scanner", "_called", "_has_rewound", "_tentative"),
     )
 
     def __init__(self, grammar: Grammar, draft: Draft, block: Block | None) -> None:
@@ -37,13 +37,14 @@ class Turn:
         self._tentative: Suspension | None = None  # From a call in reasoning until the block or the text ends.
         self._role_end = 0  # Role markers count only at the very start.
         self._called = False
+        self._has_rewound = False
         self._lone_opener: int | None = None
         if block:
             self._begin_reasoning(block, block.start)
 
     def read(self) -> Reader[None]:
-        draft, scanner, grammar = self._draft, self._scanner, self._grammar
-        while not (scanner.done and scanner.pos == len(scanner.text)):
+        draft, scanner = self._draft, self._scanner
+        while not (scanner.done and scanner.pos == len(scanner.text)) or (self._block and self._end_in_reasoning()):
             if opening := self._opening:
                 while (rule := scanner.match(opening)) is MORE:
                     yield
@@ -70,8 +71,6 @@ class Turn:
                 yield from self._read_header()
             elif rule is not NOTHING:
                 _PASSED[kind](self, rule)
-        if self._block:
-            self._end_in_reasoning()
 
     def _leave_opening(self, rule: Rule) -> Rule:
         """What to go on with, when no marker stands where the text opens."""
@@ -149,7 +148,7 @@ class Turn:
         elif first_in_block:
             self._end_tentative(as_calls=False)
         elif not (block or head.doubtful):
-            self._note_lone_opener(start, suspicious=False)
+            self._note_lone_opener(start)
 
     def _begin_tentative(self, block: Block) -> bool:
         """A call in reasoning is a call only if the block never closes."""
@@ -189,20 +188,25 @@ class Turn:
         """No head follows this opener, so it is prose, unless the text ends too soon to tell."""
         draft, scanner, opener = self._draft, self._scanner, rule.pattern[0].literal
         start, after = scanner.offset, scanner.pos + len(opener)
-        if scanner.ran_out(self._grammar.sound_heads) and self._block is None and is_cut_head(scanner, after):
-            draft.report_cut_off(start)
-            return
-        # The scanner has looked past the opener in order to rule out a head.
-        suspicious = scanner.text[after : after + 1] not in _AFTER_A_MENTION
+        if self._block is None and scanner.ran_out(self._grammar.sound_heads):
+            whole_opener = self._grammar.section_openers.complete.match(scanner.text, scanner.pos)
+            if is_cut_head(scanner, whole_opener.end() if whole_opener else after):
+                draft.report_cut_off(start)
+                return
         scanner.pos = after
         draft.text(opener)
         if self._block is None and is_marker(opener) and opener.endswith((">", "]")):
-            self._note_lone_opener(start, suspicious)
+            self._note_lone_opener(start)
 
-    def _note_lone_opener(self, start: int, suspicious: bool) -> None:
+    def _note_lone_opener(self, start: int) -> None:
+        """If it does not read as a mention and a closer comes later, it was a call that went wrong."""
+        scanner = self._scanner
         if self._lone_opener is None:
             self._draft.report("lone-opener", "no call follows this opener, so it is text", start)
-        self._lone_opener = start if suspicious else -1
+            self._lone_opener = -1
+        # The scanner has the next character in view, since it had to rule out a call.
+        if self._lone_opener < 0 and scanner.text[scanner.pos : scanner.pos + 1] not in _AFTER_A_MENTION:
+            self._lone_opener = start
 
     def _pass_closer(self, rule: Rule) -> None:
         draft, scanner = self._draft, self._scanner
@@ -238,6 +242,8 @@ class Turn:
         draft.marker()
         if rule.kind != "close" and grammar.spec.messages.close:
             draft.report("missing-closer", "the message before this one is not closed", start)
+        elif following.kind == "marker" and following.tolerated:
+            draft.report("nonstandard-form", "the next message does not name its role", start)
         if grammar.in_messages:
             self._begin_content(grammar.reply_start)
 
@@ -268,16 +274,38 @@ class Turn:
         else:
             draft.report("nonstandard-form", "the text ends inside a header", start, scanner.take_rest())
 
-    def _end_in_reasoning(self) -> None:
-        draft, scanner = self._draft, self._scanner
-        if self._tentative and scanner.finish != "length":
-            start = self._tentative.start
+    def _end_in_reasoning(self) -> bool:
+        """True if there is text to read again."""
+        draft, scanner, tentative = self._draft, self._scanner, self._tentative
+        if tentative and self._reread_after_sketch(tentative):
+            return True
+        if tentative and scanner.finish != "length":
             self._end_tentative(as_calls=True)
-            draft.report("call-in-reasoning", "the reasoning is never closed, so the call in it counts", start)
+            draft.report(
+                "call-in-reasoning", "the reasoning is never closed, so the call in it counts", tentative.start
+            )
         else:
             self._end_tentative(as_calls=False)
             if not (self._grammar.in_messages and scanner.ending):
                 draft.report("unclosed-reasoning", "the text ends inside reasoning", self._block_start)
+        return False
+
+    def _reread_after_sketch(self, tentative: Suspension) -> bool:
+        """A call that was only sketched in reasoning may have swallowed the block's closer, and the answer with it.
+
+        This is the one place that goes back, and it does so once, so the cost stays linear.
+        """
+        scanner = self._scanner
+        if self._has_rewound or self._block is None or not self._draft.has_faults_since(tentative):
+            return False
+        closer = Choice(self._block.closers).complete.search(scanner.since(tentative.start))
+        if closer is None:
+            return False
+        self._has_rewound = True
+        scanner.rewind(tentative.start)
+        scanner.pos = closer.start()
+        self._end_tentative(as_calls=False)
+        return True
 
 
 _PASSED = {

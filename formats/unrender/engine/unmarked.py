@@ -4,9 +4,11 @@ from unrender.engine.bodies import BODIES
 from unrender.engine.call import Call
 from unrender.engine.draft import Draft, Suspension
 from unrender.engine.faults import Broken, CutOff, unexpected
-from unrender.engine.patterns import MORE, Rule
+from unrender.engine.patterns import MORE, NOTHING, Choice, Rule, literal
 from unrender.engine.scanner import Reader
 from unrender.engine.syntax import Head
+
+_LINK = Choice([Rule("link", (literal("("),))])  # `[print()](https://…)` is Markdown.
 
 
 def read_unmarked(draft: Draft, rule: Rule) -> Reader[bool]:
@@ -31,10 +33,15 @@ def read_unmarked(draft: Draft, rule: Rule) -> Reader[bool]:
                     yield
                 if rule.kind not in ("call", "bracket"):
                     raise CutOff if rule.kind == "end" else unexpected(scanner, syntax.gap, "`]`")
+            if first.bracket:
+                scanner.accept(rule)
+                while (link := scanner.match(_LINK)) is MORE:
+                    yield
+                if link is not NOTHING:
+                    draft.retract(suspension)
+                    return False
         except (Broken, CutOff) as fault:
             return _give_up(draft, suspension, call, fault, meant)
-        if first.bracket:
-            scanner.accept(rule)
         if syntax.marked and not first.in_section:
             opener = syntax.calls.section_open[0].text.strip()
             message = f"the markers are missing (no `{opener}`); a server may have stripped them"
@@ -42,14 +49,14 @@ def read_unmarked(draft: Draft, rule: Rule) -> Reader[bool]:
         draft.confirm()
         while (rule := scanner.match(syntax.gap)) is MORE:
             yield
-        if rule.kind in ("section", "close"):
+        if rule.kind in ("section", "close", "end"):
             scanner.accept(rule)
         if first.bracket or rule.kind != "call" or syntax.spec.messages.open:
             return True
 
 
 def _give_up(draft: Draft, suspension: Suspension, call: Call, fault: Broken | CutOff, meant: bool) -> bool:
-    """It is an error only if the text was plainly meant as calls, in a place where unmarked calls are to be expected."""
+    """It is an error only if the text was plainly meant as calls, and unmarked calls were to be expected."""
     at_limit = isinstance(fault, CutOff) and draft.scanner.finish == "length"
     expected = not call.syntax.marked or draft.tools is not None or at_limit
     meant = (meant or call.certain) and expected and call.offered

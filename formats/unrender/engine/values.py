@@ -38,6 +38,7 @@ def read_value(
     closer, choice = inside, dialect.value
     key = comma = ""
     repeated: tuple[int, int, str, Write] | None = None
+    parentheses: list[tuple[Write, list[str]]] = []
     at_item = bool(arguments)
     if arguments:
         stack.append((closer, keys, comma))
@@ -79,13 +80,15 @@ def read_value(
                 if rule.value != closer:
                     json_arguments = len(stack) == 1 and arguments == "}" and not dialect.delimiter
                     _assume_bracket(draft, rule, closer, stack[-1][0], after_value and not json_arguments)
-                elif closer == ")" and keys is None and after_value and not comma:
-                    raise Broken("one value in parentheses may or may not be a list")
                 else:
                     scanner.accept(rule)
                     if comma and not after_value and not dialect.python:
                         _report_foreign(draft, "a trailing comma", scanner.offset - 1)
-                write("]" if keys is None else "}")
+                if closer == ")" and keys is None:
+                    write, inner = parentheses.pop()
+                    write("".join(inner) if after_value and not comma else f"[{''.join(inner)}]")
+                else:
+                    write("]" if keys is None else "}")
                 closer, keys, comma = stack.pop()
             elif keys is not None and choice is not dialect.value:
                 key = take_key(draft, rule) if kind == "key" else (yield from read_key(draft, dialect, rule))
@@ -104,7 +107,13 @@ def read_value(
                         raise too_deep()
                     closer, comma, at_item = rule.value, "", True
                     keys, choice = (set(), dialect.key) if closer == "}" else (None, dialect.value)
-                    write("[" if keys is None else "{")
+                    if closer == ")":  # Only its end tells a tuple from one value in parentheses.
+                        parentheses.append((write, inner := []))
+                        write = inner.append
+                        if not dialect.python:
+                            _report_foreign(draft, "a tuple", scanner.offset - 1)
+                    else:
+                        write("[" if keys is None else "{")
                     continue
                 if kind == "word":
                     write(_word(draft, dialect, scanner.found[rule.groups["word"]]))
@@ -187,7 +196,9 @@ def _word(draft: Draft, dialect: Dialect, word: str) -> str:
 
 
 def _report_foreign(draft: Draft, what: str, start: int) -> None:
-    draft.report("nonstandard-form", f"{what} is not in the format's own syntax", start)
+    if draft.foreign_noted != draft.index:  # One such literal is seldom alone.
+        draft.foreign_noted = draft.index
+        draft.report("nonstandard-form", f"{what} is not in the format's own syntax", start)
 
 
 def report_repeated(draft: Draft, key: str, start: int) -> None:

@@ -27,7 +27,7 @@ class _Element:
 
 
 def read_elements(call: Call) -> Reader[None]:
-    draft, choice, root = call.draft, call.syntax.next_argument, call.parameters
+    draft, choice, root = call.draft, call.syntax.tags.next_argument, call.parameters
     scanner = draft.scanner
     stack = [_Element("", call.start, [root], draft.write, set())]
     draft.write("{")

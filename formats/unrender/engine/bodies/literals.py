@@ -33,7 +33,7 @@ def read_json(call: Call, write: Write | None = None, inside: str = "") -> Reade
         scanner.accept(rule)
         retyper = partial(_retyper, call) if call.syntax.calls.typed_strings else None
         yield from read_value(draft, dialect, write, inside, "}", retyper)
-    elif not inside and (rule.kind == "marker" or (rule is NOTHING and _turn_is_over(call))):
+    elif not inside and (rule.kind == "marker" or (rule is NOTHING and call.model_stopped)):
         draft.report("nonstandard-form", "the call has no arguments object", call.start)
         write("{}")
     elif inside or (rule is not NOTHING and scanner.found[0].lstrip().startswith('"')):
@@ -42,13 +42,6 @@ def read_json(call: Call, write: Write | None = None, inside: str = "") -> Reade
         write(_unwrapped(call, "".join(pieces), start))
     else:
         raise unexpected(scanner, dialect.value, "the arguments")
-
-
-def _turn_is_over(call: Call) -> bool:
-    """Whether the model itself stopped here, in a format whose calls need no closer."""
-    scanner, syntax = call.draft.scanner, call.syntax
-    stopped = scanner.finish == "stop" or (bool(scanner.ending) and scanner.finish is None)
-    return scanner.done and stopped and not syntax.closers and not scanner.text[scanner.pos :].strip()
 
 
 def _unwrapped(call: Call, value: str, start: int) -> str:

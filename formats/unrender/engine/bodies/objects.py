@@ -2,6 +2,7 @@
 
 import json
 
+from unrender.diagnostics import Severity
 from unrender.engine.bodies.literals import read_json
 from unrender.engine.call import Call
 from unrender.engine.faults import Broken, unexpected
@@ -61,6 +62,8 @@ def read_object(call: Call) -> Reader[None]:
                 choice, depth = dialect.key, depth + 1
             elif role == "arguments" and role not in seen:
                 call.certain = "name" in seen
+                if not call.certain:
+                    draft.report("nonstandard-form", "the arguments stand before the name", start)
                 yield from read_json(call, None if call.certain else early_arguments.append, inside="}")
             else:
                 pieces: list[str] = []
@@ -70,7 +73,7 @@ def read_object(call: Call) -> Reader[None]:
                     report_repeated(draft, key, start)
                 elif role == "name":
                     _begin(call, _text(value, key))
-                    draft.fragments += early_arguments
+                    draft.write("".join(early_arguments))
                 else:
                     _note_member(call, role, key, value, member_start)
             seen.add(role)
@@ -126,7 +129,7 @@ def _note_member(call: Call, role: str, key: str, value: str, start: int) -> Non
     if role == "id" and (call.syntax.calls.id_key or draft.index < 0):
         call.late_id = value if value.isdigit() else None if value == "null" else _text(value, key)
     elif role != "type":
-        severity = "note" if role == "id" else None
+        severity: Severity | None = "note" if role == "id" else None
         draft.report("stray-text", f"a call has no place for `{key}`", start, draft.scanner.since(start), severity)
 
 

@@ -17,7 +17,7 @@ def read_tags(call: Call) -> Reader[None]:
     scanner = draft.scanner
     keys: set[str] = set()
     _take_usual_arguments(call, keys)
-    while (rule := scanner.match(syntax.next_argument)) is MORE:
+    while (rule := scanner.match(syntax.tags.next_argument)) is MORE:
         yield
     if rule.kind == "json":
         scanner.accept(rule)
@@ -41,7 +41,8 @@ def read_tags(call: Call) -> Reader[None]:
 
 
 def _take_usual_arguments(call: Call, keys: set[str]) -> None:
-    draft, usual, framed = call.draft, call.syntax.usual_argument, call.syntax.framed
+    draft, tags = call.draft, call.syntax.tags
+    usual, framed = tags.usual_argument, tags.framed
     scanner, typed_on_wire = draft.scanner, "type" in usual.groupindex
     while (found := usual.match(scanner.text, scanner.pos)) and (key := found["key"].strip()) not in keys:
         text = found["value"][1:-1] if framed else found["value"]
@@ -69,17 +70,17 @@ def take_argument(call: Call, rule: Rule) -> str:
 
 def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Write) -> Reader[Rule]:
     """Read a value and its closer. The result is the rule that matches next, which is what proves the closer."""
-    draft, syntax = call.draft, call.syntax
-    scanner, ends = draft.scanner, syntax.value_end
+    draft, calls, tags = call.draft, call.syntax.calls, call.syntax.tags
+    scanner, ends = draft.scanner, tags.value_end
     start = scanner.offset
-    if syntax.calls.verbatim_open:
-        while (rule := scanner.match(syntax.verbatim_open)) is MORE:
+    if calls.verbatim_open:
+        while (rule := scanner.match(tags.verbatim_open)) is MORE:
             yield
         if rule is not NOTHING:
             scanner.accept(rule)
-            ends, types = syntax.verbatim_end, STRING if types is None or "string" in types else types
+            ends, types = tags.verbatim_end, STRING if types is None or "string" in types else types
     value = BareValue(draft, key, types, write)
-    framing_due, framed = opener.value or syntax.calls.optional_framing, syntax.framed
+    framing_due, framed = opener.value or calls.optional_framing, tags.framed
     while True:
         end = scanner.search(ends)
         text = scanner.run
@@ -88,7 +89,7 @@ def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Wr
                 raise CutOff
             size = scanner.found.end() - scanner.pos if end.kind == "close" else 0
             closed_key = scanner.captured(end, "key") if size else None
-            while (following := scanner.match(syntax.next_argument, size)) is MORE:
+            while (following := scanner.match(tags.next_argument, size)) is MORE:
                 if text:
                     break
                 yield
@@ -105,19 +106,19 @@ def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Wr
             value.add(text)
         if end is MORE:
             if value.streaming and write is draft.write and not framing_due:
-                draft.passage = syntax.value_passage
+                draft.passage = tags.passage
             yield
         elif end is not NOTHING:
             break
     if end.kind == "unclosed" and opener.tolerated and scanner.offset == start:
         raise Broken(f"`{key}` has no value")
-    if end.value and syntax.calls.optional_framing and not framed:
+    if end.value and calls.optional_framing and not framed:
         value.add("\n")
     value.close()
     scanner.pos += size
     if end.kind == "unclosed":
         draft.report("missing-closer", f"the value of `{key}` is not closed", start)
-    elif end.tolerated or (syntax.framed and not end.value) or (framed != syntax.framed and not opener.tolerated):
+    elif end.tolerated or (tags.framed and not end.value) or (framed != tags.framed and not opener.tolerated):
         draft.report("nonstandard-form", f"the value of `{key}` is not framed as the template frames it", start)
     return following
 
@@ -132,10 +133,10 @@ def close_body(call: Call, rule: Rule, has_values: bool) -> None:
         if rule.tolerated:
             call.draft.report("nonstandard-form", "the closer is not as the template writes it", start)
     elif rule.kind == "end":
-        stopped = has_values or (bool(scanner.ending) and not call.syntax.closers)
+        stopped = has_values or call.model_stopped
         if scanner.finish == "length" or not stopped:
             raise CutOff
         if call.syntax.calls.close:
             call.draft.report("missing-closer", "the text ends after a whole value, with the call open", call.start)
-    elif rule.kind != "section":
-        raise unexpected(scanner, call.syntax.next_argument, "an argument or the call's closer")
+    elif rule.kind != "section" and not (rule.kind == "next-call" and has_values):
+        raise unexpected(scanner, call.syntax.tags.next_argument, "an argument or the call's closer")
