@@ -54,10 +54,21 @@ class Generation:
     recorded_message: dict[str, Any] | None = None  # The `message` of a saved record, or a bare message line.
     server_notes: dict[str, str] = field(default_factory=dict)  # Log lines that explain a fault, by topic.
     diagnostics: list[Diagnostic] = field(default_factory=list)  # On the evidence: cut, damaged, interleaved.
+    follows: "Generation | None" = field(
+        default=None, repr=False
+    )  # In a conversation: the assistant's turn just before.
 
     def doubt(self, code: str, message: str, at: int = 0, severity: Severity = "warning") -> None:
         """Say that the input does not show this generation as it was."""
         self.diagnostics.append(Diagnostic(code, severity, message, at, at))
+
+
+@dataclass(slots=True)
+class OtherMessage:
+    """A message of a conversation that is not the assistant's, in OpenAI's shape."""
+
+    source: Source
+    message: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,4 +80,4 @@ class InputProblem:
     fatal: bool = True
 
 
-Item = Generation | InputProblem
+Item = Generation | OtherMessage | InputProblem

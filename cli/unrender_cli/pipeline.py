@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import unrender
 from unrender import Detection, Diagnostic, Format, Parser, Result, Tools, ToolsError, UnrenderError
 from unrender_cli import inputs, streams
-from unrender_cli.generation import Generation, InputProblem
+from unrender_cli.generation import Generation, InputProblem, OtherMessage
 from unrender_cli.normalize import normalize, sent_message
 from unrender_cli.options import Options
 
@@ -24,6 +24,7 @@ class Pipeline:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.status = 0
+        self.on_message: Callable[[OtherMessage], None] | None = None  # Told of a conversation's other messages.
         self.format = format_named(options.format) if options.format else None
         self._definitions: list[Any] | None = None
         self._tools: Tools | None = None
@@ -36,18 +37,28 @@ class Pipeline:
         if not files and sys.stdin.isatty():
             streams.say("unrender: no file given, so reading standard input; paste the text, then press Ctrl-D")
         unseen = dict.fromkeys(options.ids or ())
+        passed_over: OtherMessage | None = None
+        is_empty = True
         for item in inputs.read(
             files or ["-"], kind=options.kind, field=options.field, on_bytes=on_bytes, on_wait=streams.flush
         ):
             if isinstance(item, InputProblem):
                 self.report(item)
+            elif isinstance(item, OtherMessage):
+                if self.on_message and not options.ids:
+                    self.on_message(item)
+                else:
+                    passed_over = item
             elif not options.ids or item.id in options.ids:
                 unseen.pop(item.id, None)
+                is_empty = False
                 if self._definitions is not None:
                     item.tools = self._definitions
                 if options.prompt is not None:
                     item.prompt = options.prompt
                 yield item
+        if passed_over and is_empty and not unseen:
+            self.report(InputProblem(passed_over.source, "this conversation has no turn of the assistant", fatal=False))
         for missing in unseen:
             streams.say(f"unrender: error: no generation has the id {missing}")
             self.status = 2

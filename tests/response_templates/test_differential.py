@@ -4,9 +4,9 @@ import json
 from random import Random
 
 import pytest
-from response_templates.scenarios import Scenario
 
 import unrender
+from response_templates.scenarios import Scenario
 from unrender.templates.response import load_response_template
 
 chat_parsing = pytest.importorskip("transformers.utils.chat_parsing")

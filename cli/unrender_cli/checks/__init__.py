@@ -14,6 +14,7 @@ CHECKS = (
     model.malformed,
     model.cut_off,
     model.tools_misused,
+    model.split_turn,
     server.stripped_markers,
     server.parsed_differently,
     server.failed,

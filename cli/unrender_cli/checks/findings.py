@@ -162,6 +162,13 @@ WRONG_FORMAT = Fault(
     "the text is not in the format that the log names",
     "See that the server's chat template and tool parser are the ones for this model.",
 )
+SPLIT_TURN = Fault(
+    "split-turn",
+    "warning",
+    "request",
+    "one turn is split into a turn of text and a turn of calls",
+    "Send the text and the calls as one assistant message. Two turns teach the model to stop before it calls.",
+)
 DAMAGED_LOG = Fault(
     "damaged-log",
     "warning",

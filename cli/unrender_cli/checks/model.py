@@ -50,6 +50,15 @@ def _cause_of_cut(generation: Generation) -> Fault:
     return findings.CUT_BY_LIMIT_OR_LOGGER if generation.may_be_cut else findings.CUT_UNEXPLAINED
 
 
+def split_turn(pipeline: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
+    if generation.follows and (calls := calls_of(result.message)):
+        before = pipeline.parse(generation.follows).message
+        if (before["content"] or "").strip() and "tool_calls" not in before:
+            yield Finding(
+                findings.SPLIT_TURN, f"the turn ends after {before['content'][-80:]!r}; the next is {calls[0]}"
+            )
+
+
 def tools_misused(pipeline: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
     tools, calls = pipeline.tools_of(generation), calls_of(result.message)
     if generation.tools == []:

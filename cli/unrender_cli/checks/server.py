@@ -107,6 +107,6 @@ def failed(pipeline: Pipeline, generation: Generation, result: Result) -> Iterat
 def wrong_format(pipeline: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
     if not generation.format_hint or _found_calls(generation):
         return  # A server that found the calls reads the format, whatever it is called.
-    if pipeline.detect(generation).hint_overruled:
+    if generation.kind != "transcript" and pipeline.detect(generation).hint_overruled:
         detail = f"the log names {generation.format_hint}, and the text is {result.format.name}"
         yield Finding(findings.WRONG_FORMAT, detail)

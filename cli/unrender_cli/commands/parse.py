@@ -3,6 +3,8 @@
 from typing import Annotated, Literal
 
 from unrender_cli import streams
+from unrender_cli.generation import InputProblem, OtherMessage
+from unrender_cli.linking import Links
 from unrender_cli.options import Files, Full, Options, output_option
 from unrender_cli.pipeline import Pipeline
 from unrender_cli.views import diagnostics, records
@@ -17,7 +19,22 @@ def parse(options: Options, files: Files = None, output: Output = None, full: Fu
     """
     pipeline = Pipeline(options)
     shape = output or streams.default_output("message")
+    links = Links()
+
+    def show(other: OtherMessage) -> None:
+        linked = links.linked(other.message)
+        if shape == "message":
+            streams.write_json(linked)
+        else:
+            from unrender_cli.views import message, terminal
+
+            message.draw_other(terminal.console(), other.source, linked, full=full)
+        if linked["role"] == "tool" and linked["tool_call_id"] is None:
+            pipeline.report(InputProblem(other.source, "no call is known for this tool result", fatal=False))
+
+    pipeline.on_message = show if shape in ("message", "pretty") else None
     for generation, result in pipeline.each(files, pipeline.parse):
+        links.add(generation, result)
         if shape == "message":
             streams.write_json(result.message)
         elif shape == "record":

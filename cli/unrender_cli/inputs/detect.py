@@ -3,14 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Protocol
 
-from unrender_cli.generation import InputProblem, Item, Source
+from unrender_cli.generation import Generation, InputProblem, Item, Source
 from unrender_cli.inputs.documents import Documents, starts_documents
 from unrender_cli.inputs.kinds import KINDS, JsonKind, LineKind, TextKind, load, suspects
 from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Backlog, Block, UnreadableError, without_crlf
 
-_MARKER_FIRST = r"(?:<(?!details|summary|pre>|code>|!--)[^\s>]+>|\[[A-Z_]{5,}\](?! *\d))"
+_MARKER_FIRST = r"(?:<(?!details|summary|pre>|code>|!--)[^\s>]+>|\[(?:[A-Z_]{5,}|INST)\](?! *\d))"
 _LOG_LINE = (
     r"(?m)^(?:.{0,40}?(?:\d[-/]\d\d[ T]|[A-Z][a-z]{2} [ \d]\d |/\d{4}:)\d\d:\d\d:\d\d"
     r'|\[?(?:INFO|DEBUG|WARN|ERROR)|\{"log":|\{.*"(?:MESSAGE|levelname)":)'
@@ -102,7 +103,21 @@ class Detector:
             yield InputProblem(source, advice)
         else:
             kinds = (name for name, kind in KINDS.items() if isinstance(kind, TextKind) and re.search(kind.sign, text))
-            yield from load(next(kinds)).read(text, source)
+            for generation in load(next(kinds)).read(text, source):
+                yield from _turns_of(generation, text) if _is_transcript(generation.raw) else [generation]
+
+
+def _is_transcript(raw: str) -> bool:
+    kind = KINDS["transcript"]
+    has_sign = isinstance(kind, TextKind) and raw.lstrip().startswith(("<", "[")) and re.search(kind.sign, raw)
+    return bool(has_sign and load("transcript").is_conversation(raw))
+
+
+def _turns_of(whole: Generation, text: str) -> Iterator[Item]:
+    """`whole` is all that `text` holds. If it was a string literal there, its own lines are not the file's."""
+    at = text.find(whole.raw or "")
+    for item in load("transcript").read(whole.raw, Source(whole.source.file, 1 + text.count("\n", 0, max(at, 0)))):
+        yield item if at >= 0 else replace(item, source=whole.source)
 
 
 def _is_log(text: str) -> bool:

@@ -100,7 +100,7 @@ class Draft:
         if isinstance(prompt, str) and prompt:
             self.generation.prompt = prompt[-PROMPT_TAIL:]
             if self.generation.tools is None:
-                self.set_tools(_tools_in(prompt))
+                self.set_tools(tools_in(prompt))
 
     def set_tools(self, tools: list[Any] | None) -> None:
         if tools is not None:
@@ -158,7 +158,7 @@ def whole_characters(pieces: list[str]) -> list[str]:
     return [*(decoder.decode(piece.encode(errors="surrogateescape")) for piece in pieces), decoder.decode(b"", True)]
 
 
-def _tools_in(prompt: str) -> list[Any] | None:
+def tools_in(prompt: str) -> list[Any] | None:
     """Many templates list the tools in the prompt, one JSON object a line."""
     start = prompt.find("<tools>\n{")
     end = prompt.find("\n</tools>", start)

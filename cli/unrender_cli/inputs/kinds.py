@@ -8,12 +8,13 @@ from importlib import import_module
 from typing import Any, NamedTuple
 
 from unrender_cli.generation import Item, Source
-from unrender_cli.inputs.values import dig, text_at
+from unrender_cli.inputs.values import dig, list_at, text_at
 
 TEXT_KEYS = (
     *("raw_output", "raw_text", "raw_response", "model_output", "generated_text", "output_text", "generation"),
     *("completion", "output", "response", "prediction", "text", "content"),
 )
+OTHER_ROLES = ("system", "developer", "user", "tool")
 
 _VEILS = ('"MESSAGE"', " stdout P ", " stderr P ")  # Wrappers that may hide a clue, as bytes or split in two.
 
@@ -79,6 +80,24 @@ def _is_row(value: Any) -> bool:
     return any(isinstance(value.get(key), str) or text_at(value, key, 0) for key in value.keys() & TEXT_KEYS)
 
 
+def items_of(value: Any) -> list[Any]:
+    """The conversation that a value holds, if it is a request's body, a list of messages or one message."""
+    if isinstance(value, list):
+        return value
+    return [value] if dig(value, "role") else list_at(value, "messages") or list_at(value, "input")
+
+
+def _is_request(value: Any) -> bool:
+    """A row of a data set may hold a conversation too, but then it is the prompt of the row's text."""
+    first = dig(items_of(value), 0)
+    match first:
+        case {"role": role, "content": _} if role in OTHER_ROLES:
+            return first is value or not _is_row(value)
+        case {"type": "reasoning", "summary": _} | {"type": "function_call" | "function_call_output", "call_id": _}:
+            return not _is_row(value)
+    return _is_message(first) and isinstance(value, dict) and not _is_row(value)
+
+
 def api_of(value: Any) -> str | None:
     """Whose response body or stream event this is."""
     if not isinstance(value, dict) or value.keys().isdisjoint(("choices", "object", "type", "done", "stop", "error")):
@@ -112,6 +131,7 @@ KINDS: dict[str, JsonKind | LineKind | TextKind] = {
     "har": JsonKind("captures.har", lambda value: isinstance(dig(value, "log", "entries"), list)),
     "batch": JsonKind("captures.batch", _is_batch_line),
     "messages": JsonKind("messages", _is_message),
+    "request": JsonKind("transcripts.requests", _is_request),
     "dataset": JsonKind("dataset", _is_row),
     "ollama": LineKind("logs.ollama", (" source=", "[GIN] ")),
     "llamacpp": LineKind("logs.llamacpp", ("| task ", "srv  ", "Parsing ", "Parsed message", "llama_", "system_info")),
@@ -122,6 +142,8 @@ KINDS: dict[str, JsonKind | LineKind | TextKind] = {
     "http": LineKind("captures.http", ("data:", "HTTP/", " bytes data]", "  Trying ", "ontent-")),
     "snippet": TextKind("snippet", r"""\A\s*(?:["']|```|~~~)"""),
     "text": TextKind("text", ""),
+    # Looked for in what a text or a snippet holds.
+    "transcript": TextKind("transcripts.rendered", r"[>|｜](?:[uU]ser|system|developer|tool|ipython)[\s<|｜]|\[INST\]"),
 }
 
 

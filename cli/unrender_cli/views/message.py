@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from rich.console import Console
 from rich.panel import Panel
@@ -10,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from unrender import Result
-from unrender_cli.generation import Generation
+from unrender_cli.generation import Generation, Source
 from unrender_cli.streams import as_text, printable
 from unrender_cli.views.terminal import counted, plain, tail
 
@@ -21,29 +22,40 @@ _DECODER = json.JSONDecoder(parse_int=str, strict=False)
 
 
 def draw(console: Console, generation: Generation, result: Result, *, full: bool = False) -> None:
+    facts = (f" {result.format.name} · {result.finish_reason}", "not dim")
+    title = Text.assemble(plain(f"[{generation.id}]", "bold not dim"), facts)
+    _draw_panel(console, title, generation.source, result.message, full)
+
+
+def draw_other(console: Console, source: Source, message: dict[str, Any], *, full: bool = False) -> None:
+    """A message of a conversation that is not the assistant's."""
+    shown = {key: as_text(value) for key, value in message.items() if value and key != "tool_calls"}
+    _draw_panel(console, plain(message["role"], "not dim"), source, shown, full)
+
+
+def _draw_panel(console: Console, title: Text, source: Source, message: dict[str, Any], full: bool) -> None:
     rows = Table.grid(padding=(0, 2))
     rows.add_column(no_wrap=True, min_width=len("reasoning"))
     rows.add_column(overflow="fold")
     for label, key in (("reasoning", "reasoning_content"), ("content", "content")):
-        if text := result.message.get(key):
+        if text := message.get(key):
             rows.add_row(Text(label, label), _folded(text, "quiet" if label == "reasoning" else "", full))
-    for index, call in enumerate(result.message.get("tool_calls", ())):
+    for index, call in enumerate(message.get("tool_calls", ())):
         name = plain(call["function"]["name"], "bold")
         lines = [
             Text.assemble(name, "  ", plain(call["id"], "quiet")),
             *_arguments(call["function"]["arguments"], full),
         ]
         rows.add_row(Text(f"call {index}", "call"), Text("\n").join(lines))
-    for key, value in result.message.items():
+    for key, value in message.items():
         if key not in _OWN_ROWS:
             rows.add_row(plain(key, "content"), _folded(as_text(value), "", full))
 
-    facts = (f" {result.format.name} · {result.finish_reason}", "not dim")
     panel = Panel(
         rows if rows.row_count else Text("(an empty message)", "quiet"),
-        title=Text.assemble(plain(f"[{generation.id}]", "bold not dim"), facts),
+        title=title,
         title_align="left",
-        subtitle=Text(tail(printable(str(generation.source)), console.width - 8)),
+        subtitle=Text(tail(printable(str(source)), console.width - 8)),
         subtitle_align="right",
         border_style="quiet",
     )

@@ -16,7 +16,7 @@ def read(event: Object, replies: Replies) -> None:
             replies.end(_KEY, whole=False)
             replies.get(_KEY, text_at(body, "id"), text_at(body, "model"))
         case "response.output_item.added" if dig(event, "item", "type") == "function_call":
-            _add_item(replies.get(_KEY).parse(), event["item"])
+            add_item(replies.get(_KEY).parse(), event["item"])
         case "response.output_text.delta" | "response.refusal.delta":
             replies.get(_KEY).parse().add_text(text_at(event, "delta"))
         case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta":
@@ -33,7 +33,7 @@ def _end(body: Any, replies: Replies) -> None:
     if output := list_at(body, "output"):
         draft.message = Message()
         for item in output:
-            _add_item(draft.message, item)
+            add_item(draft.message, item)
     draft.set_tools(list_at(body, "tools") or None)
     draft.set_finish(dig(body, "incomplete_details", "reason") or dig(body, "status"))
     if error := text_at(body, "error", "message"):
@@ -41,7 +41,7 @@ def _end(body: Any, replies: Replies) -> None:
     replies.end(_KEY, whole=not error)
 
 
-def _add_item(message: Message, item: Any) -> None:
+def add_item(message: Message, item: Any) -> None:
     match dig(item, "type"):
         case "function_call":
             call_id = text_at(item, "call_id")

@@ -24,6 +24,7 @@ class Opener(NamedTuple):
 class Family(NamedTuple):
     turns: tuple[Opener, ...]
     end: tuple[str, ...]
+    format_hint: str | None = None
     first: str = ""
     last_message: str = ""
     result: str = ""
@@ -43,7 +44,7 @@ class Turn(NamedTuple):
 
 def _family(table: dict[str, Any]) -> Family:
     turns = tuple(Opener(**turn | {"after": tuple(turn.get("after", ()))}) for turn in table["turns"])
-    return Family(**table | {"turns": turns, "end": tuple(table["end"])})
+    return Family(**table)._replace(turns=turns, end=tuple(table["end"]))
 
 
 _FAMILIES = [_family(table) for table in DATA["families"].values()]

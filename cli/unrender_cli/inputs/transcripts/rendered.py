@@ -1,4 +1,4 @@
-"""A conversation as a chat template renders it. An assistant's turn is a generation, and any other is a remark."""
+"""A conversation as a chat template renders it. An assistant's turn is a generation, whose text the library parses."""
 
 import json
 import re
@@ -8,7 +8,8 @@ from typing import Any
 from unrender.engine.dialects import Dialect
 from unrender.engine.faults import Broken
 from unrender.engine.values import read_whole
-from unrender_cli.generation import Generation, InputProblem, Item, Remark, Source
+from unrender_cli.generation import Generation, InputProblem, Item, OtherMessage, Source
+from unrender_cli.inputs.kinds import OTHER_ROLES
 from unrender_cli.inputs.transcripts.families import DATA, Family, Turn, family_of, turns
 from unrender_cli.inputs.transcripts.offered import offered_tools
 
@@ -23,7 +24,7 @@ def is_conversation(text: str) -> bool:
     family, is_proven = known
     has_others = False
     for count, turn in enumerate(turns(family, text), 1):
-        has_others |= turn.role != "assistant"
+        has_others |= turn.role in OTHER_ROLES
         is_proven |= bool(turn.ending) or _is_prompt(turn)
         if count > 1 and has_others and is_proven:
             return True
@@ -42,17 +43,24 @@ def read(text: str, source: Source) -> Iterator[Item]:
         line, counted = line + text.count("\n", counted, turn.start), turn.start
         place = Source(source.file, line)
         if turn.role == "assistant":
-            finish = "stop" if turn.ending else None
             previous = Generation(
-                "", place, turn.text, "transcript", tools=tools, prompt=turn.opener, finish=finish, follows=previous
+                "",
+                place,
+                turn.text,
+                "transcript",
+                format_hint=family.format_hint,
+                tools=tools,
+                prompt=turn.opener,
+                finish="stop" if turn.ending else None,
+                follows=previous,
             )
             yield previous
             continue
         previous = None
-        if turn.role not in ("user", "tool"):
-            tools = offered_tools(turn.text) or tools
-        if turn.role != "tools" or tools is None:
-            yield from (Remark(place, message) for message in _messages(family, turn))
+        offered = None if turn.role in ("user", "tool") else offered_tools(turn.text)
+        tools = offered or tools
+        if not (offered and turn.role == "tools"):
+            yield from (OtherMessage(place, message) for message in _messages(family, turn))
 
 
 def _is_prompt(turn: Turn) -> bool:

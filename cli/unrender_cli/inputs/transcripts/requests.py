@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from unrender_cli.generation import Generation, InputProblem, Item, Remark, Source
+from unrender_cli.generation import Generation, InputProblem, Item, OtherMessage, Source
 from unrender_cli.inputs.captures.responses import add_item
 from unrender_cli.inputs.draft import Message
-from unrender_cli.inputs.kinds import ValueReader, conversation_in
+from unrender_cli.inputs.kinds import ValueReader, items_of
 from unrender_cli.inputs.values import Object, dig, json_text, list_at, text_at
 
 _CALLS = ("function_call", "custom_tool_call")
@@ -15,10 +15,10 @@ _TEXTS = ("text", "input_text", "output_text")
 
 class Reader(ValueReader):
     def take(self, value: Any, source: Source) -> Iterator[Item]:
-        if not (items := conversation_in(value)):
+        if not (items := items_of(value)):
             raise ValueError("this is no list of messages, and no request with `messages` or an `input` list")
         if system := dig(value, "instructions") or dig(value, "system"):
-            yield Remark(source, {"role": "system", "content": _content(system)})
+            yield OtherMessage(source, {"role": "system", "content": _content(system)})
         previous = None
         for number, turn in _turns(items):
             if _is_assistants(turn[0]):
@@ -35,7 +35,7 @@ class Reader(ValueReader):
                 yield previous
             elif messages := list(_other_messages(turn[0])):
                 previous = None
-                yield from (Remark(source, message) for message in messages)
+                yield from (OtherMessage(source, message) for message in messages)
             else:
                 yield InputProblem(source, f"item {number} is neither a message, a call nor a result")
 
