@@ -13,7 +13,7 @@ from unrender.tools import Tools
 
 # A token that ends a turn or begins one, in any family's spelling.
 _TURN_TOKEN = re.compile(r"<[|｜]|[|｜]>|\[/?INST\]|<(?:start|end)_of_|\]~b\]|</?(?:user|assistant|role)>")
-_BEFORE_A_PREFILL = re.compile(r"(?:\A|[^\w\s`'".,]|\n|assistant)\s*\Z", re.IGNORECASE)
+_BEFORE_A_PREFILL = re.compile(r"""(?:\A|[^\w\s`'".,]|\n|assistant)\s*\Z""", re.IGNORECASE)
 
 
 def open_block(grammar: Grammar, prompt: str) -> tuple[Block, str] | None:
