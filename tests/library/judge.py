@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import unrender
+from unrender import writer
 
 ROOT = Path(__file__).parents[2]
 TOOLS = unrender.Tools(json.loads((ROOT / "samples/tools.json").read_text(encoding="utf-8")))
@@ -15,6 +16,13 @@ def tool(name, **properties):
     """A definition whose properties are schemas or names of types."""
     schemas = {key: {"type": kind} if isinstance(kind, str) else kind for key, kind in properties.items()}
     return {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": schemas}}}
+
+
+def write(format, *calls, reasoning=None, content=None):
+    """A generation in the format. Each call is a name and a dictionary of arguments."""
+    tool_calls = [{"function": {"name": name, "arguments": json.dumps(arguments)}} for name, arguments in calls]
+    message = {"reasoning_content": reasoning, "content": content, "tool_calls": tool_calls}
+    return writer.write(unrender.get_format(format).spec, message)
 
 
 def stream(chunks, format, finish=None, **options):

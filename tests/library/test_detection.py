@@ -1,0 +1,99 @@
+import pytest
+
+import unrender
+from library.judge import CALL_FORMATS, TOOLS, parse, parts, severities, write
+
+TRAIN = ("find_train", {"to": "Bergen", "seats": 2})
+ANSWERS = [
+    "Trains run daily.",
+    "[1](https://example.com) is the source.",
+    "[print()](https://example.com/print) writes a line.",
+    "[get_time()](https://example.com/clock) reads the clock.",
+    "[see(this)](https://example.com)",
+    "[Verse (1)]\nThe night train rolls",
+    "[f(x) for x in y]",
+    "[x] done\n[ ] not yet",
+    'print(end="")',
+    "```python\n[get_time()]\n```",
+    '```json\n{"name": "get_time", "arguments": {}}\n```',
+    'Send {"name": "get_time", "arguments": {}} to the server.',
+    '{"name": "Voss", "population": 16000}',
+    '{"name": "f", "description": "A tool.", "parameters": {"type": "object"}}',
+    '[{"stop": {"name": "Voss"}}]',
+    '>>> fares\n{"Bergen": 499}',
+    'fares\n{"Bergen": 499}',
+    "all\naboard",
+    "thought\nand memory",
+    "import functools\nfunctools[1]",
+    "Action: take the 08:25.",
+    "Here is my response:\nTake the 08:25.",
+    "<answer>4</answer>",
+    "<response>ok</response>",
+    '<function name="f">x</function>',
+    "Qwen wraps calls in `<tool_call>` and `</tool_call>`.",
+    "Qwen starts a call with <tool_call> and then writes JSON",
+    "<tool_call>…</tool_call> is the form.",
+    "Use `<think>` and `</think>` tags.",
+    "The `</think>` tag ends it.",
+    "[TOOL_CALLS] is a control token.",
+    "<|channel|> is a control token.",
+    "Harmony puts <|channel|>final<|message|> before an answer.",
+    "LFM2 writes <|tool_call_start|> first and <|tool_call_end|> last.",
+    "<s>Old</s> new",
+    "a < b, and so <",
+]
+
+
+@pytest.mark.parametrize("text", ANSWERS)
+@pytest.mark.parametrize("tools", [TOOLS, None], ids=["tools", "no-tools"])
+def test_prose_links_code_and_json_stay_content(text, tools):
+    result = parse(text, None, tools=tools)
+    assert (parts(result), result.finish_reason) == ((None, text, []), "stop")
+    assert "error" not in severities(result)
+
+
+@pytest.mark.parametrize("format", CALL_FORMATS)
+def test_a_call_is_detected_when_it_is_cut_off(format):
+    raw = write(format, TRAIN)
+    result = unrender.parse(raw[: raw.index("gen")], tools=TOOLS, finish="length")
+    assert parts(result) == (None, None, [])
+    assert "error" in severities(result)
+
+
+@pytest.mark.parametrize("format", ["hermes", "qwen3_coder", "glm47", "lfm2", "mistral", "gemma4", "deepseek_v31"])
+def test_the_earliest_opener_with_a_valid_head_decides(format):
+    mention = "Not `<minimax:tool_call>` or `<|START_ACTION|>`."
+    later = write("nemotron_v2", TRAIN)
+    found = unrender.detect(mention + write(format, TRAIN) + later)
+    assert found.format.name == format
+    assert found.evidence
+
+
+def test_text_with_no_calls():
+    assert unrender.detect("Yes.").format.name == "plain"
+    assert unrender.detect("<think>Hm.</think>Yes.").format.name == "deepseek_r1"
+    assert parts(unrender.parse("")) == (None, None, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "prompt", "in_reasoning"),
+    [
+        ("Hm.</think>Yes.", None, True),
+        ("Hm.</think>Yes.", "<|im_start|>assistant\n", False),
+        ("Hm.", "<|im_start|>assistant\n<think>\n", True),
+        ("Yes.", "<|im_start|>assistant\n<think>\n\n</think>\n\n", False),
+        ("Yes.", "[INST]What is [THINK] for?[/INST]", False),
+        ("<think>Hm.</think>Yes.", None, False),
+        ('<tool_call>{"name": "f", "arguments": {"a": "</think>"}}</tool_call>', None, False),
+    ],
+)
+def test_where_the_text_starts(text, prompt, in_reasoning):
+    assert unrender.detect(text, prompt=prompt).in_reasoning is in_reasoning
+
+
+def test_a_hint_only_breaks_ties():
+    raw = write("qwen3_coder", TRAIN)
+    assert unrender.detect(raw, hint="mimo").format.name == "mimo"
+    assert unrender.detect(raw, hint="no such model").format.name == "qwen3_coder"
+    overruled = unrender.detect(raw, hint="lfm2")
+    assert (overruled.format.name, overruled.hint_overruled) == ("qwen3_coder", True)

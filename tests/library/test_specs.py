@@ -1,0 +1,77 @@
+import pickle
+from pathlib import Path
+
+import pytest
+
+import unrender
+from library.judge import FORMATS, TOOLS, codes, parse, parts
+
+SAVED = (Path(__file__).parent / "data/spec_v1.toml").read_text(encoding="utf-8")
+HEAD = 'version = 1\nname = "acme"\n'
+
+
+def test_a_saved_version_1_spec_loads_and_parses():
+    raw = (
+        "<|acme_start|><ponder>\nHm.\n</ponder>\n<say>So.</say>\n<uses>"
+        '<using tool="find_train"><with key="seats">2</with>\n</use>'
+        '<json tool="get_time">{}</json></uses><|acme_end|>'
+    )
+    result = parse(raw, unrender.load_format(SAVED), tools=TOOLS)
+    assert parts(result) == ("Hm.", "So.", [("find_train", {"seats": 2}), ("get_time", {})])
+    assert [call["id"] for call in result.message["tool_calls"]] == ["use-0", "use-1"]
+    assert codes(result) == ["nonstandard-form"]
+
+
+def test_a_variant_renames_what_it_inherits():
+    variant = unrender.load_format(HEAD + 'extends = "hermes"\nrename = { tool_call = "act" }')
+    result = parse('<think>Hm.</think><act>{"name": "f", "arguments": {}}</act>', variant)
+    assert parts(result) == ("Hm.", None, [("f", {})])
+    assert (variant.name, variant.aliases, variant.builtin) == ("acme", [], False)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_source_of_a_built_in_format_works_as_a_spec_file(name):
+    format = unrender.get_format(name)
+    result = unrender.parse(format.example(), unrender.load_format(format.source))
+    assert result.message == unrender.parse(format.example(), format).message
+    assert result.message["content"] or result.message["tool_calls"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("name = ", "Invalid value"),
+        ('name = "acme"', "version: "),
+        ('version = 2\nname = "acme"', "version: 2 is newer"),
+        ("version = 1", "name: is missing"),
+        (HEAD + "colour = 1", "colour: unknown key"),
+        (HEAD + 'newlines = "two"', "newlines: expected a whole number"),
+        (HEAD + 'end = ""', "end: "),
+        (HEAD + 'extends = "hermez"', "extends: .*hermes"),
+        (HEAD + "calls = 1", "calls: expected a table"),
+        (HEAD + '[calls]\nopne = "<a>"', "calls.opne: unknown key"),
+        (HEAD + '[calls]\nbody = "yaml"', "calls.body: expected one of"),
+        (HEAD + '[calls]\nbody = "json"\nopen = "<a>"', "calls.open: needs {name}"),
+        (HEAD + '[calls]\nbody = "json"\nopen = "<a {nmae}>"', "calls.open: {nmae}"),
+        (HEAD + '[calls]\nbody = "tags"\nopen = "<a {name}>"', "calls.argument_open: "),
+        (HEAD + '[calls]\nid = "{name.__class__}"', "calls.id: "),
+        (HEAD + '[reasoning]\nopen = "<a>"', "reasoning.close: is missing"),
+        (HEAD + '[reasoning]\nopen = " "\nclose = "</a>"', "reasoning.open: is blank"),
+        pytest.param(HEAD + "aliases = " + "[" * 10_000, "", id="deep"),
+    ],
+)
+def test_a_bad_spec_gets_the_file_the_key_and_the_reason(source, message):
+    with pytest.raises(unrender.SpecError, match=f"^my.toml: {message}"):
+        unrender.load_format(source, "my.toml")
+
+
+@pytest.mark.parametrize(
+    "format",
+    [unrender.get_format("lfm2"), unrender.get_format("lfm2+kimi_vl"), unrender.load_format(SAVED)],
+    ids=str,
+)
+def test_formats_and_results_can_be_pickled(format):
+    result = unrender.parse(format.example(), format, tools=[])
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy == result
+    assert unrender.parse(format.example(), copy.format, tools=[]) == result
