@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from unrender import Format, UnrenderError
 from unrender_cli import streams
 from unrender_cli.generation import Generation
+from unrender_cli.models.sources import is_model_id
 
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
@@ -50,9 +51,8 @@ def load_tokenizer(source: str) -> "Tokenizer":
     except ImportError:
         raise UnrenderError("--tokenizer needs the `models` extra: pip install 'unrender[models]'") from None
     path = os.path.join(source, "tokenizer.json") if os.path.isdir(source) else source
-    is_model_id = not os.path.exists(source) and re.fullmatch(r"\w[\w.-]*/[\w.-]+(?<!\.json)", source)
     try:
-        tokenizer = Tokenizer.from_pretrained(source) if is_model_id else Tokenizer.from_file(path)
+        tokenizer = Tokenizer.from_pretrained(source) if is_model_id(source) else Tokenizer.from_file(path)
     except Exception as error:  # The library raises nothing more specific.
         raise UnrenderError(f"{path}: cannot load the tokenizer: {error}") from None
     tokenizer.no_truncation()

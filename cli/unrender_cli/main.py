@@ -24,6 +24,7 @@ COMMANDS = (
     "shrink",
     "environments",
     "formats",
+    "derive",
 )
 
 CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.

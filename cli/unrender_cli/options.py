@@ -35,6 +35,15 @@ class Options:
             choices=format_names,
         ),
     ] = None
+    template: Annotated[
+        str | None,
+        _input_option(
+            "--template",
+            metavar="SOURCE",
+            help="Take the format from a model: a chat or response template, tokenizer_config.json, a GGUF file, "
+            "a model folder or a Hugging Face id.",
+        ),
+    ] = None
     tools: Annotated[
         str | None, _input_option("--tools", metavar="FILE", help="The tools offered: a list, or a whole request body.")
     ] = None

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import unrender
 from unrender import Detection, Diagnostic, Format, Parser, Result, Tools, ToolsError, UnrenderError
@@ -14,6 +14,9 @@ from unrender_cli import inputs, streams
 from unrender_cli.generation import Generation, InputProblem, OtherMessage
 from unrender_cli.normalize import normalize, sent_message
 from unrender_cli.options import Options
+
+if TYPE_CHECKING:
+    from unrender_cli.models import Model
 
 T = TypeVar("T")
 
@@ -26,6 +29,12 @@ class Pipeline:
         self.status = 0
         self.on_message: Callable[[OtherMessage], None] | None = None  # Told of a conversation's other messages.
         self.format = format_named(options.format) if options.format else None
+        self.model: Model | None = None
+        if options.template:
+            from unrender_cli import models
+
+            self.model = models.Model(options.template)
+            self.format = self.format or self.model.format()
         self._definitions: list[Any] | None = None
         self._tools: Tools | None = None
         if options.tools:

@@ -169,6 +169,25 @@ SPLIT_TURN = Fault(
     "one turn is split into a turn of text and a turn of calls",
     "Send the text and the calls as one assistant message. Two turns teach the model to stop before it calls.",
 )
+ROUND_TRIP = Fault(
+    "round-trip",
+    "warning",
+    "template",
+    "the next prompt will not hold what the model wrote",
+    "This breaks the prompt cache, and over many turns tool calling. If it is common, make the template write "
+    "what the model writes.",
+)
+SERVER_ROUND_TRIP = replace(
+    ROUND_TRIP,
+    side="server",
+    summary="the server's parse does not render back to what the model wrote",
+    next_step="The server's parser trims or changes something that the template does not put back.",
+)
+NOT_RENDERED = replace(
+    ROUND_TRIP,
+    summary="the chat template refuses the message",
+    next_step="The next request of this conversation will fail. Read the template's error.",
+)
 DAMAGED_LOG = Fault(
     "damaged-log",
     "warning",

@@ -5,28 +5,38 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
+from unrender import UnrenderError
 from unrender_cli import inputs, streams
 from unrender_cli.checks import examine
 from unrender_cli.checks.report import Report
 from unrender_cli.generation import Generation
-from unrender_cli.options import Files, Options, PrettyOrJson
+from unrender_cli.options import Files, Options, PrettyOrJson, Tokenizer
 from unrender_cli.pipeline import Pipeline
 
 _LARGE = 8 << 20
 
 
-def check(options: Options, files: Files = None, output: PrettyOrJson = None) -> int:
+def check(options: Options, files: Files = None, output: PrettyOrJson = None, tokenizer: Tokenizer = None) -> int:
     """Find and count what went wrong in a log or a batch, and say whose fault it likely is.
 
+    With --template, each message is also rendered back and compared with what the model wrote.
     The status is 1 when there are warnings or errors.
 
     Example: unrender check server.log --tools tools.json
     """
     pipeline, report = Pipeline(options), Report()
+    round_trip = None
+    if pipeline.format and pipeline.model and pipeline.model.files.chat_template:
+        from unrender_cli.checks.roundtrip import RoundTripCheck
+
+        round_trip = RoundTripCheck(pipeline.model.turns, pipeline.format, tokenizer)
+    elif tokenizer:
+        raise UnrenderError("--tokenizer is for the round trip, which needs a chat template in --template")
 
     def add(generation: Generation) -> None:
         result = pipeline.parse(generation)
-        report.add(generation, result, list(examine(pipeline, generation, result)))
+        found = list(examine(pipeline, generation, result))
+        report.add(generation, result, [*found, *round_trip.examine(generation, result)] if round_trip else found)
 
     try:
         with _progress(files or []) as on_bytes:

@@ -1,0 +1,43 @@
+"""What `--template` and `derive` take from a model: its chat template and its response template."""
+
+import os
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from unrender import Format, UnrenderError
+from unrender_cli.models.sources import read_model
+
+if TYPE_CHECKING:
+    from unrender.templates.derive import Derivation
+    from unrender.templates.turns import Turns
+
+
+class Model:
+    def __init__(self, source: str) -> None:
+        self._source = source
+        self._name = os.path.basename(os.path.abspath(source)).removesuffix(".jinja").removesuffix(".gguf")
+        self.files = read_model(source)
+
+    @cached_property
+    def turns(self) -> "Turns":
+        """The chat template, ready to render."""
+        from unrender.templates.sandbox import ChatTemplate
+        from unrender.templates.turns import Turns
+
+        if self.files.chat_template is None:
+            raise UnrenderError(f"{self._source}: it has only a response template, which --template takes as it is")
+        return Turns(ChatTemplate(self.files.chat_template, self._source, self.files.tokens))
+
+    def derive(self) -> "Derivation":
+        from unrender.templates.derive import derive
+
+        return derive(self.turns, self._name)
+
+    def format(self) -> Format:
+        """A response template says how to parse, so it comes before what the chat template implies."""
+        if self.files.response_template is not None:
+            from unrender.templates.response import load_response_template
+
+            return load_response_template(self.files.response_template, self._name)
+        derived = self.derive()
+        return derived.base if derived.base and derived.is_base else derived.format

@@ -1,0 +1,149 @@
+"""Takes markup apart without knowing its markers, by their look and by what two renderings have in common."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import accumulate
+from os.path import commonprefix
+from typing import NamedTuple
+
+_PAIRS = (
+    "<>",
+    "[]",
+    "()",
+    "{}",
+    "«»",
+    "‹›",
+    "⟦⟧",
+    "⟨⟩",
+    "⟪⟫",
+    "〈〉",
+    "《》",
+    "【】",
+    "〔〕",
+    "「」",
+    "『』",
+    "◁▷",
+    "＜＞",
+)
+_OPENERS, _CLOSERS = (re.escape("".join(side)) for side in zip(*_PAIRS, strict=True))
+_BRACKETED = "|".join(
+    rf"{left}{{{depth}}}[^\n<>{left}{right}]{{1,80}}{right}{{{depth}}}"
+    for left, right in (map(re.escape, pair) for pair in _PAIRS)
+    for depth in (3, 2, 1)
+)
+_SIGN = rf"""[^\w\s{_OPENERS}{_CLOSERS}"'`/:=,;.\-\ue000-\uf8ff]"""
+_FENCED = rf"(?P<fence>(?P<sign>{_SIGN})(?P=sign){{0,2}})(?:(?!(?P=sign))[^\n]){{1,80}}(?P=fence)"
+_MARKER = re.compile(f"{_BRACKETED}|{_FENCED}")
+_PLAIN = rf"[^\s{_OPENERS}{_CLOSERS}]"
+# A word goes with the marker before it, as in `<|open|>think`.
+_PIECE = re.compile(
+    rf"\s+|(?:{_MARKER.pattern})(?:[a-z]\w*)?|(?P<closer>[{_CLOSERS}])(?P=closer)*"
+    rf"|(?P<first>\S)(?P=first)*(?:(?!{_SIGN}{{2}}){_PLAIN})*(?:[{_CLOSERS}]|[{_OPENERS}](?!\S))?"
+)
+
+
+def pieces(text: str) -> list[str]:
+    """The markers, words and runs of whitespace that make up the text."""
+    return [found[0] for found in _PIECE.finditer(text)]
+
+
+def words(text: str) -> list[str]:
+    return [piece for piece in pieces(text) if not piece.isspace()]
+
+
+def markers(text: str) -> list[str]:
+    return [found[0] for found in _MARKER.finditer(text)]
+
+
+def are_paired(opener: str, closer: str) -> bool:
+    """Whether two markers are spelled alike, as `<a>` and `</a>` are, or `[START_PLAN]` and `[END_PLAN]`."""
+    if opener == closer or not (_MARKER.match(opener) and _MARKER.match(closer)):
+        return False
+    left, right = ("".join(filter(str.isalpha, marker)) for marker in (opener, closer))
+    return SequenceMatcher(None, left, right).ratio() > 0.6
+
+
+def _packed(text: str) -> str:
+    return "".join(text.split())
+
+
+def after(text: str, start: str) -> str | None:
+    """What follows `start` at the beginning of the text, however the two are spaced."""
+    at = 0
+    for character in _packed(start):
+        while text[at : at + 1].isspace():
+            at += 1
+        if text[at : at + 1] != character:
+            return None
+        at += 1
+    return text[at:].removeprefix(start[len(start.rstrip()) :])
+
+
+def without_start(text: str, *starts: str) -> str:
+    """The text less each of `starts` that is there, in their order."""
+    for start in starts:
+        rest = after(text, start)
+        text = text if rest is None else rest
+    return text
+
+
+def without_end(text: str, end: str) -> str:
+    return without_start(text[::-1], end.strip()[::-1])[::-1]
+
+
+def shared_length(*texts: Sequence[str]) -> int:
+    """For how many characters, or tokens, the texts begin alike."""
+    return len(commonprefix(texts))  # noqa: RUF071
+
+
+def shared_start(text: str, *others: str) -> str:
+    """The whole pieces at the start of the text with which the others start too, however they are spaced."""
+    room = shared_length(*map(_packed, (text, *others)))
+    parts = pieces(text)
+    sizes = accumulate(len(_packed(part)) for part in parts)
+    return "".join(part for part, size in zip(parts, sizes, strict=True) if size <= room)
+
+
+def shared_end(text: str, other: str) -> str:
+    """The whole pieces at the end of the text with which the other ends too."""
+    parts, packed = pieces(text), _packed(other)
+    shared = ""
+    while parts and packed.endswith(_packed(parts[-1])):
+        packed = packed.removesuffix(_packed(parts[-1]))
+        shared = parts.pop() + shared
+    return shared
+
+
+class Run(NamedTuple):
+    """The markup round a run of like items."""
+
+    head: str
+    open: str
+    close: str
+    separator: str
+    tail: str
+
+
+def runs(before: str, between: str, behind: str) -> Iterator[Run]:
+    """The ways to read the text round two items as `head open … close separator open … close tail`, likeliest first.
+
+    There are several because markers begin and end alike: `</a><b>` and `</a></c>` share more than `</a>`.
+    """
+    latest = shared_length(between, behind)
+    earliest = len(between) - shared_length(between[::-1], before[::-1])
+    if earliest > latest:
+        close = shared_start(between, behind).rstrip()
+        opener = shared_end(between[len(close) :], before).lstrip()
+        separator = between[len(close) : len(between) - len(opener)]
+        yield Run(without_end(before, opener), opener, close, separator, without_start(behind, close))
+        return
+    borders = {0, *accumulate(map(len, pieces(between)))}
+
+    def likelihood(cut: int) -> tuple[int, ...]:
+        close, opener = between[:cut], between[cut:]
+        likeness = shared_length(close.lstrip(), opener)
+        return cut in borders, bool(close.strip() and opener.strip()), close.endswith("\n"), likeness, cut
+
+    for cut in sorted(range(earliest, latest + 1), key=likelihood, reverse=True):
+        yield Run(before.removesuffix(between[cut:]), between[cut:], between[:cut], "", behind[cut:])

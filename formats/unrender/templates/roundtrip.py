@@ -1,0 +1,81 @@
+"""Renders a parsed message back, to see whether the next prompt would hold what the model wrote."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from unrender.catalog.registry import all_formats
+from unrender.engine.endings import Endings
+from unrender.format import Format
+from unrender.templates import markup
+from unrender.templates.frame import Frame
+from unrender.templates.turns import Call, Message, Turns
+
+
+class Mismatch(NamedTuple):
+    """Both texts begin at the start of the turn, with any prefill, and are the same up to `at`."""
+
+    written: str
+    rendered: str
+    at: int
+
+
+class RoundTrip:
+    """`format` is the one that parsed the messages."""
+
+    def __init__(self, turns: Turns, format: Format) -> None:
+        self._turns = turns
+        self._format = format
+        frame = Frame(turns)
+        ends = {*all_formats()[0].end_tokens, *format.spec.end, *frame.ends}
+        self._endings = Endings(ends)
+        # A template may write a closer where the model writes an end token.
+        self._closers = tuple(filter(None, (*ends, frame.messages.close, frame.last_closer)))
+
+    def mismatch(self, raw: str, message: Mapping[str, Any], prompt: str | None = None) -> Mismatch | None:
+        """None if the message renders as `raw` under some setting of the thinking switch; else the nearest miss.
+
+        Raises TemplateError if the template refuses the message.
+        """
+        text, ending = self._endings.split(raw)
+        text = text if ending else text.rstrip()  # Whitespace at the very end may be a file's, or be cut by a server.
+        parsed = _message(message)
+        misses = []
+        for setting in self._turns.prompts:
+            turn = self._turns.write(parsed, setting)
+            for prefill in self._prefills(setting, prompt):
+                written = prefill + text
+                at = markup.shared_length(written, turn)
+                rest = turn[at:] if ending else turn[at:].lstrip()
+                if at == len(written) and (not rest.strip() or rest.startswith(self._closers)):
+                    return None
+                misses.append((at - len(prefill), Mismatch(prefill + raw, turn, at)))
+        return max(misses, key=lambda miss: miss[0])[1]
+
+    def _prefills(self, setting: str, prompt: str | None) -> Iterator[str]:
+        """What the turn may have begun with before the model wrote."""
+        turns, format = self._turns, self._format
+        role = (turns.role if turns.role.strip() else turns.lead).lstrip()
+        if prompt and role and role.rstrip() in prompt:
+            yield markup.without_start(prompt[prompt.rindex(role.rstrip()) :], role)
+            return
+        prefill = turns.prefills[setting]
+        if prompt is None or format.opens_reasoning(prompt) == format.opens_reasoning(prefill):
+            yield prefill
+        yield format.prompt_tail(prompt or "")
+
+
+def _message(message: Mapping[str, Any]) -> Message:
+    calls = [
+        Call(call["function"]["name"], _arguments(call["function"]["arguments"]), call.get("id") or "")
+        for call in message.get("tool_calls") or ()
+    ]
+    return Message(message.get("reasoning_content") or "", message.get("content") or "", calls)
+
+
+def _arguments(arguments: Any) -> Any:
+    """Servers decode the arguments for the template, if they can."""
+    try:
+        return json.loads(arguments)
+    except (ValueError, TypeError, RecursionError):
+        return arguments

@@ -1,0 +1,64 @@
+"""Renders an untrusted chat template, in a process of its own (`worker.py`)."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from unrender.errors import LimitError, UnrenderError
+
+MAX_TEMPLATE = 1 << 20
+_WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
+
+
+class TemplateError(UnrenderError):
+    """A chat template cannot be compiled, or refuses a conversation."""
+
+
+class ChatTemplate:
+    """`name` stands in errors. `tokens` are the tokenizer's special tokens, such as `eos_token`."""
+
+    def __init__(self, source: str, name: str = "template", tokens: Mapping[str, str] | None = None) -> None:
+        if len(source) > MAX_TEMPLATE:
+            raise LimitError(f"{name}: the template is larger than {MAX_TEMPLATE >> 20} MiB")
+        self.source = source
+        self.name = name
+        self.tokens = {"bos_token": "", "eos_token": "", **(tokens or {})}
+        self._refusal: str | None = None
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", _WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        weakref.finalize(self, _stop, self._process)
+        self._ask(source)
+
+    def render(self, **variables: Any) -> str:
+        """Raises TemplateError, or LimitError from the first time that the template passes a limit."""
+        return self._ask(self.tokens | variables)
+
+    def _ask(self, request: object) -> str:
+        if self._refusal is None:
+            kind, text = self._exchange(json.dumps(request).encode())
+            if kind == "text":
+                return text
+            if kind == "error":
+                raise TemplateError(f"{self.name}: {text}")
+            self._refusal = text
+        raise LimitError(f"{self.name}: the template {self._refusal}, so it was stopped")
+
+    def _exchange(self, line: bytes) -> list[str]:
+        requests, answers = self._process.stdin, self._process.stdout
+        assert requests and answers
+        with contextlib.suppress(BrokenPipeError):
+            requests.write(line + b"\n")
+            requests.flush()
+        answer = answers.readline()
+        return json.loads(answer) if answer else ["limit", "runs too long"]
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(BrokenPipeError), process:
+        process.kill()

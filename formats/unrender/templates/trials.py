@@ -1,0 +1,68 @@
+"""Tries a format on fresh renderings, whose meaning is known."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from unrender.format import Format
+from unrender.parser import parse
+from unrender.templates import markup
+from unrender.templates.frame import Frame
+from unrender.templates.turns import AWKWARD, AWKWARD_NAME, IDS, KEYS, NAMES, TOOLS, Call, Message, Turns
+
+_THOUGHT, _ANSWER = "Is 1 < 2?\nSo it [seems].", 'It is: "yes" {1}.\n\nMore (soon).'
+
+
+class Trial(NamedTuple):
+    subject: str
+    text: str
+    message: Message
+    strict: bool = False  # Even a note fails it, since that shows the format to be only a near one.
+
+    def passes(self, format: Format) -> bool:
+        result = parse(self.text, format, tools=TOOLS)
+        message, expected = result.message, self.message
+        functions = [call["function"] for call in message.get("tool_calls", ())]
+        faults = [found for found in result.diagnostics if self.strict or found.severity == "error"]
+        return (
+            all(found.code == "type-mismatch" for found in faults)
+            and (message.get("reasoning_content") or "").strip() == expected.reasoning
+            and (message["content"] or "").strip() == expected.content
+            and len(functions) == len(expected.calls)
+            and all(map(_is_same, functions, expected.calls))
+        )
+
+
+def _is_same(function: dict[str, str], call: Call) -> bool:
+    """Plain calls hold the string "42", which comes back as a number from a template that writes no quotes."""
+    arguments = json.loads(function["arguments"], parse_int=str if KEYS[0] in call.arguments else int)
+    return (function["name"], arguments) == (call.name, call.arguments)
+
+
+def trials(turns: Turns, frame: Frame) -> Iterator[Trial]:
+    """One for each kind of message that the template writes whole."""
+    plain = [Call(name, {KEYS[0]: "42"}, id) for name, id in zip(NAMES, IDS, strict=True)][: turns.most_calls]
+    awkward = [Call(AWKWARD_NAME, AWKWARD, IDS[0]), *plain[1:]]
+    messages = {"an answer": Message(content=_ANSWER), "reasoning": Message(_THOUGHT, _ANSWER)}
+    if plain:
+        messages |= {
+            "calls": Message(calls=plain),
+            "awkward values": Message(calls=awkward),
+            "a call without arguments": Message(calls=[plain[0]._replace(arguments={})]),
+            "an answer with calls": Message(content=_ANSWER, calls=plain),
+            "reasoning with calls": Message(_THOUGHT, calls=plain),
+        }
+    opener, closer = frame.reasoning
+    for subject, message in messages.items():
+        text = turns.attempt(message)
+        if subject == "reasoning" and closer and _THOUGHT not in text:
+            text = _THOUGHT + closer + markup.without_start(turns.attempt(messages["an answer"]), opener, closer)
+        if not text or not all(part in text for part in (*message[:2], *(call.name for call in message.calls))):
+            continue
+        if subject == "calls":
+            text = frame.inside(text)
+        elif text.startswith(_THOUGHT):
+            text = opener + text
+        elif closer and closer.strip() not in text:  # The template took the turn for one that is to be continued.
+            text = markup.without_start(text, opener)
+        yield Trial(subject, text, message, strict=subject == "calls")

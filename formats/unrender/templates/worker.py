@@ -1,0 +1,115 @@
+"""The process in which a chat template runs. `sandbox.py` starts this file as a script.
+
+Jinja's sandbox keeps a template from Python's objects, but not from `"x" * 10**12` and its many relatives. So the
+operating system bounds the memory and the time of the whole process.
+
+The first line of the input is the template, and each other line holds the variables of one rendering. Each is answered
+by a line `[kind, text]`, where the kind is "text", "error" or "limit".
+"""
+
+import contextlib
+import json
+import random
+import sys
+import time
+import traceback
+from datetime import datetime
+from typing import Any, NoReturn
+
+from jinja2 import Template, TemplateError, TemplateSyntaxError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+# A long message raises each of these in proportion.
+SECONDS = 2.0
+MEMORY = 256 << 20
+OUTPUT = 1 << 20
+
+_SECONDS_REGAINED = 0.05  # For each rendering, so that a template cannot take nearly the limit again and again.
+_TODAY = datetime(2025, 1, 1)
+
+
+class _Generation(Extension):
+    """`{% generation %}` marks text for training, and renders as its body."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> nodes.Node:
+        line = next(parser.stream).lineno
+        return nodes.Scope(parser.parse_statements(("name:endgeneration",), drop_needle=True), lineno=line)
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def _to_json(
+    value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
+) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys)
+
+
+def _compile(source: str) -> Template:
+    """As transformers does, but on a day that never changes."""
+    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
+    jinja.filters["tojson"] = _to_json
+    jinja.globals.update(raise_exception=_raise_exception, strftime_now=lambda format: _TODAY.strftime(format))
+    return jinja.from_string(source)
+
+
+def _render(template: Template, variables: dict[str, Any], room: int) -> tuple[str, str]:
+    random.seed(0)
+    pieces = []
+    for piece in template.generate(variables):
+        pieces.append(piece)
+        if (room := room - len(piece)) < 0:
+            return "limit", f"writes more than {OUTPUT >> 20} MiB"
+    return "text", "".join(pieces)
+
+
+def _explain(error: Exception) -> tuple[str, str]:
+    if isinstance(error, MemoryError):
+        return "limit", f"needs more than {MEMORY >> 20} MiB of memory"
+    if isinstance(error, OverflowError | RecursionError):
+        return "limit", "builds something too large or too deep"
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == "<template>"]
+    line = error.lineno if isinstance(error, TemplateSyntaxError) else lines[-1] if lines else 1
+    return "error", f"line {line}: {str(error)[:300]}"
+
+
+def _bound(seconds: float, memory: int) -> None:
+    """End the process after so much processor time, and make allocations fail past so much memory."""
+    if sys.platform == "win32":
+        import faulthandler
+
+        faulthandler.dump_traceback_later(seconds, exit=True)
+    else:
+        import resource
+        import signal
+
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        with contextlib.suppress(ValueError):  # A lower cap is in force, or the system has none.
+            resource.setrlimit(resource.RLIMIT_AS, (memory, resource.getrlimit(resource.RLIMIT_AS)[1]))
+
+
+def main() -> None:
+    template, seconds = None, SECONDS
+    for line in sys.stdin.buffer:
+        size = len(line) if template else 0
+        seconds = min(seconds + _SECONDS_REGAINED, SECONDS) + size / 1e6
+        _bound(max(seconds, _SECONDS_REGAINED), MEMORY + 32 * size)
+        started = time.process_time()
+        try:
+            if template is None:
+                template, answer = _compile(json.loads(line)), ("text", "")
+            else:
+                answer = _render(template, json.loads(line), OUTPUT + 8 * size)
+        except Exception as error:  # A template can raise anything.
+            answer = _explain(error)
+        seconds -= time.process_time() - started
+        print(json.dumps(answer), flush=True)
+
+
+if __name__ == "__main__":
+    main()
