@@ -4,11 +4,10 @@ import os
 import platform
 import re
 from argparse import ArgumentParser
-from importlib.metadata import version
 from pathlib import Path
 
 from . import commands, library, traps, wide
-from .parsers import PEERS
+from .parsers import PEERS, release_of
 from .run import Run
 from .texts import FORMATS
 
@@ -17,6 +16,7 @@ SECTIONS = {
     for section in (
         library.feed,
         library.whole,
+        library.rust,
         library.argument,
         library.scaling,
         commands.startup,
@@ -35,8 +35,7 @@ def _processor() -> str:
 
 
 def _introduce(run: Run) -> None:
-    versions = {"unrender": version("unrender"), **{name: PEERS[name] for name in run.peers}}
-    print(", ".join(f"{name} {number}" for name, number in versions.items()), end=". ")
+    print(", ".join(map(release_of, ["unrender", *run.peers])), end=". ")
     print(f"Python {platform.python_version()} on {platform.system()}, {_processor()}, {os.cpu_count()} cores.")
     print(f"Each time is CPU time, the best of up to {run.repeats} repeats taken in turns, of a checked output.")
     if run.scale != 1:

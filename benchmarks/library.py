@@ -1,7 +1,9 @@
 """The library beside its peers: a stream, a whole message, and a long argument."""
 
+from dataclasses import replace
+
 from . import texts
-from .parsers import Sample
+from .parsers import Sample, release_of
 from .report import Rows, Timing, fastest, ratio, table
 from .run import Run
 
@@ -12,8 +14,8 @@ def feed(run: Run) -> None:
     def rows() -> Rows:
         for format in run.formats:
             sample = Sample(format, texts.medium_message(), streamed=True)
-            count = len(sample.chunks or ())
-            ours, *peers = (timing.per(count) for timing in run.race_peers(sample))
+            count = len(sample.chunks)
+            ours, *peers = (timing.per(count) for timing in run.race(_all_on(sample, run)))
             ratios = [
                 ratio(peer, ours, at_least=_FEED_TARGETS[name]) for name, peer in zip(run.peers, peers, strict=True)
             ]
@@ -28,7 +30,7 @@ def whole(run: Run) -> None:
     def rows() -> Rows:
         for format in run.formats:
             sample = Sample(format, texts.short_message())
-            detected, named, *peers = run.race_peers(sample, run.detecting)
+            detected, named, *peers = run.race([("unrender", replace(sample, detected=True)), *_all_on(sample, run)])
             transformers = dict(zip(run.peers, peers, strict=True)).get("transformers", Timing(fault="not run"))
             ratios = [
                 ratio(transformers, named, at_least=3),
@@ -42,10 +44,22 @@ def whole(run: Run) -> None:
     table("A whole message", method, ["Format", "Bytes", "Named", "Detected", *run.peers, *targets], rows())
 
 
+def rust(run: Run) -> None:
+    def rows() -> Rows:
+        for format in ("kimi_k2", "deepseek_v4"):
+            sample = Sample(format, texts.medium_message() | {"reasoning_content": ""}, streamed=True)
+            timings = run.race((name, sample) for name in ("unrender", "vllm_rust"))
+            ours, theirs = (timing.per(len(sample.chunks)) for timing in timings)
+            yield [format, ours, theirs, ratio(theirs, ours, at_least=1)]
+
+    method = f"The 2 KB message less its reasoning, which the Rust parser of {release_of('vllm_rust')} does not read."
+    table("Time per chunk beside Rust", method, ["Format", "unrender", "Rust", "Rust ÷ ours (aim: ≥ 1)"], rows())
+
+
 def argument(run: Run) -> None:
     def rows() -> Rows:
         for format in run.formats:
-            ours, *peers = run.race_peers(_source_file(format, run.scaled(1_000_000)))
+            ours, *peers = run.race(_all_on(_source_file(format, run.scaled(1_000_000)), run))
             yield [format, ours, *peers, ratio(fastest(peers), ours, at_least=20)]
 
     method = "A call that writes 1 MB of Python source, streamed."
@@ -56,12 +70,16 @@ def scaling(run: Run) -> None:
     def rows() -> Rows:
         for format in run.formats:
             samples = [_source_file(format, size) for size in (10_000, run.scaled(10_000_000))]
-            timings = run.race_sizes(*samples)
-            small, large = (timing.per(len(s.chunks or ())) for timing, s in zip(timings, samples, strict=True))
+            timings = run.race(("unrender", sample) for sample in samples)
+            small, large = (timing.per(len(s.chunks)) for timing, s in zip(timings, samples, strict=True))
             yield [format, small, large, ratio(large, small, at_most=1.5)]
 
     method = "A call that writes Python source, streamed through unrender."
     table("Time per chunk by length", method, ["Format", "10 KB", "10 MB", "10 MB ÷ 10 KB (≤ 1.5)"], rows())
+
+
+def _all_on(sample: Sample, run: Run) -> list[tuple[str, Sample]]:
+    return [(name, sample) for name in ("unrender", *run.peers)]
 
 
 def _source_file(format: str, size: int) -> Sample:

@@ -2,8 +2,9 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,10 @@ from . import texts
 from .report import Timing
 from .texts import Message
 
-PEERS = {"transformers": "5.27.1", "vllm": "0.36.0", "sglang": "1.0.1"}
+PEERS = ("transformers", "vllm", "sglang")
 
+# The others are installed beside the benchmarks.
+_RELEASES = {"vllm": ("vllm", "0.36.0"), "sglang": ("sglang", "1.0.1"), "vllm_rust": ("vllm", "0.30.0")}
 _LAUNCH = "import sys; sys.path += sys.argv[2:]; from timed.worker import main; main(sys.argv[1])"
 _PATIENCE = 300  # Seconds. The worker keeps the time limit itself.
 
@@ -30,30 +33,38 @@ class Sample:
     format: str
     message: Message
     streamed: bool = False
+    detected: bool = False  # The parser is not told the format.
 
     def __post_init__(self) -> None:
+        if self.streamed and self.format == "openai":  # SGLang streams commentary twice, and would get no time.
+            prose = f"{self.message['reasoning_content']} {self.message['content']}"
+            self.message = self.message | {"reasoning_content": prose, "content": ""}
         self.text = texts.generation(self.format, self.message)
-        self.chunks = texts.tokens(self.format, self.text) if self.streamed else None
+        self.chunks = texts.tokens(self.format, self.text) if self.streamed else []
 
 
 class Worker:
-    def __init__(self, name: str, *, detects: bool = False) -> None:
-        self.name, self.detects = name, detects
-        is_installed = name in ("unrender", "transformers")
-        python = sys.executable if is_installed else environments.release(name, PEERS[name]).python
+    def __init__(self, name: str) -> None:
+        self.name = name
+        python = environments.release(*_RELEASES[name]).python if name in _RELEASES else sys.executable
         folders = [Path(__file__).parent, Path(engines.__file__).parent]
         self._process = Process([str(python), "-I", "-c", _LAUNCH, name, *map(str, folders)])
 
-    def timings(self, sample: Sample, limit: float) -> Iterator[Timing]:
-        yield self._check(sample, limit)
-        while True:
-            yield Timing(self._ask(None)["seconds"])
+    def timer(self, sample: Sample, slot: int, limit: float) -> Callable[[], Timing]:
+        """A function that times the sample. Its first call also checks the message. It takes over the `slot`."""
 
-    def _check(self, sample: Sample, limit: float) -> Timing:
+        def timings() -> Iterator[Timing]:
+            yield self._check(sample, slot, limit)
+            while True:
+                yield Timing(self._ask({"slot": slot})["seconds"])
+
+        return timings().__next__
+
+    def _check(self, sample: Sample, slot: int, limit: float) -> Timing:
         """Run the sample once, and see that the message is right."""
-        names = {} if self.detects else parser_names(self.name, sample.format)
+        names = {} if sample.detected else parser_names(self.name, sample.format)
         setup = {"tools": texts.TOOLS, "thinking": True, "markers": unrender.get_format(sample.format).markers, **names}
-        reply = self._ask({"setup": setup, "text": sample.text, "chunks": sample.chunks, "limit": limit})
+        reply = self._ask({"slot": slot, "setup": setup, "text": sample.text, "chunks": sample.chunks, "limit": limit})
         if "out_of_time" in reply:
             return Timing(limit, out_of_time=True)
         if "error" in reply:
@@ -71,6 +82,10 @@ class Worker:
     def _ask(self, job: object) -> Any:
         self._process.send(json.dumps(job).encode())
         return json.loads(self._process.receive(_PATIENCE))
+
+
+def release_of(name: str) -> str:
+    return " ".join(_RELEASES.get(name) or (name, version(name)))
 
 
 def parser_names(engine: str, format: str) -> dict[str, str]:

@@ -7,9 +7,6 @@ from math import inf
 
 Rows = Iterator[list[object]]
 
-MOST_GROWTH = 12  # For ten times the input.
-_LEAST_MEMORY = 2**20
-
 
 @dataclass
 class Timing:
@@ -63,22 +60,10 @@ def ratio(above: Timing, below: Timing, *, at_least: float = 0, at_most: float =
         return "–"
     times = above.seconds / below.seconds
     text = f"{'over ' if above.out_of_time else ''}{figure(times)}x"
-    if (at_least, at_most) == (0, inf) or (above.out_of_time and times < at_least):
+    is_unsettled = above.out_of_time and (times < at_least or times <= at_most < inf)
+    if is_unsettled or (at_least, at_most) == (0, inf):
         return text
-    return f"{text}, {verdict(at_least <= times <= at_most and (at_most == inf or not above.out_of_time))}"
-
-
-def growth(start: Timing, small: Timing, large: Timing) -> str:
-    """How time and memory grow beyond those of the `start`. A rise too small to measure counts as the least that is."""
-    if failed := [timing for timing in (start, small, large) if timing.fault or timing.out_of_time]:
-        return f"**{failed[0]}**"
-    time = (large.seconds - start.seconds) / max(small.seconds - start.seconds, 0.02 if start.seconds else 1e-4)
-    memory = max(large.memory - start.memory, _LEAST_MEMORY) / max(small.memory - start.memory, _LEAST_MEMORY)
-    return ", ".join(f"{times:.1f}x" if times <= MOST_GROWTH else f"**{times:.1f}x**" for times in (time, memory))
-
-
-def verdict(is_met: bool) -> str:
-    return "met" if is_met else "**missed**"
+    return f"{text}, {'met' if at_least <= times <= at_most else '**missed**'}"
 
 
 def table(title: str, method: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

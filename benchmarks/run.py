@@ -20,34 +20,24 @@ class Run:
     scale: float
     only: str
     stack: ExitStack = field(default_factory=ExitStack)
+    _workers: dict[str, Worker] = field(default_factory=dict)
 
     @cached_property
     def _folder(self) -> Path:
         return Path(self.stack.enter_context(TemporaryDirectory()))
 
-    @cached_property
-    def detecting(self) -> Worker:
-        return self._worker("unrender", detects=True)
+    def race(self, entries: Iterable[tuple[str, Sample]]) -> list[Timing]:
+        """The best time of each parser on its sample."""
+        runs = [
+            self._worker(name).timer(sample, slot, self.limit * (10 if name == "unrender" else 1))
+            for slot, (name, sample) in enumerate(entries)
+        ]
+        return best_of(runs, self.repeats, self.limit)
 
-    @cached_property
-    def _contenders(self) -> list[Worker]:
-        return [self._worker(name) for name in ("unrender", *self.peers)]
-
-    @cached_property
-    def _twins(self) -> list[Worker]:
-        return [self._worker("unrender"), self._worker("unrender")]
-
-    def _worker(self, name: str, *, detects: bool = False) -> Worker:
-        return self.stack.enter_context(closing(Worker(name, detects=detects)))
-
-    def race_peers(self, sample: Sample, *others: Worker) -> list[Timing]:
-        """The timings of `others`, of ours and of each peer."""
-        workers = (*others, *self._contenders)
-        return best_of([worker.timings(sample, self.limit).__next__ for worker in workers], self.repeats, 3)
-
-    def race_sizes(self, small: Sample, large: Sample) -> list[Timing]:
-        pairs = zip(self._twins, (small, large), strict=True)
-        return best_of([worker.timings(sample, 10 * self.limit).__next__ for worker, sample in pairs], self.repeats, 8)
+    def _worker(self, name: str) -> Worker:
+        if name not in self._workers:
+            self._workers[name] = self.stack.enter_context(closing(Worker(name)))
+        return self._workers[name]
 
     def scaled(self, size: int) -> int:
         return max(1, round(size * self.scale))

@@ -5,14 +5,15 @@ import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 import unrender
 from unrender_cli.compare import compare
 
 from . import texts
-from .report import MOST_GROWTH, Rows, Timing, best_of, growth, peak_bytes, table
+from .growth import MOST_GROWTH, measure_growth
+from .report import Rows, Timing, peak_bytes, table
 from .run import Run
 from .texts import TOOLS, Message
 from .timed.limits import OutOfTime, limited_to
@@ -100,22 +101,25 @@ def _peak() -> int:
 def _cell(parse: Callable[[str, str], Message], trap: str, format: str, size: int, limit: float) -> str:
     """Runs in a new process, whose peak memory is then that of this trap."""
 
-    def timing(text: str, due: Message | None) -> Timing:
+    make = cache(partial(TRAPS[trap], format))
+    peaks: dict[int, int] = {}
+
+    def timing(size: int) -> Timing:
+        text, due = make(size)
         began = time.thread_time()
         try:
             with limited_to(limit):
                 message = parse(text, format)
         except OutOfTime:
             return Timing(limit, out_of_time=True)
-        spent, memory = time.thread_time() - began, peaks.setdefault(len(text), _peak())
+        spent, memory = time.thread_time() - began, peaks.setdefault(size, _peak())
         is_wrong = compare(due, message) if due else "tool_calls" in message
         return Timing(fault="wrong output") if is_wrong else Timing(spent, memory=memory)
 
-    peaks: dict[int, int] = {}
-    warming, small, large = (partial(timing, *TRAPS[trap](format, each)) for each in (size // 100, size // 10, size))
-    start = Timing(0, memory=warming().memory)
-    timings = best_of([small, large], 5, 0.3)
-    return f"{timings[1]}, {growth(start, *timings)}"
+    timing(size // 100)  # Compiles the format's patterns.
+    start = Timing(0, memory=_peak())
+    growth = measure_growth([lambda: start, partial(timing, size // 10), partial(timing, size)], 5, 0.2)
+    return str(growth) if growth.failure else f"{growth.large}, {growth}"
 
 
 def traps(run: Run) -> None:
@@ -131,7 +135,7 @@ def traps(run: Run) -> None:
     ways = [
         ("whole", _whole, 1_000_000),
         ("whole and detected", _detected, 1_000_000),
-        ("by the character", _by_character, 250_000),
+        ("by the character", _by_character, 200_000),
     ]
     for way, parse, usual_size in ways:
         size = run.scaled(usual_size)

@@ -6,8 +6,9 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from . import files, logs, texts
+from .growth import MOST_GROWTH, measure_growth
 from .programs import UNRENDER, Check, Program, prints
-from .report import MOST_GROWTH, Rows, best_of, growth, table
+from .report import Rows, table
 from .run import Run
 from .texts import Message
 
@@ -103,9 +104,9 @@ def wide(run: Run) -> None:
                 continue
             size = max(run.scaled(case.size), 20)
             programs = [program(case, each) for each in (1, size // 10, size)]
-            start, small, large = best_of([each.run for each in programs], min(run.repeats, 3), 2)
-            memory = f"{large.memory / 1e6:.0f} MB"
-            yield [f"`{case.command}`", f"{size:,} {case.input}", small, large, memory, growth(start, small, large)]
+            growth = measure_growth([each.run for each in programs], min(run.repeats, 3), 1)
+            memory = f"{growth.large.memory / 1e6:.0f} MB"
+            yield [f"`{case.command}`", f"{size:,} {case.input}", growth.small, growth.large, memory, growth]
 
     method = (
         "Growth is from a tenth of the input to all of it, in time and in peak memory, beyond those for an input of"

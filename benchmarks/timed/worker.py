@@ -1,4 +1,4 @@
-"""The worker process. A line with a job gets its message and its time; a line with `null` times that job again."""
+"""The worker process. A job gets its message and its time, and is kept in its slot; a bare slot is timed again."""
 
 import json
 import os
@@ -14,8 +14,8 @@ _SHORTEST_SAMPLE = 0.02  # Seconds. Quick work is repeated until it has taken th
 
 
 class Work:
-    def __init__(self, subject: BaseSubject, text: str, chunks: list[str] | None) -> None:
-        self.subject, self.is_streamed = subject, chunks is not None
+    def __init__(self, subject: BaseSubject, text: str, chunks: list[str]) -> None:
+        self.subject, self.is_streamed = subject, bool(chunks)
         self.steps = subject.steps(chunks or [text])
 
     def first_run(self, limit: float) -> dict[str, Any]:
@@ -53,13 +53,16 @@ def main(name: str) -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Engines log to standard output.
     subject = import_module(f"{__package__}.{name}").Subject
+    slots: dict[int, Work] = {}
     for job in map(json.loads, sys.stdin):
         try:
-            if job:
-                work = Work(subject(adapters("base").Setup(**job["setup"])), job["text"], job["chunks"])
+            if "text" in job:
+                slots[job["slot"]] = work = Work(
+                    subject(adapters("base").Setup(**job["setup"])), job["text"], job["chunks"]
+                )
                 reply = work.first_run(job["limit"])
             else:
-                reply = {"seconds": work.seconds()}
+                reply = {"seconds": slots[job["slot"]].seconds()}
         except OutOfTime:
             reply = {"out_of_time": True}
         except Exception as error:
