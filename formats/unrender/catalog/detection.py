@@ -17,7 +17,7 @@ from unrender.tools import Tools, as_tools
 _PROMPT_TAIL = 200
 _LONGEST_HEAD = 1000
 _SPACE_AFTER_TAG = re.compile(r"\s*<[^>]*+> ")
-_MAY_BE_UNMARKED = re.compile(r"\s*+(?:[\[{]|[\w.:-]++\{)")
+_MAY_BE_UNMARKED = re.compile(r"\s*+(?:[\[{]|[\w.:-]++\n?\{)")
 _NO_FIT, _CUT_SHORT, _DAMAGED, _TOLERATED, _STANDARD = range(5)
 
 
@@ -185,7 +185,7 @@ class _Detector:
         if opens:
             reopened = grammar.any_block.pair.interleaved and unquoted(grammar.any_block.opener, text)
             return bool(reopened and unquoted(grammar.lone_closers, text))
-        if token in known.think_closers and self._prompt is None and format.guess_start(text):
+        if token in known.think_closers and is_marker(token) and self._prompt is None and format.guess_start(text):
             return True
         end = text.rstrip()[-64:]
         return token in known.answer_markers and end.endswith(">") and token in end

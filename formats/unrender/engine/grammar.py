@@ -227,7 +227,7 @@ class Grammar:
             openers = [(SPACE, *pattern) for pattern, _ in spellings(messages.open)] if self.blocks else []
             return Choice(rule for opener in openers for rule in rules("close", messages.close[:1], after=opener))
         closers = (rule for block in self.blocks for rule in block.closers)
-        return Choice(rule for rule in closers if not rule.tolerated and is_marker(rule.pattern[0].literal))
+        return Choice(rule for rule in closers if not rule.tolerated)
 
     @cached_property
     def first_think_marker(self) -> Choice:

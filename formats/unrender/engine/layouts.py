@@ -61,11 +61,11 @@ def _placeholder(name: str, stop: str, quoted: bool) -> Atom:
         return Atom(rf"[^\s<>{stop}]{{0,256}}+")
     if name == "key" and stop == "<":
         return Atom(r"(?:[^\n<]|<(?![/|｜a-zA-Z])){1,256}", capture=name)
-    if name == "name" and stop == ">":
+    if name == "name" and (quoted or stop == ">"):
         return Atom(r"[\w$@][^\n<>\"'`]{0,255}+", capture=name)
     if name == "type":
         return Atom(r"[\w\[\]|, ]{1,256}+", capture=name)
-    if name == "key" or quoted:
+    if name == "key":
         return Atom(rf"""[^\n<"'{stop}][^\n<{stop}]{{0,255}}+""", capture=name)
     return Atom(rf"[\w$@][^{_NOT_IN_A_NAME}{stop}]{{0,255}}+", capture=name)
 
