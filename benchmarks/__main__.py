@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("-f", "--formats", nargs="+", choices=FORMATS, default=FORMATS, metavar="FORMAT")
     parser.add_argument("-p", "--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
     parser.add_argument("--repeats", type=int, default=15, help="slow work gets fewer (default: %(default)s)")
-    parser.add_argument("--limit", type=float, default=8, help="seconds for one parse (default: %(default)s)")
+    parser.add_argument("--limit", type=float, default=10, help="seconds for one parse (default: %(default)s)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every large input")
     parser.add_argument("--only", default="", metavar="TEXT", help="of wide and traps, the rows that have this text")
     asked = parser.parse_args()

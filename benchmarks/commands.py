@@ -65,7 +65,10 @@ def records(run: Run) -> None:
     commands: list[list[str | Path]] = [[*script, named], [UNRENDER, "parse", named], [UNRENDER, "parse", unnamed]]
     runs = [Program(command, prints(messages)).run for command in commands]
     theirs, ours, detecting = best_of(runs, min(run.repeats, 3), 20)
-    method = f"{count:,} records of 300 bytes with three tools, in each format in turn. The script is told the format."
+    method = (
+        f"{count:,} records of 300 bytes with three tools, in each format in turn."
+        " The script is told the format, and gives transformers the template as a dict."
+    )
     rows = [
         ["Named", ours, theirs, ratio(theirs, ours, at_least=2)],
         ["Detected", detecting, theirs, ratio(theirs, detecting)],

@@ -30,18 +30,27 @@ def whole(run: Run) -> None:
     def rows() -> Rows:
         for format in run.formats:
             sample = Sample(format, texts.short_message())
-            detected, named, *peers = run.race([("unrender", replace(sample, detected=True)), *_all_on(sample, run)])
-            transformers = dict(zip(run.peers, peers, strict=True)).get("transformers", Timing(fault="not run"))
+            entries = [
+                ("unrender", replace(sample, detected=True)),
+                *((name, sample) for name in ("unrender", *others)),
+            ]
+            detected, named, *timings = run.race(entries)
+            theirs = dict(zip(others, timings, strict=True))
             ratios = [
-                ratio(transformers, named, at_least=3),
-                ratio(fastest(peers), named, at_least=2),
+                ratio(theirs.get("transformers", Timing(fault="not run")), named, at_least=3),
+                ratio(fastest(theirs[name] for name in run.peers), named, at_least=2),
                 ratio(detected, named, at_most=1.5),
             ]
-            yield [format, len(sample.text.encode()), named, detected, *peers, *ratios]
+            yield [format, len(sample.text.encode()), named, detected, *timings, *ratios]
 
-    method = "A message with reasoning, content and one call of three arguments. Three tools are offered."
+    others = run.peers + ["transformers_loaded"] * ("transformers" in run.peers)
+    method = (
+        "A message with reasoning, content and one call of three arguments. Three tools are offered."
+        " transformers loads its template for each message, as its tokenizers and its server have it do."
+        " transformers_loaded shows its time without that, and is in no ratio."
+    )
     targets = ["transformers ÷ named (≥ 3)", "Fastest peer ÷ named (≥ 2)", "Detected ÷ named (≤ 1.5)"]
-    table("A whole message", method, ["Format", "Bytes", "Named", "Detected", *run.peers, *targets], rows())
+    table("A whole message", method, ["Format", "Bytes", "Named", "Detected", *others, *targets], rows())
 
 
 def rust(run: Run) -> None:

@@ -62,7 +62,7 @@ class Worker:
 
     def _check(self, sample: Sample, slot: int, limit: float) -> Timing:
         """Run the sample once, and see that the message is right."""
-        names = {} if sample.detected else parser_names(self.name, sample.format)
+        names = {} if sample.detected else parser_names(self.name.removesuffix("_loaded"), sample.format)
         setup = {"tools": texts.TOOLS, "thinking": True, "markers": unrender.get_format(sample.format).markers, **names}
         reply = self._ask({"slot": slot, "setup": setup, "text": sample.text, "chunks": sample.chunks, "limit": limit})
         if "out_of_time" in reply:

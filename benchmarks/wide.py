@@ -38,6 +38,7 @@ class Case(NamedTuple):
     status: int = 0
 
 
+_START = len(texts.FORMATS)  # Each input has this many more, so that the start pays for loading every format.
 _abridged_log = partial(logs.llamacpp, is_abridged=True)
 
 CASES = [
@@ -56,9 +57,9 @@ CASES = [
     Case("parse -o pretty --full", "characters of plain text", files.source_file, 500_000, _mentions("write_file")),
     Case("parse", "characters in a string literal", files.literal, 10_000_000, _source_file),
     Case("parse", "rows of a data set", files.dataset, 10_000),
-    Case("parse", "messages", files.messages, 20_000),
-    Case("parse", "response bodies", files.bodies, 20_000),
-    Case("parse", "lines of batch output", files.batch, 20_000),
+    Case("parse", "messages", files.messages, 10_000),
+    Case("parse", "response bodies", files.bodies, 10_000),
+    Case("parse", "lines of batch output", files.batch, 10_000),
     Case("parse", "entries of a HAR file", files.har, 10_000),
     Case("parse", "event streams", files.event_streams, 2000),
     Case("parse", "requests, llama.cpp log", _abridged_log, 10_000),
@@ -70,14 +71,14 @@ CASES = [
     Case("parse", "requests, LM Studio log", logs.lmstudio, 10_000),
     Case("replay -o trace", "records", files.records, 2000, _once_each('"finish_reason":"tool_calls"')),
     Case("replay -o sse", "records", files.records, 2000, _once_each("data: [DONE]")),
-    Case("replay -o pretty", "records", files.records, 200, _once_each("[chatcmpl-")),
+    Case("replay -o pretty", "records", files.records, 200, _once_each("╭─ [chatcmpl-")),
     Case("replay -o trace", "characters of plain text", files.source_file, 1_000_000, _mentions("write_file")),
     Case("replay -o sse", "characters of plain text", files.source_file, 1_000_000, _mentions("write_file")),
     Case("replay -o pretty --full", "characters of plain text", files.source_file, 50_000, _mentions("write_file")),
     Case("detect", "records", files.records, 20_000, _once_each('"lfm2"', 7)),
     Case("check", "records", files.saved_records, 5000, _mentions("dropped-call"), status=1),
     Case("check -o pretty", "records", files.saved_records, 5000, _mentions("dropped-call"), status=1),
-    Case("check", "requests, llama.cpp log", _abridged_log, 2000, lambda count: _mentions(str(count))(count)),
+    Case("check", "requests, llama.cpp log", _abridged_log, 2000, lambda count: lambda output: str(count) in output),
     Case("diff", "records", files.saved_records, 10_000, _mentions("call-invented"), status=1),
     Case("diff -o pretty", "records", files.saved_records, 5000, _mentions("call-invented"), status=1),
     Case("diff FILE", "messages", files.messages, 10_000, lambda _: lambda output: "call-" not in output),
@@ -85,10 +86,10 @@ CASES = [
         "shrink --code cut-off-call",
         "characters of a cut-off call",
         files.broken_call,
-        5_000_000,
+        2_000_000,
         _mentions("tool_call"),
     ),
-    Case("derive", "branches of a chat template", files.chat_template, 2000, _mentions("<tool_call>")),
+    Case("derive", "branches of a chat template", files.chat_template, 2000, _mentions('extends = "hermes"')),
 ]
 
 
@@ -102,14 +103,14 @@ def wide(run: Run) -> None:
         for case in CASES:
             if run.only not in f"{case.command} {case.input}":
                 continue
-            size = max(run.scaled(case.size), 20)
-            programs = [program(case, each) for each in (1, size // 10, size)]
+            size = max(run.scaled(case.size), 10)
+            programs = [program(case, _START + each) for each in (0, size // 10, size)]
             growth = measure_growth([each.run for each in programs], min(run.repeats, 3), 1)
             memory = f"{growth.large.memory / 1e6:.0f} MB"
             yield [f"`{case.command}`", f"{size:,} {case.input}", growth.small, growth.large, memory, growth]
 
     method = (
-        "Growth is from a tenth of the input to all of it, in time and in peak memory, beyond those for an input of"
-        f" one. A figure in bold misses the target of {MOST_GROWTH}x."
+        "Growth is from a tenth of the input to all of it, in time and in peak memory, beyond those for a tiny input."
+        f" A figure in bold misses the target of {MOST_GROWTH}x."
     )
     table("Every command", method, ["Command", "Input", "A tenth", "All", "Memory", "Growth"], rows())

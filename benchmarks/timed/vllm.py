@@ -17,14 +17,18 @@ class Subject(BaseSubject):
         self.tokenizer, self.parser_class = adapter.tokenizer, adapter.server.parser_cls
         self.request = engine.serving.ChatCompletionRequest(**setup.request())
         self.switches = setup.template_switches
-        self._new()  # The stand-in tokenizer learns its markers from the first parser.
+        self.is_harmony = setup.tool_parser == "openai"
+        if not self.is_harmony:
+            self._new()  # The stand-in learns its tokens from this parser. Later ones get a plain dict of them.
+            tokens = {*setup.markers, *self.tokenizer.special}
+            self.tokenizer.vocab = {token: self.tokenizer.id_of(token) for token in tokens}
 
     def _new(self) -> Any:
         return self.parser_class(self.tokenizer, self.request.tools, chat_template_kwargs=self.switches)
 
     def steps(self, chunks: Sequence[str]) -> Sequence[Any]:
         """One id a chunk, as a model gives. Harmony is parsed from its ids alone, so there they are the real ones."""
-        ids_of = cache(self.tokenizer.encode if self.setup.tool_parser == "openai" or len(chunks) == 1 else self._id)
+        ids_of = cache(self.tokenizer.encode if self.is_harmony or len(chunks) == 1 else self._id)
         return [(chunk, ids_of(chunk)) for chunk in chunks]
 
     def _id(self, chunk: str) -> list[int]:

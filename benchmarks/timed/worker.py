@@ -1,16 +1,19 @@
 """The worker process. A job gets its message and its time, and is kept in its slot; a bare slot is timed again."""
 
+import builtins
 import json
 import os
 import sys
 import time
 from importlib import import_module
 from typing import Any
+from unittest.mock import patch
 
 from . import BaseSubject, adapters
 from .limits import OutOfTime, limited_to
 
 _SHORTEST_SAMPLE = 0.02  # Seconds. Quick work is repeated until it has taken this long.
+_PLAIN_IMPORT = builtins.__import__  # The adapters replace it with a slower one.
 
 
 class Work:
@@ -27,6 +30,7 @@ class Work:
         to_message = self.subject.streamed_message if self.is_streamed else self.subject.whole_message
         return {"seconds": seconds, "message": to_message(output)}
 
+    @patch("builtins.__import__", _PLAIN_IMPORT)
     def seconds(self) -> float:
         run, runs, start = self._stream if self.is_streamed else self._whole, 0, time.thread_time()
         while (spent := time.thread_time() - start) < _SHORTEST_SAMPLE:
