@@ -18,6 +18,7 @@ _PROMPT_TAIL = 200
 _LONGEST_HEAD = 1000
 _SPACE_AFTER_TAG = re.compile(r"\s*<[^>]*+> ")
 _MAY_BE_UNMARKED = re.compile(r"\s*+(?:[\[{]|[\w.:-]++\n?\{)")
+_Fit = Callable[[Format, int, bool], int]  # How well a format fits at a place; if not exhaustive, only whether best.
 _NO_FIT, _CUT_SHORT, _DAMAGED, _TOLERATED, _STANDARD = range(5)
 
 
@@ -98,18 +99,16 @@ class _Detector:
 
         return sorted(entries, key=rank)
 
-    def _best(self, entries: list[Entry], fit: Callable[[Format, int], int], at: int, why: str) -> Detection | None:
+    def _best(self, entries: list[Entry], fit: _Fit, at: int, why: str) -> Detection | None:
         if self._hint is None and self._index.signs.search(self._text) is None:
             for entry in entries:  # One that has every marker seen is first in rank.
-                if self._seen <= entry.markers and fit(entry.format, at) == _STANDARD:
+                if self._seen <= entry.markers and fit(entry.format, at, False) == _STANDARD:
                     return Detection(entry.format, why, entries)
         ranked = self._ranked(entries)
-        best, best_fit = None, _NO_FIT
-        for entry in ranked:
-            if (found := fit(entry.format, at)) > best_fit:
-                best, best_fit = entry, found
-                if found == _STANDARD:
-                    break
+        best = next((entry for entry in ranked if fit(entry.format, at, False) == _STANDARD), None)
+        if best is None:
+            fits = [fit(entry.format, at, True) for entry in ranked]
+            best = ranked[fits.index(max(fits))] if any(fits) else None
         return Detection(best.format, why, ranked) if best else None
 
     def _by_headers(self) -> Detection | None:
@@ -118,7 +117,7 @@ class _Detector:
         entries = [entry for entry in self._index.with_headers if not self._seen.isdisjoint(entry.header_markers)]
         return self._best(entries, self._header_fit, 0, "the text is made of messages with headers")
 
-    def _header_fit(self, format: Format, at: int) -> int:
+    def _header_fit(self, format: Format, at: int, exhaustive: bool) -> int:
         grammar, text, prompt = format.grammar, self._text, self._prompt or ""
         has_closers = bool(format.spec.messages.close)
         if has_closers and (opener := grammar.message_open.complete.match(text)):
@@ -146,12 +145,14 @@ class _Detector:
                     return found
         return None
 
-    def _head_fit(self, format: Format, at: int) -> int:
+    def _head_fit(self, format: Format, at: int, exhaustive: bool) -> int:
         grammar, text = format.grammar, self._text
-        if rule := grammar.proven_heads.first(text, at):
-            if rule.value.bare or "stray" in rule.groups:
-                return _DAMAGED
-            return _TOLERATED if rule.tolerated else _STANDARD
+        if grammar.proven_heads.first(text, at):
+            return _STANDARD
+        if not exhaustive:
+            return _NO_FIT
+        if (rule := grammar.odd_heads.first(text, at)) and not rule.value.doubtful:
+            return _DAMAGED if rule.value.bare or "stray" in rule.groups else _TOLERATED
         head = grammar.sound_heads.first(text, at)
         if head and head.value.in_section and not head.value.doubtful:
             return _DAMAGED

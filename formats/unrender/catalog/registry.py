@@ -2,14 +2,15 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
+import tomli  # The standard library's tomllib, compiled. Every start reads all specs.
+
+from unrender.catalog.loading import inherit, read_spec
 from unrender.errors import SpecError, UnknownFormatError
 from unrender.format import Format
-from unrender.spec import inherit, read_spec
 
 _SPECS = os.path.join(os.path.dirname(__file__), "specs")
 _IGNORED_IN_NAMES = str.maketrans("", "", "-_ ")
@@ -35,7 +36,7 @@ def _builtin_tables(name: str) -> dict[str, Any]:
 
 
 def _tables(source: str) -> dict[str, Any]:
-    tables = tomllib.loads(source)
+    tables = tomli.loads(source)
     parent = tables.get("extends")
     if parent is None:
         return tables
@@ -57,7 +58,7 @@ def load_format(source: str, origin: str = "spec") -> Format:
     """A format from the text of a spec file. `origin` names the file in errors."""
     try:
         return Format(read_spec(_tables(source)), source, all_formats()[0].end_tokens)
-    except (SpecError, tomllib.TOMLDecodeError) as error:
+    except (SpecError, tomli.TOMLDecodeError) as error:
         raise SpecError(f"{origin}: {error}") from None
     except (RecursionError, ValueError):
         raise SpecError(f"{origin}: a value is too deep or too long") from None

@@ -105,6 +105,11 @@ class Grammar:
         return [rule for syntax in self.syntaxes for rule in syntax.unmarked_heads()]
 
     @cached_property
+    def odd_heads(self) -> Choice:
+        """They are many and seldom needed, so they are compiled apart from the usual ones."""
+        return Choice(rule for rule in (*self._sound_heads, *self._damaged_heads) if rule.tolerated)
+
+    @cached_property
     def sound_heads(self) -> Choice:
         """A text that ends within one of these is a call that was cut off."""
         return Choice(self._sound_heads)
@@ -117,8 +122,7 @@ class Grammar:
     def proven_heads(self) -> Choice:
         """For detection, which has to tell formats with one opener apart by their bodies."""
         certain = [syntax for syntax in self.syntaxes if not syntax.calls.doubtful]
-        proven = _standard_first([rule for syntax in certain for rule in syntax.heads(proven=True)])
-        return Choice([*proven, *self._damaged_heads])
+        return Choice(rule for syntax in certain for rule in syntax.heads(proven=True) if not rule.tolerated)
 
     @cached_property
     def unmarked_heads(self) -> Choice:
@@ -126,9 +130,9 @@ class Grammar:
 
     @cached_property
     def call_openers(self) -> list[Rule]:
-        """The heads that can stand anywhere in a text, then their openers alone."""
-        heads = [rule for rule in (*self._sound_heads, *self._damaged_heads) if rule.pattern[0].literal]
-        patterns = (rule.pattern for rule in heads)
+        """The usual heads that can stand anywhere in a text, then the mere openers of all heads."""
+        heads = [rule for rule in self._sound_heads if rule.pattern[0].literal and not rule.tolerated]
+        patterns = (rule.pattern for rule in (*self._sound_heads, *self._damaged_heads))
         return heads + [Rule("trigger", (literal(text),)) for text in triggers(patterns)]
 
     @cached_property

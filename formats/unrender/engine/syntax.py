@@ -247,7 +247,9 @@ class Syntax:
 
     @cached_property
     def tags(self) -> Tags:
-        next_calls = [rule.pattern for rule in self._rules((), None, True)] if self.self_marked else []
+        next_calls = (
+            [rule.pattern for rule in self._rules((), None, False) if not rule.tolerated] if self.self_marked else []
+        )
         return Tags(self.spec, self.calls, self.closers, self._outside, next_calls, self._end_tokens)
 
     # Short cuts past what the template usually writes, when it is already there. Each has to give what the readers

@@ -65,6 +65,8 @@ class Turn:
                 self._take_marker(rule)
             elif kind == "call":
                 yield from self._read_calls(rule, scanner.base + scanner.pos)
+            elif kind == "trigger":
+                yield from self._read_odd_head(rule)
             elif kind in _BOUNDARIES:
                 yield from self._read_boundary(rule)
             elif kind == "header":
@@ -132,10 +134,6 @@ class Turn:
     def _read_calls(self, rule: Rule, start: int, name: str | None = None) -> Reader[None]:
         draft, scanner, block = self._draft, self._scanner, self._block
         head: Head = rule.value
-        if head.bare and not self._is_offered(rule):
-            self._opening = None
-            self._pass_opener(rule)
-            return
         first_in_block = block and self._begin_tentative(block)
         scanner.keeping += 1
         were_calls = yield from read_unmarked(draft, rule) if head.doubtful else read_section(draft, rule, start, name)
@@ -149,6 +147,16 @@ class Turn:
             self._end_tentative(as_calls=False)
         elif not (block or head.doubtful):
             self._note_lone_opener(start)
+
+    def _read_odd_head(self, opener: Rule) -> Reader[None]:
+        while (rule := self._scanner.match(self._grammar.odd_heads)) is MORE:
+            yield
+        if rule is NOTHING or (rule.value.bare and not self._is_offered(rule)):
+            self._pass_opener(opener)
+        elif rule.kind == "empty":
+            self._pass_empty_section(rule)
+        else:
+            yield from self._read_calls(rule, self._scanner.offset)
 
     def _begin_tentative(self, block: Block) -> bool:
         """A call in reasoning is a call only if the block never closes."""
@@ -313,6 +321,5 @@ _PASSED = {
     "next-turn": Turn._pass_next_turn,
     "repeated-opener": Turn._pass_repeated_opener,
     "empty": Turn._pass_empty_section,
-    "trigger": Turn._pass_opener,
     "stray-closer": Turn._pass_closer,
 }
