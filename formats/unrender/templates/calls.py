@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from unrender.spec import Calls
 from unrender.templates import markup
 from unrender.templates.frame import Frame, Tables
 from unrender.templates.turns import IDS, KEYS, NAMED_ID, NAMES, NUMBER, TEXT, Call, Message, Turns, probe_calls
@@ -23,6 +24,7 @@ _PROBE_WORD = re.compile("|".join([*_SIGNS, r"\b[012]\b"]))
 _PLACEHOLDERS = str.maketrans(
     {_NAME: "{name}", _ID: "{id}", _KEY: "{key}", _INDEX: "{index}", _TYPE: "{type}", _ANY: "{any}"}
 )
+_IGNORED = str.maketrans(dict.fromkeys(_NAME + _ID + _INDEX, _ANY))  # Only the opener of a call can capture these.
 
 _QUOTE = r"""\\?["']"""
 _MEMBER = rf"\s*{_QUOTE}{_KEY}{_QUOTE}\s*:\s*{_QUOTE}{_VALUE}{_QUOTE}\s*"
@@ -44,8 +46,9 @@ def readings(turns: Turns, frame: Frame) -> Iterator[Tables]:
 
     for body, text in islice(_bodies(written(TEXT), written(NUMBER), written(f"{TEXT}<&\n{TEXT}")), _MOST_READINGS):
         for wrappers in islice(_wrappers(text, body["body"]), _MOST_READINGS):
-            table = {"body": body["body"], **wrappers, **body, **_id_form(turns)}
-            yield _with_named_id({key: _layout(value) for key, value in table.items() if _is_set(key, value)})
+            table = wrappers | body | _id_form(turns)
+            ordered = {key: table[key] for key in Calls._fields if key in table and _is_set(key, table[key])}
+            yield _with_named_id({key: _layout(value) for key, value in ordered.items()})
 
 
 def _is_set(key: str, value: object) -> bool:
@@ -126,7 +129,10 @@ def _tags(text: str, with_numbers: str, with_signs: str) -> Iterator[tuple[Table
     for run in markup.runs(head, closer_to_key, behind):
         opener, closer = run.open + _KEY + key_to_value, run.close + run.separator
         arguments = opener + _VALUE + closer + opener + _VALUE + run.close
-        tags = table | {"argument_open": opener, "argument_close": closer}
+        tags = table | {
+            "argument_open": opener,
+            "argument_close": [closer, run.close] if run.separator.strip() else closer,
+        }
         for body in ("elements", "tags") if _KEY in closer else ("tags",):
             yield {"body": body, **tags}, text.replace(arguments, _BODY)
 
@@ -142,21 +148,14 @@ def _wrappers(text: str, body: str) -> Iterator[Tables]:
         yield section | {"brackets": True, "separator": ", ", "open": listed[2]}
         return
     for run in markup.runs(before, betweens[0], behind) if betweens else [markup.Run("", before, behind, "", "")]:
-        opener, closer, separator = _once(run.open), run.close, run.separator
-        if separator.strip(
-            ",; \n"
-        ):  # The engine takes no other separators, so it is a closer that the last call lacks.
-            closers: str | list[str] = [closer + separator, closer] if closer.strip() else separator
-            separator = ""
-        else:
-            closers = closer
-        if run.head.strip():
-            section = {"section_open": run.head.replace(_NAME, _ANY), "section_close": run.tail}
-            yield section | {"separator": separator, "open": opener, "close": closers}
+        head, closer, tail = (part.translate(_IGNORED) for part in (run.head, run.close, run.tail))
+        table = {"section_open": head, "open": _once(run.open)}
+        if run.separator.strip(",; \n"):  # A marker between calls is taken for the closer of all but the last.
+            yield table | {"close": [text for text in (closer + run.separator, closer + tail) if text.strip()]}
             continue
-        if closers == closer and (section := _own_section(opener, closer, body)):
+        if not head.strip() and (section := _own_section(table["open"], closer, body)):
             yield section
-        yield {"separator": separator, "open": opener, "close": closers}
+        yield table | {"close": closer, "separator": run.separator, "section_close": tail if head.strip() else ""}
 
 
 def _once(opener: str) -> str:
@@ -168,13 +167,11 @@ def _own_section(opener: str, closer: str, body: str) -> Tables:
     """Take the outer markers of a call for a section, since the engine can do without those."""
     outer, inner = re.split(f"(?=[{_NAME}{_ID}])|\\Z", opener, maxsplit=1)
     lines, last_lines = outer.lstrip().partition("\n"), closer.rstrip().rpartition("\n")
-    if body == "object" and not inner:
-        section = {"section_open": opener, "section_close": closer}
+    if body == "object" and _ID not in opener:
+        section = {"section_open": opener.translate(_IGNORED), "section_close": closer}
     elif markup.markers(lines[0]) and lines[2].strip() and last_lines[0].strip():
         section = {"section_open": lines[0] + "\n", "section_close": "\n" + last_lines[2]}
         section |= {"open": lines[2] + inner, "close": last_lines[0]}
-    elif body == "object":
-        section = {"section_open": opener.replace(_NAME, _ANY), "section_close": closer}
     elif outer.strip()[:1].isalnum():  # Only a section can begin with a word.
         section = {"section_open": outer, "open": inner, "close": closer}
     else:

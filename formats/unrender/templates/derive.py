@@ -14,7 +14,7 @@ from unrender.spec import PLACEHOLDER, SPEC_VERSION, Calls, Layouts
 from unrender.templates import calls, toml
 from unrender.templates.frame import Frame, Pair, Tables
 from unrender.templates.sandbox import TemplateError
-from unrender.templates.trials import Trial, trials
+from unrender.templates.trials import AWKWARD_VALUES, CALLS, Trial, trials
 from unrender.templates.turns import Turns
 
 
@@ -23,6 +23,7 @@ class Derivation(NamedTuple):
     base: Format | None  # The built-in format that it extends.
     found: list[str]
     missing: list[str]
+    is_verified: bool  # Calls with awkward values came back exactly.
 
     @property
     def is_base(self) -> bool:
@@ -51,10 +52,12 @@ def derive(turns: Turns, name: str = "derived") -> Derivation:
             best = _Proposal(format, base, failed)
         if not failed:
             break
-    if best is None or {"calls", "awkward values"} <= set(best.failed):
-        shown = next((trial.text[:300] for trial in due if trial.strict or best is None), "")
+    if best is None or {CALLS, AWKWARD_VALUES} <= set(best.failed):
+        shown = next((trial.text[:300] for trial in due if trial.subject == CALLS), "")
         raise TemplateError(f"{turns.template.name}: no spec can read what the template writes: {shown!r}")
-    return Derivation(best.format, best.base, list(_found(turns, frame, best, due)), list(_missing(turns, frame, best)))
+    found, missing = list(_found(turns, frame, best, due)), list(_missing(turns, frame, best))
+    is_verified = any(trial.subject == AWKWARD_VALUES for trial in due) and AWKWARD_VALUES not in best.failed
+    return Derivation(best.format, best.base, found, missing, is_verified)
 
 
 def _named(tables: Tables, name: str) -> Tables:
@@ -63,7 +66,7 @@ def _named(tables: Tables, name: str) -> Tables:
 
 
 def _demerit(failed: list[str]) -> tuple[bool, bool, int]:
-    return "awkward values" in failed, "calls" in failed, len(failed)
+    return AWKWARD_VALUES in failed, CALLS in failed, len(failed)
 
 
 def _proposals(turns: Turns, frame: Frame, due: list[Trial]) -> Iterator[Tables]:
@@ -94,7 +97,7 @@ def _call_literals(table: Calls) -> list[str]:
 
 def _matches(turns: Turns, frame: Frame, due: list[Trial]) -> Iterator[Format]:
     """The built-in formats that read the template's calls without a remark, the nearest first."""
-    trial = next((trial for trial in due if trial.strict), None)
+    trial = next((trial for trial in due if trial.subject == CALLS), None)
     if trial is None:
         return
     written = "".join([*turns.prompts.values(), *(each.text for each in due)])
@@ -110,7 +113,7 @@ def _matches(turns: Turns, frame: Frame, due: list[Trial]) -> Iterator[Format]:
         return not openers or any(word in trial.text for each in openers for word in _literals((each,))[:1] or [""])
 
     likely = [format for format in all_formats() if any(map(may_match, format.spec.calls))]
-    yield from (format for format in sorted(likely, key=nearness, reverse=True) if trial.passes(format))
+    yield from (format for format in sorted(likely, key=nearness, reverse=True) if trial.passes(format, strict=True))
 
 
 def _named_in(source: str) -> Format | None:

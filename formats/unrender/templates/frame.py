@@ -124,7 +124,7 @@ class Frame:
                 yield closer
 
     def _find_ends(self, behind_answer: str) -> list[str]:
-        ends = [word for word in markup.words(behind_answer)[-1:] if not word[0].isalnum()]
+        ends = markup.words(behind_answer)[-1:]
         if ends and ends[0] not in self._calls:
             # A turn of calls may have its own, which unlike a closer stands only once.
             last = markup.words(self._calls.rpartition(TEXT)[2])[-1:]

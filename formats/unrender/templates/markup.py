@@ -1,7 +1,7 @@
 """Takes markup apart without knowing its markers, by their look and by what two renderings have in common."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate
 from os.path import commonprefix
@@ -92,9 +92,9 @@ def without_end(text: str, end: str) -> str:
     return without_start(text[::-1], end.strip()[::-1])[::-1]
 
 
-def shared_length(*texts: Sequence[str]) -> int:
+def shared_length(*texts: str | list[str]) -> int:
     """For how many characters, or tokens, the texts begin alike."""
-    return len(commonprefix(texts))  # noqa: RUF071
+    return len(commonprefix(texts))  # type: ignore[arg-type]  # noqa: RUF071
 
 
 def shared_start(text: str, *others: str) -> str:

@@ -10,6 +10,7 @@ from unrender.templates import markup
 from unrender.templates.frame import Frame
 from unrender.templates.turns import AWKWARD, AWKWARD_NAME, IDS, KEYS, NAMES, TOOLS, Call, Message, Turns
 
+CALLS, AWKWARD_VALUES = "calls", "awkward values"
 _THOUGHT, _ANSWER = "Is 1 < 2?\nSo it [seems].", 'It is: "yes" {1}.\n\nMore (soon).'
 
 
@@ -17,13 +18,13 @@ class Trial(NamedTuple):
     subject: str
     text: str
     message: Message
-    strict: bool = False  # Even a note fails it, since that shows the format to be only a near one.
 
-    def passes(self, format: Format) -> bool:
+    def passes(self, format: Format, strict: bool = False) -> bool:
+        """With `strict`, even a note fails it, since that shows the format to be only a near one."""
         result = parse(self.text, format, tools=TOOLS)
         message, expected = result.message, self.message
         functions = [call["function"] for call in message.get("tool_calls", ())]
-        faults = [found for found in result.diagnostics if self.strict or found.severity == "error"]
+        faults = [found for found in result.diagnostics if strict or found.severity == "error"]
         return (
             all(found.code == "type-mismatch" for found in faults)
             and (message.get("reasoning_content") or "").strip() == expected.reasoning
@@ -46,8 +47,8 @@ def trials(turns: Turns, frame: Frame) -> Iterator[Trial]:
     messages = {"an answer": Message(content=_ANSWER), "reasoning": Message(_THOUGHT, _ANSWER)}
     if plain:
         messages |= {
-            "calls": Message(calls=plain),
-            "awkward values": Message(calls=awkward),
+            CALLS: Message(calls=plain),
+            AWKWARD_VALUES: Message(calls=awkward),
             "a call without arguments": Message(calls=[plain[0]._replace(arguments={})]),
             "an answer with calls": Message(content=_ANSWER, calls=plain),
             "reasoning with calls": Message(_THOUGHT, calls=plain),
@@ -59,10 +60,12 @@ def trials(turns: Turns, frame: Frame) -> Iterator[Trial]:
             text = _THOUGHT + closer + markup.without_start(turns.attempt(messages["an answer"]), opener, closer)
         if not text or not all(part in text for part in (*message[:2], *(call.name for call in message.calls))):
             continue
-        if subject == "calls":
+        if message.content and message.calls and opener and text.startswith(opener + _ANSWER):
+            continue  # The template makes reasoning of an answer that comes before calls.
+        if subject == CALLS:
             text = frame.inside(text)
         elif text.startswith(_THOUGHT):
             text = opener + text
         elif closer and closer.strip() not in text:  # The template took the turn for one that is to be continued.
             text = markup.without_start(text, opener)
-        yield Trial(subject, text, message, strict=subject == "calls")
+        yield Trial(subject, text, message)
