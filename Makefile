@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test test-engines lint docs benchmarks
+
+demo: $(VENV)/.installed  ## Set up, and parse a sample server log.
+	$(BIN)/unrender parse samples/logs/llamacpp.log
+
+test: $(VENV)/.installed-dev  ## Set up, and run the tests that need no engine.
+	$(BIN)/pytest -q -n auto
+
+test-engines: $(VENV)/.installed-dev  ## Run the tests against real vLLM, SGLang and transformers.
+	$(BIN)/pytest -q -m engines
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-dev  ## Write the generated pages and the picture again.
+	$(BIN)/python docs/generate_formats.py
+	$(BIN)/python docs/replay_svg.py
+
+benchmarks: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "unrender needs Python 3.11 or newer: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@ $(VENV)/.installed
