@@ -30,7 +30,7 @@ and [Specs](specs.md) says how to add one.
 
 def page() -> str:
     formats = sorted(unrender.all_formats(), key=str)
-    counts = Counter(format.spec.backed_by for format in formats)
+    counts: Counter[str] = Counter(format.spec.backed_by for format in formats)
     backing = [[kind, str(counts[kind]), meaning] for kind, meaning in BACKING.items()]
     catalog = [[f"`{each}`", each.description, each.spec.backed_by, _names(each.models)] for each in formats]
     parsers = [[f"`{each}`", *(_parsers(each, engine) for engine in ENGINES)] for each in formats]

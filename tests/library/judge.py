@@ -12,7 +12,7 @@ FORMATS = sorted(format.name for format in unrender.all_formats())
 CALL_FORMATS = [name for name in FORMATS if unrender.get_format(name).spec.calls]
 
 
-def tool(name, **properties):
+def tool(name, /, **properties):
     """A definition whose properties are schemas or names of types."""
     schemas = {key: {"type": kind} if isinstance(kind, str) else kind for key, kind in properties.items()}
     return {"type": "function", "function": {"name": name, "parameters": {"type": "object", "properties": schemas}}}

@@ -97,3 +97,26 @@ def test_a_hint_only_breaks_ties():
     assert unrender.detect(raw, hint="no such model").format.name == "qwen3_coder"
     overruled = unrender.detect(raw, hint="lfm2")
     assert (overruled.format.name, overruled.hint_overruled) == ("qwen3_coder", True)
+
+
+def test_no_marker_alone_makes_detection_raise():
+    for marker in {marker for format in unrender.all_formats() for marker in format.markers}:
+        for text in marker, f"So {marker}", f"{marker}\n":
+            assert "tool_calls" not in unrender.parse(text).message
+
+
+@pytest.mark.parametrize("format", ["qwen3_coder", "glm47", "lfm2", "deepseek_v31"])
+def test_a_call_in_closed_reasoning_does_not_decide(format):
+    sketch = 'Like <tool_call>{"name": "get_time", "arguments": {}}</tool_call>, I think.'
+    assert parts(unrender.parse(write(format, TRAIN, reasoning=sketch))) == (sketch, None, [TRAIN])
+
+
+@pytest.mark.parametrize("format", ["llama3_json", "pythonic", "xlam", "hermes", "qwen3_coder"])
+def test_a_call_inside_a_string_does_not_decide(format):
+    call = ("send_note", {"text": "Write [TOOL_CALLS]get_time[ARGS]{} there"})
+    assert parts(unrender.parse(write(format, call), tools=TOOLS)) == (None, None, [call])
+
+
+def test_an_end_token_that_formats_share_does_not_change_an_answer():
+    for token in "<｜end▁of▁sentence｜>", "<|im_end|>", "<|endoftext|>", "</s>", "<|eot_id|>":
+        assert parts(unrender.parse(f"<think>\nHm.\n</think>\n\nSo.{token}")) == ("Hm.", "So.", []), token

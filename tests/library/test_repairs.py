@@ -9,6 +9,7 @@ TRAIN = ("find_train", {"to": "Voss"})
 TIME_OBJECT = '{"name": "get_time", "arguments": {}}'
 TO_VOSS = "<parameter=to>\nVoss\n</parameter>"
 GLM_TO_VOSS = "<arg_key>to</arg_key><arg_value>Voss</arg_value>"
+M3 = "]<]minimax[>["
 DEEPSEEK = "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>{}<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
 
 
@@ -55,6 +56,7 @@ def gemma(body):
         ("qwen3_coder", "<tool_call>\n<function=f>\n<parameter=a>\nx\n</tool_call>", {"a": "x"}),
         ("qwen3_coder", '<tool_call>\n<function=f>\n<parameter="a">\nx\n</parameter>\n</function>', {"a": "x"}),
         ("glm47", "<tool_call>f<arg_key>a</arg_key><arg_value>x</arg_value><|observation|>", {"a": "x"}),
+        ("minimax_m3", '@<tool_call>@<invoke name="f">@<a>x@</invoke>@</tool_call>'.replace("@", M3), {"a": "x"}),
         ("lfm2", lfm2("[f(a=1]"), {"a": 1}),
         ("lfm2", lfm2("[f(a=1)"), {"a": 1}),
         ("lfm2", lfm2("[f(a=[1, 2)]"), {"a": [1, 2]}),

@@ -213,7 +213,7 @@ def test_finish_reason(format):
 
 @every_call_format
 def test_a_call_without_arguments_has_an_empty_object(format):
-    result = parse(write(format, ("get_time", {}), TRAIN, ("get_time", {})), format, tools=TOOLS)
+    result = parse(write(format, ("get_time", {}), TRAIN, ("get_time", {})), format, tools=TOOLS, finish="stop")
     assert parts(result) == (None, None, [("get_time", {}), TRAIN, ("get_time", {})])
     assert severities(result) <= {"note"}
 
@@ -314,7 +314,8 @@ def test_a_repeated_opener_or_a_lone_closer_at_the_start_is_markup(format):
     assert parts(parse(f"{opener}{closer}Yes.", format)) == (None, "Yes.", [])
 
 
-@every_thinking_format
+# Granite's closer is an everyday sentence, which says nothing without its opener.
+@pytest.mark.parametrize("format", [name for name in THINKING if name != "granite_reasoning"])
 def test_only_parse_guesses_that_a_text_starts_in_reasoning(format):
     raw = f"Hm.{think_tags(format)[1]}Yes."
     assert parts(parse(raw, format)) == ("Hm.", "Yes.", [])

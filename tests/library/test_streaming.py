@@ -136,6 +136,12 @@ def test_no_prefix_is_read_again(monkeypatch, format, kind):
     assert large[1] < 6 * small[1]
 
 
-def test_a_held_newline_does_not_move_a_diagnostic():
-    raw = "<seed:tool_call><function=send_note><parameter=cc>}\n</parameter></function></seed:tool_call>"
-    assert stream(raw, "seed_oss", tools=TOOLS) == stream([raw], "seed_oss", tools=TOOLS)
+@pytest.mark.parametrize(
+    ("format", "raw"),
+    [
+        ("seed_oss", "<seed:tool_call><function=send_note><parameter=cc>}\n</parameter></function></seed:tool_call>"),
+        ("hermes", '<tool_call>{"name":"send_note.","arguments":{'),
+    ],
+)
+def test_chunks_do_not_move_a_diagnostic(format, raw):
+    assert stream(raw, format, tools=TOOLS) == stream([raw], format, tools=TOOLS)
