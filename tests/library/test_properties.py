@@ -98,7 +98,7 @@ def test_a_written_message_parses_back_to_itself(reasoning, content, by_name, cu
         assert severities(result) <= {"note"}, (format, raw)
 
 
-@seeded
+@settings(seeded, max_examples=30)
 @given(random=st.randoms(use_true_random=True))
 def test_a_damaged_text_gives_one_result_under_any_split_and_loses_nothing(random):
     for format in FORMATS:

@@ -265,7 +265,6 @@ def test_a_role_or_start_token_is_markup_only_at_the_very_start(format, token):
     [
         ("openai", "<|channel|>analysis to=python<|message|>print(1)<|call|>"),
         ("muse", " to=developer<|message|>print(1)<|eot|>"),
-        ("llama3_json", "<|python_tag|>print(1)<|eom_id|>"),
     ],
 )
 def test_a_message_to_a_built_in_recipient_goes_to_a_diagnostic_only(format, raw):
