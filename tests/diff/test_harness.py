@@ -4,12 +4,13 @@ import logging
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from unrender_cli import engines
 from unrender_cli.engines import environments
-from unrender_cli.engines.adapters import base, trials
+from unrender_cli.engines.adapters import base, serving, trials
 from unrender_cli.engines.adapters.tokenizer import Tokenizer, keep_whole
 from unrender_cli.engines.contract import Case, Settings
 from unrender_cli.engines.jobs import engine_job
@@ -88,6 +89,12 @@ def test_only_the_engines_own_exception_is_laid_at_its_door():
         assert answer(job("Hi.", format="lfm2"))[0]["failure"] == "unsupported"
     finally:
         logging.setLogRecordFactory(factory)
+
+
+def test_calls_of_a_whole_message_are_not_joined_by_index():
+    calls = [{"index": 0, "function": {"name": "ping", "arguments": text}} for text in ("{}", '{"n": 2}')]
+    response = SimpleNamespace(model_dump=lambda: {"choices": [{"message": {"tool_calls": calls}}]})
+    assert [call["function"] for call in serving.message_of(response)["tool_calls"]] == [c["function"] for c in calls]
 
 
 def test_a_marker_that_a_parser_looks_up_is_one_token_in_one_chunk():

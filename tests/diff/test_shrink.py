@@ -44,6 +44,12 @@ def test_a_diagnostic_keeps_the_schema_that_causes_it(run):
     assert [d["code"] for d in run("parse", "-o", "record", stdin=case).only["diagnostics"]] == ["type-mismatch"]
 
 
+def test_a_tool_that_must_stay_is_renamed_too(run):
+    record = {"raw": '<tool_call>{"name": "walk", "arguments": {}}</tool_call>', "tools": [{"name": "secret_plan"}]}
+    case = run("shrink", "--code", "unknown-tool", stdin=record).only
+    assert not re.search("secret|walk", json.dumps(case))
+
+
 def test_the_command_in_a_report_reproduces_it(run):
     report = run("shrink", "samples/diff/agent.jsonl", "--with", SIMPLE, "-o", "markdown").out
     script = re.search(r"```sh\n(.*)\n```", report, re.DOTALL)[1]
@@ -55,7 +61,12 @@ def test_the_command_in_a_report_reproduces_it(run):
 
 def test_a_recorded_parse_gives_an_uncut_report_that_text_cannot_break_out_of(run):
     raw = "Try:\n````\nEOF\n\x1b[2J"
-    record = {"raw": raw, "prompt": "My secret.", "server_message": {"content": "Other."}}
+    record = {
+        "raw": raw,
+        "prompt": "My secret.",
+        "tools": [{"name": "secret"}],
+        "server_message": {"content": "Other."},
+    }
     report = run("shrink", "-o", "markdown", stdin=record).out
     assert "cannot be run again" in report
     assert "`````text\nTry:\n````\nEOF\n\\x1b[2J\n`````\n" in report

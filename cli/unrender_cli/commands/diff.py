@@ -3,9 +3,6 @@
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
-from typing import Annotated
-
-import typer
 
 from unrender_cli import engines, streams
 from unrender_cli.chunking import chunker
@@ -13,14 +10,9 @@ from unrender_cli.diffing import pairing
 from unrender_cli.diffing.findings import Tally, Trial, run
 from unrender_cli.diffing.options import ReasoningParsers, Strict, Timeout, ToolParsers, With
 from unrender_cli.engines.contract import Case, Settings
-from unrender_cli.options import Chunk, Full, Options, PrettyOrJson, Tokenizer
+from unrender_cli.options import Chunk, Files, Full, Options, PrettyOrJson, Tokenizer
 from unrender_cli.pipeline import Pipeline
 from unrender_cli.views.findings import Digest, finding_record
-
-Files = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="[FILE | OLD NEW]", help="None, or -, is standard input.", show_default=False),
-]
 
 
 def diff(
@@ -38,8 +30,13 @@ def diff(
 ) -> int:
     """Show where two parsers, two versions or two runs disagree.
 
-    With one FILE, the parse that it recorded is compared with this version's. With OLD and NEW, the parses that
-    each recorded. With --with, the parsers are run, whole and streamed. Status: 0 same, 1 different, 2 trouble.
+    diff FILE compares the parse that the input recorded with this version's.
+
+    diff OLD NEW compares the parses that two inputs recorded.
+
+    diff FILE --with A --with B runs the parsers, whole and streamed.
+
+    The status is 0 for the same, 1 for different and 2 for trouble.
 
     Example: unrender diff server.log --with vllm==0.11.0 --with vllm==0.36.0
     """

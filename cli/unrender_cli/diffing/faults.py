@@ -6,11 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from unrender import UnrenderError
+from unrender import Tools, UnrenderError
 from unrender_cli.compare import FIELDS, Kind
 from unrender_cli.diffing.findings import Finding, Trial
 from unrender_cli.diffing.shrinker import Shrinker, Specimen, without_prose
 from unrender_cli.engines.contract import Case, Contender
+from unrender_cli.pipeline import text_of
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def shrink_finding(finding: Finding, contenders: Sequence[Contender], seconds: f
     by_name = {contender.name: contender for contender in contenders}
     if not all(by_name[outcome.parser].runs for outcome in finding.outcomes):
         remark = "Not cut down: one side is the parse that the input recorded, which cannot be run again."
-        return Shrunk(_case_of(finding.case, _specimen_of(finding.case, None)), None, remark)
+        return _uncut(finding.case, None, remark)
     allowed = {*finding.kinds, Kind.WHITESPACE}
 
     def persists(case: Case, chunks: list[str]) -> bool:
@@ -78,17 +79,26 @@ def _shrink(
         return False
 
     start = _specimen_of(case, chunks)
-    shrinker, remark = Shrinker(start, case.found.format.markers, shows_fault), ""
+    shrinker = Shrinker(start, case.found.format.markers, shows_fault)
     try:
         if case.generation.raw is None or not shows_fault(start):
-            remark = "Not cut down: the fault does not show again on the generated text alone."
-        else:
-            shrinker.run()
+            return _uncut(case, chunks, "Not cut down: the fault does not show again on the generated text alone.")
+        shrinker.run()
+        remark = f"Cut down from {len(start.raw):,} characters to {len(shrinker.best.raw):,}."
     except _OutOfTime:
-        remark = f"Stopped after {seconds:g} s, so it may still hold the original words."
-    best = shrinker.best
-    remark = remark or f"Cut down from {len(start.raw):,} characters to {len(best.raw):,}."
-    return Shrunk(_case_of(case, best), None if chunks is None else best.chunks, remark)
+        remark = f"Stopped after {seconds:g} s, so it may still hold the original words and tools."
+    return Shrunk(_case_of(case, shrinker.best), None if chunks is None else shrinker.best.chunks, remark)
+
+
+def _uncut(case: Case, chunks: list[str] | None, remark: str) -> Shrunk:
+    """The whole text, with only those tools that it names."""
+    whole = _specimen_of(case, chunks)
+    if whole.tools:
+        text = text_of(case.generation) + str(case.generation.server_message)
+        whole = replace(
+            whole, tools=[tool for tool in whole.tools if any(name in text for name in Tools([tool]))] or None
+        )
+    return Shrunk(_case_of(case, whole), chunks, remark)
 
 
 def _specimen_of(case: Case, chunks: list[str] | None) -> Specimen:

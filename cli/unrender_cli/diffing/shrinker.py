@@ -9,6 +9,10 @@ from string import ascii_lowercase
 from typing import Any
 
 _WIDEST_SEARCH = 120  # Among this many pieces or fewer, every stretch is tried.
+_SCHEMA_WORDS = frozenset({
+    "type", "function", "name", "parameters", "input_schema", "properties",
+    "object", "array", "string", "integer", "number", "boolean", "null",
+})  # fmt: skip
 _PROSE_KEYS = ("description", "title", "examples")
 
 
@@ -51,7 +55,8 @@ class Shrinker:
         self._neutralize()
 
     def _accept(self, candidate: Specimen) -> bool:
-        accepted = candidate != self.best and self._shows_fault(candidate)
+        empties_a_key = candidate.raw.count('"":') > self.best.raw.count('"":')  # That would look like the cause.
+        accepted = candidate != self.best and not empties_a_key and self._shows_fault(candidate)
         if accepted:
             self.best = candidate
         return accepted
@@ -98,7 +103,8 @@ class Shrinker:
 
     def _neutralize(self) -> None:
         """Put a letter or a digit in place of each word, the same one throughout the text and the tools."""
-        words = dict.fromkeys(piece["word"] for piece in self._piece.finditer(self.best.raw) if piece["word"])
+        in_tools = self._words(json.dumps(self.best.tools, ensure_ascii=False))
+        words = dict.fromkeys([*self._words(self.best.raw), *(word for word in in_tools if word not in _SCHEMA_WORDS)])
         spare = (name for name in _neutral_names() if name not in words)
         neutral = next(spare)
         for word in words:
@@ -106,13 +112,23 @@ class Shrinker:
             if self._replace_word(word, "1" if is_number else neutral) and not is_number:
                 neutral = next(spare)
 
+    def _words(self, text: str) -> list[str]:
+        return [piece["word"] for piece in self._piece.finditer(text) if piece["word"]]
+
     def _replace_word(self, word: str, neutral: str) -> bool:
         candidate = self.best
         for piece in reversed([piece for piece in self._piece.finditer(candidate.raw) if piece["word"] == word]):
             candidate = candidate.edited(*piece.span(), neutral)
-        escaped = re.escape(json.dumps(word)[1:-1])
-        renamed = re.sub(rf'(?<=["\s./-]){escaped}(?=["\s./-])', neutral, json.dumps(candidate.tools))
-        return self._accept(replace(candidate, tools=json.loads(renamed))) or self._accept(candidate)
+        tools = _renamed(candidate.tools, re.compile(rf"\b{word}\b"), neutral)
+        return (word not in _SCHEMA_WORDS and self._accept(replace(candidate, tools=tools))) or self._accept(candidate)
+
+
+def _renamed(value: Any, word: re.Pattern[str], neutral: str) -> Any:
+    if isinstance(value, dict):
+        return {word.sub(neutral, key): _renamed(item, word, neutral) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_renamed(item, word, neutral) for item in value]
+    return word.sub(neutral, value) if isinstance(value, str) else value
 
 
 def _neutral_names() -> Iterator[str]:

@@ -23,7 +23,8 @@ _NEEDED = frozenset({
     "cachetools", "fastapi", "ijson", "jinja2", "json-repair", "jsonschema", "meteorjson", "mistral-common", "msgspec",
     "openai", "orjson", "oss-harmony", "partial-json-parser", "pydantic", "regex", "typing-extensions",
 })  # fmt: skip
-_ASSUMED = ("jinja2", "jsonschema", "packaging", "regex")  # Engines get these through requirements that are left out.
+# Some releases get these only through an extra, or through a requirement that is left out.
+_ASSUMED = ("jinja2", "jsonschema", "packaging", "partial-json-parser", "pydantic", "regex")
 _LINUX = "x86_64-manylinux_2_39"
 _REQUIREMENT = re.compile(r"([\w.-]+)(?:\[.*?\])?(.*)")
 _LARGEST_LIBRARY = 20_000_000  # Larger ones hold GPU kernels: up to a gigabyte that nothing loads.

@@ -10,6 +10,7 @@ from unrender_cli.compare import calls_of
 from unrender_cli.diffing.faults import Shrunk
 from unrender_cli.diffing.findings import Trial
 from unrender_cli.engines.contract import Contender, Outcome, Settings
+from unrender_cli.options import Options
 from unrender_cli.streams import to_json
 
 
@@ -28,7 +29,7 @@ def markdown(
     if "tools" not in record and any(each.version for each in contenders):
         given.append("tools: any; an engine is offered the called names, with no schema")
     names = [contender.name for contender in contenders]
-    command = _command(names, settings, strict, None if format.builtin else shrunk.case.pipeline.options.format)
+    command = _command(names, settings, strict, [] if format.builtin else _format_option(shrunk.case.pipeline.options))
     sections = {
         "Fault": f"{_block(*faults)}\n\n{shrunk.remark}",
         "Versions": _block(*versions),
@@ -41,18 +42,21 @@ def markdown(
     return "\n".join(f"### {title}\n\n{body}\n" for title, body in sections.items() if body)
 
 
-def _command(names: list[str], settings: Settings, strict: bool, spec: str | None) -> str:
+def _format_option(options: Options) -> list[str]:
+    return ["--format", options.format] if options.format else ["--template", options.template or ""]
+
+
+def _command(names: list[str], settings: Settings, strict: bool, format: list[str]) -> str:
     if names == ["unrender"]:
-        return shlex.join(["unrender", "parse", *(["-f", spec] if spec else [])])
+        return shlex.join(["unrender", "parse", *format])
     options = {
         "--with": names,
-        "--format": [spec] if spec else [],
         "--tool-parser": settings.tool_parsers,
         "--reasoning-parser": settings.reasoning_parsers,
         "--timeout": [f"{settings.timeout:g}"] * (settings.timeout != Settings.timeout),
     }
     words = [word for option, values in options.items() for value in values for word in (option, value)]
-    return shlex.join(["unrender", "diff", *words, *["--strict"] * strict])
+    return shlex.join(["unrender", "diff", *format, *words, *["--strict"] * strict])
 
 
 def _result(outcome: Outcome) -> Iterator[str]:

@@ -38,7 +38,10 @@ def wait(work: Awaitable[T]) -> T:
 def message_of(response: Any) -> Message:
     """The message in a response body, which is a pydantic model or already JSON."""
     body = json.loads(response.body) if hasattr(response, "body") else response.model_dump()
-    return join_deltas(choice["message"] for choice in _choices(body))
+    message = _choices(body)[0]["message"]
+    # A whole message's calls stand apart, whatever index the engine gives them.
+    calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
+    return join_deltas([message | {"tool_calls": calls}])
 
 
 def streamed_message(events: AsyncIterator[str]) -> Message:

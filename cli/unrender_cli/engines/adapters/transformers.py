@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
+from inspect import signature
 from typing import Any
 
 from . import base
@@ -16,7 +17,9 @@ parsing = import_module("transformers.utils.chat_parsing")
 class Adapter(base.Adapter):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.config = Inert(model_type=setup.tool_parser)
+        # Older releases take a model in place of its configuration, and no tools.
+        self.config = Inert(model_type=setup.tool_parser, config=Inert(model_type=setup.tool_parser))
+        self.offer = {"tools": setup.tools} if "tools" in signature(serving.parse_assistant_message).parameters else {}
         self.template = serving.get_response_template(None, self.config)
         anchors = self.template["start_anchor"]
         self.prefix = (anchors if isinstance(anchors, str) else anchors[0]) + setup.prompt
@@ -30,16 +33,14 @@ class Adapter(base.Adapter):
             return parsing.parse_response(text, template, prefix=self.prefix, **options)
 
         processor = Inert(tokenizer=Inert(parse_response=parse_response, response_template=None))
-        content, reasoning, calls = serving.parse_assistant_message(
-            processor, self.config, text, [], tools=self.setup.tools
-        )
+        content, reasoning, calls = serving.parse_assistant_message(processor, self.config, text, [], **self.offer)
         return join_deltas([{"content": content, "reasoning_content": reasoning}, *map(_delta, calls or ())])
 
     def stream(self, chunks: Sequence[str]) -> Message:
         return join_deltas(map(_delta, serving.response_events_to_chunks(self._events(chunks))))
 
     def _events(self, chunks: Sequence[str]) -> Iterator[Any]:
-        parser = parsing.ResponseParser(self.template, prefix=self.prefix, tools=self.setup.tools)
+        parser = parsing.ResponseParser(self.template, prefix=self.prefix, **self.offer)
         yield from parser.initial_events
         for chunk in chunks:
             yield from parser.feed(chunk)
