@@ -127,7 +127,8 @@ class QuickCommand(TyperCommand):
         values, extra, _ = self.make_parser(ctx).parse_args(list(args))
         given = {name: value for name, value in values.items() if value not in (None, ())}
         hints = get_type_hints(self.callback)
-        needs_typer = any(param.required or param.callback for param in self.params if param.name in hints)
+        own = [param for param in self.params if param.name in hints]
+        needs_typer = any(param.callback or (param.required and param.name not in given) for param in own)
         if ctx.resilient_parsing or extra or needs_typer or not all(_fits(given[n], hints.get(n)) for n in given):
             return super().parse_args(ctx, args)
         ctx.params = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}

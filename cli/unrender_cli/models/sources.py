@@ -90,18 +90,20 @@ def _download(model: str, name: str) -> str | None:
     """The path of one small file of a repository, or None if it has no such file."""
     try:
         import huggingface_hub as hub
-        from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+        from huggingface_hub.constants import HF_HUB_OFFLINE
+        from huggingface_hub.errors import RepositoryNotFoundError
     except ImportError:
         raise UnrenderError("a model id needs the `models` extra: pip install 'unrender[models]'") from None
     try:
-        if hub.constants.HF_HUB_OFFLINE:
+        if HF_HUB_OFFLINE:
             cached = hub.try_to_load_from_cache(model, name)
             return cached if isinstance(cached, str) else None
         if (hub.get_hf_file_metadata(hub.hf_hub_url(model, name)).size or 0) > _LARGEST_DOWNLOAD:
             raise UnrenderError(f"{name} is larger than {_LARGEST_DOWNLOAD >> 20} MiB")
         return hub.hf_hub_download(model, name)
     except Exception as error:  # The library's errors share no base with those of its HTTP client.
-        if isinstance(error, EntryNotFoundError) and not isinstance(error, LocalEntryNotFoundError):
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        if status == 404 and not isinstance(error, RepositoryNotFoundError):  # A mirror gives only the status.
             return None
         reason = " ".join(str(error).split())[:300]
         raise UnrenderError(f"{model}: no such file, and it cannot be fetched from Hugging Face: {reason}") from None

@@ -172,7 +172,8 @@ class Turns:
             try:
                 text = self._render([self._shape(Message(calls=probe_calls(count=1)))], self._setting)
             except TemplateError as error:
-                self.call_error = self.call_error or error
+                if self.manner == Manner():
+                    self.call_error = error
                 continue
             if TEXT in text and NAMES[0] in markup.without_start(text, self.prompts[self._setting]):
                 shown[self.manner] = (f'\\"{TEXT}' not in text, f"'{KEYS[0]}'" not in text)
