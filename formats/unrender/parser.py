@@ -8,10 +8,12 @@ from unrender.catalog.registry import get_format
 from unrender.engine.draft import Draft
 from unrender.engine.scanner import MAX_GENERATION, TOO_LONG, Scanner
 from unrender.errors import LimitError
-from unrender.events import Arguments, Event, Finish
+from unrender.events import Arguments, Content, Event, Finish, Reasoning
 from unrender.format import Format
 from unrender.message import Result
 from unrender.tools import Tools, as_tools
+
+_blank = object.__new__  # Not calling an event's __init__ saves a sixth of the cost of most chunks.
 
 
 class Parser:
@@ -35,21 +37,38 @@ class Parser:
 
     def feed(self, chunk: str) -> list[Event]:
         draft = self._draft
-        scanner = draft.scanner
-        passage = draft.passage
-        if passage is not None and (text := chunk if passage.stops.isdisjoint(chunk) else passage.convert(chunk)):
-            scanner.base = size = scanner.base + len(chunk)
-            if size > MAX_GENERATION:
-                raise LimitError(TOO_LONG)
-            if scanner.kept is None:
-                return [draft.field(text)]
+        scanner, passage = draft.scanner, draft.passage
+        if passage is None:
+            return self._wake(chunk)
+        text = chunk
+        if scanner.ending or not passage.stops.isdisjoint(chunk):
+            split = passage.split(scanner.ending + chunk)
+            if split is None:
+                return self._wake(chunk)
+            chunk, text, scanner.ending = split
+        scanner.base = size = scanner.base + len(chunk)
+        if size > MAX_GENERATION:
+            raise LimitError(TOO_LONG)
+        if not text:
+            return []
+        event: Content | Reasoning | Arguments
+        if scanner.kept is None:
+            event = _blank(draft.field)
+        else:
             scanner.kept.write(chunk)
-            return [Arguments(draft.index, text)]
+            event = _blank(Arguments)
+            event.index = draft.index
+        event.text = text
+        return [event]
+
+    def _wake(self, chunk: str) -> list[Event]:
+        draft = self._draft
         draft.passage = None
-        if scanner.push(chunk):
-            next(self._reader)
-            if scanner.release():
-                draft.passage = None
+        if not draft.scanner.push(chunk):
+            return []
+        next(self._reader)
+        if draft.scanner.release():
+            draft.passage = None
         return draft.take_events()
 
     def finish(self, reason: str | None = None) -> list[Event]:

@@ -62,7 +62,7 @@ def detect(
 
 
 class _Detector:
-    __slots__ = ("_hint", "_in_prompt", "_index", "_prompt", "_seen", "_text", "_tokens", "_tools")
+    __slots__ = ("_hint", "_in_prompt", "_index", "_prompt", "_seen", "_signs", "_text", "_tokens", "_tools")
 
     def __init__(self, text: str, tools: Tools | None, prompt: str | None, hint: Format | None) -> None:
         self._text = all_formats()[0].endings.split(text)[0]
@@ -72,6 +72,7 @@ class _Detector:
         self._index = index()
         self._tokens = self._index.scan(text)
         self._in_prompt = self._index.scan(prompt[-_PROMPT_TAIL:]) if prompt else []
+        self._signs = set(self._index.signs.findall(text))
         self._seen = {*self._tokens, *self._in_prompt}
 
     def detect(self) -> Detection:
@@ -91,16 +92,15 @@ class _Detector:
 
     def _ranked(self, entries: list[Entry]) -> list[Entry]:
         """By the number of their markers that were seen, then by the hint, then by priority."""
-        seen, text, hint = self._seen, self._text, self._hint
+        seen, signs, hint = self._seen, self._signs, self._hint
 
         def rank(entry: Entry) -> tuple[int, bool]:
-            signs = sum(sign in text for sign in entry.signs) if entry.signs else 0
-            return -len(seen & entry.markers) - signs, entry.format is not hint
+            return -len(seen & entry.markers) - len(signs & entry.signs), entry.format is not hint
 
         return sorted(entries, key=rank)
 
     def _best(self, entries: list[Entry], fit: _Fit, at: int, why: str) -> Detection | None:
-        if self._hint is None and self._index.signs.search(self._text) is None:
+        if self._hint is None and not self._signs:
             for entry in entries:  # One that has every marker seen is first in rank.
                 if self._seen <= entry.markers and fit(entry.format, at, False) == _STANDARD:
                     return Detection(entry.format, why, entries)

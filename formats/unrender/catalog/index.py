@@ -24,7 +24,7 @@ class Entry:
         self.format = format
         self.markers = set(_TAG.findall(f"{text} {text.replace('{suffix}', '')}" if "{suffix}" in text else text))
         self.header_markers: set[str] = set()
-        self.signs = spec.evidence
+        self.signs = set(spec.evidence)
 
 
 Table = dict[str, list[Entry]]  # The formats stand in the order of their priority.

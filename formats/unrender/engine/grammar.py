@@ -14,13 +14,14 @@ THINK_TAGS = Reasoning((Layout("<think>"),), (Layout("</think>"),))
 class Field:
     """What has a meaning inside content or reasoning."""
 
-    def __init__(self, markers: list[Rule], end_tokens: frozenset[str]) -> None:
+    def __init__(self, markers: list[Rule], end_tokens: frozenset[str], newlines: int) -> None:
+        self._newlines = newlines
         self.markers = Choice(markers)
         self._end_tokens = end_tokens
 
     @cached_property
     def passage(self) -> Passage:
-        return Passage([*self._end_tokens, *self.markers.beginnings])
+        return Passage([*self._end_tokens, *self.markers.beginnings], newlines=self._newlines)
 
 
 class Block:
@@ -88,7 +89,7 @@ class Grammar:
         return Block(self, pairs[0]._replace(open=opens, close=closes))
 
     def field(self, markers: list[Rule]) -> Field:
-        return Field([*text_rules("markup", self.spec.markup), *markers], self._end_tokens)
+        return Field([*text_rules("markup", self.spec.markup), *markers], self._end_tokens, self.spec.newlines)
 
     # Calls
 

@@ -1,4 +1,4 @@
-"""Tells the chunks that only go on with the current text or string, so that they need not wake the readers."""
+"""Lets chunks that only go on with the current text or string pass, without waking the readers."""
 
 import re
 from collections.abc import Iterable
@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from unrender.engine.scalars import escaped
 
 _NEED_ESCAPES = frozenset(['"', "\\", *map(chr, range(32))])
+_TELLING_LENGTH = 3  # Text that goes this far into a marker is left to the readers.
 
 
 class Passage:
-    """`markers` are the literals that could end the run.
+    """`markers` are the literals that could end the run, and up to so many `newlines` before one are its framing.
 
-    In a JSON string, `verbatim` matches the text that can go out as it is, and halts only at an escape or `stops`.
-    In a `raw` string all text can go out once it is escaped.
+    In a `raw` string all text can go out once it is escaped. In a quoted one, `verbatim` matches the text that can go
+    out as it is, and halts only at an escape or one of `stops`.
     """
 
     __slots__ = ("_may_end", "_raw", "_verbatim", "stops")
@@ -21,19 +22,37 @@ class Passage:
         self,
         markers: Iterable[str],
         *,
+        newlines: int = 0,
         raw: bool = False,
         verbatim: re.Pattern[str] | None = None,
         stops: Iterable[str] = (),
     ) -> None:
-        beginnings = {marker[:2] for marker in markers}
-        first = {beginning[0] for beginning in beginnings} | {"\n"}  # A newline may be a marker's framing.
-        self._may_end = re.compile("|".join([*map(re.escape, beginnings), *(rf"{re.escape(c)}\Z" for c in first)]))
-        self._verbatim = verbatim
+        beginnings = {marker[:_TELLING_LENGTH] for marker in markers}
+        unfinished = {beginning[:size] for beginning in beginnings for size in range(1, len(beginning))}
+        first = {beginning[0] for beginning in beginnings} | {"\n"}
+        either = f"({_any_of(beginnings)})|(?:{_any_of(unfinished)})\\Z"
+        self._may_end = re.compile(rf"(?={_any_of(first)})\n{{0,{newlines}}}(?:{either}|\Z)")
         self._raw = raw
+        self._verbatim = verbatim
         self.stops = first.union(stops, _NEED_ESCAPES if raw or verbatim else ())  # Without these, a chunk just passes.
 
-    def convert(self, chunk: str) -> str:
-        """What a chunk with one of the `stops` adds, or nothing if the readers have to see it."""
-        if self._may_end.search(chunk) or (self._verbatim and not self._verbatim.fullmatch(chunk)):
-            return ""
-        return escaped(chunk) if self._raw else chunk
+    def split(self, text: str) -> tuple[str, str, str] | None:
+        """The part of `text` that passes, that part as it goes out, and a short rest that waits for the next chunk.
+
+        None if the readers have to see the text.
+        """
+        size = len(text)
+        if found := self._may_end.search(text):
+            if found.lastindex:
+                return None
+            size = found.start()
+        if self._verbatim and not self._verbatim.fullmatch(text, 0, size):
+            size -= 1  # An escape may have just begun.
+            if text[size:] != "\\" or not self._verbatim.fullmatch(text, 0, size):
+                return None
+        passed = text[:size]
+        return passed, escaped(passed) if self._raw else passed, text[size:]
+
+
+def _any_of(texts: set[str]) -> str:
+    return "|".join(map(re.escape, texts)) or "(?!)"

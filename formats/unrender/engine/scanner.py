@@ -35,7 +35,7 @@ class Scanner:
         self.pos = 0
         self.done = False
         self.finish: str | None = None  # Why the generation ended. Only a reader at the very end may look.
-        self.ending = ""  # End tokens, or what may become one, kept out of view.
+        self.ending = ""  # Kept out of view: end tokens, or a few characters that may become a marker.
         self.found: re.Match[str] = _NO_MATCH
         self.run = ""
         self.keeping = 0  # How many readers need `since` to reach back to where they began.
