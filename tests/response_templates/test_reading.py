@@ -3,6 +3,7 @@
 import json
 import pickle
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -36,7 +37,7 @@ PYTHON = template(content={}, tool_calls={"open": "<run>", "close": "</run>", "c
 def parse(text, format=HARBOUR, finish=None, **options):
     """The result for the whole text, which must also be that for its characters one by one."""
     whole = unrender.parse(text, format, finish=finish, **options)
-    parser = Parser(format, in_reasoning=unrender.detect(text, format=format).in_reasoning or None, **options)
+    parser = Parser(format, **options)
     events = [event for character in text for event in parser.feed(character)]
     assert Result.from_events([*events, *parser.finish(finish)], format) == whole
     return whole
@@ -98,7 +99,7 @@ def test_a_repeated_value_is_in_a_diagnostic():
     ("body", "arguments", "expected_codes"),
     [
         ('{"a": "x\ny\x01\x02"}', r'{"a": "x\ny\u0001\u0002"}', ["repaired-value"]),
-        ("{'a': True}", '{"a": true}', ["nonstandard-form", "nonstandard-form"]),
+        ("{'a': True}", '{"a": true}', ["nonstandard-form"]),
         ('{"a": "</signal>", "b": "\\"</signal>"}', '{"a": "</signal>", "b": "\\"</signal>"}', []),
         ('{"a": "5" tall"}', r'{"a": "5\" tall"}', ["repaired-value"]),
         ('{"a": 1.10, "b": 1e999, "c": ' + "9" * 5000 + "}", '{"a": 1.10, "b": 1e999, "c": ' + "9" * 5000 + "}", []),
@@ -208,15 +209,43 @@ def test_a_record_needs_only_the_tail_of_the_prompt():
         (r"a(?:bcd)?", r"x(?!yz)", "abcd1xyz2xy", "1xyz2"),
         (r"(?=\d)", r"(?=\D)", "ab12cd", "12"),
         (r"", r"", "abc", None),
+        (r"\s*(?:<a>|«)", r"(?:x|y)?;", "so  « to y; <a", "to"),
+        (r"<?b>", r"(?i)END", "say b> to end", "to"),
     ],
 )
-def test_patterns_that_look_around(opener, closer, text, value):
-    assert parse(text, template(x={"open_pattern": opener, "close_pattern": closer})).message.get("x") == value
+def test_patterns_that_look_around_or_start_in_many_ways(opener, closer, text, value):
+    format = template(reasoning_content={"open_pattern": opener, "close_pattern": closer}, content={})
+    assert parse(text, format, prompt="").message.get("reasoning_content") == value
 
 
 def test_a_long_run_of_spaces_is_no_runaway():
     text = "a" + " " * 300_000 + "b"
     assert unrender.parse(text + "<signal to=a>{}</signal>", HARBOUR).message["content"] == text
+
+
+def test_a_long_run_of_spaces_in_a_value_is_no_runaway():
+    args = {"tag_pattern": r"<(?P<key>\w)>\s*(?P<value>.*?)\s*</>"}
+    value = "a" + " " * 300_000 + "b"
+    result = unrender.parse(f"<k> {value} </><e> </>", template(x={"content": "xml-inline", "content_args": args}))
+    assert result.message["x"] == {"k": value, "e": ""}
+
+
+def test_splits_do_not_matter_with_any_anchors():
+    random = Random(0)
+    atoms = ["a", "b", "<", "ab", r"\s*", r"\s+", r"\n*", "a?", "a+?", ".*?", "(?:ab|a)", "[ab]", r"\w+", "|"]
+    atoms += ["$", r"\Z", "^", r"\b", r"\B", "(?=a)", "(?!ab)", "(?<=b)", "(?m:$)"]
+
+    def anchors(*keys):
+        return {key: "".join(random.choices(atoms, k=random.randint(1, 3))) for key in keys}
+
+    for _ in range(300):
+        format = template(
+            reasoning_content=anchors("open_pattern", "close_pattern") | {"repeats": True, "join": "|"},
+            x=anchors("open_pattern", "close_pattern") | {"repeats": True},
+            content={},
+        )
+        parse("".join(random.choices("aabb< \nxx", k=14)), format, prompt="")
+    parse("a\n  b", template(x={"open_pattern": "", "close_pattern": r"(?m:$)|\s+", "repeats": True}))
 
 
 def test_a_pattern_that_runs_away_times_out():

@@ -42,6 +42,8 @@ class Detector:
             return self._reader.feed(block)
         if is_first := not self._opening:
             self._opening = block.text.lstrip()[:100]
+            if not self._kind and _is_transcript(without_crlf(block.text)):  # Whatever logs its turns may quote.
+                self._kind = "transcript"
         may_be_json = not self._kind and (self._head.size < _LONG_HEAD or self._opening.startswith(("{", "[")))
         if self._head.add(block) and may_be_json and starts_documents(self._head.text()):
             self._reader = Documents(self._file, None, None)

@@ -13,7 +13,7 @@ from unrender_cli.inputs.values import decode_at, json_object
 _VALUE_START = re.compile(r"[^\s,\]\ufeff]")
 _COMMENT = re.compile(r"(?://|#).*")
 _OPENING = re.compile(r"(?:\s*+//.*+)*+\s*+(?:\[\s*+)?\{")
-_BROKEN = re.compile(r'[^{}\[]{0,500}"(?:raw|chunks|choices)"\s*:')
+_BROKEN = re.compile(r'[^{}\[]{0,500}"(?:(?:raw|chunks|choices)"\s*:|(?:messages|input)":\s*\[\s*\{\s*"role")')
 _LINES_TRIED = 8
 _CLAIMS = [(name, kind.claims) for name, kind in KINDS.items() if isinstance(kind, JsonKind)]
 

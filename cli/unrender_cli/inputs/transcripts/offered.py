@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from unrender_cli.inputs.draft import tools_in
-from unrender_cli.inputs.values import json_object, list_at, text_at
+from unrender_cli.inputs.values import dig, json_object, list_at, text_at
 
 _NAME = re.compile(r"<name>([^<]*+)</name>(?:\n<type>(string|integer|number|boolean|array|object)</type>)?")
 
@@ -12,7 +12,8 @@ _NAME = re.compile(r"<name>([^<]*+)</name>(?:\n<type>(string|integer|number|bool
 def offered_tools(text: str) -> list[Any] | None:
     """From one JSON list, from lines of JSON, or from Qwen3-Coder's tags."""
     listed = list_at(json_object(f'{{"tools": {text}}}'), "tools")
-    if listed and all(text_at(tool, "function", "name") or text_at(tool, "name") for tool in listed):
+    functions = [dig(tool, "function") or tool for tool in listed]
+    if listed and all(text_at(each, "name") and isinstance(each.get("parameters"), dict) for each in functions):
         return listed
     return tools_in(text) or _tagged_tools(text)
 

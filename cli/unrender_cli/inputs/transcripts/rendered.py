@@ -39,7 +39,7 @@ def read(text: str, source: Source) -> Iterator[Item]:
     tools: list[Any] | None = None
     previous: Generation | None = None
     line, counted = source.line, 0
-    for turn in _whole_turns(family, turns(family, text)):
+    for turn in _whole_turns(family, turns(family, text.rstrip("\n"))):
         line, counted = line + text.count("\n", counted, turn.start), turn.start
         place = Source(source.file, line)
         if turn.role == "assistant":

@@ -9,7 +9,8 @@ from unrender_cli.inputs.draft import Message
 from unrender_cli.inputs.kinds import ValueReader, items_of
 from unrender_cli.inputs.values import Object, dig, json_text, list_at, text_at
 
-_CALLS = ("function_call", "custom_tool_call")
+_ASSISTANTS = ("reasoning", "function_call", "custom_tool_call")
+_RESULTS = ("function_call_output", "custom_tool_call_output")
 _TEXTS = ("text", "input_text", "output_text")
 
 
@@ -19,8 +20,10 @@ class Reader(ValueReader):
             raise ValueError("this is no list of messages, and no request with `messages` or an `input` list")
         if system := dig(value, "instructions") or dig(value, "system"):
             yield OtherMessage(source, {"role": "system", "content": _content(system)})
+        for kind in dict.fromkeys(item["type"] for item in items if _is_foreign(item)):
+            yield InputProblem(source, f"a chat message has no place for a `{kind}` item; it is left out", fatal=False)
         previous = None
-        for number, turn in _turns(items):
+        for turn in _turns([item for item in items if not _is_foreign(item)]):
             if _is_assistants(turn[0]):
                 previous = Generation(
                     "",
@@ -37,15 +40,20 @@ class Reader(ValueReader):
                 previous = None
                 yield from (OtherMessage(source, message) for message in messages)
             else:
-                yield InputProblem(source, f"item {number} is neither a message, a call nor a result")
+                yield InputProblem(source, f"this is no message, call or result: {json_text(turn[0])[:80]}")
+
+
+def _is_foreign(item: Any) -> bool:
+    """Whether this is an item such as the Responses API's record of a web search."""
+    return bool(text_at(item, "type")) and "role" not in item and item["type"] not in (*_ASSISTANTS, *_RESULTS)
 
 
 def _is_assistants(item: Any) -> bool:
-    return dig(item, "role") == "assistant" or dig(item, "type") in (*_CALLS, "reasoning")
+    return dig(item, "role") == "assistant" or dig(item, "type") in _ASSISTANTS
 
 
-def _turns(items: list[Any]) -> Iterator[tuple[int, list[Any]]]:
-    """The items turn by turn, each turn with the number of its first.
+def _turns(items: list[Any]) -> Iterator[list[Any]]:
+    """The items turn by turn.
 
     The Responses API splits a turn into reasoning, text and calls. A second text starts another turn, and takes
     along the reasoning just before it.
@@ -55,10 +63,11 @@ def _turns(items: list[Any]) -> Iterator[tuple[int, list[Any]]]:
         leads = items[at + 1] if dig(item, "type") == "reasoning" and at + 1 < len(items) else item
         is_second_text = has_text and dig(leads, "role") == "assistant"
         if at and (is_second_text or not (_is_assistants(item) and _is_assistants(items[at - 1]))):
-            yield first + 1, items[first:at]
+            yield items[first:at]
             first, has_text = at, False
         has_text |= dig(item, "role") == "assistant"
-    yield first + 1, items[first:]
+    if items:
+        yield items[first:]
 
 
 def _merged(turn: list[Object]) -> Object:
@@ -89,8 +98,8 @@ def _other_messages(item: Any) -> Iterator[Object]:
             if rest := [part for part in parts if dig(part, "type") != "tool_result"]:
                 yield {"role": role, "content": _content(rest)}
         case {"role": str(role)}:
-            own = {key: value for key, value in item.items() if key not in ("type", "id", "status")}
-            yield own | {"role": "tool" if role == "function" else role, "content": _content(item.get("content"))}
+            own = {key: value for key, value in item.items() if key not in ("role", "type", "id", "status")}
+            yield {"role": "tool" if role == "function" else role, **own, "content": _content(item.get("content"))}
 
 
 def _content(given: Any) -> Any:

@@ -34,8 +34,7 @@ class ResponseTemplate(Format):
 
     @cached_property
     def markers(self) -> tuple[str, ...]:
-        anchors = [anchor for field in self.template.fields for anchor in (field.open, field.close) if anchor]
-        return tuple(dict.fromkeys(tag for anchor in anchors for tag in anchor.tags()))
+        return tuple(dict.fromkeys(tag for anchor in self.template.anchors for tag in anchor.tags()))
 
     def prompt_tail(self, prompt: str) -> str:
         """What the prompt holds of the reply: all that follows the last start anchor."""

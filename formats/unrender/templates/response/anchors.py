@@ -8,6 +8,7 @@ import regex
 
 from unrender.engine.scanner import Reader, Scanner
 from unrender.errors import LimitError, SpecError
+from unrender.templates.response.sources import for_growing_text, without_rescans
 
 Match = regex.Match[str]
 
@@ -15,25 +16,20 @@ TAG = re.compile(r"</?[^\s<>()?*+\\]+>|\[/?[A-Z_]+\]")
 _LOOKBEHIND = 256  # Characters that a pattern can see before the cursor.
 _SECONDS, _SECONDS_PER_CHARACTER = 1.0, 2e-6
 
-_TOKEN = re.compile(r"(?:\\[sn]|[ \n])[*+](?![?+])|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.", re.DOTALL)
-# These look at what follows without consuming it, so `regex` does not count them as wanting more text.
-_PEEKS = {"$": r"(?=\n?+[\s\S])", **dict.fromkeys((r"\Z", r"\z", r"\b", r"\B", r"\m", r"\M"), r"(?=[\s\S])")}
-
 
 class Expression:
     """A pattern that gives up when it runs away. `key` is its place in the template."""
 
     def __init__(self, source: str, key: str) -> None:
         self.key = key
-        self._source = source
+        self.source = source
         self._compile(source)  # So that an error's position is in the text that the user wrote.
-        self._tokens = _without_rescans(_TOKEN.findall(source))
-        self._complete = self._compile("".join(self._tokens))
+        self._complete = self._compile(without_rescans(source))
         self.groups = list(self._complete.groupindex)
 
     def tags(self) -> list[str]:
         """The markers that the pattern spells out."""
-        return TAG.findall(re.sub(r"\(\?P?<\w+>|\\(?=\W)", "", self._source))
+        return TAG.findall(re.sub(r"\(\?P?<\w+>|\\(?=\W)", "", self.source))
 
     def all_in(self, text: str) -> list[Match]:
         try:
@@ -47,17 +43,19 @@ class Expression:
 
     def search(self, text: str, pos: int = 0, *, done: bool = True) -> Match | None:
         """The first match. If there is none and the text may go on, the first partial match."""
-        return self._search(self._complete if done else self._growing, text, pos, not done)
+        return self._run((self._complete if done else self._growing).search, text, pos, not done)
 
     def first_undecided(self, text: str, pos: int = 0) -> int:
         """The first place where more text could change whether, or how far, the pattern matches."""
-        found = self._search(self._undecided, text, pos, True)
+        found = self._run(self._undecided.search, text, pos, True)
         return found.start() if found else len(text)
+
+    def is_undecided_at(self, text: str, pos: int) -> bool:
+        return bool(self._run(self._undecided.match, text, pos, True))
 
     @cached_property
     def _growing(self) -> regex.Pattern[str]:
-        # With one alternative only, `regex` would seek the pattern's literal part anew from every position.
-        return self._compile("".join(_PEEKS.get(token, "") + token for token in self._tokens) + "|(?!)")
+        return self._compile(for_growing_text(self._complete.pattern))
 
     @cached_property
     def _undecided(self) -> regex.Pattern[str]:
@@ -70,9 +68,9 @@ class Expression:
         except (regex.error, OverflowError) as error:
             raise SpecError(f"{self.key}: this is no regular expression: {error}") from None
 
-    def _search(self, pattern: regex.Pattern[str], text: str, pos: int, partial: bool) -> Match | None:
+    def _run(self, find: Callable[..., Match | None], text: str, pos: int, partial: bool) -> Match | None:
         try:
-            return pattern.search(text, pos, None, None, partial, _patience(text))
+            return find(text, pos, partial=partial, timeout=_patience(text))
         except TimeoutError:
             raise self._ran_away() from None
 
@@ -82,18 +80,6 @@ class Expression:
 
 def _patience(text: str) -> float:
     return _SECONDS + len(text) * _SECONDS_PER_CHARACTER
-
-
-def _without_rescans(tokens: list[str]) -> list[str]:
-    """A pattern that starts with whitespace would be tried at each character of a long run. Once is enough."""
-    rewritten, depth, previous = [], 0, "|"
-    for token in tokens:
-        if previous == "|" and not depth and len(token) > 1 and token[-1] in "*+" and token[-2] != "\\":
-            rewritten.append(rf"(?:\G|(?<!{token[:-1]}))")
-        rewritten.append(token)
-        depth += (token == "(") - (token == ")")
-        previous = token
-    return rewritten
 
 
 class Finder:
@@ -145,6 +131,7 @@ class Finder:
         return found
 
     def _next_undecided(self, anchor: Expression, pos: int) -> int:
-        if self._undecided.get(anchor, -1) < pos:
+        # An earlier search may have passed over `pos` in the middle of a run of whitespace.
+        if self._undecided.get(anchor, -1) < pos or anchor.is_undecided_at(self._text, pos):
             self._undecided[anchor] = anchor.first_undecided(self._text, pos)
         return self._undecided[anchor]

@@ -19,8 +19,7 @@ class Output:
         self.draft = draft
         self._begun: set[str] = set()
         self._latest: dict[str, Any] = {}
-        # For each field that has text: the whitespace at its end, which stays only if more text follows.
-        self._spaces: dict[str, list[str]] = {}
+        self._spaces: dict[str, str] = {}  # What ended the latest text of a field. It stays only if more follows.
 
     def begin(self, field: Field) -> None:
         """Put in what precedes the value of a region: the default of a field that repeats, and the joining text."""
@@ -35,18 +34,14 @@ class Output:
             if has_value:
                 self.put(name, field.join, extends=True)
 
-    def needs_space(self, name: str) -> bool:
-        """Whether the field's text so far ends in a word, so that whitespace in front of the next must stay."""
-        return name in self._spaces and not any(self._spaces[name])
+    def add_words(self, name: str, words: str, *, begins_region: bool) -> None:
+        """Between two regions of a stripped field stays the whitespace after the first, or else before the second."""
+        if begins_region and (spaces := self._spaces.get(name)) != "":
+            words = (spaces or "") + words.lstrip()
+        self.add_text(name, words)
 
-    def add_stripped(self, name: str, text: str) -> None:
-        """Add text that is not blank, but for the whitespace at its end."""
-        words = text.rstrip()
-        self.add_text(name, "".join(self._spaces[name]) + words if name in self._spaces else words)
-        self._spaces[name] = [text[len(words) :]]
-
-    def hold_spaces(self, name: str, spaces: str) -> None:
-        self._spaces[name].append(spaces)
+    def end_words(self, name: str, spaces: str) -> None:
+        self._spaces[name] = spaces
 
     def add_text(self, name: str, text: str) -> None:
         event = TEXT_FIELDS.get(name)

@@ -26,9 +26,8 @@ class Region:
 
     def add(self, text: str) -> None:
         self.pieces.append(text)
-        self.draft.waiting_from = (
-            self.draft.scanner.offset - len(text) if len(self.pieces) == 1 else self.draft.waiting_from
-        )
+        if self.draft.waiting_from < 0:
+            self.draft.waiting_from = max(self.draft.scanner.offset - len(text), 0)
 
     def close(self, closer: Match | None) -> None:
         text = self.take()
@@ -64,21 +63,24 @@ class TextRegion(Region):
             self._begin()
         if not self._field.contents.strip:
             output.add_text(name, text)
-        elif text.isspace():
-            super().add(text)
-        else:
+        elif words := text.rstrip():
+            spaces = text[len(words) :]
             if self.pieces:
-                text = self.take() + text
-            if not self._has_words and not output.needs_space(name):
-                text = text.lstrip()
+                words = self.take() + words
+            output.add_words(name, words, begins_region=not self._has_words)
             self._has_words = True
-            output.add_stripped(name, text)
-            self.draft.waiting_from = self.draft.scanner.offset - len(text) + len(text.rstrip())
+            if spaces:
+                super().add(spaces)
+        else:
+            super().add(text)
+        if name in TEXT_FIELDS and not self.pieces and not self.draft.scanner.done:
+            self.draft.field, self.draft.passage = TEXT_FIELDS[name], output.template.passage
 
     def close(self, closer: Match | None) -> None:
         field, spaces = self._field, self.take()
+        self.draft.passage = None
         if self._has_words:
-            self.output.hold_spaces(field.name, spaces)
+            self.output.end_words(field.name, spaces)
         if closer is None and field.close and field is self.output.template.reasoning:
             self.draft.report("unclosed-reasoning", "the text ends inside reasoning", self.start)
 
@@ -157,8 +159,9 @@ class ValueRegion(Region):
             draft.report("cut-off-call", "the text ends inside a tool call", self.start, written)
         else:
             draft.report(fault.code, f"the call cannot be read, so it is content: {fault.reason}", self.start)
-            if written.strip():
-                self.output.add_stripped("content", written if self.output.needs_space("content") else written.lstrip())
+            if words := written.rstrip():
+                self.output.add_words("content", words, begins_region=True)
+                self.output.end_words("content", written[len(words) :])
 
 
 def open_region(output: Output, field: Field | None, opener: Match | None = None) -> Region:

@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from unrender.engine.faults import Broken
+from unrender.engine.passage import Passage
 from unrender.templates.response.anchors import Expression
 from unrender.templates.response.calls import CALLS, calls_in
 from unrender.templates.response.contents import Contents, read_contents
+from unrender.templates.response.sources import first_characters
 from unrender.templates.response.table import Table
 from unrender.templates.response.values import mixed_strings, to_json
 
@@ -16,6 +19,8 @@ _FIELD_KEYS = (
     *("open", "open_pattern", "close", "close_pattern", "content", "content_args"),
     *("repeats", "join", "optional", "transform", "transform_each"),
 )
+_ENDS_IN_A_WORD = re.compile(r".*\S", re.DOTALL)
+_LAST_SPACE = 0x3000
 _REASONING_NAMES = ("reasoning_content", "reasoning", "thinking")
 
 
@@ -43,6 +48,16 @@ class Template:
         # What can end the text outside the explicit fields: their openers in order, then the implicit one's closer.
         anchors = [*(field.open for field in self.explicit), self.implicit and self.implicit.close]
         self.boundaries = [anchor for anchor in anchors if anchor]
+        self.anchors = [anchor for field in fields for anchor in (field.open, field.close) if anchor]
+
+    @cached_property
+    def passage(self) -> Passage | None:
+        """Lets a chunk of text skip the readers, if it has no anchor's first character and ends in no whitespace."""
+        firsts = [first_characters(anchor.source) for anchor in self.anchors]
+        if not all(firsts):
+            return None
+        spaces = filter(str.isspace, map(chr, range(_LAST_SPACE + 1)))
+        return Passage((first for each in firsts for first in each or ()), verbatim=_ENDS_IN_A_WORD, stops=spaces)
 
 
 def read_template(given: Any) -> Template:
