@@ -15,9 +15,10 @@ from unrender.format import Format
 from unrender.tools import Tools, as_tools
 
 _PROMPT_TAIL = 200
+_USUAL_NEWLINES = 2  # Round think tags. Of formats that tie, one that removes as many gives the cleanest text.
 _LONGEST_HEAD = 1000
 _SPACE_AFTER_TAG = re.compile(r"\s*<[^>]*+> ")
-_MAY_BE_UNMARKED = re.compile(r"\s*+(?:[\[{]|[\w.:-]++\n?\{)")
+_MAY_BE_UNMARKED = re.compile(r"\s*+(?:\[\s*+[\w$@][\w.:/-]*+\(|\[?\s*+\{|[\w.:-]++\n?\{)")
 _Fit = Callable[[Format, int, bool], int]  # How well a format fits at a place; if not exhaustive, only whether best.
 _NO_FIT, _CUT_SHORT, _DAMAGED, _TOLERATED, _STANDARD = range(5)
 
@@ -62,10 +63,11 @@ def detect(
 
 
 class _Detector:
-    __slots__ = ("_hint", "_in_prompt", "_index", "_prompt", "_seen", "_signs", "_text", "_tokens", "_tools")
+    __slots__ = ("_ending", "_hint", "_in_prompt", "_index", "_prompt", "_seen", "_signs", "_text", "_tokens", "_tools")
 
     def __init__(self, text: str, tools: Tools | None, prompt: str | None, hint: Format | None) -> None:
-        self._text = all_formats()[0].endings.split(text)[0]
+        text, self._ending = all_formats()[0].endings.split(text)
+        self._text = text
         self._tools = tools
         self._prompt = prompt
         self._hint = hint
@@ -79,11 +81,11 @@ class _Detector:
         found = self._by_headers()
         if found is None:
             marker, users = self._reply_marker()
-            found = self._by_call_opener() or self._by_shape(users)
+            found = self._by_calls(users)
             if found:
                 found.format = self._paired(found.format, marker, users)
             elif users:
-                ranked = self._ranked(users)
+                ranked = self._ranked(sorted(users, key=lambda entry: entry.format.spec.newlines < _USUAL_NEWLINES))
                 found = Detection(ranked[0].format, f"`{marker}` sets off the reasoning or the answer", ranked)
             else:
                 return Detection(self._hint or all_formats()[0], "the text has no markers")
@@ -120,7 +122,10 @@ class _Detector:
     def _header_fit(self, format: Format, at: int, exhaustive: bool) -> int:
         grammar, text, prompt = format.grammar, self._text, self._prompt or ""
         has_closers = bool(format.spec.messages.close)
-        if has_closers and (opener := grammar.message_open.complete.match(text)):
+        opener = grammar.message_open.complete.match(text)
+        if opener and (
+            has_closers or not text[opener.end() : opener.end() + 1].isspace()
+        ):  # `>>> x` is Python's prompt.
             at = opener.end()
         rule = grammar.reply_start.first(text, at)
         if rule is None:
@@ -131,17 +136,25 @@ class _Detector:
         if rule.kind == "message":
             return _NO_FIT
         if rule.kind == "call" and rule.value.doubtful:
-            vouched = self._tools is not None or prompt.endswith(grammar.role_marker)
+            vouched = at or self._tools is not None or prompt.endswith(grammar.role_marker)
             draft = trial(grammar, text, self._tools) if vouched and not has_closers else None
             return _STANDARD if draft and (draft.whole_calls or draft.cut_off) else _NO_FIT
         return _TOLERATED if rule.tolerated else _STANDARD
 
-    def _by_call_opener(self) -> Detection | None:
+    def _by_calls(self, thinkers: list[Entry]) -> Detection | None:
+        """Calls in reasoning that closes are no calls, so what follows the reasoning comes first."""
+        closer = thinkers[0].format.grammar.lone_closers.complete.search(self._text) if thinkers else None
+        reply = closer.end() if closer else 0
+        found = self._by_shape(0) or (reply and self._by_shape(reply)) or self._by_call_opener(reply)
+        return found or (self._by_call_opener(0) if reply else None)
+
+    def _by_call_opener(self, start: int) -> Detection | None:
         openers, at = self._index.call_openers, -1
         for token in self._tokens:
             if token in openers:
                 at = self._text.find(token, at + 1)
-                if found := self._best(openers[token], self._head_fit, at, f"`{token}` at offset {at} opens a call"):
+                why = f"`{token}` at offset {at} opens a call"
+                if at >= start and (found := self._best(openers[token], self._head_fit, at, why)):
                     return found
         return None
 
@@ -151,7 +164,7 @@ class _Detector:
             return _STANDARD
         if not exhaustive:
             return _NO_FIT
-        if (rule := grammar.odd_heads.first(text, at)) and not rule.value.doubtful:
+        if rule := grammar.proven_odd_heads.first(text, at):
             return _DAMAGED if rule.value.bare or "stray" in rule.groups else _TOLERATED
         head = grammar.sound_heads.first(text, at)
         if head and head.value.in_section and not head.value.doubtful:
@@ -191,15 +204,12 @@ class _Detector:
         end = text.rstrip()[-64:]
         return token in known.answer_markers and end.endswith(">") and token in end
 
-    def _by_shape(self, thinkers: list[Entry]) -> Detection | None:
-        """Calls whose markers were stripped, or whose format has none, at the start or after the reasoning."""
-        closer = thinkers[0].format.grammar.lone_closers.complete.search(self._text) if thinkers else None
-        return self._by_shape_at(0) or (closer and self._by_shape_at(closer.end())) or None
-
-    def _by_shape_at(self, at: int) -> Detection | None:
+    def _by_shape(self, at: int) -> Detection | None:
+        """Calls whose markers were stripped, or whose format has none."""
         if not _MAY_BE_UNMARKED.match(self._text, at):
             return None
         text, tools = self._text[at:].lstrip(), self._tools
+        self._seen.update(self._index.scan(self._ending))
         hinted = [self._index.entries[self._hint.name.partition("+")[0]]] if self._hint else []
         candidates = self._ranked(list(dict.fromkeys([*hinted, *self._index.unmarked])))
         fallback = None

@@ -20,6 +20,7 @@ class Call:
     builtin = False
     closed = False  # The call's closer has been consumed.
     body_start = -1
+    written_name = ""  # If it had to be repaired.
     late_id: str | None = None
 
     def __init__(self, draft: Draft, head: Head, start: int) -> None:
@@ -60,6 +61,8 @@ class Call:
                 "builtin-recipient", f"`{draft.name}` is not a tool", self.start, draft.scanner.since(self.start)
             )
         else:
+            if self.written_name:
+                draft.report("repaired-name", f"`{self.written_name}` is read as `{draft.name}`", self.start)
             draft.commit(self.start, self.late_id)
 
     @property
@@ -87,7 +90,7 @@ class Call:
         """The offered tool that a name stands for, such as `Bash` for `Bash.` or `Bash.Bash`."""
         stem, dot, rest = name.partition(".")
         if dot and rest in ("", stem) and stem in (self.draft.tools or ()):
-            self.draft.report("repaired-name", f"`{name}` is read as `{stem}`", self.start)
+            self.written_name = name
             return stem
         self.offered = False
         if self.doubtful:

@@ -120,10 +120,17 @@ class Grammar:
         return Choice(rule for calls in self.spec.calls for rule in rules("section", calls.section_open))
 
     @cached_property
-    def proven_heads(self) -> Choice:
+    def _proven_heads(self) -> list[Rule]:
         """For detection, which has to tell formats with one opener apart by their bodies."""
-        certain = [syntax for syntax in self.syntaxes if not syntax.calls.doubtful]
-        return Choice(rule for syntax in certain for rule in syntax.heads(proven=True) if not rule.tolerated)
+        return [rule for syntax in self.syntaxes if not syntax.calls.doubtful for rule in syntax.heads(proven=True)]
+
+    @cached_property
+    def proven_heads(self) -> Choice:
+        return Choice(rule for rule in self._proven_heads if not rule.tolerated)
+
+    @cached_property
+    def proven_odd_heads(self) -> Choice:
+        return Choice(rule for rule in (*self._proven_heads, *self._damaged_heads) if rule.tolerated)
 
     @cached_property
     def unmarked_heads(self) -> Choice:

@@ -65,14 +65,15 @@ class Tags:
         closers = rules("close", calls.argument_close, False)
         if self.framed or calls.optional_framing:
             closers[:0] = rules("close", calls.argument_close, True, before=(_NEWLINE,))
-        if calls.body == "elements":
-            return Choice(closers)
         call_ends = [rule.pattern for rule in self._closers]
         after_call = [*call_ends, *self._outside, *(call[:1] for call in self._next_calls), (END,)]
-        followers = [rule.pattern for rule in self._arguments if rule.pattern[0].literal and not rule.tolerated]
+        keys = [rule.pattern for rule in self._arguments if rule.pattern[0].literal and not rule.tolerated]
+        followers = keys if calls.body == "tags" else []  # An element after text may be a child or a sibling.
         followers += [(*end, SPACE, *after) for end in call_ends or self._outside for after in after_call]
         line_starts: list[Pattern] = [(_NEWLINE,)] if self.framed else [(_NEWLINE,), ()]
-        return Choice([*closers, *(Rule("unclosed", (*start, *rest)) for start in line_starts for rest in followers)])
+        unclosed = [Rule("unclosed", (*start, *rest)) for start in line_starts for rest in followers]
+        # The closer of an element has the shape of the call's.
+        return Choice([*unclosed, *closers] if calls.body == "elements" else [*closers, *unclosed])
 
     @cached_property
     def verbatim_open(self) -> Choice:

@@ -114,6 +114,7 @@ def read_bare(call: Call, opener: Rule, key: str, types: Types | None, write: Wr
         raise Broken(f"`{key}` has no value")
     if end.value and calls.optional_framing and not framed:
         value.add("\n")
+        scanner.pos, size = scanner.pos + 1, size - 1
     value.close()
     scanner.pos += size
     if end.kind == "unclosed":
