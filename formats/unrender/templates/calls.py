@@ -11,7 +11,8 @@ from itertools import islice
 from unrender.spec import Calls
 from unrender.templates import markup
 from unrender.templates.frame import Frame, Tables
-from unrender.templates.turns import IDS, KEYS, NAMED_ID, NAMES, NUMBER, TEXT, Call, Message, Turns, probe_calls
+from unrender.templates.probes import IDS, KEYS, NAMES, NUMBER, TEXT, Call, Message, probe_calls
+from unrender.templates.turns import NAMED_ID, Turns
 
 _NAME, _ID, _KEY, _VALUE, _INDEX, _TYPE, _ANY, _BODY = map(chr, range(0xE000, 0xE008))
 _SIGNS = {

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from unrender.templates import markup
-from unrender.templates.turns import ANSWER, KEYS, NAMES, TEXT, THOUGHT, Message, Turns, probe_calls
+from unrender.templates.probes import ANSWER, KEYS, NAMES, TEXT, THOUGHT, Message, probe_calls
+from unrender.templates.turns import Turns
 
 Tables = dict[str, Any]
 
@@ -47,7 +48,7 @@ class Frame:
     def tables(self) -> Tables:
         role = self._turns.role.lstrip()
         tables = {
-            "newlines": self._newlines(),
+            "newlines": self.newlines,
             "start": role if markup.markers(role) and not self.messages.open else "",
             "end": self.ends,
             "markup": self.last_closer,
@@ -59,7 +60,9 @@ class Frame:
             tables["messages"] = {"open": self.messages.open, "close": [self.messages.close, *self.ends]}
         return {key: value for key, value in tables.items() if value}
 
-    def _newlines(self) -> int:
+    @property
+    def newlines(self) -> int:
+        """The most that stand next to reasoning or an answer."""
         texts = (self._answer, self._thought_answer, self._thought_calls, self._answer_calls)
         found = [
             run for text in texts for runs in re.findall(rf"(\n*)(?:{THOUGHT}|{ANSWER})(\n*)", text) for run in runs

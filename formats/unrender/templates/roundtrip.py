@@ -9,7 +9,8 @@ from unrender.engine.endings import Endings
 from unrender.format import Format
 from unrender.templates import markup
 from unrender.templates.frame import Frame
-from unrender.templates.turns import Call, Message, Turns
+from unrender.templates.probes import Call, Message
+from unrender.templates.turns import Turns
 
 
 class Mismatch(NamedTuple):

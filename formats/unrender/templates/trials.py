@@ -8,7 +8,8 @@ from unrender.format import Format
 from unrender.parser import parse
 from unrender.templates import markup
 from unrender.templates.frame import Frame
-from unrender.templates.turns import AWKWARD, AWKWARD_NAME, IDS, KEYS, NAMES, TOOLS, Call, Message, Turns
+from unrender.templates.probes import AWKWARD, AWKWARD_NAME, IDS, KEYS, NAMES, TOOLS, Call, Message
+from unrender.templates.turns import Turns
 
 CALLS, AWKWARD_VALUES = "calls", "awkward values"
 _THOUGHT, _ANSWER = "Is 1 < 2?\nSo it [seems].", 'It is: "yes" {1}.\n\nMore (soon).'

@@ -1,7 +1,6 @@
 """Has a chat template write one assistant turn, and cuts that turn out of the conversation."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 
 from unrender.errors import LimitError
 from unrender.templates import markup
+from unrender.templates.probes import ANSWER, IDS, KEYS, NAMES, TEXT, THOUGHT, TOOLS, Call, Message, probe_calls
 from unrender.templates.sandbox import ChatTemplate, TemplateError
 
 NAMED_ID = "functions.{name}:{index}"
@@ -24,18 +24,6 @@ _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
 _MOST_MARKUP = 20_000
 
 
-class Call(NamedTuple):
-    name: str
-    arguments: Any
-    id: str
-
-
-class Message(NamedTuple):
-    reasoning: str = ""
-    content: str = ""
-    calls: Sequence[Call] = ()
-
-
 class Manner(NamedTuple):
     """How a template wants a message."""
 
@@ -43,43 +31,6 @@ class Manner(NamedTuple):
     no_content: str | None = ""
     named_ids: bool = False  # It writes the id alone, which has to hold the name.
     reasoning_as_part: bool = False
-
-
-# Words that no template holds, so that they are easy to find in what it writes.
-THOUGHT, ANSWER = "ZqThought", "ZqAnswer"
-NAMES, IDS, KEYS = ("zq_tool_a", "zq_tool_b"), ("ZqCallId7", "ZqCallId8"), ("zq_key_a", "zq_key_b")
-TEXT, NUMBER = "ZqValue", 73519
-
-AWKWARD_NAME = "edit.file-2"
-AWKWARD = {
-    "text": "  if (a < b && c) { say(\"é 海\", '\\d'); }\n\n\tdone, [x] = 1",
-    "digits": "007",
-    "count": -12,
-    "ratio": 0.5,
-    "flag": False,
-    "items": ["a, b", "3"],
-    "table": {"rows": [1, 2], "note": "x: y"},
-}
-
-
-def probe_calls(value: object = TEXT, count: int = 2) -> list[Call]:
-    return [Call(name, dict.fromkeys(KEYS, value), id) for name, id in zip(NAMES[:count], IDS, strict=False)]
-
-
-def _schema(value: object) -> dict[str, Any]:
-    kinds = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
-    schema: dict[str, Any] = {"type": kinds[type(value)], "description": "A value."}
-    if isinstance(value, list):
-        schema["items"] = _schema(value[0])
-    if isinstance(value, dict):
-        schema |= {"properties": {key: _schema(item) for key, item in value.items()}, "required": []}
-    return schema
-
-
-TOOLS = [
-    {"type": "function", "function": {"name": name, "description": "A tool.", "parameters": _schema(arguments)}}
-    for name, arguments in [*((call.name, call.arguments) for call in probe_calls()), (AWKWARD_NAME, AWKWARD)]
-]
 
 
 class Turns:
@@ -147,15 +98,18 @@ class Turns:
         text = self._probe([self._shape(message), reply], self._setting, **unknown) or ""
         return markup.without_start(text, self.lead).partition(_QUESTION)[0]
 
-    def _learn_prompts(self) -> dict[str, str]:
-        for self._tools in (TOOLS, TOOLS[:2], None):
+    def _learn_tools(self) -> str:
+        """Offer as many of the tools as the template can describe. The result is its usual prompt."""
+        for tools in (TOOLS, TOOLS[:2], None):
+            self._tools = tools
             try:
-                usual = self._short(self._render([], "default", add_generation_prompt=True))
-                break
+                return self._short(self._render([], "default", add_generation_prompt=True))
             except TemplateError as error:
                 self.call_error = self.call_error or error
-        else:
-            raise TemplateError(str(self.call_error))
+        raise TemplateError(str(self.call_error))
+
+    def _learn_prompts(self) -> dict[str, str]:
+        usual = self._learn_tools()
         prompts = {}
         for setting in _SETTINGS:
             if (prompt := self._probe([], setting, add_generation_prompt=True)) is not None:
