@@ -63,7 +63,7 @@ def diff(
                     streams.flush()
     if not is_pretty:
         streams.say(str(tally))
-    if not tally.compared:
-        advice = "" if parsers else "; where the input records no parse, name a parser with --with"
+    if not tally.compared and not pipeline.status:
+        advice = "; where the input records no parse, use --with" if tally.generations and not parsers else ""
         streams.say(f"unrender: error: nothing could be compared{advice}")
     return max(pipeline.status, tally.status)

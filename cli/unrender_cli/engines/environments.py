@@ -66,8 +66,9 @@ def release(engine: str, version: str | None) -> Environment:
     """The environment of an engine's release, or of its newest. One that is cached by version needs no network."""
     if version and (environment := Environment(cache_folder() / f"{engine}=={version}")).python.exists():
         return environment
-    # Only the wheel's Python code runs, so the one for Linux serves everywhere.
-    wheel_only = ["--only-binary", ":all:"] + ([] if sys.platform == "linux" else ["--python-platform", _LINUX])
+    # Only the wheel's Python code runs, so one for Linux and a well-served Python will do everywhere.
+    wheel_only = ["--only-binary", ":all:", "--python-version", f"3.{min(sys.version_info.minor, 12)}"]
+    wheel_only += [] if sys.platform == "linux" else ["--python-platform", _LINUX]
     package = _resolve(f"{engine}=={version}" if version else engine, *wheel_only)
     pinned = f"{engine}=={package['version']}"
 
@@ -79,7 +80,10 @@ def release(engine: str, version: str | None) -> Environment:
         # Releases bound few of their requirements, so take each as it was when the engine came out.
         uploaded: datetime | None = package["wheels"][0].get("upload-time")
         as_of = ["--exclude-newer", (uploaded + timedelta(days=1)).isoformat()] if uploaded else []
-        _install(draft, *needed.values(), *as_of)
+        try:
+            _install(draft, *needed.values(), "--only-binary", ":all:", *as_of)
+        except UnrenderError:  # This Python is newer than their wheels of that day.
+            _install(draft, *needed.values(), "--only-binary", ":all:")
         for library in draft.path.glob(f"**/site-packages/{engine}/**/*.so"):
             if library.stat().st_size > _LARGEST_LIBRARY:
                 library.unlink()

@@ -127,24 +127,19 @@ class Command(_External):
 
     def _exchange(self, record: bytes) -> bytes:
         if self.process:
-            try:
-                return self._await(self.process, record)
-            except Ended:  # It may answer one record and exit, so only a fresh process counts.
-                self.close()
-        self.process = Process(self.command)
-        return self._await(self.process, record)
-
-    def _await(self, process: Process, record: bytes) -> bytes:
-        """A command that holds its output back until its input ends gets a process for each record."""
+            self.process.send(record)
+            with suppress(Ended):  # It may answer one record and exit, so only the end of a fresh one counts.
+                return self.process.receive(self.settings.timeout)
+            self.close()
+        self.process = process = Process(self.command)
         process.send(record)
-        remaining = self.settings.timeout
-        if self.answers_at_once:
-            patience = min(_SILENT_SECONDS, remaining / 2)
+        patience = min(_SILENT_SECONDS, self.settings.timeout / 2) if self.answers_at_once else 0
+        if patience:
             with suppress(TimeoutError):
                 return process.receive(patience)
-            remaining -= patience
+        # A command that holds its output back until its input ends gets a process for each record.
         process.end_input()
-        line = process.receive(remaining)
+        line = process.receive(self.settings.timeout - patience)
         self.answers_at_once = False
         self.close()
         return line

@@ -1,6 +1,5 @@
 """SGLang: its chat endpoint's own response builders, fed with a generation in place of a model's output."""
 
-import re
 from collections.abc import Iterable, Sequence
 from importlib import import_module
 from itertools import accumulate
@@ -13,8 +12,6 @@ from .standins import Inert
 from .tokenizer import Tokenizer
 
 serving: Any = import_module("sglang.srt.entrypoints.openai.serving_chat")
-
-_HARMONY_CALL = re.compile(r"to=[^<]*(?:<\|(?:channel|constrain)\|>[^<]*)*<\|message\|>")
 
 
 class Adapter(base.Adapter):
@@ -60,5 +57,6 @@ class Adapter(base.Adapter):
 
     def _kept_end_token(self, text: str) -> str:
         """The detokenizer removes every end token but the one that ends a Harmony call."""
-        is_call = self.setup.tool_parser == "gpt-oss" and _HARMONY_CALL.search(text.rpartition("<|start|>")[2])
+        header = text.rpartition("<|start|>")[2].partition("<|message|>")[0]
+        is_call = self.setup.tool_parser == "gpt-oss" and "to=" in header
         return "<|call|>" if is_call and self.setup.finish == "stop" else ""
