@@ -2,7 +2,6 @@
 
 import re
 from functools import cached_property
-from typing import Any
 
 from unrender.engine.draft import Draft, make_id
 from unrender.engine.endings import Endings
@@ -84,13 +83,6 @@ class Format:
         grammar = self.grammar
         opened = open_block(grammar, prompt) if prompt and in_reasoning is not False else None
         return Turn(grammar, draft, opened[0] if opened else grammar.any_block if in_reasoning else None).read()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        if self.builtin:
-            from unrender.catalog.registry import get_format
-
-            return get_format, (self.name,)
-        return Format, (self.spec, self.source, self.end_tokens)
 
     def __eq__(self, other: object) -> bool:
         """A format also equals its name."""

@@ -1,5 +1,6 @@
 """Loads the specs, and finds a format by any of its names."""
 
+import copyreg
 import os
 import re
 from collections.abc import Iterable
@@ -149,3 +150,9 @@ def _nearest(name: str, known: Iterable[str]) -> str:
     by_key = {_key(alias): alias for alias in reversed(list(known))}
     nearest = get_close_matches(_key(name[:200]), by_key, n=3, cutoff=0.5)
     return f"; the nearest names are {', '.join(by_key[key] for key in nearest)}" if nearest else ""
+
+
+# A format travels as its name or its source, not as its compiled patterns.
+copyreg.pickle(
+    Format, lambda format: (get_format, (format.name,)) if format.builtin else (load_format, (format.source,))
+)
