@@ -28,24 +28,6 @@ def make_id(form: str, seed: str, index: int, name: str = "") -> str:
 
 
 class Draft:
-    __slots__ = (
-        *("_blank", "_framing", "_id_due", "_newlines", "_seed", "_settled", "_started", "_suspensions", "answered"),
-        *(
-            "cut_off",
-            "events",
-            "field",
-            "fragments",
-            "index",
-            "name",
-            "scanner",
-            "passage",
-            "tools",
-            "waiting_from",
-            "_blank_size",
-        ),
-        *("foreign_noted", "whole_calls", "write"),
-    )
-
     def __init__(self, scanner: Scanner, tools: Tools | None = None, newlines: int = 0, seed: str = "") -> None:
         self.scanner = scanner
         self.tools = tools

@@ -19,15 +19,11 @@ MAX_GENERATION = 64 * 1024 * 1024
 TOO_LONG = "the generation is longer than the limit of 64 MiB"
 
 _ALWAYS_RESCANNED = 512
-_NO_MATCH = re.compile("").search("") or NotImplemented
 _NO_ENDINGS = Endings(())
 
 
 class Scanner:
-    __slots__ = (
-        *("_backlog", "_backlog_size", "_endings", "_kept_from", "base", "done", "ending"),
-        *("finish", "found", "keeping", "kept", "pos", "run", "text"),
-    )
+    """Several attributes are public because readers use them once or more for each token."""
 
     def __init__(self, endings: Endings = _NO_ENDINGS) -> None:
         self.text = ""  # The part of the input that is in view.
@@ -36,8 +32,8 @@ class Scanner:
         self.done = False
         self.finish: str | None = None  # Why the generation ended. Only a reader at the very end may look.
         self.ending = ""  # Kept out of view: end tokens, or a few characters that may become a marker.
-        self.found: re.Match[str] = _NO_MATCH
-        self.run = ""
+        self.found: re.Match[str]  # The last match.
+        self.run = ""  # The text that the last search passed.
         self.keeping = 0  # How many readers need `since` to reach back to where they began.
         self.kept: StringIO | None = None
         self._kept_from = 0

@@ -22,7 +22,7 @@ def read_quoted(draft: Draft, dialect: Dialect, quote: str, raw: bool, inside: s
     """`inside` is the closer that is due after the string, or ":" for a key."""
     scanner = draft.scanner
     start = scanner.offset - len(quote)
-    quoting = dialect.quoting(quote, raw, suspect=False)
+    quoting = dialect.quoting(quote, raw, False)
     suspect = False
     repairs: dict[str, None] = {}
     write('"')

@@ -1,13 +1,13 @@
-"""Reads one turn: tells reasoning from content, and hands each run of calls to a `Section`."""
+"""Reads one turn: tells reasoning from content, and hands each run of calls to its reader."""
 
 import re
+from functools import cached_property
 
 from unrender.engine.draft import Draft, Suspension
-from unrender.engine.gap import is_cut_head
 from unrender.engine.grammar import Block, Grammar
 from unrender.engine.header import read_header
-from unrender.engine.layouts import is_marker
 from unrender.engine.patterns import MORE, NOTHING, Choice, Rule
+from unrender.engine.prose import LoneMarkers
 from unrender.engine.scanner import Reader
 from unrender.engine.section import read_section
 from unrender.engine.syntax import Head
@@ -17,15 +17,9 @@ from unrender.events import Content, Reasoning
 _SPACE = re.compile(r"\s+")
 _PLAIN_MARKERS = frozenset(("think", "think-close", "answer", "markup", "message"))
 _BOUNDARIES = frozenset(("close", "next-message", "interrupt"))
-_AFTER_A_MENTION = frozenset(" `'\".,:;)")
 
 
 class Turn:
-    __slots__ = (
-        *("_block", "_block_start", "_draft", "_field", "_grammar", "_lone_opener", "_opening", "_role_end"),
-        *("_scanner", "_called", "_has_rewound", "_tentative"),
-    )
-
     def __init__(self, grammar: Grammar, draft: Draft, block: Block | None) -> None:
         self._grammar = grammar
         self._draft = draft
@@ -38,7 +32,6 @@ class Turn:
         self._role_end = 0  # Role markers count only at the very start.
         self._called = False
         self._has_rewound = False
-        self._lone_opener: int | None = None
         if block:
             self._begin_reasoning(block, block.start)
 
@@ -146,13 +139,13 @@ class Turn:
         elif first_in_block:
             self._end_tentative(as_calls=False)
         elif not (block or head.doubtful):
-            self._note_lone_opener(start)
+            self._lone.note_opener(start)
 
     def _read_odd_head(self, opener: Rule) -> Reader[None]:
         while (rule := self._scanner.match(self._grammar.odd_heads)) is MORE:
             yield
         if rule is NOTHING or (rule.value.bare and not self._is_offered(rule)):
-            self._pass_opener(opener)
+            self._lone.pass_opener(opener, in_reasoning=self._block is not None)
         elif rule.kind == "empty":
             self._pass_empty_section(rule)
         else:
@@ -192,41 +185,12 @@ class Turn:
             draft.marker()
             draft.report("nonstandard-form", "the section holds no call", start)
 
-    def _pass_opener(self, rule: Rule) -> None:
-        """No head follows this opener, so it is prose, unless the text ends too soon to tell."""
-        draft, scanner, opener = self._draft, self._scanner, rule.pattern[0].literal
-        start, after = scanner.offset, scanner.pos + len(opener)
-        if self._block is None and scanner.ran_out(self._grammar.sound_heads):
-            whole_opener = self._grammar.section_openers.complete.match(scanner.text, scanner.pos)
-            if is_cut_head(scanner, whole_opener.end() if whole_opener else after):
-                draft.report_cut_off(start)
-                return
-        scanner.pos = after
-        draft.text(opener)
-        if self._block is None and is_marker(opener) and opener.endswith((">", "]")):
-            self._note_lone_opener(start)
+    def _pass_stray_closer(self, rule: Rule) -> None:
+        self._lone.pass_closer(rule, self._called)
 
-    def _note_lone_opener(self, start: int) -> None:
-        """If it does not read as a mention and a closer comes later, it was a call that went wrong."""
-        scanner = self._scanner
-        if self._lone_opener is None:
-            self._draft.report("lone-opener", "no call follows this opener, so it is text", start)
-            self._lone_opener = -1
-        # The scanner has the next character in view, since it had to rule out a call.
-        if self._lone_opener < 0 and scanner.text[scanner.pos : scanner.pos + 1] not in _AFTER_A_MENTION:
-            self._lone_opener = start
-
-    def _pass_closer(self, rule: Rule) -> None:
-        draft, scanner = self._draft, self._scanner
-        start = scanner.offset
-        scanner.accept(rule)
-        if self._called and draft.after_marker:
-            draft.report("nonstandard-form", "a closer stands after the calls are closed", start)
-            return
-        draft.text(scanner.found[0])
-        if self._lone_opener is not None and self._lone_opener >= 0:
-            draft.report("broken-call", "the call is kept as text: its markers hold no call", self._lone_opener)
-            self._lone_opener = -1
+    @cached_property
+    def _lone(self) -> LoneMarkers:
+        return LoneMarkers(self._grammar, self._draft)
 
     # Messages
 
@@ -316,10 +280,11 @@ class Turn:
         return True
 
 
+# What to do for the other kinds of rule, none of which has to wait for more text.
 _PASSED = {
     "start": Turn._pass_role,
     "next-turn": Turn._pass_next_turn,
     "repeated-opener": Turn._pass_repeated_opener,
     "empty": Turn._pass_empty_section,
-    "stray-closer": Turn._pass_closer,
+    "stray-closer": Turn._pass_stray_closer,
 }

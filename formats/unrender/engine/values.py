@@ -10,7 +10,8 @@ from unrender.diagnostics import Diagnostic
 from unrender.engine.dialects import Dialect
 from unrender.engine.draft import Draft
 from unrender.engine.faults import MAX_DEPTH, Broken, CutOff, too_deep, unexpected
-from unrender.engine.patterns import MORE, NOTHING, Rule
+from unrender.engine.patterns import MORE, NOTHING, Choice, Rule
+from unrender.engine.runs import run_of
 from unrender.engine.scalars import CONSTANTS, number, quoted
 from unrender.engine.scanner import Reader, Scanner
 from unrender.engine.strings import Write, read_delimited, read_quoted
@@ -25,6 +26,44 @@ def discard(_: str) -> None:
     """Where the value of a repeated key is written."""
 
 
+class _Container:
+    """An object, a list, or the outside of all of them. It writes its own punctuation."""
+
+    def __init__(self, closer: str, write: Write, keyed: bool) -> None:
+        self.closer = closer
+        self.keys: set[str] | None = set() if keyed else None
+        self.key = ""
+        self.comma = ""  # What goes before the next member or item.
+        self.repeated_at = -1  # Where the value of a repeated key starts, while that is being read.
+        self._outer = self.write = write
+        self._inner: list[str] | None = None
+
+    def open(self) -> None:
+        if self.keys is None and self.closer == ")":  # Only its end tells a tuple from one value in parentheses.
+            self._inner = []
+            self.write = self._inner.append
+        else:
+            self.write("[" if self.keys is None else "{")
+
+    def add_key(self, keys: set[str], key: str, offset: int) -> None:
+        if key in keys:
+            self.repeated_at, self.write = offset, discard
+        keys.add(key)
+        self.write(f"{self.comma}{quoted(key)}: ")
+        self.key, self.comma = key, ""
+
+    def end_repeated(self, draft: Draft) -> None:
+        report_repeated(draft, self.key, self.repeated_at)
+        self.repeated_at, self.write = -1, self._outer
+
+    def close(self) -> None:
+        if self._inner is None:
+            self.write("]" if self.keys is None else "}")
+        else:
+            inner = "".join(self._inner)
+            self._outer(inner if inner and not self.comma else f"[{inner}]")
+
+
 def read_value(
     draft: Draft, dialect: Dialect, write: Write, inside: str = "", arguments: str = "", retyper: Retyper | None = None
 ) -> Reader[None]:
@@ -33,115 +72,104 @@ def read_value(
     With `arguments`, "}" or ")", read a call's arguments instead, from after their opening bracket up to that closer.
     """
     scanner = draft.scanner
-    stack: list[tuple[str, set[str] | None, str]] = []
-    keys: set[str] | None = None  # Of the innermost container, unless that is a list.
-    closer, choice = inside, dialect.value
-    key = comma = ""
-    repeated: tuple[int, int, str, Write] | None = None
-    parentheses: list[tuple[Write, list[str]]] = []
-    at_item = bool(arguments)
+    top = _Container(arguments or inside, write, keyed=bool(arguments))
+    stack = [top] if arguments else []
+    choice: Choice | None = dialect.value  # None at the start of a member or an item.
     if arguments:
-        stack.append((closer, keys, comma))
-        closer, keys, choice = arguments, set(), dialect.key if arguments == "}" else dialect.keyword
         write("{")
+        choice = None
     try:
         while True:
-            run = None
-            if at_item and not retyper and (keys is not None or closer == "]"):
-                run = dialect.runs[closer].read(scanner.text, scanner.pos, keys)
-            at_item = False
-            if run:
-                write(comma + run[0])
-                comma, scanner.pos = ", ", run[1]
-                if at_item := scanner.text[run[1] - 1] == ",":
+            if choice is None and not retyper and _take_run(scanner, dialect, top):
+                if scanner.text[scanner.pos - 1] == ",":
                     continue
                 scanner.pos += 1
-                kind = "closed"
+                stack.pop().close()
             else:
+                choice = choice or (
+                    dialect.value if top.keys is None else dialect.key if top.closer == "}" else dialect.keyword
+                )
                 while (rule := scanner.match(choice)) is MORE:
                     yield
                 kind = rule.kind
-
-            if kind == "closed":
-                write("]" if keys is None else "}")
-                closer, keys, comma = stack.pop()
-            elif kind == "nothing":
-                what = "a value" if choice is dialect.value else "a comma" if choice is dialect.separator else "a key"
-                raise unexpected(scanner, choice, what)
-            elif kind == "comma":
-                scanner.accept(rule)
-                comma, at_item = ", ", True
-                choice = dialect.value if keys is None else dialect.key if closer == "}" else dialect.keyword
-                continue
-            elif kind == "close" or kind == "marker":
-                after_value = choice is dialect.separator
-                if not stack or (choice is dialect.value and keys is not None):
-                    raise Broken("expected a value")
-                if rule.value != closer:
-                    json_arguments = len(stack) == 1 and arguments == "}" and not dialect.delimiter
-                    _assume_bracket(draft, rule, closer, stack[-1][0], after_value and not json_arguments)
+                if rule is NOTHING:
+                    what = (
+                        "a value" if choice is dialect.value else "a comma" if choice is dialect.separator else "a key"
+                    )
+                    raise unexpected(scanner, choice, what)
+                if kind == "comma":
+                    scanner.accept(rule)
+                    top.comma, choice = ", ", None
+                    continue
+                if kind == "close" or kind == "marker":
+                    _take_closer(draft, dialect, rule, choice, stack, inside, arguments)
+                    stack.pop().close()
+                elif top.keys is not None and choice is not dialect.value:
+                    key = take_key(draft, rule) if kind == "key" else (yield from read_key(draft, dialect, rule))
+                    top.add_key(top.keys, key, scanner.offset)
+                    choice = dialect.value
+                    continue
                 else:
                     scanner.accept(rule)
-                    if comma and not after_value and not dialect.python:
-                        _report_foreign(draft, "a trailing comma", scanner.offset - 1)
-                if closer == ")" and keys is None:
-                    write, inner = parentheses.pop()
-                    write("".join(inner) if after_value and not comma else f"[{''.join(inner)}]")
-                else:
-                    write("]" if keys is None else "}")
-                closer, keys, comma = stack.pop()
-            elif keys is not None and choice is not dialect.value:
-                key = take_key(draft, rule) if kind == "key" else (yield from read_key(draft, dialect, rule))
-                if key in keys and repeated is None:
-                    repeated, write = (len(stack), scanner.offset, key, write), discard
-                keys.add(key)
-                write(f"{comma}{quoted(key)}: ")
-                comma, choice = "", dialect.value
-                continue
-            else:
-                scanner.accept(rule)
-                write(comma)
-                if kind == "open":
-                    stack.append((closer, keys, comma))
-                    if len(stack) > MAX_DEPTH + bool(arguments):
-                        raise too_deep()
-                    closer, comma, at_item = rule.value, "", True
-                    keys, choice = (set(), dialect.key) if closer == "}" else (None, dialect.value)
-                    if closer == ")":  # Only its end tells a tuple from one value in parentheses.
-                        parentheses.append((write, inner := []))
-                        write = inner.append
-                        if not dialect.python:
+                    top.write(top.comma)
+                    if kind == "open":
+                        stack.append(top := _Container(rule.value, top.write, keyed=rule.value == "}"))
+                        if len(stack) > MAX_DEPTH + bool(arguments):
+                            raise too_deep()
+                        if rule.value == ")" and not dialect.python:
                             _report_foreign(draft, "a tuple", scanner.offset - 1)
+                        top.open()
+                        choice = None
+                        continue
+                    if kind == "word":
+                        top.write(_word(draft, dialect, scanner.found[rule.groups["word"]]))
+                    elif retyper and len(stack) == 1 and (retype := retyper(top.key)):
+                        start, pieces = scanner.offset, list[str]()
+                        yield from _read_string(draft, dialect, rule, top.closer, pieces.append)
+                        top.write(retype(json.loads("".join(pieces)), start))
                     else:
-                        write("[" if keys is None else "{")
-                    continue
-                if kind == "word":
-                    write(_word(draft, dialect, scanner.found[rule.groups["word"]]))
-                elif retyper and len(stack) == 1 and (retype := retyper(key)):
-                    start, pieces = scanner.offset, list[str]()
-                    yield from _read_string(draft, dialect, rule, closer, pieces.append)
-                    write(retype(json.loads("".join(pieces)), start))
-                else:
-                    yield from _read_string(draft, dialect, rule, closer, write)
+                        yield from _read_string(draft, dialect, rule, top.closer, top.write)
 
             # A value has ended.
             if not stack:
                 return
-            if repeated and repeated[0] == len(stack):
-                _, start, key, write = repeated
-                repeated = None
-                report_repeated(draft, key, start)
-            choice = dialect.separator
+            top, choice = stack[-1], dialect.separator
+            if top.repeated_at >= 0:
+                top.end_repeated(draft)
     except Broken as fault:
         fault.depth += len(stack)
         raise
 
 
-def _assume_bracket(draft: Draft, found: Rule, due: str, enclosing: str, allowed: bool) -> None:
-    """A bracket can be missing in one place only, if the enclosing one or the call's closer follows."""
-    if not allowed or not (found.kind == "marker" or found.value == enclosing):
+def _take_run(scanner: Scanner, dialect: Dialect, top: _Container) -> bool:
+    """Consume the plain members or items at the cursor, up to after a comma or to before the closer."""
+    if top.keys is None and top.closer == ")":
+        return False
+    run = run_of(dialect, top.closer).read(scanner.text, scanner.pos, top.keys)
+    if run:
+        top.write(top.comma + run[0])
+        top.comma, scanner.pos = ", ", run[1]
+    return run is not None
+
+
+def _take_closer(
+    draft: Draft, dialect: Dialect, found: Rule, choice: Choice, stack: list[_Container], inside: str, arguments: str
+) -> None:
+    """Consume the bracket that is due. It is assumed if the enclosing one or the call's closer follows a value."""
+    scanner, after_value = draft.scanner, choice is dialect.separator
+    if not stack or (choice is dialect.value and stack[-1].keys is not None):
+        raise Broken("expected a value")
+    due = stack[-1].closer
+    if found.value == due:
+        scanner.accept(found)
+        if stack[-1].comma and not after_value and not dialect.python:
+            _report_foreign(draft, "a trailing comma", scanner.offset - 1)
+        return
+    enclosing = stack[-2].closer if len(stack) > 1 else inside
+    more_may_be_due = len(stack) == 1 and arguments == "}" and not dialect.delimiter
+    if not after_value or more_may_be_due or not (found.kind == "marker" or found.value == enclosing):
         raise Broken(f"expected `{due}`")
-    draft.report("repaired-value", f"a `{due}` is missing", draft.scanner.offset)
+    draft.report("repaired-value", f"a `{due}` is missing", scanner.offset)
 
 
 def take_key(draft: Draft, rule: Rule) -> str:

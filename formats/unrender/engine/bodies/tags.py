@@ -23,7 +23,8 @@ def read_tags(call: Call) -> Reader[None]:
         scanner.accept(rule)
         if rule.tolerated:
             draft.report("nonstandard-form", "the arguments are JSON, not tags", call.start)
-        return (yield from read_json(call))
+        yield from read_json(call)
+        return
     while rule.kind == "argument":
         key = take_argument(call, rule)
         start = scanner.offset
@@ -37,7 +38,6 @@ def read_tags(call: Call) -> Reader[None]:
             report_repeated(draft, key, start)
     close_body(call, rule, bool(keys))
     draft.write("}" if keys else "{}")
-    return None
 
 
 def _take_usual_arguments(call: Call, keys: set[str]) -> None:
