@@ -1,6 +1,7 @@
 """What the library's tests share: the sample tools, and ways to run a text and to compare what comes of it."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import unrender
@@ -10,6 +11,8 @@ ROOT = Path(__file__).parents[2]
 TOOLS = unrender.Tools(json.loads((ROOT / "samples/tools.json").read_text(encoding="utf-8")))
 FORMATS = sorted(format.name for format in unrender.all_formats())
 CALL_FORMATS = [name for name in FORMATS if unrender.get_format(name).spec.calls]
+# No markup holds these as words, so each of them has to come out somewhere.
+TRACERS = "一二三四五六七八九十"
 
 
 def tool(name, /, **properties):
@@ -23,6 +26,11 @@ def write(format, *calls, reasoning=None, content=None):
     tool_calls = [{"function": {"name": name, "arguments": json.dumps(arguments)}} for name, arguments in calls]
     message = {"reasoning_content": reasoning, "content": content, "tool_calls": tool_calls}
     return writer.write(unrender.get_format(format).spec, message)
+
+
+def split(text, cuts):
+    places = sorted({0, len(text), *(cut % (len(text) + 1) for cut in cuts)})
+    return [text[start:end] for start, end in pairwise(places)]
 
 
 def stream(chunks, format, finish=None, **options):
@@ -54,6 +62,13 @@ def codes(result):
 
 def severities(result):
     return {diagnostic.severity for diagnostic in result.diagnostics}
+
+
+def assert_whole(result, text):
+    assert all(name and isinstance(arguments, dict) for name, arguments in calls(result))
+    assert all(0 <= found.start <= found.end <= len(text) for found in result.diagnostics)
+    output = str([result.message, calls(result), [found.text for found in result.diagnostics]])
+    assert [tracer for tracer in TRACERS if tracer in text and tracer not in output] == []
 
 
 def strict_json(text):

@@ -1,13 +1,12 @@
 """What holds for any message and any text, in every format of the catalog."""
 
 import re
-from itertools import pairwise
 
 from hypothesis import HealthCheck, Phase, given, note, settings
 from hypothesis import strategies as st
 
 import unrender
-from library.judge import FORMATS, TOOLS, calls, parts, same, severities, stream, tool, write
+from library.judge import FORMATS, TOOLS, TRACERS, assert_whole, parts, same, severities, split, stream, tool, write
 
 # Drawing an example costs more than parsing it, so each one is tried in every format.
 seeded = settings(
@@ -28,8 +27,6 @@ values = st.recursive(
 )
 call_lists = st.dictionaries(names, st.dictionaries(names, values, max_size=3), max_size=3)
 
-# No markup holds these as words, so each of them has to come out somewhere.
-TRACERS = "一二三四五六七八九十"
 SCRAPS = [*"\"'\\\n {}[](),:=<>", "\n\n", "</think>", "<|im_end|>", "true", "7", "find_train"]
 
 
@@ -39,11 +36,6 @@ def schema_of(value):
     if isinstance(value, list):
         return {"type": "array", "prefixItems": [schema_of(item) for item in value]}
     return {"type": {str: "string", bool: "boolean", int: "integer", float: "number"}.get(type(value), "null")}
-
-
-def split(text, cuts):
-    places = sorted({0, len(text), *(cut % (len(text) + 1) for cut in cuts)})
-    return [text[start:end] for start, end in pairwise(places)]
 
 
 def damaged(format, random):
@@ -67,13 +59,6 @@ def assert_sound(text, format, cuts, finish, **options):
     assert stream(text, format, finish, **options) == whole
     assert stream(split(text, cuts), format, finish, **options) == whole
     assert_whole(whole, text)
-
-
-def assert_whole(result, text):
-    assert all(name and isinstance(arguments, dict) for name, arguments in calls(result))
-    assert all(0 <= found.start <= found.end <= len(text) for found in result.diagnostics)
-    output = str([result.message, calls(result), [found.text for found in result.diagnostics]])
-    assert [tracer for tracer in TRACERS if tracer in text and tracer not in output] == []
 
 
 @seeded
