@@ -41,6 +41,7 @@ class Generation:
     source: Source
     raw: str | None  # None where the input holds only a parse.
     kind: str = "text"  # The input kind, as `--input` names it.
+    saved_from: str | None = None  # For a saved record, the kind of the input that it was made of.
     id_given: bool = False  # The id is the request's or the record's own, not a task or running number.
     chunks: list[str] | None = None  # They join to `raw`.
     format: str | None = None  # Binding, and never a path.
@@ -57,6 +58,10 @@ class Generation:
     follows: "Generation | None" = field(
         default=None, repr=False
     )  # In a conversation: the assistant's turn just before.
+
+    @property
+    def first_kind(self) -> str:
+        return self.saved_from or self.kind
 
     def doubt(self, code: str, message: str, at: int = 0, severity: Severity = "warning") -> None:
         """Say that the input does not show this generation as it was."""

@@ -8,6 +8,9 @@ from typing import Any
 import unrender
 from unrender import Diagnostic, Format, Result, Tools
 from unrender_cli.generation import Generation
+from unrender_cli.values import json_text
+
+_USUAL_KEYS = ("role", "content", "reasoning_content", "tool_calls")
 
 
 def sent_message(generation: Generation) -> dict[str, Any]:
@@ -36,6 +39,7 @@ def normalize(generation: Generation, format: Format | None, tools: Tools | None
     optional = {"reasoning_content": result.message.get("reasoning_content"), "tool_calls": calls}
     message = {"role": "assistant", "content": result.message["content"] or None}
     message |= {key: value for key, value in optional.items() if value}
+    message |= {key: value for key, value in sent_message(generation).items() if key not in _USUAL_KEYS}
     is_cut = generation.finish == "length" or any(found.code == "cut-off-call" for found in diagnostics)
     return Result(message, "length" if is_cut else "tool_calls" if calls else "stop", diagnostics, result.format)
 
@@ -81,7 +85,7 @@ def _identity(call: dict[str, Any]) -> tuple[str, str]:
 
 def _whole_arguments(name: str, sent: object, at_the_limit: bool) -> tuple[str | None, Diagnostic | None]:
     """A call's arguments as one JSON object, or None if the call cannot stand."""
-    text = sent if isinstance(sent, str) else "" if sent is None else json.dumps(sent, ensure_ascii=False)
+    text = sent if isinstance(sent, str) else "" if sent is None else json_text(sent)
     if not name and not at_the_limit:
         return None, Diagnostic("broken-call", "error", "a call has no name", 0, 0, text)
     if not text.strip() and not at_the_limit:

@@ -14,6 +14,7 @@ from unrender_cli import inputs, streams
 from unrender_cli.generation import Generation, InputProblem, OtherMessage
 from unrender_cli.normalize import normalize, sent_message
 from unrender_cli.options import Options
+from unrender_cli.values import decode
 
 if TYPE_CHECKING:
     from unrender_cli.models import Model
@@ -171,7 +172,7 @@ def format_named(name: str) -> Format:
 def _read_tools(path: str) -> tuple[list[Any], Tools]:
     text = inputs.read_text(path)
     try:
-        document = json.loads(text)
+        document = decode(text)
         definitions = document.get("tools") if isinstance(document, dict) else document
         if not isinstance(definitions, list):
             raise ToolsError('expected a list of tools, or a request body with "tools"')

@@ -1,6 +1,5 @@
 """Standard output and standard error. Whatever passes through here is valid UTF-8 and cannot act on a terminal."""
 
-import json
 import os
 import re
 import sys
@@ -8,10 +7,13 @@ from typing import Any
 
 import orjson
 
+from unrender_cli.values import json_text
+
 # Controls but for tab and newline, line separators, overrides of the writing direction, and surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_C1_CONTROL = re.compile(b"\xc2([\x80-\x9f])")  # JSON lets these stand bare, and terminals obey them.
+# Those of the above that JSON lets stand bare, in UTF-8.
+_BARE_IN_JSON = re.compile(b"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 def printable(text: str) -> str:
@@ -30,10 +32,11 @@ def to_utf8(text: str) -> bytes:
 def to_json(value: Any) -> bytes:
     try:
         data = orjson.dumps(value)
-    except orjson.JSONEncodeError:  # A lone surrogate, an integer beyond 64 bits, or deep nesting.
-        finite = json.loads(json.dumps(value), parse_constant=lambda _: None)
-        data = to_utf8(json.dumps(finite, ensure_ascii=False, separators=(",", ":")))
-    return data if data.isascii() else _C1_CONTROL.sub(lambda found: b"\\u00%02x" % found[1][0], data)
+    except orjson.JSONEncodeError:  # A lone surrogate, a number whose digits it would change, or deep nesting.
+        data = to_utf8(json_text(value, for_output=True))
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    return _BARE_IN_JSON.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), data)
 
 
 def open_output() -> None:

@@ -101,7 +101,7 @@ def _types_in(branches: list[Schema]) -> list[str]:
         if kind := schema.get("type"):
             types += [_TYPE_NAMES.get(str(name).lower()) for name in (kind if isinstance(kind, list) else [kind])]
         elif choices := _choices(schema):
-            types += [_TYPE_OF.get(type(value), "null") for value in choices]
+            types += [next((_TYPE_OF[kind] for kind in _TYPE_OF if isinstance(c, kind)), "null") for c in choices]
         elif "properties" in schema or "items" in schema:
             types.append("object" if "properties" in schema else "array")
         if schema.get("nullable") is True:

@@ -33,6 +33,7 @@ def findings(raw, **known):
 
 CALL, CUT, UNMARKED = call(), call()[:55], "[book_room(floor=3)]"
 TOOLS = tools({"type": "integer"})
+RUNAWAY = "a" * 80 + "!"
 
 FAULTS = [
     ("malformed error model", call('{"floor": }'), {}),
@@ -48,6 +49,12 @@ FAULTS = [
     ("schema-violation warning model", call('{"floor": "a"}'), {"tools": tools({"pattern": r"^\p{Lu}"})}),
     ("schema-violation warning model", call('{"floor": [{}, {}]}'), {"tools": tools({"uniqueItems": True})}),
     ("unusable-schema note request", CALL, {"tools": tools({"type": "storey"})}),
+    ("unusable-schema note request", call(f'{{"floor": "{RUNAWAY}"}}'), {"tools": tools({"pattern": "^(a|aa)+$"})}),
+    (
+        "unusable-schema note request",
+        call(f'{{"floor": {{"{RUNAWAY}": 1}}}}'),
+        {"tools": tools({"patternProperties": {"^(a|aa)+$": {}}})},
+    ),
     ("tool-not-offered warning model", call(name="order_tea"), {"tools": TOOLS}),
     ("tool-not-offered warning request", CALL, {"tools": [], **sent(content=CALL)}),
     ("tool-not-offered warning request", UNMARKED, {"tools": [], **sent(content=UNMARKED)}),
@@ -137,6 +144,20 @@ def test_the_report_counts_and_gives_the_first_places(run):
 )
 def test_status(run, records, status):
     assert run("check", stdin=records).status == status
+
+
+def test_saved_records_get_the_findings_of_their_input(run):
+    log = f"""\
+slot process_toke: id  0 | task 1 | n_gen = 1, n_remaining = -1, next token:    70 '{CALL.replace(chr(10), "")}'
+slot process_toke: id  0 | task 1 | stopped by EOS
+Parsed message: {json.dumps({"role": "assistant", "content": CALL})}
+"""
+    turns = [("user", "A room."), ("assistant", "One moment."), ("assistant", CALL)]
+    transcript = "".join(f"<|im_start|>{role}\n{text}<|im_end|>\n" for role, text in turns)
+    for given, expected in [(log, ("leaked-call", "template")), (transcript, ("split-turn", "request"))]:
+        saved = run("parse", "-o", "record", stdin=given).out
+        for stdin in (given, saved):
+            assert [(each["kind"], each["side"]) for each in run("check", stdin=stdin).only["findings"]] == [expected]
 
 
 def test_the_terminal_report_names_place_side_and_next_step(screen):

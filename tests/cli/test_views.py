@@ -4,7 +4,7 @@ import re
 import pytest
 from rich.cells import cell_len
 
-HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b2J\r\u202e[bold red]:smile:[/nope]"
+HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b2J\x7f\r\u202e[bold red]:smile:[/nope]"
 
 
 def call(**arguments):
@@ -68,8 +68,13 @@ def test_no_input_acts_on_the_terminal(screen, args):
         {"raw": "Hi", "format": HOSTILE},
     ]
     shown = re.sub(r"\x1b\[[0-9;]*m", "", screen(*args, stdin=records, columns=160, colour=True))
-    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", shown)
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]", shown)
     assert "[bold red]:smile:[/nope]" in shown
+
+
+def test_the_name_of_a_format_does_not_act_on_the_terminal(screen, tmp_path):
+    (tmp_path / "spec.toml").write_text('version = 1\nname = "a\\u001b[2J"')
+    assert "a\\x1b[2J" in screen("parse", "-f", tmp_path / "spec.toml", stdin="Hi")
 
 
 def test_formats_are_drawn(screen):

@@ -50,6 +50,26 @@ def test_requests_that_never_end_are_not_all_kept(tmp_path):
     assert sum(1 for _ in items) == 19_999
 
 
+def test_a_stream_that_never_ends_is_not_all_kept(read_input):
+    event = f'data: {{"id": "a", "choices": [{{"delta": {{"content": "{"x" * 50_000}"}}}}]}}\n\n'
+    sizes = [len(generation.server_message["content"]) for generation in read_input(event * 600)]
+    assert len(sizes) > 1 and sum(sizes) == 600 * 50_000
+
+
+@pytest.mark.parametrize("mebibytes", [2, 65])
+def test_a_record_of_many_lines_is_read_up_to_the_limit(mebibytes, read_input):
+    head = "[2026-05-11 08:30:41.507][9][llm_calculator][trace][servable.cpp:12] Raw model output: "
+    text = ("🚆" + "x" * 1019 + "\n") * 1024 * mebibytes + "End"
+    long, short = read_input(f"{head}{text}\n{head}Hi\n")
+    assert long.raw == text if mebibytes < 64 else long.message == "this record is over the limit of 64 MiB"
+    assert (long.source.line, short.raw, short.source.line) == (1, "Hi", 1024 * mebibytes + 2)
+
+
+@pytest.mark.parametrize("text", ['"""a""" """b"""', "'''a''' 'b' '''c'''", '"' * 12])
+def test_several_literals_are_no_snippet(text, read_input):
+    assert [generation.raw for generation in read_input(text)] == [text]
+
+
 def test_a_line_over_the_limit_is_left_out(read_input):
     data = b'{"raw": "a"}\n{"raw": "' + b"x" * stream.LIMIT + b'"}\n{"raw": "b"}\n'
     first, problem, last = read_input(gzip.compress(data, compresslevel=1))

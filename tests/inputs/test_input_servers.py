@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 
 def vllm(stage, text, reason="None"):
     response = f"Generated response chatcmpl-a{stage}: output: {text!r}, finish_reason: {reason}"
@@ -42,3 +44,13 @@ def test_tools_are_left_out_when_overlapping_requests_differ(read_input):
     messages += [f"Complete unary response: {reply}"] * 2
     log = "".join(f"[2026-05-11 08:30:41.507][8][llm][debug][servable.cpp:9] {message}\n" for message in messages)
     assert [generation.tools for generation in read_input(log)] == [None, None]
+
+
+@pytest.mark.parametrize("odd", ["b''", "...", "{1}", "[" + "1, " * 100_000 + "]"], ids=lambda odd: odd[:3])
+def test_an_sglang_request_that_is_no_json_or_too_intricate_gives_no_tools(odd, read_input):
+    [generation] = read_input(
+        f"Receive OpenAI: obj={{'messages': [1], 'tools': [{{'name': 'f', 'default': {odd}}}]}}\n"
+        "Receive: obj=GenerateReqInput(rid='a')\n"
+        "Finish: obj=GenerateReqInput(rid='a'), out={'text': 'Hi', 'meta_info': {'id': 'a'}}\n"
+    )
+    assert (generation.raw, generation.tools) == ("Hi", None)

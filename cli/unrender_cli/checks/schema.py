@@ -1,7 +1,9 @@
 """A call's arguments against its tool's JSON Schema."""
 
 import json
+import signal
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -14,20 +16,39 @@ from unrender_cli.checks.findings import SCHEMA_VIOLATION, UNUSABLE_SCHEMA, Find
 from unrender_cli.compare import Call
 from unrender_cli.streams import shortened
 
-_PATTERN_SECONDS = 1
+_SECONDS, _SECONDS_PER_CHARACTER = 1, 1e-4
 
 
 def violations(call: Call, schema: dict[str, Any]) -> Iterator[Finding]:
     """The first way in which the call breaks the schema, if there is one."""
     try:
         errors = _validator(json.dumps(schema)).iter_errors(json.loads(call.arguments))
-        error = next((error for error in errors if not _is_allowed_null(error)), None)
+        with _time_limit(_SECONDS + len(call.arguments) * _SECONDS_PER_CHARACTER):
+            error = next((error for error in errors if not _is_allowed_null(error)), None)
     except Exception as failure:  # Validating with an invalid schema is undefined, and can raise anything.
         reason = str(failure).partition("\n")[0] or type(failure).__name__
         yield Finding(UNUSABLE_SCHEMA, f"{call.name}: {reason}")
     else:
         if error:
             yield Finding(SCHEMA_VIOLATION, f"{call.name}{error.json_path[1:]}: {shortened(error.message)}")
+
+
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    """Patterns and references can both take exponential time, and only a signal stops `re`. Windows has none."""
+    if not hasattr(signal, "setitimer"):
+        yield
+        return
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError("applying the schema takes too long")
+
+    signal.signal(signal.SIGPROF, give_up)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def _is_allowed_null(error: ValidationError) -> bool:
@@ -46,8 +67,8 @@ def _validator(schema_text: str) -> Validator:
 
 
 def _pattern(_validator: Validator, pattern: str, value: object, _schema: object) -> Iterator[ValidationError]:
-    """As jsonschema's own, but a pattern that runs away times out."""
-    if isinstance(value, str) and not regex.search(pattern, value, timeout=_PATTERN_SECONDS):
+    """As jsonschema's own, but with `\\p{…}`, which `re` lacks."""
+    if isinstance(value, str) and not regex.search(pattern, value):
         yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 

@@ -68,7 +68,7 @@ def _markers(text: str | None, result: Result) -> int:
 def _leaked_call(generation: Generation, detail: str) -> Finding:
     quote = generation.server_notes.get("tool_mode")
     # llama.cpp takes from the template both its parser and the control tokens that the parser may see.
-    derives_its_parser = generation.kind == "llamacpp" or quote or "hidden_tokens" in generation.server_notes
+    derives_its_parser = generation.first_kind == "llamacpp" or quote or "hidden_tokens" in generation.server_notes
     return Finding(findings.LEAKED_BY_TEMPLATE if derives_its_parser else findings.LEAKED_CALL, detail, quote)
 
 
@@ -107,6 +107,6 @@ def failed(pipeline: Pipeline, generation: Generation, result: Result) -> Iterat
 def wrong_format(pipeline: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
     if not generation.format_hint or _found_calls(generation):
         return  # A server that found the calls reads the format, whatever it is called.
-    if generation.kind != "transcript" and pipeline.detect(generation).hint_overruled:
+    if generation.first_kind != "transcript" and pipeline.detect(generation).hint_overruled:
         detail = f"the log names {generation.format_hint}, and the text is {result.format.name}"
         yield Finding(findings.WRONG_FORMAT, detail)

@@ -15,8 +15,8 @@ from unrender_cli.engines.environments import Environment
 from unrender_cli.engines.jobs import engine_job
 from unrender_cli.engines.process import Ended, Process
 from unrender_cli.inputs.records import checked_message
-from unrender_cli.inputs.values import dig
 from unrender_cli.streams import shortened
+from unrender_cli.values import dig
 
 _SETUP_SECONDS = 180  # For imports, which are no part of a parse.
 _SILENT_SECONDS = 2  # After these, a command is taken to be waiting for the end of its input.

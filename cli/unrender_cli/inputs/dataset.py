@@ -6,7 +6,7 @@ from typing import Any
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader
 from unrender_cli.inputs.records import finish_of
-from unrender_cli.inputs.values import dig, json_object, text_at
+from unrender_cli.values import dig, json_object, text_at
 
 
 class Reader(ValueReader):

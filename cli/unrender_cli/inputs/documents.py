@@ -8,7 +8,7 @@ from typing import Any
 from unrender_cli.generation import InputProblem, Item, Source
 from unrender_cli.inputs.kinds import KINDS, JsonKind, ValueReader, load
 from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Backlog, Block
-from unrender_cli.inputs.values import decode_at, json_object
+from unrender_cli.values import decode_at, json_object
 
 _VALUE_START = re.compile(r"[^\s,\]\ufeff]")
 _COMMENT = re.compile(r"(?://|#).*")

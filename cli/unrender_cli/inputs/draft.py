@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs.records import finish_of
-from unrender_cli.inputs.values import Object, decode_at, dig, json_text, list_at, text_at
+from unrender_cli.values import Object, decode_at, dig, json_text, list_at, text_at
 
 PROMPT_TAIL = 4096
 _MAX_OPEN = 1024
@@ -34,12 +34,15 @@ class Message:
         self.content: list[str] = []
         self.reasoning: list[str] = []
         self.calls: dict[Hashable, _Call] = {}
+        self.weight = 0
 
     def add_text(self, content: str | None = None, reasoning: str | None = None) -> None:
         if content is not None:
             self.content.append(content)
+            self.weight += len(content) + _PIECE_WEIGHT
         if reasoning:
             self.reasoning.append(reasoning)
+            self.weight += len(reasoning) + _PIECE_WEIGHT
 
     def add_call(self, key: Hashable, call_id: str | None, name: str | None, arguments: Any) -> None:
         """Start the call under `key`, or go on with it."""
@@ -49,6 +52,7 @@ class Message:
             call.name += name
         if arguments is not None:
             call.arguments.append(arguments if isinstance(arguments, str) else json_text(arguments))
+            self.weight += len(call.arguments[-1]) + _PIECE_WEIGHT
 
     def add_openai(self, part: Any, *, is_delta: bool = False) -> None:
         """Add an OpenAI message or delta, or an Ollama one."""
@@ -137,11 +141,14 @@ Key = TypeVar("Key")
 
 def overflow(drafts: dict[Key, AnyDraft]) -> Iterator[Key]:
     """The oldest drafts, which must be closed so that requests that never end do not fill the memory."""
-    count, weight = len(drafts), sum(draft.weight for draft in drafts.values())
+    weights = {key: draft.weight + (draft.message.weight if draft.message else 0) for key, draft in drafts.items()}
+    count, weight = len(drafts), sum(weights.values())
     for key, draft in list(drafts.items()):
         if count <= _MAX_OPEN and weight <= _MAX_WEIGHT:
             return
-        count, weight = count - 1, weight - draft.weight
+        count, weight = count - 1, weight - weights[key]
+        if draft.weight > _MAX_WEIGHT // 4 and draft.pieces:  # Its chunks would be in memory beside the next ones.
+            draft.pieces = ["".join(draft.pieces)]
         yield key
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs.kinds import ValueReader
 from unrender_cli.inputs.records import checked_message
-from unrender_cli.inputs.values import dig
+from unrender_cli.values import dig
 
 
 class Reader(ValueReader):

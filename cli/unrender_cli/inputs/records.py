@@ -5,7 +5,7 @@ from typing import Any
 from unrender.diagnostics import Diagnostic
 from unrender_cli.generation import ALL_FIELDS, EVIDENCE_CODES, Generation, Source
 from unrender_cli.inputs.kinds import ValueReader
-from unrender_cli.inputs.values import Object, dig
+from unrender_cli.values import Object, dig
 
 VERSION = 1
 
@@ -16,7 +16,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "id": ((str, int), "a string or an integer"),
     "version": ((int,), "an integer"),
     **dict.fromkeys(("id_given", "may_be_cut"), ((bool,), "true or false")),
-    **dict.fromkeys(("raw", "format", "format_hint", "prompt", "finish"), _TEXT),
+    **dict.fromkeys(("raw", "format", "format_hint", "prompt", "finish", "saved_from"), _TEXT),
     **dict.fromkeys(("chunks", "tools", "diagnostics", "server_fields"), _LIST),
     **dict.fromkeys(("message", "server_message", "server_notes"), _OBJECT),
 }
@@ -29,6 +29,8 @@ _FINISHES = {
 
 
 class Reader(ValueReader):
+    _previous: Generation | None = None
+
     def take(self, value: Any, source: Source) -> list[Generation]:
         _check(value)
         get = value.get
@@ -50,7 +52,8 @@ class Reader(ValueReader):
         if not generation.finish and get("finish"):
             raise ValueError(f'`finish` must be "stop" or "length", not {value["finish"][:40]!r}')
         if "version" in value or "message" in value or "server_message" in value:
-            _restore(generation, value)
+            _restore(generation, value, self._previous)
+            self._previous = generation
         if raw is None and not (generation.server_message or generation.recorded_message):
             raise ValueError("a record needs `raw` or `chunks`")
         return [generation]
@@ -93,13 +96,15 @@ def _joined(chunks: list[Any], raw: str | None) -> str:
     return joined
 
 
-def _restore(generation: Generation, record: Object) -> None:
+def _restore(generation: Generation, record: Object, previous: Generation | None) -> None:
     """Take back what a saved record knows beyond the text. Diagnostics of the parse are found anew."""
     if record.get("message") is not None:
         generation.recorded_message = checked_message(record["message"], "`message`")
     if record.get("server_message") is not None:
         generation.server_message = checked_message(record["server_message"], "`server_message`")
-    generation.format_hint = record.get("format_hint")
+    if previous and record.get("follows") == previous.id:
+        generation.follows = previous
+    generation.format_hint, generation.saved_from = record.get("format_hint"), record.get("saved_from")
     generation.may_be_cut = bool(record.get("may_be_cut"))
     if (shown := record.get("server_fields")) is not None:
         generation.server_fields = tuple(name for name in ALL_FIELDS if name in shown)

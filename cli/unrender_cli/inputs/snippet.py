@@ -4,8 +4,9 @@ import re
 
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs import text as plain
-from unrender_cli.inputs.values import PYTHON_STRING, decode_at, python_value
+from unrender_cli.values import PYTHON_STRING, decode_at, python_value
 
+_TRIPLE_QUOTED = r"""(["'])\1\1(?:[^\\"']++|\\(?s:.)|(?!\1\1\1)["'])*+\1\1\1"""
 _FENCED = re.compile(r"(`{3,}+|~{3,}+)[^`\n]*\n(.*)\n\1", re.DOTALL)
 
 
@@ -29,7 +30,7 @@ def unfenced(text: str) -> str:
 
 
 def _unquoted(literal: str) -> str | None:
-    if not re.fullmatch(PYTHON_STRING + r"|'''(?s:.*)'''" + r'|"""(?s:.*)"""', literal):
+    if not re.fullmatch(f"{PYTHON_STRING}|{_TRIPLE_QUOTED}", literal):
         return None
     try:
         value, end = decode_at(literal)

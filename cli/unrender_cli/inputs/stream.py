@@ -43,7 +43,7 @@ class Backlog:
     """
 
     def __init__(self, text: str = "", line: int = 1) -> None:
-        self._parts = [text] if text else []
+        self._parts: list[str | bytes] = [text] if text else []
         self._seen = self.size = len(text)
         self.line = line
 
@@ -57,9 +57,15 @@ class Backlog:
             self._seen = self.size
         return due
 
+    def stow(self, text: str) -> None:
+        """Add lines that need no look. As a string, one emoji would make them four times the size."""
+        self._parts.append(data := text.encode(errors="surrogatepass"))
+        self.size += len(data)
+
     def text(self) -> str:
-        self._parts = ["".join(self._parts)]
-        return self._parts[0]
+        text = "".join([part if isinstance(part, str) else part.decode(errors="surrogatepass") for part in self._parts])
+        self._parts = [text]
+        return text
 
 
 def read_bytes(

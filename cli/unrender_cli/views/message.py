@@ -22,7 +22,7 @@ _DECODER = json.JSONDecoder(parse_int=str, strict=False)
 
 
 def draw(console: Console, generation: Generation, result: Result, *, full: bool = False) -> None:
-    facts = (f" {result.format.name} · {result.finish_reason}", "not dim")
+    facts = plain(f" {result.format.name} · {result.finish_reason}", "not dim")
     title = Text.assemble(plain(f"[{generation.id}]", "bold not dim"), facts)
     _draw_panel(console, title, generation.source, result.message, full)
 

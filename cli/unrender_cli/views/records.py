@@ -26,6 +26,10 @@ def record(generation: Generation, result: Result) -> dict[str, Any]:
     }
     if not generation.id_given:
         fields["id_given"] = False
+    if generation.format_hint or generation.server_message is not None:
+        fields["saved_from"] = generation.first_kind
+    if generation.follows:
+        fields["follows"] = generation.follows.id
     if generation.may_be_cut:
         fields["may_be_cut"] = True
     if generation.format_hint:

@@ -6,7 +6,7 @@ from typing import Any
 from unrender_cli.generation import Generation, InputProblem, Item, Source
 from unrender_cli.inputs.captures import bodies
 from unrender_cli.inputs.kinds import ValueReader
-from unrender_cli.inputs.values import dig
+from unrender_cli.values import dig
 
 
 class Reader(ValueReader):

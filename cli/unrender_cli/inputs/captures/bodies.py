@@ -7,7 +7,7 @@ from unrender_cli.generation import InputProblem, Item, Source
 from unrender_cli.inputs.captures import anthropic, native, openai, responses
 from unrender_cli.inputs.captures.replies import Replies
 from unrender_cli.inputs.kinds import ValueReader, api_of
-from unrender_cli.inputs.values import Object, dig, json_text, text_at
+from unrender_cli.values import Object, dig, json_text, text_at
 
 _APIS: dict[str, Callable[[Object, Replies], None]] = {
     "openai": openai.read,

@@ -7,7 +7,7 @@ from typing import Any
 from unrender_cli.generation import InputProblem, Item, Source
 from unrender_cli.inputs.captures import bodies
 from unrender_cli.inputs.kinds import ValueReader, api_of
-from unrender_cli.inputs.values import Object, dig, json_object, list_at, text_at
+from unrender_cli.values import Object, dig, json_object, list_at, text_at
 
 
 class Reader(ValueReader):

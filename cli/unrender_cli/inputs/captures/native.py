@@ -2,7 +2,7 @@
 
 from unrender_cli.inputs.captures.openai import add_details
 from unrender_cli.inputs.captures.replies import Replies
-from unrender_cli.inputs.values import Object, text_at
+from unrender_cli.values import Object, text_at
 
 
 def read_ollama(body: Object, replies: Replies) -> None:

@@ -4,7 +4,7 @@ from typing import Any
 
 from unrender_cli.inputs.captures.replies import Replies
 from unrender_cli.inputs.draft import Draft
-from unrender_cli.inputs.values import Object, dig, text_at
+from unrender_cli.values import Object, dig, text_at
 
 
 def read(body: Object, replies: Replies) -> None:

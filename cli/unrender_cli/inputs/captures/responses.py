@@ -4,7 +4,7 @@ from typing import Any
 
 from unrender_cli.inputs.captures.replies import Replies
 from unrender_cli.inputs.draft import Message
-from unrender_cli.inputs.values import Object, dig, list_at, text_at
+from unrender_cli.values import Object, dig, list_at, text_at
 
 _KEY = "responses"
 

@@ -18,6 +18,7 @@ Value = TypeVar("Value")
 
 END = "\0end of input"  # A line that is put after the last, so that the last record ends as the others do.
 _GLANCE = 512  # Enough, as a rule, to see whose lines a block holds.
+_LONG = 1 << 17
 _COLOUR = re.compile(COLOUR)
 
 
@@ -70,6 +71,7 @@ class LogReader(Generic[AnyDraft]):
         self.open: dict[str, AnyDraft] = {}
         self.done: list[Item] = []
         self._backlog = Backlog()
+        self._long_record = ""  # The start of the record that fills the backlog, while it is known to go on.
         self._strips_colour = not (self.VERBATIM and self.SIGN.search(first_lines))
         plain = _COLOUR.sub("", first_lines)
         sign = self.SIGN.search(plain)
@@ -88,8 +90,12 @@ class LogReader(Generic[AnyDraft]):
             text = _COLOUR.sub("", text)
         if self._line_end != "\n":
             text = text.replace(self._line_end, "\n")
-        if self._backlog.add(Block(text, block.line)):
-            self._scan()
+        if self._long_record and self._goes_on(text):
+            self._stow(text)
+        else:
+            self._long_record = ""
+            if self._backlog.add(Block(text, block.line)):
+                self._scan()
         for key in overflow(self.open):
             self.close(key)
         return self._take_done()
@@ -124,7 +130,20 @@ class LogReader(Generic[AnyDraft]):
         self._counted = start
         return Source(self.origin.file, self._line)
 
+    def _goes_on(self, text: str) -> bool:
+        """Whether all these lines belong to the long record, which is told without putting it together."""
+        abridged = f"{self._long_record}\n{text}"
+        match = re.match(self._pattern, abridged, re.MULTILINE)
+        return match is not None and match.end() == len(abridged)
+
+    def _stow(self, text: str) -> None:
+        self._backlog.stow(text)
+        if self._backlog.size > LIMIT:
+            self.done.append(InputProblem(Source(self.origin.file, self._backlog.line), f"this record {OVER_LIMIT}"))
+            self._backlog, self._long_record = Backlog(), ""
+
     def _scan(self, ending: str = "") -> None:
+        self._long_record = ""
         text = f"\n{self._backlog.text()}{ending}"
         self._counted, self._line, self._backlog = 0, self._backlog.line, Backlog()
         handlers, size = self._handlers, len(text)
@@ -137,6 +156,8 @@ class LogReader(Generic[AnyDraft]):
                 self.done.append(InputProblem(self.source(), f"this record {OVER_LIMIT}"))
             elif not ending:
                 self._backlog = Backlog(text[match.start() + 1 :], self.source().line)
+                if self._backlog.size > _LONG:
+                    self._long_record = text[match.start() : match.start() + _GLANCE].rstrip("\n")
 
     def _take_done(self) -> list[Item]:
         done, self.done = self.done, []

@@ -8,7 +8,7 @@ from unrender_cli.inputs.captures import bodies
 from unrender_cli.inputs.draft import tools_of
 from unrender_cli.inputs.kinds import api_of
 from unrender_cli.inputs.logs.base import Unclaimed
-from unrender_cli.inputs.values import json_object
+from unrender_cli.values import json_object
 
 
 class Echo:

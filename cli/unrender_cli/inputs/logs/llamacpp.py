@@ -5,7 +5,6 @@ tied to a task by the `add task` and `remove task` lines around them, and by the
 """
 
 import re
-import sys
 from collections import deque
 from itertools import islice
 from typing import Any
@@ -17,7 +16,7 @@ from unrender_cli.inputs.captures.openai import add_details
 from unrender_cli.inputs.draft import Draft
 from unrender_cli.inputs.logs.base import LogReader, Origin, Unclaimed, lines_until, rule
 from unrender_cli.inputs.logs.llamacpp_task import Task
-from unrender_cli.inputs.values import Object, dig, json_object, list_at, text_at
+from unrender_cli.values import Object, dig, json_object, list_at, text_at
 
 _STAMP = r"(?:[\d.]++ )?+(?:[DIWE] )?+"
 _TASK = r": id +\d+ \| task (\d{1,18}) \| "
@@ -68,7 +67,7 @@ class Reader(LogReader[Task]):
         if not piece and task.generation.finish != "stop":  # A control token, but not the one that ends the text.
             piece = self._control_tokens.get(token, "")
             task.hidden[piece or f"#{token}"] = None
-        task.add(sys.intern(piece))
+        task.add(piece)
 
     @rule(rf"slot +process_toke{_TASK}stopped (by EOS|by \w+|due to)(?:, n_\w+ = (\d{{1,18}}))?")
     def _stopped(self, number: str, reason: str, count: str | None) -> None:

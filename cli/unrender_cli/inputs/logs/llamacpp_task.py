@@ -8,7 +8,7 @@ from typing import Any
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs.draft import Draft, tools_of, whole_characters
 from unrender_cli.inputs.logs.base import Origin, Unclaimed
-from unrender_cli.inputs.values import Object, dig, list_at, text_at
+from unrender_cli.values import Object, dig, list_at, text_at
 
 _LAG = 8  # How many tokens the HTTP thread's lines may be behind the slot's.
 

@@ -5,7 +5,7 @@ import re
 from unrender_cli.inputs.draft import Draft
 from unrender_cli.inputs.logs.base import LogReader, Origin, Unclaimed, lines_until, rule
 from unrender_cli.inputs.logs.echo import Echo
-from unrender_cli.inputs.values import Object, dig, json_object, text_at
+from unrender_cli.values import Object, dig, json_object, text_at
 
 _SERVER = r"\[\d{4}-\d\d-\d\d [\d:.]+\] ?\[(?:INFO|DEBUG|WARN|ERROR)\](?: ?\[[^\]\n]*\])? *"
 _EVENT = r"timestamp: .*\ntype: "

@@ -5,7 +5,7 @@ from typing import Any
 
 from unrender_cli.inputs.draft import Draft, tools_of
 from unrender_cli.inputs.logs.base import LogReader, Origin, Unclaimed, rule
-from unrender_cli.inputs.values import PYTHON_STRING, Object, dig, json_object, list_at, python_value, text_at
+from unrender_cli.values import PYTHON_STRING, Object, dig, json_object, list_at, python_value, text_at
 
 _TIME = r"\[\d{4}-\d\d-\d\d [\d:.]+[ \w]*\] "
 _FINISHED = r'Finish: obj=|\{"timestamp": "[^"]*", "event": "request\.finished"'

@@ -4,7 +4,7 @@ import re
 
 from unrender_cli.inputs.draft import Draft
 from unrender_cli.inputs.logs.base import LogReader, Origin, rule
-from unrender_cli.inputs.values import PYTHON_STRING, decode_at, json_object, python_value
+from unrender_cli.values import PYTHON_STRING, decode_at, json_object, python_value
 
 _LOGGER = r"(?:DEBUG|INFO|WARNING|ERROR) \d\d-\d\d [\d:.]+ \[?\S+\.py:\d+\] "
 _PROCESS = r"(?:\(\w+ pid=\d+\) )"

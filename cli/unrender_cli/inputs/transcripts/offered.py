@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from unrender_cli.inputs.draft import tools_in
-from unrender_cli.inputs.values import dig, json_object, list_at, text_at
+from unrender_cli.values import dig, json_object, list_at, text_at
 
 _NAME = re.compile(r"<name>([^<]*+)</name>(?:\n<type>(string|integer|number|boolean|array|object)</type>)?")
 

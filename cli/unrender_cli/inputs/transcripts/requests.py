@@ -7,7 +7,7 @@ from unrender_cli.generation import Generation, InputProblem, Item, OtherMessage
 from unrender_cli.inputs.captures.responses import add_item
 from unrender_cli.inputs.draft import Message
 from unrender_cli.inputs.kinds import ValueReader, items_of
-from unrender_cli.inputs.values import Object, dig, json_text, list_at, text_at
+from unrender_cli.values import Object, dig, json_text, list_at, text_at
 
 _ASSISTANTS = ("reasoning", "function_call", "custom_tool_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
