@@ -45,6 +45,7 @@ SEVERITIES: dict[str, Severity] = {
     "missing-closer": "warning",
     "repaired-value": "warning",
     "repaired-name": "warning",
+    "next-turn": "warning",
     "repeated-call": "warning",
     "call-in-reasoning": "warning",
     "unknown-tool": "warning",

@@ -120,3 +120,29 @@ def test_a_call_inside_a_string_does_not_decide(format):
 def test_an_end_token_that_formats_share_does_not_change_an_answer():
     for token in "<｜end▁of▁sentence｜>", "<|im_end|>", "<|endoftext|>", "</s>", "<|eot_id|>":
         assert parts(unrender.parse(f"<think>\nHm.\n</think>\n\nSo.{token}")) == ("Hm.", "So.", []), token
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        '<tool_call>\n{{"name": "get_time", "arguments": {}}}\n</tool_call>',
+        '<tool_call>\n```json\n{"name": "get_time", "arguments": {}}\n```\n</tool_call>',
+        "<tool_call>\nget_time(zone=1)\n</tool_call>",
+        "<|tool_call_start|>[get time(zone=1)]<|tool_call_end|>",
+        "<|tool_call>get_time{zone:1}<tool_call|>",
+        '<｜tool▁calls▁begin｜>get_time{"zone": 1}<｜tool▁calls▁end｜>',
+    ],
+)
+def test_markers_round_a_broken_call_decide_so_that_it_is_reported(raw):
+    result = unrender.parse(raw)
+    assert parts(result) == (None, raw, [])
+    assert "broken-call" in [diagnostic.code for diagnostic in result.diagnostics]
+
+
+@pytest.mark.parametrize(
+    "raw",
+    ['{"name": "resnet", "parameters": 25}', '{"name": "resnet", "parameters": {}, "year": 2015}', "[note(see=below)]"],
+)
+def test_an_answer_that_only_begins_like_a_call_gets_no_diagnostic(raw):
+    result = unrender.parse(raw)
+    assert (parts(result), result.diagnostics) == ((None, raw, []), [])

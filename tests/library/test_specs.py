@@ -22,6 +22,11 @@ def test_a_saved_version_1_spec_loads_and_parses():
     assert codes(result) == ["nonstandard-form"]
 
 
+def test_a_bracket_that_opened_no_list_closes_none():
+    format = unrender.load_format(HEAD + '[calls]\nopen = "<act>"\nbrackets = true')
+    assert parts(parse('<act>{"name": "f", "arguments": {}}]', format)) == (None, "]", [("f", {})])
+
+
 def test_a_variant_renames_what_it_inherits():
     variant = unrender.load_format(HEAD + 'extends = "hermes"\nrename = { tool_call = "act" }')
     result = parse('<think>Hm.</think><act>{"name": "f", "arguments": {}}</act>', variant)

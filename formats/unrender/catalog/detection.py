@@ -8,6 +8,7 @@ from typing import Any
 from unrender.catalog.index import Entry, index
 from unrender.catalog.registry import all_formats, get_format, with_reasoning
 from unrender.diagnostics import Diagnostic
+from unrender.engine.draft import Draft
 from unrender.engine.layouts import is_marker
 from unrender.engine.start import trial, unquoted
 from unrender.errors import UnknownFormatError
@@ -63,8 +64,6 @@ def detect(
 
 
 class _Detector:
-    __slots__ = ("_ending", "_hint", "_in_prompt", "_index", "_prompt", "_seen", "_signs", "_text", "_tokens", "_tools")
-
     def __init__(self, text: str, tools: Tools | None, prompt: str | None, hint: Format | None) -> None:
         text, self._ending = all_formats()[0].endings.split(text)
         self._text = text
@@ -88,7 +87,7 @@ class _Detector:
                 ranked = self._ranked(sorted(users, key=lambda entry: entry.format.spec.newlines < _USUAL_NEWLINES))
                 found = Detection(ranked[0].format, f"`{marker}` sets off the reasoning or the answer", ranked)
             else:
-                return Detection(self._hint or all_formats()[0], "the text has no markers")
+                return Detection(self._hint or all_formats()[0], "no marker opens a call, reasoning or an answer")
         found.hint_overruled = self._hint is not None and self._hint not in (found.format, *found.runners_up)
         return found
 
@@ -123,9 +122,8 @@ class _Detector:
         grammar, text, prompt = format.grammar, self._text, self._prompt or ""
         has_closers = bool(format.spec.messages.close)
         opener = grammar.message_open.complete.match(text)
-        if opener and (
-            has_closers or not text[opener.end() : opener.end() + 1].isspace()
-        ):  # `>>> x` is Python's prompt.
+        # With a space after it, `>>>` is Python's prompt.
+        if opener and (has_closers or not text[opener.end() : opener.end() + 1].isspace()):
             at = opener.end()
         rule = grammar.reply_start.first(text, at)
         if rule is None:
@@ -146,7 +144,17 @@ class _Detector:
         closer = thinkers[0].format.grammar.lone_closers.complete.search(self._text) if thinkers else None
         reply = closer.end() if closer else 0
         found = self._by_shape(0) or (reply and self._by_shape(reply)) or self._by_call_opener(reply)
-        return found or (self._by_call_opener(0) if reply else None)
+        return found or (reply and self._by_call_opener(0)) or self._by_broken_call()
+
+    def _by_broken_call(self) -> Detection | None:
+        """An opener and its closer with no valid call between them. The parse is to say so, not to pass it as prose."""
+        openers = self._index.call_openers
+        for token in dict.fromkeys(self._tokens):
+            if token in openers and token.endswith(">"):
+                candidates = self._ranked(openers[token])
+                if "broken-call" in _codes(trial(candidates[0].format.grammar, self._text)):
+                    return Detection(candidates[0].format, f"`{token}` opens a call that cannot be read", candidates)
+        return None
 
     def _by_call_opener(self, start: int) -> Detection | None:
         openers, at = self._index.call_openers, -1
@@ -220,8 +228,10 @@ class _Detector:
             if rule is None or (rule.value.syntax.body == "json" and tools is None and entry not in hinted):
                 continue
             draft = trial(grammar, text, tools)
-            codes = {event.code for event in draft.events if isinstance(event, Diagnostic)}
-            if draft.whole_calls or not codes.isdisjoint(("cut-off-call", "broken-call", "too-deep")):
+            codes = _codes(draft)
+            # JSON or brackets that are no call are an answer, unless they name a tool that was offered.
+            is_broken = tools is not None and not codes.isdisjoint(("broken-call", "too-deep"))
+            if draft.whole_calls or draft.cut_off or is_broken:
                 found = Detection(entry.format, f"the reply at offset {at} has the shape of a call", candidates)
                 if entry in hinted or (draft.whole_calls and "nonstandard-form" not in codes):
                     return found
@@ -236,6 +246,10 @@ class _Detector:
             return format
         takes_think_tags = not format.spec.reasoning and marker in ("<think>", "</think>")
         return format if takes_think_tags or format.spec.messages.open else with_reasoning(format, users[0].format)
+
+
+def _codes(draft: Draft) -> set[str]:
+    return {event.code for event in draft.events if isinstance(event, Diagnostic)}
 
 
 @lru_cache(maxsize=256)

@@ -6,7 +6,7 @@ from unrender.engine.grammar import Grammar
 from unrender.engine.layouts import is_marker
 from unrender.engine.patterns import Rule
 
-_AFTER_A_MENTION = frozenset(" `'\".,:;)")
+_AFTER_A_MENTION = frozenset(" `'\".…,:;)")
 
 
 class LoneMarkers:

@@ -52,7 +52,10 @@ class Head:
         self.bracket = bracket
         self.doubtful = doubtful  # It may as well be prose, until it is whole.
         self.bare = bare  # The section's opener is missing.
-        self.usual = remark is None and (bool(syntax.calls.section_close) or not syntax.calls.section_open)
+        calls = syntax.calls
+        self.usual = (
+            remark is None and bracket == calls.brackets and bool(calls.section_close or not calls.section_open)
+        )
 
 
 class Syntax:

@@ -103,7 +103,8 @@ class Turn:
     def _pass_next_turn(self, rule: Rule) -> None:
         start = self._scanner.offset
         self._take_marker(rule)
-        self._draft.report("nonstandard-form", "the text goes on after its turn", start, self._scanner.found[0])
+        role = self._scanner.found[0]
+        self._draft.report("next-turn", "the text goes on into another turn, which is read as content", start, role)
 
     def _pass_repeated_opener(self, rule: Rule) -> None:
         if self._draft.after_marker:
