@@ -89,8 +89,8 @@ def _exiting(command: Callable[..., int | None]) -> Callable[..., None]:
                 streams.flush()
         except BrokenPipeError:
             status = CLOSED_PIPE
-        except (UnrenderError, OSError) as error:
-            streams.say(f"unrender: error: {error}")
+        except (UnrenderError, OSError, MemoryError) as error:
+            streams.say(f"unrender: error: {'out of memory' if isinstance(error, MemoryError) else error}")
             status = 2
         else:
             raise typer.Exit(status or 0)

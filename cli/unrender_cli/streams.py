@@ -11,7 +11,6 @@ from unrender_cli.values import json_text
 
 # Controls but for tab and newline, line separators, overrides of the writing direction, and surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 # Those of the above that JSON lets stand bare, in UTF-8.
 _BARE_IN_JSON = re.compile(b"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
@@ -25,8 +24,8 @@ def to_utf8(text: str) -> bytes:
     """Encode text. A lone surrogate, which is also what an invalid byte is read as, becomes U+FFFD."""
     try:
         return text.encode()
-    except UnicodeEncodeError:
-        return _SURROGATE.sub("\ufffd", text).encode()
+    except UnicodeEncodeError:  # Two chunks may each have held half of a pair.
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
 
 
 def to_json(value: Any) -> bytes:

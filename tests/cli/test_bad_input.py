@@ -22,6 +22,10 @@ def test_numbers_keep_their_digits(run, line):
     assert done.only and NUMBERS in done.out.replace(" ", "")
 
 
+def test_halves_of_a_character_are_joined_and_a_lone_half_is_replaced(run):
+    assert run("parse", stdin={"chunks": ["\ud83d", "\ude86 \ud83d", "a\ud83d"]}).only["content"] == "🚆 \ufffda\ufffd"
+
+
 def test_a_deep_value_is_written(run):
     deep = "[" * 600 + "]" * 600
     assert deep in run("parse", "-o", "record", stdin=f'{{"raw":"","tools":[{{"type":"web","a":{deep}}}]}}').out
@@ -37,6 +41,13 @@ def test_an_enum_is_of_numbers_however_they_are_spelled(run):
 def test_a_message_that_is_read_back_keeps_its_own_fields(run):
     message = {"role": "assistant", "content": "Hi", "mood": "calm", "sources": [{"page": 3}]}
     assert run("parse", stdin=message).only == message
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the limit")
+def test_too_little_memory_is_an_error_like_any_other():
+    command = ["sh", "-c", 'ulimit -v 200000; exec "$0" -m unrender_cli parse', sys.executable]
+    done = subprocess.run(command, input="🚆".encode() + b"x" * (50 << 20), capture_output=True)
+    assert (done.returncode, done.stderr) == (2, b"unrender: error: out of memory\n")
 
 
 GUARDED = """
