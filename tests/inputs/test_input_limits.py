@@ -70,6 +70,15 @@ def test_several_literals_are_no_snippet(text, read_input):
     assert [generation.raw for generation in read_input(text)] == [text]
 
 
+@pytest.mark.parametrize(
+    "line",
+    ["[2026-05-11 08:30:4LONG] Finish: obj=\n", "timestamp: 1\ntype: llm.prediction.output\nLONG\noutput:\nHi\n"],
+    ids=["sglang", "lmstudio"],
+)
+def test_a_long_run_in_a_log_line_does_not_hang_its_reader(line, read_input):
+    assert len(read_input(line.replace("LONG", "1" * 2_000_000 + "!"))) == 1
+
+
 def test_a_line_over_the_limit_is_left_out(read_input):
     data = b'{"raw": "a"}\n{"raw": "' + b"x" * stream.LIMIT + b'"}\n{"raw": "b"}\n'
     first, problem, last = read_input(gzip.compress(data, compresslevel=1))

@@ -271,3 +271,8 @@ def test_a_message_to_a_built_in_recipient_goes_to_a_diagnostic_only(format, raw
     result = parse(raw, format)
     assert parts(result) == (None, None, [])
     assert any("print(1)" in found.text for found in result.diagnostics if found.code == "builtin-recipient")
+
+
+def test_the_closer_of_another_element_does_not_close_an_empty_list():
+    raw = '@<tool_call>@<invoke name="send_note">@<cc>@</other words>@</invoke>@</tool_call>'.replace("@", M3)
+    assert "other words" in str(parse(raw, "minimax_m3", tools=TOOLS).message)

@@ -27,6 +27,14 @@ def test_a_bracket_that_opened_no_list_closes_none():
     assert parts(parse('<act>{"name": "f", "arguments": {}}]', format)) == (None, "]", [("f", {})])
 
 
+def test_a_call_and_its_section_may_end_alike():
+    spec = HEAD + '[calls]\nsection_open = "<acts>"\nopen = "<act>"\nclose = "<end>"\nsection_close = '
+    raw = '<acts><act>{"name": "f", "arguments": {}}<end><end>Done.'
+    result = parse(raw, unrender.load_format(spec + '"<end>"'))
+    assert (parts(result), codes(result)) == ((None, "Done.", [("f", {})]), [])
+    assert parts(parse(raw, unrender.load_format(spec + '"<end>Done"')))[2] == [("f", {})]
+
+
 def test_a_variant_renames_what_it_inherits():
     variant = unrender.load_format(HEAD + 'extends = "hermes"\nrename = { tool_call = "act" }')
     result = parse('<think>Hm.</think><act>{"name": "f", "arguments": {}}</act>', variant)

@@ -53,7 +53,7 @@ class Gap:
             scanner.accept(rule)
             if rule.tolerated:
                 draft.report("nonstandard-form", "the closer is not as the template writes it", start)
-            if rule.kind == "close":
+            if rule.kind == "close" and not (call.closed and calls.close[:1] == calls.section_close[:1]):
                 call.closed = True
             elif rule.kind == "bracket":
                 self._bracket_due = goes_on = False

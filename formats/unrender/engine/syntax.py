@@ -271,6 +271,8 @@ class Syntax:
     def usual_end(self) -> Callable[[str, int], re.Match[str] | None]:
         """All that follows the body of a section's last call."""
         calls = self.calls
+        if any(end.text.strip().startswith(own.text.strip()) for end in calls.section_close[:1] for own in calls.close):
+            return NEVER.match  # The readers take the call's closer first.
         close = [layout.text for layout in calls.close[:1] if not self.closes_itself]
         layouts = [*close, *["]"] * calls.brackets, *(layout.text for layout in calls.section_close[:1])]
         return re.compile("".join(rf"\s*+{source(compile_layout(text))}" for text in layouts)).match

@@ -35,7 +35,7 @@ class Reader(LogReader[Draft]):
     def _text_event(self, kind: str, record: str) -> None:
         key = kind.rpartition(".")[2]
         header, found, text = record.partition(f"\n{key}:\n")
-        fields = dict(re.findall(r"(\w+): (.*)", header))
+        fields = dict(re.findall(r"\b(\w++): (.*)", header))
         text = text.removesuffix("\n").removesuffix("\n")
         if stats := _STATS.search(text):
             text, fields["stopReason"] = text[: stats.start()], stats[1]

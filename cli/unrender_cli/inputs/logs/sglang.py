@@ -7,7 +7,7 @@ from unrender_cli.inputs.draft import Draft, tools_of
 from unrender_cli.inputs.logs.base import LogReader, Origin, Unclaimed, rule
 from unrender_cli.values import PYTHON_STRING, Object, dig, json_object, list_at, python_value, text_at
 
-_TIME = r"\[\d{4}-\d\d-\d\d [\d:.]+[ \w]*\] "
+_TIME = r"\[\d{4}-\d\d-\d\d [\d:.]++[ \w]*+\] "
 _FINISHED = r'Finish: obj=|\{"timestamp": "[^"]*", "event": "request\.finished"'
 _KEPT = 1024  # At level 2 a long text keeps this much of its start and of its end.
 _HIDDEN_TOKENS = 4  # A reply may have this many tokens that leave no text; every other has at least a byte.

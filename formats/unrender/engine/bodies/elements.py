@@ -6,7 +6,7 @@ from typing import Any
 from unrender.engine.bodies.tags import close_body, read_bare, take_argument
 from unrender.engine.call import Call
 from unrender.engine.faults import MAX_DEPTH, Broken, too_deep
-from unrender.engine.patterns import MORE
+from unrender.engine.patterns import MORE, Rule
 from unrender.engine.scalars import quoted
 from unrender.engine.scanner import Reader
 from unrender.engine.strings import Write
@@ -51,12 +51,12 @@ def read_elements(call: Call) -> Reader[None]:
                 stack.append(element)
                 continue
             container = types and "string" not in types and next((t for t in types if t in ("array", "object")), None)
-            if not (container and rule.kind == "nested-close"):
+            if not (container and _closes(call, rule, element)):
                 rule = yield from read_bare(call, opener, element.key, types, element.write)
                 _closed(call, parent, element)
                 continue
             element.write("[]" if container == "array" else "{}")
-        elif rule.kind == "nested-close" and scanner.captured(rule, "key") == parent.key:
+        elif _closes(call, rule, parent):
             element = stack.pop()
             element.write("]" if element.keys is None else "}")
         else:
@@ -84,6 +84,10 @@ def _open(call: Call, parent: _Element, key: str) -> _Element:
         parent.keys.add(key)
     parent.children += 1
     return _Element(key, call.draft.scanner.offset, schemas, write, None)
+
+
+def _closes(call: Call, rule: Rule, element: _Element) -> bool:
+    return rule.kind == "nested-close" and call.draft.scanner.captured(rule, "key") == element.key
 
 
 def _closed(call: Call, parent: _Element, element: _Element) -> None:
