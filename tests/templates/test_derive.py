@@ -41,6 +41,21 @@ SHAPES = {
         with_calls("{{ {name: arguments} | tojson }}", "[[GO]][", ", ", "][[/GO]]"),
         f'[[GO]][{{"book": {ARGUMENTS}}}, {{"wait": {{}}}}][[/GO]]',
     ),
+    "list in OpenAI's shape": (
+        with_calls(
+            '{"type":"function","function":{"name":"{{ name }}","arguments":' + JSON + "}}", "<c>[", ",", "]</c>"
+        ),
+        f'<c>[{{"type":"function","function":{{"name":"book","arguments":{ARGUMENTS}}}}},'
+        '{"type":"function","function":{"name":"wait","arguments":{}}}]</c>',
+    ),
+    "objects under a heading": (
+        with_calls('{{ {"fn": name, "kw": arguments} | tojson }}', "\n=== TOOLS ===\n", "\n", "\n=== END ==="),
+        f'=== TOOLS ===\n{{"fn": "book", "kw": {ARGUMENTS}}}\n{{"fn": "wait", "kw": {{}}}}\n=== END ===',
+    ),
+    "python over several lines": (
+        with_calls("<run>{{ name }}(\n" + each_argument("  {{ key }} = {{ value | tojson }},\n") + ")</run>"),
+        '<run>book(\n  to = "7",\n  seats = [1, 2],\n)</run><run>wait(\n)</run>',
+    ),
     "json in a section": (
         with_calls("<|fn|>{{ name }}<|in|>" + JSON + "<|/fn|>", "<|fns|>", "", "<|/fns|>"),
         f"<|fns|><|fn|>book<|in|>{ARGUMENTS}<|/fn|><|fn|>wait<|in|>{{}}<|/fn|><|/fns|>",
@@ -126,6 +141,7 @@ def test_types_on_the_wire_need_no_tools():
 @pytest.mark.parametrize(
     ("layout", "text"),
     [
+        ("<op>{{ call | tojson }}</op>", '<op>{"id":"k42","function":{"name":"wait","arguments":{}}}</op>'),
         ("<op>{{ call.id }}<is>{{ name }}<in>" + JSON + "</op>", "<op>k42<is>wait<in>{}</op>"),
         (
             '<op>{{ {"f": name, "a": arguments, "ref": call.id} | tojson }}</op>',
@@ -180,6 +196,22 @@ def test_other_keys_are_not_the_built_in_format():
 def test_a_fingerprint_names_a_format_that_is_not_rendered(tools):
     found = derived(tools + chat("{{ m.content }}"))
     assert (found.base.name, found.is_verified) == ("lfm2", False)
+
+
+@pytest.mark.parametrize(
+    ("instructions", "base"),
+    [
+        ('Write <tool_call>{"name": …, "arguments": …}</tool_call>.', "hermes"),
+        ("Write <tool_call>name\n<arg_key>key</arg_key>\n<arg_value>value</arg_value>\n</tool_call>.", "glm47"),
+        ("{% if tools %}{{ raise_exception('No tools.') }}<tool_call></tool_call>{% endif %}", None),
+    ],
+)
+def test_instructions_name_a_format_that_is_not_rendered(instructions, base):
+    assert derived(instructions + chat("{{ m.content }}")).base == base
+
+
+def test_a_template_may_need_variables_of_its_own():
+    assert derived("{{ 'Use ' + functions + ' on ' + day }}" + chat("{{ m.content }}" + HERMES)).base == "hermes"
 
 
 def test_values_that_the_template_damages_are_reported():

@@ -30,7 +30,9 @@ _IGNORED = str.maketrans(dict.fromkeys(_NAME + _ID + _INDEX, _ANY))  # Only the 
 _QUOTE = r"""\\?["']"""
 _MEMBER = rf"\s*{_QUOTE}{_KEY}{_QUOTE}\s*:\s*{_QUOTE}{_VALUE}{_QUOTE}\s*"
 _JSON = re.compile(rf"\{{{_MEMBER},{_MEMBER}\}}")
-_OBJECT = re.compile(rf"\{{[^{{}}]{{0,200}}{_BODY}[^{{}}]{{0,200}}\}}")
+_MEMBERS = "[^{}]{0,200}"
+_FLAT = rf"\{{{_MEMBERS}{_BODY}{_MEMBERS}\}}"
+_OBJECT = re.compile(rf'\{{{_MEMBERS}"function"\s*:\s*{_FLAT}{_MEMBERS}\}}|{_FLAT}')  # With OpenAI's wrapper or not.
 _PYTHON = re.compile(rf"\(\s*{_KEY}\s*=[^()]{{0,200}}{_VALUE}[^()]{{0,20}}\)")
 _GEMMA = re.compile(rf"\{{\s*{_KEY}\s*:\s*(.{{1,40}}){_VALUE}\1\s*,\s*{_KEY}\s*:\s*\1{_VALUE}\1\s*\}}")
 _MOST_READINGS = 4

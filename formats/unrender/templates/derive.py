@@ -70,7 +70,7 @@ def _demerit(failed: list[str]) -> tuple[bool, bool, int]:
 
 def _proposals(turns: Turns, frame: Frame, due: list[Trial]) -> Iterator[Tables]:
     if not turns.most_calls:
-        if base := kinship.named_in(turns.template.source):
+        if turns.takes_tools and (base := kinship.named_in(turns.template.source)):
             yield from kinship.extensions(base, frame)
         else:
             yield frame.tables()

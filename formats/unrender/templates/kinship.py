@@ -12,9 +12,9 @@ from unrender.templates.turns import Turns
 
 
 def _literals(*layouts: Layouts) -> list[str]:
-    """The fixed parts of the layouts' first spellings."""
-    lines = [line for each in layouts if each for line in PLACEHOLDER.sub("\n", each[0].text).splitlines()]
-    return [line.strip() for line in lines if line.strip()]
+    """The fixed parts of the layouts' first spellings, cut wherever whitespace is free."""
+    text = "\n".join(PLACEHOLDER.sub("\n", each[0].text) for each in layouts if each)
+    return [line.strip() for line in text.replace("><", ">\n<").splitlines() if line.strip()]
 
 
 def _call_literals(table: Calls) -> list[str]:
@@ -43,13 +43,13 @@ def matches(turns: Turns, frame: Frame, due: list[Trial]) -> Iterator[Format]:
 
 
 def named_in(source: str) -> Format | None:
-    """For a template that writes no calls: the format whose fingerprint it has, or whose markers it spells out."""
+    """For a template that writes no calls: the format whose fingerprint it has, or most of whose markers it shows."""
     for format in all_formats():
         if any(fingerprint in source for fingerprint in format.spec.fingerprints):
             return format
     spelled = {format: _call_literals(format.spec.calls[0]) for format in all_formats() if format.spec.calls}
-    marked = [format for format, literals in spelled.items() if re.search(r"[<\[]", "".join(literals))]
-    named = [format for format in marked if all(literal in source for literal in spelled[format])]
+    marked = [format for format, words in spelled.items() if re.search(r"[<\[]", "".join(words))]
+    named = [format for format in marked if all(word in source for word in spelled[format])]
     return max(named, key=lambda format: len(spelled[format]), default=None)
 
 

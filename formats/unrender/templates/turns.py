@@ -1,6 +1,7 @@
 """Has a chat template write one assistant turn, and cuts that turn out of the conversation."""
 
 import json
+import re
 from contextlib import suppress
 from functools import cached_property
 from itertools import product
@@ -22,6 +23,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 _QUESTION = "ZqQuestion"
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
 _MOST_MARKUP = 20_000
+_MOST_VARIABLES = 8
 
 
 class Manner(NamedTuple):
@@ -42,10 +44,15 @@ class Turns:
         self.call_error: TemplateError | None = None  # Why the template writes no calls, if it says.
         self._asides: dict[str, str] = {}  # What a setting puts before its prompt, such as `/nothink`.
         self._tools: list[Any] | None = None
+        self._texts: dict[str, str] = {}  # Variables of the template's own, which it cannot do without.
         self.prompts = self._learn_prompts()
         self._setting = next(iter(self.prompts))
         self.most_calls = self._learn_calls()
         self._learn_reasoning()
+
+    @property
+    def takes_tools(self) -> bool:
+        return self._tools is not None
 
     @cached_property
     def lead(self) -> str:
@@ -103,10 +110,21 @@ class Turns:
         for tools in (TOOLS, TOOLS[:2], None):
             self._tools = tools
             try:
-                return self._short(self._render([], "default", add_generation_prompt=True))
+                return self._usual_prompt()
             except TemplateError as error:
                 self.call_error = self.call_error or error
         raise TemplateError(str(self.call_error))
+
+    def _usual_prompt(self) -> str:
+        """A variable that the template needs and a request does not have, such as a date, gets an empty text."""
+        while True:
+            try:
+                return self._short(self._render([], "default", add_generation_prompt=True))
+            except TemplateError as error:
+                needed = re.search(r"'(\w+)' is undefined$", str(error))
+                if not needed or needed[1] in self._texts or len(self._texts) == _MOST_VARIABLES:
+                    raise
+                self._texts[needed[1]] = ""
 
     def _learn_prompts(self) -> dict[str, str]:
         usual = self._learn_tools()
@@ -181,9 +199,8 @@ class Turns:
 
     def _render(self, messages: list[Any], setting: str, **variables: Any) -> str:
         """What the template writes after the user's question."""
-        conversation = [{"role": "user", "content": _QUESTION}, *messages]
-        variables = {"tools": self._tools, "add_generation_prompt": False, **_SETTINGS[setting], **variables}
-        text = self.template.render(messages=conversation, **variables)
+        usual = {"tools": self._tools, "add_generation_prompt": False, **_SETTINGS[setting], **self._texts}
+        text = self.template.render(messages=[{"role": "user", "content": _QUESTION}, *messages], **usual | variables)
         if _QUESTION not in text:
             raise TemplateError(f"{self.template.name}: this is no chat template: it does not write the user's message")
         return text.partition(_QUESTION)[2].removeprefix(self._asides.get(setting, ""))
