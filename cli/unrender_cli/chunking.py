@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from unrender import Format, UnrenderError
-from unrender_cli import streams
+from unrender_cli import extras, streams
 from unrender_cli.generation import Generation
 from unrender_cli.models.sources import is_model_id
 
@@ -46,10 +46,8 @@ def chunker(how: str = "auto", tokenizer: str | None = None) -> Chunker:
 
 def load_tokenizer(source: str) -> "Tokenizer":
     """Load a tokenizer.json, given as a file, a model folder or a Hugging Face id."""
-    try:
+    with extras.importing("models", "--tokenizer"):
         from tokenizers import Tokenizer
-    except ImportError:
-        raise UnrenderError("--tokenizer needs the `models` extra: pip install 'unrender[models]'") from None
     path = os.path.join(source, "tokenizer.json") if os.path.isdir(source) else source
     try:
         tokenizer = Tokenizer.from_pretrained(source) if is_model_id(source) else Tokenizer.from_file(path)
@@ -67,9 +65,14 @@ def tokens(text: str, tokenizer: "Tokenizer") -> list[str]:
     return [text[start:end] for start, end in pairwise(ends)]
 
 
+def any_of(markers: Iterable[str]) -> str:
+    """A pattern for the longest of the markers that fits."""
+    return "|".join(re.escape(text) for text in sorted(markers, key=len, reverse=True) if text) or "(?!)"
+
+
 @cache
 def _token_pattern(markers: tuple[str, ...]) -> re.Pattern[str]:
-    marker = "|".join(re.escape(text) for text in sorted(markers, key=len, reverse=True) if text) or "(?!)"
+    marker = any_of(markers)
     return re.compile(f"{marker}|{_TOKEN.format(marker=marker)}", re.DOTALL)
 
 

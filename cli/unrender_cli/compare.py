@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, Literal, NoReturn, TypeVar
 
+from unrender_cli.generation import ALL_FIELDS
+
 Message = Mapping[str, Any]
 T = TypeVar("T")
 Side = Literal["left", "right"]
-
-FIELDS = ("content", "reasoning_content", "tool_calls", "arguments")
 
 
 class Kind(StrEnum):
@@ -59,7 +59,7 @@ class Call:
 
 
 def compare(
-    left: Message, right: Message, *, fields: Collection[str] = FIELDS, markers: Collection[str] = ()
+    left: Message, right: Message, *, fields: Collection[str] = ALL_FIELDS, markers: Collection[str] = ()
 ) -> list[Difference]:
     """The differences in `fields`. A text with more of the format's `markers` than its partner has leaked them."""
     texts = list(_compare_texts(left, right, fields, markers))

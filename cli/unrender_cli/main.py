@@ -12,7 +12,7 @@ import typer
 
 from unrender import UnrenderError
 from unrender_cli import streams
-from unrender_cli.options import QuickCommand, with_shared_options
+from unrender_cli.options import Group, QuickCommand, with_shared_options
 
 # Each is a function in the module of the same name under `commands`.
 COMMANDS = (
@@ -37,6 +37,7 @@ def main() -> None:
     streams.open_output()
     name = sys.argv[1] if len(sys.argv) > 1 else ""
     app = typer.Typer(
+        cls=Group,
         add_completion=name not in COMMANDS,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},

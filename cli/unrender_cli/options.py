@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 import unrender
 from unrender_cli import inputs
@@ -79,6 +79,7 @@ Chunk = Annotated[
         "--chunk",
         metavar="HOW",
         help="auto (as recorded, else token-sized), char, whole, a number of characters, or random:SEED.",
+        autocompletion=lambda: ["auto", "char", "whole", "random:1"],
     ),
 ]
 Tokenizer = Annotated[
@@ -117,7 +118,22 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., int
     return run
 
 
-class QuickCommand(TyperCommand):
+class _PlainHelp:
+    """Typer's help would show `<bool>` for a flag, `<list[str]>` for files, and a range as a formula."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for param in ctx.command.get_params(ctx):
+            param._get_constraint_help = list
+            if param.param_type_name == "argument" or param.is_flag:
+                param.display_type_rich = lambda ctx: None
+        super().format_help(ctx, formatter)  # type: ignore[misc]
+
+
+class Group(_PlainHelp, TyperGroup):
+    pass
+
+
+class QuickCommand(_PlainHelp, TyperCommand):
     """Skips typer's conversion of values where there is nothing to convert.
 
     Typer converts with pydantic, whose import takes as long as all the rest of a small parse.
@@ -130,7 +146,11 @@ class QuickCommand(TyperCommand):
         own = [param for param in self.params if param.name in hints]
         needs_typer = any(param.callback or (param.required and param.name not in given) for param in own)
         if ctx.resilient_parsing or extra or needs_typer or not all(_fits(given[n], hints.get(n)) for n in given):
-            return super().parse_args(ctx, args)
+            try:
+                return super().parse_args(ctx, args)
+            except typer.BadParameter as error:
+                vars(error)["message"] = error.message.removeprefix("Value error, ")  # Pydantic's words.
+                raise
         ctx.params = {name: list(value) if isinstance(value, tuple) else value for name, value in given.items()}
         return []
 

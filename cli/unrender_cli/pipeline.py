@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -80,7 +80,12 @@ class Pipeline:
         on_bytes: Callable[[int], None] | None = None,
     ) -> Iterator[tuple[Generation, T]]:
         """Do `work`, such as `self.parse`, on every generation. One that it refuses is reported, and the rest go on."""
-        for generation in self.read(files, on_bytes):
+        return self.each_of(self.read(files, on_bytes), work)
+
+    def each_of(
+        self, generations: Iterable[Generation], work: Callable[[Generation], T]
+    ) -> Iterator[tuple[Generation, T]]:
+        for generation in generations:
             try:
                 done = work(generation)
             except UnrenderError as error:

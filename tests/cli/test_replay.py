@@ -121,7 +121,7 @@ def test_a_wrong_call_is_explained(run, flags, cause):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
-    with pytest.raises(unrender.UnrenderError, match=r"unrender\[models\]"):
+    with pytest.raises(unrender.UnrenderError, match=r"pip install '\.\[models\]'"):
         load_tokenizer("tokenizer.json")
 
 

@@ -4,8 +4,6 @@ import sys
 
 import pytest
 
-from cli.conftest import run, screen  # noqa: F401
-
 
 @pytest.fixture
 def command(tmp_path):

@@ -1,7 +1,9 @@
+import re
 import sys
 
 import pytest
 
+from unrender_cli.engines import git_url
 from unrender_cli.views.sides import marked
 
 CALL = '<tool_call>\n{"name": "ping", "arguments": {"count": 3}}\n</tool_call>'
@@ -60,8 +62,85 @@ def test_two_runs_pair_by_text_then_by_given_id_and_never_by_number(run, saved):
     result = run("diff", old, new)
     assert kinds(result) == [("1", "text-changed"), ("r7", "text-changed"), ("3", "unpaired"), ("3", "unpaired")]
     assert [side["id"] for side in result.lines[0]["results"]] == ["1", "9"]
-    assert [line["results"][0]["parser"] for line in result.lines[2:]] == [old, new]
+    assert [line["results"][0]["parser"] for line in result.lines[2:]] == ["old", "new"]
     assert result.status == 1
+
+
+FAILED = {"version": 1, "raw": CALL, "saved_from": "ollama", "server_notes": {"parse_error": "bad token"}}
+
+
+def test_a_server_that_failed_is_an_exception(run, saved):
+    result = run("diff", stdin=FAILED)
+    assert (result.status, result.only["kinds"], result.only["results"][0]["error"]) == (1, ["exception"], "bad token")
+    old, new = saved("old", FAILED), saved("new", {"raw": CALL, "server_message": pinged('{"count": 3}')})
+    assert kinds(run("diff", old, new)) == [("1", "exception")]
+    assert run("diff", old, old).status == 0
+
+
+def test_the_report_on_a_failed_server_names_it_and_reproduces(run):
+    report = run("shrink", "-o", "markdown", stdin=FAILED).out
+    assert "recorded (ollama)\n  exception: bad token" in report
+    assert "ollama" in report.partition("### Versions")[2].partition("###")[0]
+    assert run("diff", stdin=run("shrink", stdin=FAILED).only).only["kinds"] == ["exception"]
+
+
+@pytest.mark.parametrize(
+    ("record", "cause"),
+    [
+        ({"raw": "Go. END", "server_message": said("Go."), "server_notes": {"stop_string": "END"}}, "a stop string"),
+        ({"raw": CALL[:-20], "finish": "length", "server_message": pinged('{"co')}, "ends inside a tool call"),
+    ],
+)
+def test_a_server_that_is_right_to_differ_is_excused(run, record, cause):
+    result = run("diff", stdin=record)
+    assert (result.status, result.only["kinds"]) == (0, ["excused"])
+    assert cause in result.only["excuse"]
+    assert run("diff", "--strict", stdin=record).status == 1
+
+
+def test_a_stop_string_excuses_no_other_difference(run):
+    record = {"raw": f"{CALL}Go. END", "server_message": said("Go."), "server_notes": {"stop_string": "END"}}
+    assert run("diff", stdin=record).status == 1
+
+
+def test_plain_answers_reach_an_engine_in_the_format_of_the_others(run):
+    engine = ("diff", "--with", f"transformers@{sys.prefix}")
+    assert run(*engine, stdin=[{"raw": "Hi."}, {"raw": CALL}, {"raw": "Bye."}]).err == "0 different, 3 the same\n"
+    alone = run(*engine, stdin=[{"raw": "Hi."}, {"raw": "Bye."}])
+    assert (alone.status, alone.out, alone.err.count("pass -f")) == (2, "", 1)
+
+
+def test_another_unrender_gets_a_response_template(run, saved):
+    fields = {"thinking": {"open": "<mull>", "close": "</mull>"}, "content": {}}
+    template = saved("model.json", {"start_anchor": "<|bot|>", "fields": fields})
+    result = run("diff", "--template", template, "--with", f"unrender@{sys.prefix}", stdin="<mull>Hm.</mull>Hi.")
+    assert (result.status, result.err) == (0, "0 different, 1 the same\n")
+
+
+@pytest.mark.parametrize("end", ["@v1", "#v1"])
+def test_a_ref_may_follow_either_sign(end, tmp_path):
+    assert git_url(f"git+file:///repo{end}") == "file:///repo@v1"
+    assert git_url(f"{tmp_path}{end}") == f"{tmp_path.as_uri()}@v1"
+
+
+@pytest.mark.parametrize(
+    ("words", "offered"),
+    [
+        ("diff --with s", "sglang"),
+        ("diff --chunk w", "whole"),
+        ("shrink --code too", "too-deep"),
+        ("environments --remove a", "all"),
+    ],
+)
+def test_completion(run, monkeypatch, words, offered):
+    for name, value in {"_UNRENDER_COMPLETE": "complete_bash", "COMP_WORDS": f"u {words}", "COMP_CWORD": "3"}.items():
+        monkeypatch.setenv(name, value)
+    assert offered in run().out.split()
+
+
+def test_help_and_errors_show_no_python(run):
+    assert not re.search(r"<bool>|list\[|<=x", run("diff", "-h").out + run("-h").out)
+    assert "Value error" not in run("diff", "-o", "xml").err
 
 
 def test_bare_messages_pair_by_line(run, saved):

@@ -4,6 +4,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from unrender_cli.diffing.shrinker import Shrinker, Specimen, without_prose
 
 SIMPLE = f"cmd:{sys.executable} samples/diff/simple_parser.py"
@@ -74,10 +76,19 @@ def test_a_recorded_parse_gives_an_uncut_report_that_text_cannot_break_out_of(ru
     assert run("diff", stdin=run("shrink", stdin=record).only).only["kinds"] == ["text-changed"]
 
 
-def test_nothing_to_shrink_is_an_error(run):
-    result = run("shrink", "--code", "broken-call", stdin={"raw": "Hi."})
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--code", "broken-call"), "no generation has the diagnostic broken-call"),
+        (("--code", "broken-cal"), "no diagnostic has the code 'broken-cal'; try broken-call"),
+        (("--with", "unrender"), "no generation shows a difference"),
+        ((), "nothing could be compared"),
+    ],
+)
+def test_nothing_to_shrink_is_an_error(run, flags, cause):
+    result = run("shrink", *flags, stdin={"raw": "Hi."})
     assert (result.status, result.out) == (2, "")
-    assert "broken-call" in result.err
+    assert cause in result.err
 
 
 def test_the_shrinker_removes_stretches_that_must_go_together():

@@ -9,10 +9,11 @@ from unrender_cli.checks import findings
 from unrender_cli.checks.findings import Finding
 from unrender_cli.checks.model import has_answer, malformed
 from unrender_cli.compare import Difference, Kind, compare
+from unrender_cli.excuses import excuse
 from unrender_cli.generation import ALL_FIELDS, Generation
 from unrender_cli.normalize import sent_message
 from unrender_cli.pipeline import Pipeline
-from unrender_cli.streams import shortened, to_utf8
+from unrender_cli.streams import shortened
 
 _CALL_CHANGES = {Kind.NAME_CHANGED, Kind.ORDER_CHANGED, Kind.INVALID_JSON, Kind.TYPE_CHANGED, Kind.VALUE_CHANGED}
 
@@ -33,32 +34,29 @@ def _found_calls(generation: Generation) -> bool:
 
 def parsed_differently(_: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
     sent = sent_message(generation) if generation.raw is None else generation.server_message
-    if sent is None or "disconnect" in generation.server_notes:
+    if sent is None:
         return
-    if generation.tools == [] and "tool_calls" in result.message:
-        return  # A server that was offered no tools is right to leave a call in the text.
     differences = compare(result.message, sent, fields=generation.server_fields, markers=result.format.markers)
     texts = [each for each in differences if not each.path.startswith("tool_calls") and each.kind != Kind.WHITESPACE]
     sent_text = "".join(each.right or "" for each in texts)
     is_in_text = cache(sent_text.__contains__)
-    # What to do with a cut-off or broken call is each parser's choice, and the call is a finding already.
-    is_sound = not any(found.severity == "error" for found in result.diagnostics)
     for found in differences:
+        if excuse(found, generation, result):
+            continue
         if found.kind is Kind.CALL_LOST and found.left and is_in_text(found.left.partition("(")[0]):
             texts = []  # The leak is why they differ.
             yield _leaked_call(generation, f"{shortened(found.left)} in the {result.format.name} format")
         elif found.kind is Kind.CALL_LOST:
             yield Finding(findings.DROPPED_CALL, found.left or "")
-        elif found.kind in (Kind.CALL_INVENTED, Kind.CALL_RECOVERED) and is_sound:
+        elif found.kind in (Kind.CALL_INVENTED, Kind.CALL_RECOVERED):
             yield Finding(findings.EXTRA_CALL, found.right or "")
         elif found.kind in _CALL_CHANGES and generation.raw is not None:  # With no raw text, it is our own repair.
             yield Finding(findings.CHANGED_CALL, _contrast(found))
-    if is_sound:
-        changed = [each for each in texts if not _stopped_early(each, generation, result.format.markers)]
-        if leaky := [each for each in changed if _markers(each.right, result) > _markers(each.left, result)]:
-            yield Finding(findings.LEAKED_MARKUP, _contrast(leaky[0]))
-        elif changed:
-            yield Finding(findings.CHANGED_TEXT, _contrast(changed[0]))
+    changed = [each for each in texts if not excuse(each, generation, result)]
+    if leaky := [each for each in changed if _markers(each.right, result) > _markers(each.left, result)]:
+        yield Finding(findings.LEAKED_MARKUP, _contrast(leaky[0]))
+    elif changed:
+        yield Finding(findings.CHANGED_TEXT, _contrast(changed[0]))
 
 
 def _markers(text: str | None, result: Result) -> int:
@@ -70,14 +68,6 @@ def _leaked_call(generation: Generation, detail: str) -> Finding:
     # llama.cpp takes from the template both its parser and the control tokens that the parser may see.
     derives_its_parser = generation.first_kind == "llamacpp" or quote or "hidden_tokens" in generation.server_notes
     return Finding(findings.LEAKED_BY_TEMPLATE if derives_its_parser else findings.LEAKED_CALL, detail, quote)
-
-
-def _stopped_early(found: Difference, generation: Generation, markers: tuple[str, ...]) -> bool:
-    """Whether the server only left out the very end: a stop string, or half a character or marker at the limit."""
-    ours, theirs = (to_utf8(text or "").decode().strip().rstrip("\ufffd") for text in (found.left, found.right))
-    left_out = ours.removeprefix(theirs).strip()
-    is_held_back = generation.finish == "length" and any(marker.startswith(left_out) for marker in markers)
-    return ours.startswith(theirs) and (not left_out or is_held_back or "stop_string" in generation.server_notes)
 
 
 def _contrast(found: Difference) -> str:

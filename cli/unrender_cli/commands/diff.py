@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import partial
 
 from unrender_cli import engines, streams
 from unrender_cli.chunking import chunker
 from unrender_cli.diffing import pairing
 from unrender_cli.diffing.findings import Tally, Trial, run
 from unrender_cli.diffing.options import ReasoningParsers, Strict, Timeout, ToolParsers, With
+from unrender_cli.diffing.unmarked import with_formats
 from unrender_cli.engines.contract import Case, Settings
 from unrender_cli.options import Chunk, Files, Full, Options, PrettyOrJson, Tokenizer
 from unrender_cli.pipeline import Pipeline
@@ -46,8 +46,10 @@ def diff(
         if parsers or len(files or ()) < 2:
             settings = Settings(timeout, tuple(tool_parsers or ()), tuple(reasoning_parsers or ()))
             contenders = stack.enter_context(engines.contenders(parsers or [], settings))
-            work = partial(run, contenders=contenders, cut=cut if parsers else None)
-            trials: Iterable[Trial] = (trial for _, trial in pipeline.each(files, lambda g: work(Case(pipeline, g))))
+            streamed = cut if parsers else None
+            generations = with_formats(pipeline.read(files), pipeline, contenders)
+            done = pipeline.each_of(generations, lambda each: run(Case(pipeline, each), contenders, streamed))
+            trials: Iterable[Trial] = (trial for _, trial in done)
         else:
             trials = pairing.trials(pipeline, files or [])
         if is_pretty:
@@ -64,6 +66,5 @@ def diff(
     if not is_pretty:
         streams.say(str(tally))
     if not tally.compared and not pipeline.status:
-        advice = "; where the input records no parse, use --with" if tally.generations and not parsers else ""
-        streams.say(f"unrender: error: nothing could be compared{advice}")
+        streams.say(f"unrender: error: {tally.why_nothing(bool(parsers))}")
     return max(pipeline.status, tally.status)

@@ -9,8 +9,14 @@ from unrender_cli import streams
 from unrender_cli.engines.environments import cache_folder, cached
 from unrender_cli.options import PrettyOrJson
 
+
+def _names() -> list[str]:
+    return ["all", *(environment.name for environment in cached())]
+
+
 Remove = Annotated[
-    list[str] | None, typer.Option("--remove", metavar="NAME", help="Remove this one, or all. Repeatable.")
+    list[str] | None,
+    typer.Option("--remove", metavar="NAME", help="Remove this one, or all. Repeatable.", autocompletion=_names),
 ]
 
 

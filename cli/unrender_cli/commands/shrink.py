@@ -1,23 +1,33 @@
 """`unrender shrink`."""
 
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Annotated, Literal
 
 import typer
 
 from unrender import UnrenderError
+from unrender.diagnostics import SEVERITIES
 from unrender_cli import engines, streams
 from unrender_cli.chunking import chunker
 from unrender_cli.diffing.faults import Shrunk, codes_of, shrink_diagnostic, shrink_finding
-from unrender_cli.diffing.findings import run
+from unrender_cli.diffing.findings import Tally, run
 from unrender_cli.diffing.options import ReasoningParsers, Strict, Timeout, ToolParsers, With
+from unrender_cli.diffing.unmarked import with_formats
 from unrender_cli.engines.contract import Case, Settings
-from unrender_cli.generation import Generation
+from unrender_cli.generation import EVIDENCE_CODES, Generation
 from unrender_cli.options import Chunk, Files, Options, Tokenizer
 from unrender_cli.pipeline import Pipeline
 from unrender_cli.views import bug_report
 
-Code = Annotated[str | None, typer.Option("--code", metavar="CODE", help="Keep this diagnostic, not a difference.")]
+_CODES = [*SEVERITIES, *EVIDENCE_CODES, "leaked-markup"]
+
+Code = Annotated[
+    str | None,
+    typer.Option(
+        "--code", metavar="CODE", help="Keep this diagnostic, not a difference.", autocompletion=lambda: _CODES
+    ),
+]
 Output = Annotated[
     Literal["markdown", "record"] | None,
     typer.Option("-o", "--output", help="Default: markdown on a terminal, record in a pipe."),
@@ -45,7 +55,10 @@ def shrink(
 
     Example: unrender shrink server.log --id 18 --with sglang -o markdown
     """
-    reader, cut = Pipeline(options), chunker(chunk, tokenizer)
+    if code and code not in _CODES:
+        nearest = ", ".join(get_close_matches(code, _CODES) or _CODES)
+        raise UnrenderError(f"no diagnostic has the code {code!r}; try {nearest}")
+    reader, tally, cut = Pipeline(options), Tally(strict), chunker(chunk, tokenizer)
     pipeline = Pipeline(replace(options, tools=None))  # Each smaller case brings its own tools.
     settings = Settings(timeout, tuple(tool_parsers or ()), tuple(reasoning_parsers or ()))
     with engines.contenders(parsers or ["unrender"] * bool(code), settings) as contenders:
@@ -54,12 +67,15 @@ def shrink(
             case = Case(pipeline, generation)
             if code:
                 return shrink_diagnostic(case, code, budget) if code in codes_of(case) else None
-            findings = run(case, contenders, cut if parsers else None).findings()
+            findings = tally.add(run(case, contenders, cut if parsers else None))
             counted = (finding for finding in findings if finding.counts(strict))
             finding = min(counted, key=lambda finding: finding.chunks is not None, default=None)  # Whole text first.
             return shrink_finding(finding, contenders, budget) if finding else None
 
-        shrunk = next((shrunk for _, shrunk in reader.each(files, shrink_if_faulty) if shrunk), None)
+        generations = with_formats(reader.read(files), reader, contenders)
+        shrunk = next((shrunk for _, shrunk in reader.each_of(generations, shrink_if_faulty) if shrunk), None)
+        if not (shrunk or code or tally.compared):
+            raise UnrenderError(tally.why_nothing(bool(parsers)))
         if not shrunk:
             wanted = f"has the diagnostic {code}" if code else "shows a difference (see --with, --code and --strict)"
             raise UnrenderError(f"nothing to shrink: no generation {wanted}")

@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from unrender import Tools, UnrenderError
-from unrender_cli.compare import FIELDS, Kind
+from unrender_cli.compare import Kind
 from unrender_cli.diffing.findings import Finding, Trial
 from unrender_cli.diffing.shrinker import Shrinker, Specimen, without_prose
 from unrender_cli.engines.contract import Case, Contender
+from unrender_cli.generation import ALL_FIELDS
+from unrender_cli.inputs.records import VERSION
 from unrender_cli.pipeline import text_of
 
 
@@ -24,10 +26,17 @@ class Shrunk:
         """An input record that shows the fault. A parse that cannot be run again goes with it."""
         generation = self.case.generation
         record = self.case.record(self.chunks) | ({"format": self.case.alias} if self.case.alias else {})
-        recorded = {"message": generation.recorded_message, "server_message": generation.server_message}
-        if generation.server_message and generation.server_fields != FIELDS:
+        recorded = {
+            "message": generation.recorded_message,
+            "server_message": generation.server_message,
+            "server_notes": generation.server_notes or None,
+        }
+        recorded = {key: value for key, value in recorded.items() if value is not None}
+        if not recorded:
+            return record
+        if generation.server_fields != ALL_FIELDS:
             record["server_fields"] = generation.server_fields
-        return record | {key: message for key, message in recorded.items() if message is not None}
+        return {"version": VERSION, **record, "saved_from": generation.first_kind, **recorded}
 
 
 class _OutOfTime(Exception):
@@ -120,4 +129,5 @@ def _case_of(original: Case, specimen: Specimen) -> Case:
     )
     if generation.raw != old.raw:  # What was recorded belongs to the old text.
         generation.recorded_message = generation.server_message = None
+        generation.server_notes = {}
     return Case(original.pipeline, generation)

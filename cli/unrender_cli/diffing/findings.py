@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from unrender_cli.chunking import Chunker
 from unrender_cli.compare import Difference, Kind, compare
-from unrender_cli.engines.contract import Case, Contender, Failure, Outcome
+from unrender_cli.engines.contract import PLAIN, Case, Contender, Failure, Outcome
+from unrender_cli.excuses import excuse
 
-UNPAIRED = "unpaired"
+UNPAIRED, EXCUSED = "unpaired", "excused"
 
 
 @dataclass(frozen=True)
@@ -19,12 +20,15 @@ class Finding:
     outcomes: tuple[Outcome, ...]
     differences: Sequence[Difference] = ()
     chunks: list[str] | None = None  # Those of a streamed result.
+    excuse: str | None = None  # Why a server was right to differ.
 
     @property
     def kinds(self) -> list[str]:
         """Gravest first."""
         if len(self.outcomes) == 1:
             return [self.outcomes[0].failure or UNPAIRED]
+        if self.excuse:
+            return [EXCUSED]
         return [kind for kind in Kind if any(difference.kind is kind for difference in self.differences)]
 
     @property
@@ -34,7 +38,7 @@ class Finding:
     def counts(self, strict: bool) -> bool:
         """Whether it makes the results different."""
         failure = self.outcomes[0].failure
-        return failure.blames_parser if failure else strict or self.kinds != [Kind.WHITESPACE]
+        return failure.blames_parser if failure else strict or self.kinds[0] not in (Kind.WHITESPACE, EXCUSED)
 
 
 @dataclass
@@ -61,10 +65,12 @@ class Trial:
         whole: Outcome | None = None
         for outcome in self.outcomes:
             partner, chunks = (whole, self.chunks) if outcome.streamed else (reference, None)
+            if outcome.failure is Failure.NO_FORMAT:
+                continue
             if outcome.failure:
                 yield Finding(self.case, (outcome,), chunks=chunks)
             elif partner and (differences := self._compare(partner, outcome)):
-                yield Finding(self.case, (partner, outcome), differences, chunks)
+                yield Finding(self.case, (partner, outcome), differences, chunks, self._excuse(partner, outcome))
             if not outcome.streamed:
                 whole = None if outcome.failure else outcome
                 reference = reference or whole
@@ -72,6 +78,15 @@ class Trial:
     def _compare(self, left: Outcome, right: Outcome) -> list[Difference]:
         fields = [name for name in left.fields if name in right.fields]
         return compare(left.message or {}, right.message or {}, fields=fields, markers=self.markers)
+
+    def _excuse(self, left: Outcome, right: Outcome) -> str | None:
+        """Where a server's parse is set against a parse of its text: the reason, if every difference has one."""
+        if left.from_server == right.from_server or left.origin or self.case.generation.raw is None:
+            return None
+        differences = self._compare(right, left) if left.from_server else self._compare(left, right)
+        counted = (found for found in differences if found.kind is not Kind.WHITESPACE)
+        reasons = [excuse(found, self.case.generation, self.case.result) for found in counted]
+        return reasons[0] if reasons and all(reasons) else None
 
 
 def run(case: Case, contenders: Sequence[Contender], cut: Chunker | None) -> Trial:
@@ -81,6 +96,8 @@ def run(case: Case, contenders: Sequence[Contender], cut: Chunker | None) -> Tri
     for contender in contenders:
         if contender.needs_text and not has_text:
             whole = Outcome(contender.name, failure=Failure.UNSUPPORTED, error="the input holds no raw text")
+        elif contender.needs_format and format == PLAIN:
+            whole = Outcome(contender.name, failure=Failure.NO_FORMAT)
         else:
             whole = contender.parse(case)
         trial.outcomes.append(whole)
@@ -108,6 +125,10 @@ class Tally:
         self.different += different
         self.kinds.update((finding.subject, kind) for finding in findings for kind in finding.kinds)
         return findings
+
+    def why_nothing(self, ran_parsers: bool) -> str:
+        advice = "; where the input records no parse, use --with" if self.generations and not ran_parsers else ""
+        return f"nothing could be compared{advice}"
 
     @property
     def status(self) -> int:

@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from unrender_cli import engines
+
 
 def _option(name: str, metavar: str, help: str, **more: Any) -> Any:
     return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Parsers", **more)
@@ -14,8 +16,8 @@ With = Annotated[
     _option(
         "--with",
         "PARSER",
-        "unrender, recorded, vllm, sglang or transformers (the last three also with ==VERSION or @VENV), "
-        "unrender@GIT-URL@REF, or cmd:COMMAND. Repeatable; one alone is compared with unrender.",
+        f"{engines.FORMS}. Repeatable; one alone is compared with unrender.",
+        autocompletion=engines.known_names,
     ),
 ]
 ToolParsers = Annotated[

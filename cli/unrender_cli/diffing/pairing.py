@@ -9,7 +9,7 @@ from unrender_cli import streams
 from unrender_cli.compare import match_up
 from unrender_cli.diffing.findings import Trial
 from unrender_cli.engines.builtin import recorded_outcome
-from unrender_cli.engines.contract import Case, Outcome
+from unrender_cli.engines.contract import Case, Failure, Outcome
 from unrender_cli.generation import Generation
 from unrender_cli.pipeline import Pipeline
 
@@ -27,16 +27,20 @@ def trials(pipeline: Pipeline, files: Sequence[str]) -> Iterator[Trial]:
         raise UnrenderError("diff takes one input or two; more go only with --with")
     old, new = (list(pipeline.read([file])) for file in files)
     for pair in _pairs(old, new):
-        sides = [(file, Case(pipeline, generation)) for file, generation in zip(files, pair, strict=True) if generation]
-        first = sides[0][1]
-        if len(sides) == 1:
-            yield Trial(first, [Outcome(sides[0][0], origin=first.generation)], (), is_unpaired=True)
-        else:
-            outcomes = [
-                replace(recorded_outcome(file, case.generation), origin=case.generation) for file, case in sides
-            ]
-            is_same = outcomes[0].message == outcomes[1].message
-            yield Trial(first, outcomes, () if is_same else {marker for _, case in sides for marker in _markers(case)})
+        yield _trial({side: Case(pipeline, each) for side, each in zip(("old", "new"), pair, strict=True) if each})
+
+
+def _trial(cases: dict[str, Case]) -> Trial:
+    first = next(iter(cases.values()))
+    if len(cases) == 1:
+        return Trial(first, [Outcome(side, origin=first.generation) for side in cases], (), is_unpaired=True)
+    old, new = (
+        replace(recorded_outcome(side, each.generation), origin=each.generation) for side, each in cases.items()
+    )
+    if old.failure is new.failure is Failure.EXCEPTION:  # Both runs failed on it, so nothing changed.
+        old, new = (replace(outcome, failure=None, message={}) for outcome in (old, new))
+    markers = () if old.message == new.message else {marker for case in cases.values() for marker in _markers(case)}
+    return Trial(first, [old, new], markers)
 
 
 def _pairs(old: list[Generation], new: list[Generation]) -> Iterable[tuple[Generation | None, Generation | None]]:

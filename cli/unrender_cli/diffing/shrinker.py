@@ -8,6 +8,8 @@ from itertools import accumulate, count, pairwise
 from string import ascii_lowercase
 from typing import Any
 
+from unrender_cli.chunking import any_of
+
 _WIDEST_SEARCH = 120  # Among this many pieces or fewer, every stretch is tried.
 _SCHEMA_WORDS = frozenset({
     "type", "function", "name", "parameters", "input_schema", "properties",
@@ -42,8 +44,7 @@ class Shrinker:
 
     def __init__(self, start: Specimen, markers: Sequence[str], shows_fault: Callable[[Specimen], bool]) -> None:
         self.best, self._shows_fault = start, shows_fault
-        any_marker = "|".join(map(re.escape, sorted(markers, key=len, reverse=True))) or "(?!)"
-        self._piece = re.compile(rf"(?s){any_marker}|\\.|(?P<word>[^\W_]+(?:_[^\W_]+)*)|.")
+        self._piece = re.compile(rf"(?s){any_of(markers)}|\\.|(?P<word>[^\W_]+(?:_[^\W_]+)*)|.")
 
     def run(self) -> None:
         before = None

@@ -15,10 +15,16 @@ from unrender_cli.engines.external import Command, Worker
 ENGINES = ("vllm", "sglang", "transformers")
 
 _RELEASE = re.compile(rf"({'|'.join(ENGINES)})(?:==v?(\d[\w.+]*))?", re.IGNORECASE)
-_FORMS = (
-    f"unrender, recorded, {', '.join(ENGINES)} (each also with ==VERSION or @VENV), "
+FORMS = (
+    f"unrender, recorded, {', '.join(ENGINES)} (the last three also with ==VERSION or @VENV), "
     "unrender@GIT-URL[@REF] or cmd:COMMAND"
 )
+
+
+def known_names() -> list[str]:
+    """The parsers that can be named with no place or command."""
+    built = (environment.name for environment in environments.cached())
+    return ["unrender", "recorded", *ENGINES, *filter(_RELEASE.fullmatch, built)]
 
 
 @contextmanager
@@ -40,18 +46,18 @@ def _contender(name: str, settings: Settings) -> Contender:
         return Worker(environment.name, release[1].lower(), environment, settings)
     engine, _, place = name.partition("@")
     if not place or engine not in (*ENGINES, "unrender"):
-        raise UnrenderError(f"--with takes {_FORMS}, not {name!r}")
+        raise UnrenderError(f"--with takes {FORMS}, not {name!r}")
     environment = environments.Environment(Path(place).expanduser().absolute())
     if not environment.python.exists():
         if engine != "unrender":
             raise UnrenderError(f"{place} is not a virtual environment: there is no {environment.python}")
-        environment = environments.revision(_git_url(place))
+        environment = environments.revision(git_url(place))
     return Worker(name, engine, environment, settings)
 
 
-def _git_url(place: str) -> str:
-    """A URL for any of the ways in which git names a repository, with the `@REF` that may follow it."""
-    place = place.removeprefix("git+")
+def git_url(place: str) -> str:
+    """A URL for any of the ways in which git names a repository, with the `@REF` or `#REF` that may follow it."""
+    place = re.sub(r"#(?=[^#=]+$)", "@", place.removeprefix("git+"))
     if "://" in place:
         return place
     if scp_like := re.fullmatch(r"([\w.-]+@[\w.-]+):(.+)", place):

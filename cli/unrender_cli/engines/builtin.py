@@ -1,8 +1,10 @@
 """The two parsers that need no process: this version of unrender, and the parse that the input recorded."""
 
 from unrender import Result
-from unrender_cli.engines.contract import Case, Contender, Failure, Outcome
+from unrender_cli.engines.contract import LONGEST_ERROR, Case, Contender, Failure, Outcome
 from unrender_cli.generation import Generation
+from unrender_cli.inputs.kinds import KINDS
+from unrender_cli.streams import shortened
 
 
 class Ours(Contender):
@@ -27,9 +29,18 @@ class Recorded(Contender):
 
 
 def recorded_outcome(name: str, generation: Generation) -> Outcome:
-    """A saved record's own message, or else the server's."""
+    """A saved record's own message, or else what the server made of the text."""
     if generation.recorded_message is not None:
         return Outcome(name, message=generation.recorded_message)
-    if generation.server_message is not None:
-        return Outcome(name, message=generation.server_message, fields=generation.server_fields)
+    notes, names = generation.server_notes, tuple(filter(None, [server_of(generation)]))
+    if error := notes.get("parse_error") or notes.get("error"):
+        return Outcome(name, failure=Failure.EXCEPTION, error=shortened(error, LONGEST_ERROR), names=names)
+    if (message := generation.server_message) is not None:
+        return Outcome(name, message=message, names=names, fields=generation.server_fields, from_server=True)
     return Outcome(name, failure=Failure.UNSUPPORTED, error="the input records no parse")
+
+
+def server_of(generation: Generation) -> str | None:
+    """The server whose log the generation comes from."""
+    kind = KINDS.get(generation.first_kind)
+    return generation.first_kind if kind and kind.module.startswith("logs.") else None

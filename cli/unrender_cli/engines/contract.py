@@ -7,9 +7,12 @@ from functools import cached_property
 from typing import Any
 
 from unrender import Detection, Result, get_format
-from unrender_cli.compare import FIELDS, Message
-from unrender_cli.generation import Generation
+from unrender_cli.compare import Message
+from unrender_cli.generation import ALL_FIELDS, Generation
 from unrender_cli.pipeline import Pipeline
+
+PLAIN = "plain"  # The format of a text with no markers.
+LONGEST_ERROR = 600
 
 
 class Failure(StrEnum):
@@ -18,6 +21,7 @@ class Failure(StrEnum):
     EXCEPTION = "exception"
     TIMEOUT = "timeout"
     UNSUPPORTED = "unsupported"
+    NO_FORMAT = "no-format"  # Said once for a whole run, and so no finding.
     NOT_RUN = "not-run"  # It needs more than we can give it, such as the model's own tokenizer.
     HARNESS_FAULT = "harness-fault"
 
@@ -36,7 +40,8 @@ class Outcome:
     failure: Failure | None = None
     error: str = ""
     names: tuple[str, ...] = ()  # The parser's own names for what it ran.
-    fields: tuple[str, ...] = FIELDS  # What the message shows.
+    fields: tuple[str, ...] = ALL_FIELDS  # What the message shows.
+    from_server: bool = False
     origin: Generation | None = None  # Where two inputs are compared, the one that it comes from.
 
     @property
@@ -46,7 +51,7 @@ class Outcome:
     @property
     def title(self) -> str:
         if self.origin:
-            return f"{self.origin.source} [{self.origin.id}]"
+            return f"{self.parser}, line {self.origin.source.line} [{self.origin.id}]"
         return f"{self.label} ({' + '.join(self.names)})" if self.names else self.label
 
 
@@ -68,11 +73,9 @@ class Case:
     @property
     def alias(self) -> str | None:
         """An engine's name for the format, if the user or the input gave one. It picks among that engine's parsers."""
-        names, format = (
-            (self.pipeline.options.format, self.generation.format, self.generation.format_hint),
-            self.found.format,
-        )
-        return next((name for name in names if name in format.aliases and name and get_format(name) == format), None)
+        format = self.found.format
+        names = self.pipeline.options.format, self.generation.format, self.generation.format_hint
+        return next((name for name in names if name and name in format.aliases and get_format(name) == format), None)
 
     def record(self, chunks: list[str] | None) -> dict[str, Any]:
         """The generation as an input record. Of the prompt it holds only the tail that affects parsing."""
@@ -105,6 +108,7 @@ class Contender(ABC):
     version = ""  # Where the name does not tell.
     runs = True  # It can parse text that it has not seen.
     needs_text = False  # It can do nothing with a capture that holds only a parse.
+    needs_format = False  # It has no parser to choose for a text with no markers.
 
     @abstractmethod
     def parse(self, case: Case, chunks: list[str] | None = None) -> Outcome:

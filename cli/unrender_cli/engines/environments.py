@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from unrender import UnrenderError
-from unrender_cli import streams
+from unrender_cli import extras, streams
 
 # Those of an engine's requirements that its parsers and its chat endpoint use. None of them leads to a GPU library.
 # Everything else gets a stand-in, and a parser that calls one is reported as a fault of the harness.
@@ -143,15 +143,11 @@ def _install(environment: Environment, *arguments: str) -> None:
 
 
 def _uv(*arguments: str, input: str = "") -> str:
-    try:
+    with extras.importing("engines", "building an environment"):
         from uv import find_uv_bin
-
-        program = find_uv_bin()
-    except ImportError:
-        raise UnrenderError("building an environment needs uv: install unrender with its `engines` extra") from None
     # Run away from the current folder, where a project's own uv settings could redirect the packages.
     done = subprocess.run(
-        [program, "--quiet", *arguments], input=input, capture_output=True, text=True, cwd=Path.home().anchor
+        [find_uv_bin(), "--quiet", *arguments], input=input, capture_output=True, text=True, cwd=Path.home().anchor
     )
     if done.returncode:
         raise UnrenderError(f"uv could not install it:\n{done.stderr.strip()}")

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from unrender import UnrenderError
-from unrender_cli.engines.contract import Case, Contender, Failure, Outcome, Settings
+from unrender_cli.engines.contract import LONGEST_ERROR, Case, Contender, Failure, Outcome, Settings
 from unrender_cli.engines.environments import Environment
 from unrender_cli.engines.jobs import engine_job
 from unrender_cli.engines.process import Ended, Process
@@ -48,7 +48,7 @@ class _External(Contender):
             self.close()
             reply |= {"error": str(error)}
         failure = Failure(reply.get("failure", Failure.EXCEPTION)) if "error" in reply else None
-        error_text, names = shortened(reply.get("error", ""), 600), tuple(reply.get("parsers", ()))
+        error_text, names = shortened(reply.get("error", ""), LONGEST_ERROR), tuple(reply.get("parsers", ()))
         return Outcome(self.name, chunks is not None, reply.get("message"), failure, error_text, names)
 
     @abstractmethod
@@ -65,6 +65,7 @@ class Worker(_External):
     def __init__(self, name: str, engine: str, environment: Environment, settings: Settings) -> None:
         super().__init__(name, settings)
         self.engine = engine
+        self.needs_format = engine != "unrender" and not (settings.tool_parsers or settings.reasoning_parsers)
         self.command = [str(environment.python), "-I", "-c", _LAUNCH, str(Path(__file__).parent), engine]
 
     def ask(self, case: Case, chunks: list[str] | None) -> Iterator[dict[str, Any]]:

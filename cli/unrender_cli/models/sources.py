@@ -8,7 +8,7 @@ from glob import glob
 from typing import Any, NamedTuple
 
 from unrender import UnrenderError
-from unrender_cli import inputs
+from unrender_cli import extras, inputs
 from unrender_cli.models import gguf
 
 _MODEL_ID = re.compile(r"\w[\w.-]*/[\w.-]+")
@@ -88,12 +88,10 @@ def _read_file(path: str) -> Config:
 
 def _download(model: str, name: str) -> str | None:
     """The path of one small file of a repository, or None if it has no such file."""
-    try:
+    with extras.importing("models", "a model id"):
         import huggingface_hub as hub
         from huggingface_hub.constants import HF_HUB_OFFLINE
         from huggingface_hub.errors import RepositoryNotFoundError
-    except ImportError:
-        raise UnrenderError("a model id needs the `models` extra: pip install 'unrender[models]'") from None
     try:
         if HF_HUB_OFFLINE:
             cached = hub.try_to_load_from_cache(model, name)

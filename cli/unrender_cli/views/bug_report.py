@@ -9,6 +9,7 @@ from typing import Any
 from unrender_cli.compare import calls_of
 from unrender_cli.diffing.faults import Shrunk
 from unrender_cli.diffing.findings import Trial
+from unrender_cli.engines.builtin import server_of
 from unrender_cli.engines.contract import Contender, Outcome, Settings
 from unrender_cli.options import Options
 from unrender_cli.streams import to_json
@@ -25,6 +26,8 @@ def markdown(
     versions += [
         f"{each.name} ({each.version})" if "@" in each.name else each.name for each in contenders if each.version
     ]
+    if server := server_of(shrunk.case.generation):
+        versions.append(f"{server}, whose log holds the generation (add its version)")
     given = [f"{key}: {_json(record[key])}" for key in ("prompt", "finish", "tools") if key in record]
     if "tools" not in record and any(each.version for each in contenders):
         given.append("tools: any; an engine is offered the called names, with no schema")

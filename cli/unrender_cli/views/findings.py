@@ -18,6 +18,7 @@ def finding_record(finding: Finding, strict: bool) -> dict[str, Any]:
         "source": place(generation.source),
         "kinds": finding.kinds,
         "different": finding.counts(strict),
+        "excuse": finding.excuse,
         "differences": [asdict(difference) for difference in finding.differences],
         "results": [_result(outcome) for outcome in finding.outcomes],
     }

@@ -12,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from unrender_cli.compare import Kind
-from unrender_cli.diffing.findings import UNPAIRED, Finding, Tally
+from unrender_cli.diffing.findings import EXCUSED, UNPAIRED, Finding, Tally
 from unrender_cli.engines.contract import Failure
 from unrender_cli.pipeline import text_of
 from unrender_cli.streams import printable, shortened
@@ -20,7 +20,7 @@ from unrender_cli.views import terminal
 from unrender_cli.views.findings import Digest
 from unrender_cli.views.terminal import counted, heading, plain, visible
 
-_ORDER: list[str] = [Failure.HARNESS_FAULT, Failure.EXCEPTION, Failure.TIMEOUT, *Kind, UNPAIRED, *Failure]
+_ORDER: list[str] = [Failure.HARNESS_FAULT, Failure.EXCEPTION, Failure.TIMEOUT, *Kind, UNPAIRED, EXCUSED, *Failure]
 _CONTEXT = 40  # Characters kept on each side of what differs.
 _LONGEST = 400  # Longer stretches are folded, and not searched for shared parts.
 _MARKS = ("bold red reverse", "bold green reverse")
@@ -44,6 +44,8 @@ def _draw(console: Console, tally: Tally, digest: Digest) -> None:
         console.print(_summary(tally))
     for finding in sorted(digest.findings, key=lambda finding: _ORDER.index(finding.kinds[0])):
         console.print(heading(finding.case.generation, ", ".join(finding.kinds)))
+        if finding.excuse:
+            console.print(plain(f"  no fault: {finding.excuse}"))
         console.print(_sides(finding, digest.full) if finding.differences else _alone(finding))
     if digest.left_out:
         console.print(f"… and {digest.left_out:,} more; --full shows them", style="quiet")
