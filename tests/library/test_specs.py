@@ -88,3 +88,27 @@ def test_formats_and_results_can_be_pickled(format):
     copy = pickle.loads(pickle.dumps(result))
     assert copy == result
     assert unrender.parse(format.example(), copy.format, tools=[]) == result
+
+
+@pytest.mark.parametrize(
+    ("calls", "raw"),
+    [
+        ('body = "python"\nopen = "<run>print(api.{name}"\nclose = ")"', "<run>print(api.f(a=[(1, 2)], b={}))"),
+        (
+            'section_open = \'{"tool_calls": \'\nsection_close = "}"\nbrackets = true',
+            '{"tool_calls": [{"name": "f", "arguments": {"a": [[1, 2]], "b": {}}}]}',
+        ),
+        (
+            'body = "tags"\nopen = "%%call {name}\\n"\nclose = "%%done"\n'
+            'argument_open = "%%arg {key} <<END\\n"\nargument_close = "\\nEND\\n"',
+            "%%call f\n%%arg a <<END\n[[1, 2]]\nEND\n%%arg b <<END\n{}\nEND\n%%done",
+        ),
+    ],
+)
+def test_markers_may_look_like_a_part_of_the_body(calls, raw):
+    format = unrender.load_format(f'version = 1\nname = "odd"\n[calls]\n{calls}')
+    message = unrender.parse(raw, format).message
+    assert message["content"] is None
+    assert [call["function"] for call in message["tool_calls"]] == [
+        {"name": "f", "arguments": '{"a": [[1, 2]], "b": {}}'}
+    ]

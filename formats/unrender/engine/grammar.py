@@ -178,7 +178,9 @@ class Grammar:
 
     @cached_property
     def reply_start(self) -> Choice:
-        heads = [*self._sound_heads, *self._damaged_heads] if self.in_messages else []
+        # Other heads are found by searching, but one that starts like JSON would pass for a call with no marker.
+        like_json = [rule for rule in self._sound_heads if rule.pattern[0].literal.startswith("{")]
+        heads = [*self._sound_heads, *self._damaged_heads] if self.in_messages else like_json
         start = text_rules("start", self.spec.start)
         return Choice([*self._openers, *start, *heads, *self._unmarked_heads, *self._odd_headers], spaced=True)
 

@@ -35,7 +35,7 @@ def compile_layout(text: str, loose: bool = False) -> Pattern:
         if kind == "space":
             atoms.append(SPACE if loose or "\n" in piece or "tag" in (before, after) else _GAP)
         elif kind == "placeholder":
-            stop = "\"'>" if loose else following[:1] if after in ("text", "tag") else ""
+            stop = "\"'>" if loose else following[:1] if after in ("text", "tag", "space") else ""
             atoms.append(_placeholder(piece, stop, quoted=following == '"' and not loose))
         elif piece.endswith("{suffix}>"):
             atoms += [literal(piece.removesuffix("{suffix}>")), _SUFFIX, literal(">")]

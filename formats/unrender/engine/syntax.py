@@ -23,6 +23,7 @@ from unrender.engine.patterns import (
 from unrender.engine.tags import Tags
 from unrender.spec import Calls, Spec
 
+_LONE_BRACKETS = [(literal(bracket),) for bracket in ")]}"]  # As closers, they must not end a body from outside.
 _BRACKET = (literal("["), SPACE)
 _NEWLINE, _BRACE = literal("\n"), literal("{")
 
@@ -240,7 +241,7 @@ class Syntax:
             python=self.calls.body == "python",
             delimiter=self.calls.string_delimiter if self.calls.body == "gemma" else "",
             markers=[
-                *(rule.pattern for rule in self.closers),
+                *(rule.pattern for rule in self.closers if rule.pattern not in _LONE_BRACKETS),
                 *self._outside,
                 *((literal(t),) for t in self._own_markers),
             ],
