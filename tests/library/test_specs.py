@@ -35,6 +35,11 @@ def test_a_call_and_its_section_may_end_alike():
     assert parts(parse(raw, unrender.load_format(spec + '"<end>Done"')))[2] == [("f", {})]
 
 
+def test_an_opener_that_is_a_bracket_does_not_break_the_body():
+    format = unrender.load_format(HEAD + '[calls]\nopen = "["')
+    assert parts(parse('[{"name": "f", "arguments": {"a": [1]}}', format)) == (None, None, [("f", {"a": [1]})])
+
+
 def test_a_variant_renames_what_it_inherits():
     variant = unrender.load_format(HEAD + 'extends = "hermes"\nrename = { tool_call = "act" }')
     result = parse('<think>Hm.</think><act>{"name": "f", "arguments": {}}</act>', variant)

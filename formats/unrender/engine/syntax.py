@@ -23,7 +23,7 @@ from unrender.engine.patterns import (
 from unrender.engine.tags import Tags
 from unrender.spec import Calls, Spec
 
-_LONE_BRACKETS = [(literal(bracket),) for bracket in ")]}"]  # As closers, they must not end a body from outside.
+_LONE_BRACKETS = [(literal(bracket),) for bracket in "([{}])"]  # As markers, they must not end a body from outside.
 _BRACKET = (literal("["), SPACE)
 _NEWLINE, _BRACE = literal("\n"), literal("{")
 
@@ -237,14 +237,15 @@ class Syntax:
 
     @cached_property
     def dialect(self) -> Dialect:
+        markers = [
+            *(rule.pattern for rule in self.closers),
+            *self._outside,
+            *((literal(t),) for t in self._own_markers),
+        ]
         return Dialect(
             python=self.calls.body == "python",
             delimiter=self.calls.string_delimiter if self.calls.body == "gemma" else "",
-            markers=[
-                *(rule.pattern for rule in self.closers if rule.pattern not in _LONE_BRACKETS),
-                *self._outside,
-                *((literal(t),) for t in self._own_markers),
-            ],
+            markers=[marker for marker in markers if marker not in _LONE_BRACKETS],
             call_ends=[(*rule.pattern, SPACE, *after) for rule in self.closers for after in (*self._outside, (END,))],
             end_tokens=self._end_tokens,
         )
