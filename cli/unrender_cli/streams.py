@@ -40,6 +40,10 @@ def to_json(value: Any) -> bytes:
 
 def open_output() -> None:
     """Make standard output UTF-8 and buffered, whatever the locale and PYTHONUNBUFFERED say."""
+    if not sys.stdout:
+        print("unrender: error: standard output is closed", file=sys.stderr)
+        sys.exit(2)
+    sys.stdin = sys.stdin or open(os.devnull)  # noqa: SIM115
     sys.stdout = open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
 
 

@@ -26,12 +26,12 @@ def write(spec: Spec, message: Mapping[str, Any]) -> str:
         parts.append(_fill(spec.content.open) + content + _fill(spec.content.close))
     if functions:
         calls = spec.calls[0]
-        written = [_call(calls, index, function) for index, function in enumerate(functions)]
+        numbered = list(enumerate(functions))
         apart = calls.one_per_section or (spec.messages.open and not calls.section_open)
-        for group in [[call] for call in written] if apart else [written]:
-            body = calls.separator.join(group)
+        for group in [[call] for call in numbered] if apart else [numbered]:
+            body = calls.separator.join(_call(calls, *call) for call in group)
             body = f"[{body}]" if calls.brackets else body
-            parts.append(_fill(calls.section_open, any=functions[0]["name"]) + body + _fill(calls.section_close))
+            parts.append(_fill(calls.section_open, any=group[0][1]["name"]) + body + _fill(calls.section_close))
     return (_fill(spec.messages.close) + _fill(spec.messages.open)).join(parts)
 
 

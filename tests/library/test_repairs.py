@@ -2,6 +2,7 @@
 
 import pytest
 
+import unrender
 from library.judge import TOOLS, calls, codes, parse, parts, same, severities
 
 TIME = ("get_time", {})
@@ -276,3 +277,14 @@ def test_a_message_to_a_built_in_recipient_goes_to_a_diagnostic_only(format, raw
 def test_the_closer_of_another_element_does_not_close_an_empty_list():
     raw = '@<tool_call>@<invoke name="send_note">@<cc>@</other words>@</invoke>@</tool_call>'.replace("@", M3)
     assert "other words" in str(parse(raw, "minimax_m3", tools=TOOLS).message)
+
+
+def test_a_header_that_names_another_tool_than_its_call_is_not_lost():
+    result = unrender.parse('Soon<|content_invoke_tool_json|>{"name": "get_time", "args": {}}', "inkling")
+    assert [(found.code, found.text) for found in result.diagnostics] == [("repaired-name", "Soon")]
+
+
+def test_zeros_before_a_number_are_not_guessed_away_in_json():
+    raw = '<tool_call>{"name": "find_train", "arguments": {"zip": 01234}}</tool_call>'
+    result = unrender.parse(raw, "hermes")
+    assert (result.message["content"], [found.code for found in result.diagnostics]) == (raw, ["broken-call"])

@@ -20,7 +20,7 @@ class Call:
     builtin = False
     closed = False  # The call's closer has been consumed.
     body_start = -1
-    written_name = ""  # If it had to be repaired.
+    written_name = ""  # As a header has it, or before it was repaired.
     late_id: str | None = None
 
     def __init__(self, draft: Draft, head: Head, start: int) -> None:
@@ -37,6 +37,8 @@ class Call:
             if head.value.remark:
                 self._remark_on(head)
             scanner.pos = found.end(head.last_group)
+            if "any" in groups:
+                self.written_name = found[groups["any"]]
             name = found[groups["name"]].rstrip() if "name" in groups else None
         if self.syntax.body != "object":
             written_id = found[groups["id"]] if "id" in groups else None
@@ -61,8 +63,8 @@ class Call:
                 "builtin-recipient", f"`{draft.name}` is not a tool", self.start, draft.scanner.since(self.start)
             )
         else:
-            if self.written_name:
-                draft.report("repaired-name", f"`{self.written_name}` is read as `{draft.name}`", self.start)
+            if (written := self.written_name) and written != draft.name:
+                draft.report("repaired-name", f"`{written}` is read as `{draft.name}`", self.start, written)
             draft.commit(self.start, self.late_id)
 
     @property

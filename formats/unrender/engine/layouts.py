@@ -58,7 +58,7 @@ def _placeholder(name: str, stop: str, quoted: bool) -> Atom:
     if name == "index":
         return Atom(r"\d{0,9}+")
     if name == "any":
-        return Atom(rf"[^\s<>{stop}]{{0,256}}+")
+        return Atom(rf"[^\s<>{stop}]{{0,256}}+", capture=name)
     if name == "key" and stop == "<":
         return Atom(r"(?:[^\n<]|<(?![/|｜a-zA-Z])){1,256}", capture=name)
     if name == "name" and (quoted or stop == ">"):

@@ -97,7 +97,10 @@ class Tags:
         tags = [*self.value_end.beginnings, *self.verbatim_open.beginnings]
         plain = "[^" + re.escape("".join({tag.lstrip("\n")[:1] for tag in tags})) + "]*"
         value = rf"\n{plain}\n" if self.framed else rf"(?!\n){plain}+" if calls.optional_framing else f"{plain}+"
-        key = "".join(f"(?P<{atom.capture}>{atom.regex})" if atom.capture else atom.regex for atom in opener.pattern)
+        key = "".join(
+            f"(?P<{atom.capture}>{atom.regex})" if atom.capture in ("key", "type") else atom.regex
+            for atom in opener.pattern
+        )
         followers = [opener, *(rule for rule in self._closers[:1] if rule.kind == "close")]
         proof = "|".join(source(follower.pattern) for follower in followers)
         return re.compile(rf"\s*+{key}(?P<value>{value}){source(compile_layout(closer.text))}(?=\s*+(?:{proof}))")

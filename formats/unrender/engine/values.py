@@ -211,7 +211,7 @@ def _word(draft: Draft, dialect: Dialect, word: str) -> str:
     start = scanner.offset - len(word)
     word = word.rstrip()
     scanner.pos = start + len(word) - scanner.base
-    value = CONSTANTS.get(word) or number(word)
+    value = CONSTANTS.get(word) or number(word, zero_padded=dialect.python)
     if value is None and dialect.delimiter:
         draft.report("repaired-value", "a string has no delimiters", start)
         return quoted(word)
