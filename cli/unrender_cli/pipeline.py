@@ -46,7 +46,7 @@ class Pipeline:
         options = self.options
         if not files and sys.stdin.isatty():
             streams.say("unrender: no file given, so reading standard input; paste the text, then press Ctrl-D")
-        unseen = dict.fromkeys(options.ids or ())
+        unseen = dict.fromkeys(options.ids or (), "")  # With a hint for each.
         passed_over: OtherMessage | None = None
         is_empty = True
         for item in inputs.read(
@@ -67,10 +67,12 @@ class Pipeline:
                 if options.prompt is not None:
                     item.prompt = options.prompt
                 yield item
+            elif (task := item.id.rpartition("/")[2]) in unseen:
+                unseen[task] = unseen[task] or f"; did you mean {item.id}?"
         if passed_over and is_empty and not unseen:
             self.report(InputProblem(passed_over.source, "this conversation has no turn of the assistant", fatal=False))
-        for missing in unseen:
-            streams.say(f"unrender: error: no generation has the id {missing}")
+        for missing, hint in unseen.items():
+            streams.say(f"unrender: error: no generation has the id {missing}{hint}")
             self.status = 2
 
     def each(
@@ -178,9 +180,11 @@ def _read_tools(path: str) -> tuple[list[Any], Tools]:
     text = inputs.read_text(path)
     try:
         document = decode(text)
-        definitions = document.get("tools") if isinstance(document, dict) else document
+        definitions = document
+        if isinstance(document, dict):
+            definitions = document.get("tools", None if document.keys().isdisjoint(("messages", "input")) else [])
         if not isinstance(definitions, list):
-            raise ToolsError('expected a list of tools, or a request body with "tools"')
+            raise ToolsError("expected a list of tools, or a request body")
         return definitions, Tools(definitions)
     except json.JSONDecodeError as error:
         raise ToolsError(f"{path}:{error.lineno}:{error.colno}: the tools are not JSON: {error.msg}") from None

@@ -60,6 +60,7 @@ FAULTS = [
     ("tool-not-offered warning request", UNMARKED, {"tools": [], **sent(content=UNMARKED)}),
     ("leaked-call error server", CALL, sent(content=CALL)),
     ("leaked-call error server", None, sent(content=CALL)),
+    ("leaked-call error server", None, {"server_fields": ("content",), **sent(content=CALL)}),
     ("leaked-call error server", f"<think>Hm.</think>{CALL}", sent(reasoning_content=f"Hm.{CALL}")),
     ("leaked-call error template", CALL, {"kind": "llamacpp", **sent(content=CALL)}),
     ("leaked-markup warning server", "<think>Hm.</think>Yes.", sent(content="<think>Hm.</think>Yes.")),
@@ -179,3 +180,16 @@ def test_invented_tool_names_do_not_grow_the_report():
         generation = Generation("1", Source("log", 1), call(name=f"tool_{number}"))
         report.add(generation, pipeline.parse(generation), [])
     assert (len(report.tools), report.tools.total()) == (1001, 1500)
+
+
+@pytest.mark.parametrize("error", ["no room", {"code": 500, "message": "no room"}])
+def test_a_capture_of_an_error_alone_fails(error, run):
+    done = run("check", stdin={"error": error})
+    gravest = done.only["findings"][0]
+    assert (done.status, gravest["kind"], gravest["examples"][0]["quote"]) == (1, "server-error", "no room")
+
+
+def test_a_request_without_tools_offers_none(run, tmp_path):
+    (tmp_path / "request.json").write_text('{"messages": [{"role": "user", "content": "A room, please."}]}')
+    [finding] = run("check", "--tools", tmp_path / "request.json", stdin=CALL).only["findings"]
+    assert (finding["kind"], finding["side"]) == ("tool-not-offered", "request")

@@ -134,3 +134,8 @@ def test_odd_values_give_valid_json(run):
     assert done.only["message"]["content"] == "a\ufffdb\ufffd\x9b"
     assert "\x9b" not in done.out
     assert done.only["tools"][0]["input_schema"]["maximum"] == 123456789012345678901234567890
+
+
+def test_a_task_number_without_its_port_gets_a_hint(run):
+    done = run("parse", "--id", "7", stdin={"id": "8081/7", "raw": "Hi"})
+    assert (done.status, done.err) == (2, "unrender: error: no generation has the id 7; did you mean 8081/7?\n")

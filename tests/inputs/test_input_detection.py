@@ -1,10 +1,13 @@
 """What is one generation, and what is not."""
 
+import json
+
 import pytest
 
 from unrender.errors import UnrenderError
 from unrender_cli.inputs import read, read_text
 
+BODY = '{"choices": [{"message": {"content": "On time."}}]}'
 TOKEN_LINE = "slot process_toke: id  0 | task 5 | n_decoded = 1, n_remaining = 9, next token:    70 'Hi'"
 
 
@@ -15,7 +18,14 @@ TOKEN_LINE = "slot process_toke: id  0 | task 5 | n_decoded = 1, n_remaining = 9
         '{"name": "say", "arguments": "{}", "text": "hi"}',
         '{"name": "say", "parameters": {"raw": "cut o',
         '[{"name": "say", "arguments": {}}]',
-        '{"answer": 4}\n{"answer": 5}',
+        '{"answer": 4}',
+        '{"name": "say", "parameters": {}}\n{"name": "wave", "parameters": {}}',
+        '{"name": "say", "input": "hi"}',
+        '"title": "Timetable",',
+        r'<tool_call>{"name": "save", "arguments": {"html": "<p>\n<b>"}}</tool_call>',
+        f"The server will answer with this:\n```json\n{BODY}\n```",
+        f"Response:\n{BODY}\nThe text is under `choices`.",
+        f"curl is a client. It prints\n{BODY}",
         '"Yes," she said, "no."',
         "```python\nx = 1\n```\nor\n```python\nx = 2\n```",
         "one | two\n--- | ---\na | b",
@@ -37,6 +47,8 @@ def test_a_generation_stays_as_it_is(text, read_input):
     [
         (r'"a\/b\n\ud83d\ude86 \ud800"', "a/b\n🚆 \ud800"),
         (r"'it\'s\x21'", "it's!"),
+        (r'"a\nb",', "a\nb"),
+        (r'  "content": "say \"hi\"",', 'say "hi"'),
         ("'''two\nlines'''", "two\nlines"),
         ('```json\n"a\\nb"\n```', "a\nb"),
         ("````\nuse\n```\nls\n```\n````", "use\n```\nls\n```"),
@@ -82,3 +94,31 @@ def test_read_text(tmp_path):
         read_text(str(path))
     path.write_bytes('[\r\n"é"]\r\n'.encode("utf-16"))
     assert read_text(str(path)) == '[\n"é"]\n'
+
+
+@pytest.mark.parametrize("body", [BODY, json.dumps(json.loads(BODY), indent=2)], ids=["compact", "indented"])
+@pytest.mark.parametrize(
+    "pasted",
+    [
+        "$ curl -s $URL -d @ask.json\nBODY\n$ ",
+        'me@box:~$ curl $URL \\\n  -d \'{"messages": [\n  {"role": "user", "content": "Late?"}\n]}\'\nBODYme@box:~$ ',
+        "  % Total    % Received\n   Dload  Upload\n\r  0   0 --:--:--  0\r100  52 --:--:--  9k\nBODY",
+        "Response:\n```json\nBODY\n```\n",
+        "```\n$ curl $URL\nBODY\n```",
+    ],
+)
+def test_a_body_is_found_amid_what_was_pasted_with_it(pasted, body, read_input):
+    [generation] = read_input(pasted.replace("BODY", body))
+    assert (generation.raw, generation.server_message["content"]) == (None, "On time.")
+    assert generation.source.line == pasted.partition("BODY")[0].count("\n") + 1
+
+
+def test_rows_with_no_usual_key_ask_for_a_field(read_input):
+    [problem] = read_input('{"id": 1, "gen": "Yes."}\n{"id": 2, "gen": "No."}\n')
+    assert problem.fatal and "--field" in problem.message
+
+
+def test_an_escaped_text_is_pointed_out_and_left_alone(read_input):
+    text = r'<tool_call>\n{"name": "now", "arguments": {}}\n</tool_call>'
+    note, generation = read_input(text)
+    assert ("looks escaped" in note.message, note.fatal, generation.raw) == (True, False, text)

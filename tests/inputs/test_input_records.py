@@ -71,3 +71,32 @@ def test_a_field_is_a_path(field, read_input):
     found, missing = read_input('{"text": "no", "runs": [{}, {"reply": "yes"}]}\n{"runs": []}\n', field=field)
     assert found.raw == "yes"
     assert missing.message == f"this row has no text at `{field}`"
+
+
+def test_a_bad_record_keeps_its_number(read_input):
+    first, _, last = read_input(GOOD + '{"raw": 3}\n' + GOOD)
+    assert (first.id, last.id) == ("1", "3")
+
+
+def test_a_key_of_saved_records_may_be_the_users_own(read_input):
+    own, saved = read_input(
+        '{"raw": "a", "message": "hi", "version": "b"}\n{"raw": "a", "message": "hi", "version": 1}'
+    )
+    assert (own.raw, own.recorded_message, saved.message) == ("a", None, "`message` must be an object")
+
+
+@pytest.mark.parametrize(
+    ("given", "usual"),
+    [
+        ({"content": "No.", "reasoning": "Hm."}, {"content": "No.", "reasoning_content": "Hm."}),
+        ({"content": "No.", "thinking": "Hm."}, {"content": "No.", "reasoning_content": "Hm."}),
+        ({"content": [{"type": "text", "text": "N"}, {"type": "text", "text": "o."}]}, {"content": "No."}),
+        (
+            {"function_call": {"name": "now", "arguments": "{}"}},
+            {"content": None, "tool_calls": [{"type": "function", "function": {"name": "now", "arguments": "{}"}}]},
+        ),
+    ],
+)
+def test_a_message_gets_the_usual_shape(given, usual, read_input):
+    [generation] = read_input(json.dumps({"role": "assistant", **given}))
+    assert generation.recorded_message == {"role": "assistant", **usual}

@@ -72,6 +72,9 @@ WRAPS = {
     "kubectl": lambda line: b"[pod/llm-0/server] " + line,
     "times": lambda line: TIME + b" " + line,
     "cri": lambda line: TIME + b" stderr P " + line[:9] + b"\n" + TIME + b" stderr F " + line[9:],
+    "quoted": lambda line: b"> " + line if line else b">",
+    "quoted twice, with times": lambda line: b">> " + TIME + b" " + line,
+    "indented": lambda line: b"    " + line if line else line,
     "docker": docker,
     "docker with a terminal": lambda line: docker(line + b"\r"),
 }

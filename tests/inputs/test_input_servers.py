@@ -54,3 +54,32 @@ def test_an_sglang_request_that_is_no_json_or_too_intricate_gives_no_tools(odd, 
         "Finish: obj=GenerateReqInput(rid='a'), out={'text': 'Hi', 'meta_info': {'id': 'a'}}\n"
     )
     assert (generation.raw, generation.tools) == ("Hi", None)
+
+
+def ollama(*messages):
+    return "".join(f"time=2026-05-11T08:30:41Z level=TRACE source=routes.go:9 msg={each}\n" for each in messages)
+
+
+START, PIECE = '"completion request" prompt=Late?', '"builtin parser input" parser=qwen3 content=time.'
+END = '"builtin parser output" parser=qwen3 content=time. thinking="" toolCalls=[] done=true'
+CALL_END = END.replace("[]", '"[{Function:{Index:0 Name:now Arguments:{}}}]"')
+
+
+@pytest.mark.parametrize(
+    ("messages", "expected"),
+    [
+        ([PIECE, END, START, PIECE, END], [["cut-log"], []]),
+        ([PIECE, CALL_END], [["cut-log"]]),
+        (["decoded string=time. from=[7]", PIECE, END], [["cut-log"]]),
+        ([PIECE, END, PIECE, END], [[], []]),
+    ],
+    ids=["the next has a start", "a call that the text lacks", "the new engine", "a version that logs no start"],
+)
+def test_an_ollama_log_that_starts_in_mid_generation(messages, expected, read_input):
+    assert [codes(generation) for generation in read_input(ollama(*messages))] == expected
+
+
+def test_a_margin_beside_a_servers_own_lines_is_the_models(read_input):
+    token = "slot process_toke: id  0 | task 5 | n_decoded = 1, n_remaining = 9, next token:    70 '\n    '\n"
+    quoted = "    srv  update_slots: all slots are idle\n> srv  update_slots: all slots are idle\n"
+    assert [generation.raw for generation in read_input(token + "que  start_loop: waiting\n" + quoted)] == ["\n    "]

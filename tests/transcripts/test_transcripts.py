@@ -118,7 +118,6 @@ def test_split_turns(given, count):
         [{"role": "user", "name": "Ada"}],
         [{"type": "function_call", "name": "f", "arguments": {}}],
         {"messages": [{"role": "user", "content": "Hi"}], "completion": "Hello."},
-        {"text": CHATML},
         {"raw": CHATML},
     ],
     ids=lambda given: str(given)[:40],
@@ -260,3 +259,15 @@ def test_a_plain_file_does_not_load_the_readers(tmp_path):
     (tmp_path / "reply").write_text(f"<|im_start|>assistant\n{CALL}")
     code = "import sys; from unrender_cli.inputs import read; list(read(sys.argv[1:])); print(*sys.modules)"
     assert b"transcripts" not in subprocess.check_output([sys.executable, "-c", code, tmp_path / "reply"])
+
+
+def test_a_row_of_a_data_set_may_hold_a_conversation(items):
+    turns = "<|im_start|>user\nLate?<|im_end|>\n<|im_start|>assistant\nNo.<|im_end|>\n"
+    question, answer = items({"text": turns, "tools": [{"name": "now"}]})
+    assert question.message == {"role": "user", "content": "Late?"}
+    assert (answer.raw, answer.tools, answer.source.line) == ("No.", [{"name": "now"}], 1)
+
+
+def test_a_string_input_is_the_users(items):
+    [question] = items({"model": "m", "input": "Late?"})
+    assert question.message == {"role": "user", "content": "Late?"}

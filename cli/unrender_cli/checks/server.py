@@ -36,7 +36,9 @@ def parsed_differently(_: Pipeline, generation: Generation, result: Result) -> I
     sent = sent_message(generation) if generation.raw is None else generation.server_message
     if sent is None:
         return
-    differences = compare(result.message, sent, fields=generation.server_fields, markers=result.format.markers)
+    # With no raw text our parse is made of what was sent, so a field that only we fill is one that leaked.
+    fields = ALL_FIELDS if generation.raw is None else generation.server_fields
+    differences = compare(result.message, sent, fields=fields, markers=result.format.markers)
     texts = [each for each in differences if not each.path.startswith("tool_calls") and each.kind != Kind.WHITESPACE]
     sent_text = "".join(each.right or "" for each in texts)
     is_in_text = cache(sent_text.__contains__)

@@ -42,6 +42,8 @@ def read(
                 count += 1
                 if not item.id_given:
                     item.id = _unique(item.id, repeats) if item.id else str(count)
+            elif isinstance(item, InputProblem) and item.fatal:
+                count += 1  # So that repairing a record does not shift the later ids.
             yield item
 
 

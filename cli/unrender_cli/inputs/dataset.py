@@ -1,16 +1,17 @@
 """Rows of a data set, with the text under a usual key or under the path given as `--field`."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from unrender_cli.generation import Generation, Source
-from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader
+from unrender_cli.generation import Generation, Item, Source
+from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader, is_transcript, load
 from unrender_cli.inputs.records import finish_of
 from unrender_cli.values import dig, json_object, text_at
 
 
 class Reader(ValueReader):
-    def take(self, value: Any, source: Source) -> list[Generation]:
+    def take(self, value: Any, source: Source) -> Iterator[Item]:
         found = self._find(value)
         texts = found if isinstance(found, list) else [found]
         if not texts or not all(isinstance(text, str) for text in texts):
@@ -21,19 +22,21 @@ class Reader(ValueReader):
         if isinstance(tools, str):
             tools = json_object(f'{{"tools": {tools}}}').get("tools")
         named = isinstance(name, str | int) and len(texts) == 1
-        return [
-            Generation(
+        tools = tools if isinstance(tools, list) else None
+        for text in texts:
+            if is_transcript(text):
+                yield from load("transcript").read(text, source, tools, is_one_line=True)
+                continue
+            yield Generation(
                 str(name) if named else "",
                 source,
                 text,
                 "dataset",
                 id_given=named,
-                tools=tools if isinstance(tools, list) else None,
+                tools=tools,
                 prompt=prompt if isinstance(prompt, str) else None,
                 finish=finish_of(dig(value, "finish") or dig(value, "finish_reason")),
             )
-            for text in texts
-        ]
 
     def _find(self, row: Any) -> Any:
         if self.field:

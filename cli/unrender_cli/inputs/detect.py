@@ -3,19 +3,26 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import Protocol
 
 from unrender_cli.generation import Generation, InputProblem, Item, Source
 from unrender_cli.inputs.documents import Documents, starts_documents
-from unrender_cli.inputs.kinds import KINDS, JsonKind, LineKind, TextKind, load, suspects
+from unrender_cli.inputs.kinds import KINDS, JsonKind, LineKind, TextKind, is_transcript, load, suspects
 from unrender_cli.inputs.stream import LIMIT, OVER_LIMIT, Backlog, Block, UnreadableError, without_crlf
+from unrender_cli.values import json_object
 
 _MARKER_FIRST = r"(?:<(?!details|summary|pre>|code>|!--)[^\s>]+>|\[(?:[A-Z_]{5,}|INST)\](?! *\d))"
 _LOG_LINE = (
     r"(?m)^(?:.{0,40}?(?:\d[-/]\d\d[ T]|[A-Z][a-z]{2} [ \d]\d |/\d{4}:)\d\d:\d\d:\d\d"
     r'|\[?(?:INFO|DEBUG|WARN|ERROR)|\{"log":|\{.*"(?:MESSAGE|levelname)":)'
 )
+# A model may quote a response body amid prose, so only a curl command, its meter or a short label may lead one.
+_PASTED_REPLY = (
+    r"""\s*+(?:(?:.{0,80}[$%#>] )?curl +['"]?(?:[-\d$]|http|localhost)|% Total """
+    r"|(?:\S++ ){0,2}\S+:\**\s*+(?:```\w*+\s*+)?\{(?s:.*)\}\s*+(?:```\s*+)?\Z)"
+)
+_ESCAPED = r"""[^"'`\n]*?(?:[>\]]\\n[{<\[]|\{\\")"""
+_CALL_KEYS = {"name", "tool", "tool_name", "function", "arguments", "parameters", "tool_call", "tool_calls"}
 _LONG_HEAD = 1 << 20
 
 
@@ -42,7 +49,7 @@ class Detector:
             return self._reader.feed(block)
         if is_first := not self._opening:
             self._opening = block.text.lstrip()[:100]
-            if not self._kind and _is_transcript(without_crlf(block.text)):  # Whatever logs its turns may quote.
+            if not self._kind and is_transcript(without_crlf(block.text)):  # Whatever logs its turns may quote.
                 self._kind = "transcript"
         may_be_json = not self._kind and (self._head.size < _LONG_HEAD or self._opening.startswith(("{", "[")))
         if self._head.add(block) and may_be_json and starts_documents(self._head.text()):
@@ -94,32 +101,51 @@ class Detector:
             yield InputProblem(source, f"no line here is of the input kind {self._kind}")
         elif self._kind:
             yield from load(self._kind).read(text, source)
-        elif starts_documents(inner := load("snippet").unfenced(text) if "```" in text else text):
-            documents = Documents(self._file, None, None)
-            yield from documents.feed(Block(inner, self._head.line + text.count("\n", 0, text.index(inner))))
-            yield from documents.finish()
-        elif _is_log(text) and not self._opens_with_marker():
-            advice = "this is a log, but of no server that unrender knows; `--input text` reads it as one generation"
-            if "B blob data]" in text:
-                advice = "journalctl left out the lines that hold colour codes: run it with --all or -o json"
+        else:
+            yield from self._read_unknown(text, source)
+
+    def _read_unknown(self, text: str, source: Source) -> Iterator[Item]:
+        inner = load("snippet").unfenced(text) if "```" in text else text
+        if starts_documents(inner):
+            yield from self._read_part(Documents(self._file, None, None), text, inner)
+        elif re.match(_PASTED_REPLY, inner) and (bodies := load("http").from_first_body(inner)):
+            yield from self._read_part(load("http").Reader(self._file), text, bodies)
+        elif advice := None if self._opens_with_marker() else _why_no_generation(text):
             yield InputProblem(source, advice)
         else:
             kinds = (name for name, kind in KINDS.items() if isinstance(kind, TextKind) and re.search(kind.sign, text))
-            for generation in load(next(kinds)).read(text, source):
-                yield from _turns_of(generation, text) if _is_transcript(generation.raw) else [generation]
+            [whole] = load(next(kinds)).read(text, source)
+            if re.match(_ESCAPED, whole.raw) and "\n" not in whole.raw:
+                yield InputProblem(source, "this text looks escaped; if it is, put it in double quotes", fatal=False)
+            yield from _turns_of(whole, text) if is_transcript(whole.raw) else [whole]
 
-
-def _is_transcript(raw: str) -> bool:
-    kind = KINDS["transcript"]
-    has_sign = isinstance(kind, TextKind) and raw.lstrip().startswith(("<", "[")) and re.search(kind.sign, raw)
-    return bool(has_sign and load("transcript").is_conversation(raw))
+    def _read_part(self, reader: BlockReader, text: str, part: str) -> Iterator[Item]:
+        yield from reader.feed(Block(part, self._head.line + text.count("\n", 0, text.index(part))))
+        yield from reader.finish()
 
 
 def _turns_of(whole: Generation, text: str) -> Iterator[Item]:
-    """`whole` is all that `text` holds. If it was a string literal there, its own lines are not the file's."""
+    """`whole` is all that `text` holds, maybe as a string literal."""
     at = text.find(whole.raw or "")
-    for item in load("transcript").read(whole.raw, Source(whole.source.file, 1 + text.count("\n", 0, max(at, 0)))):
-        yield item if at >= 0 else replace(item, source=whole.source)
+    source = Source(whole.source.file, 1 + text.count("\n", 0, max(at, 0)))
+    yield from load("transcript").read(whole.raw, source, is_one_line=at < 0)
+
+
+def _why_no_generation(text: str) -> str | None:
+    otherwise = "`--input text` reads it as one generation"
+    if _is_log(text):
+        if "B blob data]" in text:
+            return "journalctl left out the lines that hold colour codes: run it with --all or -o json"
+        return f"this is a log, but of no server that unrender knows; {otherwise}"
+    if _is_rows(text):
+        return f"these JSON lines have no text under a usual key: name its place with --field; {otherwise}"
+    return None
+
+
+def _is_rows(text: str) -> bool:
+    """Whether the text is several JSON objects, one a line, none of which could be a call."""
+    lines = [line for line in text.split("\n") if line.strip()]
+    return len(lines) > 1 and all(row and _CALL_KEYS.isdisjoint(row) for row in map(json_object, lines))
 
 
 def _is_log(text: str) -> bool:

@@ -13,7 +13,7 @@ from unrender_cli.values import Object, decode_at, dig, json_text, list_at, text
 PROMPT_TAIL = 4096
 _MAX_OPEN = 1024
 _MAX_WEIGHT = 16 << 20
-_PIECE_WEIGHT = 16
+_PIECE_WEIGHT = 24
 
 
 @dataclass(slots=True)

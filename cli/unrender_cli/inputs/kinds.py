@@ -3,6 +3,7 @@
 A row says how the kind is recognized, so that its module is imported only for an input that needs it.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -68,9 +69,7 @@ def _is_batch_line(value: Any) -> bool:
 
 
 def _is_message(value: Any) -> bool:
-    return (
-        isinstance(value, dict) and value.get("role") == "assistant" and ("content" in value or "tool_calls" in value)
-    )
+    return dig(value, "role") == "assistant" and not value.keys().isdisjoint(("content", "tool_calls", "function_call"))
 
 
 def _is_row(value: Any) -> bool:
@@ -84,6 +83,8 @@ def items_of(value: Any) -> list[Any]:
     """The conversation that a value holds, if it is a request's body, a list of messages or one message."""
     if isinstance(value, list):
         return value
+    if text_at(value, "input") and "model" in value:
+        return [{"role": "user", "content": value["input"]}]
     return [value] if dig(value, "role") else list_at(value, "messages") or list_at(value, "input")
 
 
@@ -149,6 +150,12 @@ KINDS: dict[str, JsonKind | LineKind | TextKind] = {
 
 def load(kind: str) -> Any:
     return import_module(f"{__package__}.{KINDS[kind].module}")
+
+
+def is_transcript(raw: str) -> bool:
+    kind = KINDS["transcript"]
+    has_sign = isinstance(kind, TextKind) and raw.lstrip().startswith(("<", "[")) and re.search(kind.sign, raw)
+    return bool(has_sign and load("transcript").is_conversation(raw))
 
 
 def suspects(text: str, names: Iterable[str] = KINDS) -> list[str]:

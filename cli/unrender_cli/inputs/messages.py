@@ -5,11 +5,16 @@ from typing import Any
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs.kinds import ValueReader
 from unrender_cli.inputs.records import checked_message
-from unrender_cli.values import dig
+from unrender_cli.inputs.transcripts.requests import merged
+from unrender_cli.values import dig, list_at
+
+_READ_KEYS = ("content", "refusal", "reasoning_content", "reasoning", "thinking", "tool_calls", "function_call")
 
 
 class Reader(ValueReader):
     def take(self, value: Any, source: Source) -> list[Generation]:
         if dig(value, "role") != "assistant":
             raise ValueError('this is not a message with the role "assistant"')
-        return [Generation("", source, None, "messages", recorded_message=checked_message(value, "the message"))]
+        checked_message(value | {"content": None} if list_at(value, "content") else value, "the message")
+        others = {key: item for key, item in value.items() if key not in _READ_KEYS}
+        return [Generation("", source, None, "messages", recorded_message=merged([value]) | others)]

@@ -9,6 +9,7 @@ from unrender_cli.values import Object, dig
 
 VERSION = 1
 
+_INPUT_KEYS = ("raw", "chunks", "id", "format", "tools", "prompt", "finish")
 _TEXT = ((str,), "a string")
 _LIST = ((list,), "a list")
 _OBJECT = ((dict,), "an object")
@@ -83,7 +84,9 @@ def _check(record: Any) -> None:
         raise ValueError(f"this record has version {version}, and this unrender reads version {VERSION}: upgrade it")
     for key, value in record.items():
         if key in _TYPES and type(value) not in _TYPES[key][0] and value is not None:
-            raise ValueError(f"`{key}` must be {_TYPES[key][1]}")
+            if key in _INPUT_KEYS or type(version) is int:
+                raise ValueError(f"`{key}` must be {_TYPES[key][1]}")
+            record[key] = None  # We did not save this record, so the key is the user's own.
 
 
 def _joined(chunks: list[Any], raw: str | None) -> str:

@@ -4,9 +4,11 @@ import re
 
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs import text as plain
+from unrender_cli.inputs.kinds import TEXT_KEYS
 from unrender_cli.values import PYTHON_STRING, decode_at, python_value
 
-_TRIPLE_QUOTED = r"""(["'])\1\1(?:[^\\"']++|\\(?s:.)|(?!\1\1\1)["'])*+\1\1\1"""
+_TRIPLE_QUOTED = r"""(?P<q>["'])(?P=q){2}(?:[^\\"']++|\\(?s:.)|(?!(?P=q){3})["'])*+(?P=q){3}"""
+_KEY = rf"""["'](?:raw|{"|".join(TEXT_KEYS)})["']: *"""
 _FENCED = re.compile(r"(`{3,}+|~{3,}+)[^`\n]*\n(.*)\n\1", re.DOTALL)
 
 
@@ -29,9 +31,11 @@ def unfenced(text: str) -> str:
     return text if inner_fence and not inner_fence[1].strip() else fenced[2]
 
 
-def _unquoted(literal: str) -> str | None:
-    if not re.fullmatch(f"{PYTHON_STRING}|{_TRIPLE_QUOTED}", literal):
+def _unquoted(pasted: str) -> str | None:
+    """A literal that was copied out of an object may have its key and its comma with it."""
+    if not (found := re.fullmatch(f"(?:{_KEY})?({PYTHON_STRING}|{_TRIPLE_QUOTED}),?", pasted)):
         return None
+    literal = found[1]
     try:
         value, end = decode_at(literal)
     except ValueError:

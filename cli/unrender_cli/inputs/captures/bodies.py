@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from unrender_cli.generation import InputProblem, Item, Source
+from unrender_cli.generation import Item, Source
 from unrender_cli.inputs.captures import anthropic, native, openai, responses
 from unrender_cli.inputs.captures.replies import Replies
 from unrender_cli.inputs.kinds import ValueReader, api_of
@@ -15,6 +15,7 @@ _APIS: dict[str, Callable[[Object, Replies], None]] = {
     "anthropic": anthropic.read,
     "ollama": native.read_ollama,
     "llamacpp": native.read_llamacpp,
+    "error": lambda body, replies: replies.fail(error_text(body)),
 }
 
 
@@ -28,10 +29,7 @@ class Reader(ValueReader):
         if api is None:
             raise ValueError("this is no response body or stream event of a known API")
         self._replies.source = source
-        if api != "error":
-            _APIS[api](value, self._replies)
-        elif not self._replies.fail(error := error_text(value)):
-            yield InputProblem(source, f"the server sent an error and no reply: {error}", fatal=False)
+        _APIS[api](value, self._replies)
         yield from self._replies.take_ended()
 
     def finish(self) -> Iterator[Item]:

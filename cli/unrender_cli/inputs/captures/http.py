@@ -2,16 +2,29 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from unrender_cli.generation import InputProblem, Item, Source
 from unrender_cli.inputs.documents import Documents
+from unrender_cli.inputs.kinds import api_of
 from unrender_cli.inputs.stream import Block
+from unrender_cli.values import json_object
 
 _CHUNK_SIZE = re.compile(r"[0-9a-fA-F]{1,8}\r\n")
-_PAYLOAD = re.compile(r'(?:\r[ \d:.kMG-]*+)*+ *+(?:data: ?(?=\{)|(error: )(?=\{)|(?=\{ ?"))')  # After curl's meter.
+_METER = r"(?:\r[ \d:.kMG-]*+)*+ *+"
+_PAYLOAD = re.compile(rf'{_METER}(?:data: ?(?=\{{)|(error: )(?=\{{)|(?=\{{ ?"))')
 _CURL_LAST_WORDS = re.compile(
-    r"(?<=\})(?:\* (?:Connection #|Closing conn|[Ll]eftovers)[^\"]*|HTTP/[\d.]+ \d{3}[^\"]*)$"
+    r"(?<=\})(?:\* (?:Connection #|Closing conn|[Ll]eftovers)[^\"]*|HTTP/[\d.]+ \d{3}[^\"]*|[^\"}]*[$%#])$"
 )
+_OBJECTS_TRIED = 64
+
+
+def from_first_body(text: str) -> str | None:
+    """The text from its first response body on. What comes before may hold the request's."""
+    for found in islice(re.finditer(rf"^{_METER}(?=\{{)", text, re.MULTILINE), _OBJECTS_TRIED):
+        if api_of(json_object(rest := text[found.end() :])):
+            return rest
+    return None
 
 
 class Reader:

@@ -40,13 +40,11 @@ class Replies:
                 draft.parse()
             self._ended.append(draft.close())
 
-    def fail(self, error: str) -> bool:
-        """An error ends whatever was open. Tells whether anything was."""
-        for draft in self.open.values():
+    def fail(self, error: str) -> None:
+        """An error ends whatever was open, or stands for a reply that never began."""
+        for draft in self.open.values() or [self.get("error")]:
             draft.note("error", error)
-        was_open = bool(self.open)
         self.abandon()
-        return was_open
 
     def abandon(self) -> None:
         for key in list(self.open):

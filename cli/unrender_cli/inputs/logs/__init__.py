@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from unrender_cli.generation import Generation, InputProblem, Item, Source
 from unrender_cli.inputs.kinds import KINDS, load, suspects
 from unrender_cli.inputs.logs.base import LogReader, Origin
-from unrender_cli.inputs.logs.wrappers import COLOUR, ROUTER, WRAPPERS, Run, Wrapper
+from unrender_cli.inputs.logs.wrappers import COLOUR, MARGINS, ROUTER, WRAPPERS, Run, Wrapper
 from unrender_cli.inputs.stream import LIMIT, Block
 
 _MAX_WRAPPERS = 3
@@ -20,21 +20,25 @@ class Sighting(NamedTuple):
     lines: int
     has_reply: bool
     at_start: bool
+    is_flush: bool  # Not all of the lines are indented.
 
 
 def survey(text: str, names: Sequence[str], depth: int = 0) -> tuple[list[Wrapper], dict[str, Sighting]]:
     """Which of these kinds wrote lines of the text, under the wrappers that bring the most lines to light."""
-    plain = re.sub(COLOUR, "", _joined(ROUTER.peel(Run(text, 1)))).lstrip()
+    plain = re.sub(COLOUR, "", _joined(ROUTER.peel(Run(text, 1))))
     best: tuple[list[Wrapper], dict[str, Sighting]] = ([], {})
     for name in names:
         reader = load(name).Reader
-        if lines := sum(1 for _ in reader.SIGN.finditer(plain)):
-            best[1][name] = Sighting(lines, bool(reader.PROOF.search(plain)), bool(reader.SIGN.match(plain)))
+        if firsts := [plain[found.start()] for found in reader.SIGN.finditer(plain)]:
+            has_reply, at_start = bool(reader.PROOF.search(plain)), bool(reader.SIGN.match(plain.lstrip()))
+            best[1][name] = Sighting(len(firsts), has_reply, at_start, set(firsts) != {" "})
     servers = [name for name in names if name != "http"]
-    for wrapper in WRAPPERS if servers and depth < _MAX_WRAPPERS else ():
+    _, is_flush = _clarity(best[1])
+    wrappers = WRAPPERS if is_flush else WRAPPERS + MARGINS  # Beside a server's own lines, a margin is the model's.
+    for wrapper in wrappers if servers and depth < _MAX_WRAPPERS else ():
         if wrapper.occurs_in(text):
             inner, sightings = survey(_joined(wrapper.peel(Run(text, 1))), servers, depth + 1)
-            if _lines(sightings) > _lines(best[1]):
+            if _clarity(sightings) > _clarity(best[1]):
                 best = [wrapper, *inner], sightings
     return best
 
@@ -43,8 +47,9 @@ def _joined(runs: Iterable[Run]) -> str:
     return "".join(run.text for run in runs)
 
 
-def _lines(sightings: dict[str, Sighting]) -> int:
-    return sum(seen.lines for name, seen in sightings.items() if name != "http")
+def _clarity(sightings: dict[str, Sighting]) -> tuple[int, bool]:
+    servers = [seen for name, seen in sightings.items() if name != "http"]
+    return sum(seen.lines for seen in servers), any(seen.is_flush for seen in servers)
 
 
 class Log:

@@ -17,6 +17,7 @@ Handler = TypeVar("Handler", bound=Callable[..., None])
 Value = TypeVar("Value")
 
 END = "\0end of input"  # A line that is put after the last, so that the last record ends as the others do.
+START_MISSING = "the log starts in the middle of this generation, so its start is missing"
 _GLANCE = 512  # Enough, as a rule, to see whose lines a block holds.
 _LONG = 1 << 17
 _COLOUR = re.compile(COLOUR)

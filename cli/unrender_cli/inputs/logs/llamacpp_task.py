@@ -7,7 +7,7 @@ from typing import Any
 
 from unrender_cli.generation import Generation, Source
 from unrender_cli.inputs.draft import Draft, tools_of, whole_characters
-from unrender_cli.inputs.logs.base import Origin, Unclaimed
+from unrender_cli.inputs.logs.base import START_MISSING, Origin, Unclaimed
 from unrender_cli.values import Object, dig, list_at, text_at
 
 _LAG = 8  # How many tokens the HTTP thread's lines may be behind the slot's.
@@ -84,7 +84,7 @@ class Task(Draft):
                 if known and (whole.endswith(known) or (not lag and text in whole)):
                     self.pieces.insert(0, whole[: whole.rfind(known)])
                     return
-        self.generation.doubt("cut-log", "the log starts in the middle of this generation, so its start is missing")
+        self.generation.doubt("cut-log", START_MISSING)
 
     def _weigh_damage(self) -> None:
         text, lost = self.text(), self.lost + max(0, self.last_due - self.count)

@@ -1,11 +1,12 @@
 """Ollama's log at OLLAMA_DEBUG=2. No line names its request, so replies that overlap cannot be told apart."""
 
 import re
+from collections.abc import Iterable
 from itertools import count
 
-from unrender_cli.generation import Source
-from unrender_cli.inputs.draft import Draft, whole_characters
-from unrender_cli.inputs.logs.base import LogReader, Origin, rule
+from unrender_cli.generation import Generation, Item, Source
+from unrender_cli.inputs.draft import Draft, Message, whole_characters
+from unrender_cli.inputs.logs.base import START_MISSING, LogReader, Origin, rule
 
 _VALUE = r'("[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"|[^ \n]*+)'
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5}|U0010[0-9a-f]{4}|.)")
@@ -21,6 +22,12 @@ class _Request(Draft):
         self.decoded: list[str] = []  # The new engine's tokens, for models that have no built-in parser.
         self.overlaps = self.ended = False
 
+    def shows_more_than(self, text: str) -> bool:
+        """Whether the server's parse starts with words, or has a call, that are not in this text."""
+        parse = self.message or Message()
+        parts = [*parse.reasoning[:1], *parse.content[:1], *{call.name for call in parse.calls.values()}]
+        return any(part.strip() not in text for part in parts)
+
 
 class Reader(LogReader[_Request]):
     SIGN = re.compile(rf'^ *(?:{_LINE}|\[GIN\] \d{{4}}/.*"/(?:api|v1)/)', re.M)
@@ -35,9 +42,13 @@ class Reader(LogReader[_Request]):
         super().__init__(origin, first_lines)
         self._keys = map(str, count())
         self._unlogged_ends = 0  # Requests that are done, and whose [GIN] line is still to come.
+        # Not every version logs a request's start. If the first has none, the next shows whether this version does.
+        self._suspect: Generation | None = None
 
     @rule(r'"completion request" prompt=' + _VALUE)
     def _started(self, prompt: str) -> None:
+        if self._suspect:
+            self._suspect.doubt("cut-log", START_MISSING)
         self._open().set_prompt(_unquoted(prompt))
         if len(self.open) > 1:
             for request in self.open.values():
@@ -88,6 +99,12 @@ class Reader(LogReader[_Request]):
         while self.open and self._current().overlaps:
             self._end_oldest()
 
+    def pause(self) -> Iterable[Item]:
+        return [*super().pause(), *self._take_suspect()]
+
+    def finish(self) -> Iterable[Item]:
+        return [*super().finish(), *self._take_suspect()]
+
     def close(self, key: str) -> None:
         request = self.open.pop(key)
         request.pieces = whole_characters(request.pieces or request.decoded)
@@ -95,13 +112,27 @@ class Reader(LogReader[_Request]):
             mixed = "requests overlap here and Ollama's log does not name them, so this text may mix several replies"
             request.generation.doubt("interleaved-log", mixed)
             request.message = request.generation.prompt = request.generation.tools = None
-        if request.pieces:
-            if not request.ended:
-                request.message = None
-                request.mark_unfinished()
+        if not request.pieces:
+            return
+        may_be_cut = key == "0" and request.generation.prompt is None and not request.overlaps
+        # The versions that log decoded tokens log the start too.
+        is_cut = may_be_cut and (request.decoded or request.shows_more_than("".join(request.pieces)))
+        if is_cut:
+            request.generation.doubt("cut-log", START_MISSING)
+        if not request.ended:
+            request.message = None
+            request.mark_unfinished()
+        if may_be_cut and not is_cut:
+            self._suspect = request.close()
+        else:
             self.done.append(request.close())
 
+    def _take_suspect(self) -> list[Generation]:
+        suspect, self._suspect = self._suspect, None
+        return [suspect] if suspect else []
+
     def _open(self) -> _Request:
+        self.done += self._take_suspect()
         request = self.open[next(self._keys)] = _Request(self.source())
         return request
 

@@ -118,5 +118,8 @@ WRAPPERS: tuple[Wrapper, ...] = (
     Prefix("timestamps", _TIME, "", r"(?: |(?!.))"),
 )
 
+# What an issue or a mail puts before the lines that it quotes.
+MARGINS: tuple[Wrapper, ...] = (Prefix("quote", ">", "", " ?"), Prefix("indent", r"(?:    |\t)", "", ""))
+
 # llama-server in router mode marks each child's lines with its port. It may start a child at any time.
 ROUTER = Prefix("router", rf"{_TINT}\[ ?", r"\d{4,5}", r"\](?: |(?!.))", clue=r"\[[ 0-9][0-9]{3,4}\]")

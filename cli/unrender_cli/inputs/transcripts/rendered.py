@@ -31,17 +31,17 @@ def is_conversation(text: str) -> bool:
     return False
 
 
-def read(text: str, source: Source) -> Iterator[Item]:
+def read(text: str, source: Source, tools: list[Any] | None = None, *, is_one_line: bool = False) -> Iterator[Item]:
+    """`is_one_line` says that the file has the text as a string literal, so that its lines are not the file's."""
     if not (known := family_of(text)):
         yield InputProblem(source, "this does not start with the role markers of a known chat template")
         return
     family = known[0]
-    tools: list[Any] | None = None
     previous: Generation | None = None
     line, counted = source.line, 0
     for turn in _whole_turns(family, turns(family, text.rstrip("\n"))):
         line, counted = line + text.count("\n", counted, turn.start), turn.start
-        place = Source(source.file, line)
+        place = source if is_one_line else Source(source.file, line)
         if turn.role == "assistant":
             previous = Generation(
                 "",

@@ -32,7 +32,7 @@ class Reader(ValueReader):
                     "request",
                     format_hint=text_at(value, "model"),
                     tools=list_at(value, "tools") or None,
-                    recorded_message=_merged(turn),
+                    recorded_message=merged(turn),
                     follows=previous,
                 )
                 yield previous
@@ -70,7 +70,8 @@ def _turns(items: list[Any]) -> Iterator[list[Any]]:
         yield items[first:]
 
 
-def _merged(turn: list[Object]) -> Object:
+def merged(turn: list[Object]) -> Object:
+    """The items of an assistant's turn, in any API's shape, as one OpenAI message."""
     message = Message()
     for item in turn:
         if item.get("type") == "custom_tool_call":
