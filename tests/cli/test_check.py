@@ -113,6 +113,12 @@ def test_a_parser_that_gives_up_on_malformed_text_is_not_blamed():
     assert [(each.fault.kind, each.fault.side) for each in found] == [("malformed", "model"), ("server-error", "model")]
 
 
+def test_nobody_is_blamed_for_a_parse_error_on_a_text_that_the_log_cut():
+    cut = Diagnostic("cut-log", "warning", "the start is missing", 0, 0)
+    found = findings(CALL[20:], server_notes={"parse_error": "bad JSON"}, diagnostics=[cut])
+    assert [(each.fault.kind, each.fault.side) for each in found] == [("damaged-log", "log"), ("server-error", "log")]
+
+
 def test_markers_that_the_server_hid_from_its_parser_explain_a_leak():
     marked = f"<|tool_call_start|>{UNMARKED}<|tool_call_end|>"
     found = findings(marked, server_notes={"hidden_tokens": "<|tool_call_start|>"}, **sent(content=UNMARKED))
@@ -185,8 +191,8 @@ def test_invented_tool_names_do_not_grow_the_report():
 @pytest.mark.parametrize("error", ["no room", {"code": 500, "message": "no room"}])
 def test_a_capture_of_an_error_alone_fails(error, run):
     done = run("check", stdin={"error": error})
-    gravest = done.only["findings"][0]
-    assert (done.status, gravest["kind"], gravest["examples"][0]["quote"]) == (1, "server-error", "no room")
+    [finding] = done.only["findings"]
+    assert (done.status, finding["kind"], finding["examples"][0]["quote"]) == (1, "server-error", "no room")
 
 
 def test_a_request_without_tools_offers_none(run, tmp_path):

@@ -26,11 +26,13 @@ _WITHOUT_THE_TEXT = (server.failed,)
 
 
 def examine(pipeline: Pipeline, generation: Generation, result: Result) -> Iterator[Finding]:
-    doubts = [found for found in generation.diagnostics if found.severity != "note"]
     checks: Sequence[Check] = CHECKS
-    if doubts:
-        checks = _WITHOUT_THE_END if all(found.code == "unfinished" for found in doubts) else _WITHOUT_THE_TEXT
+    if doubts := model.doubts(generation):
+        checks = _WITHOUT_THE_TEXT if model.is_damaged(generation) else _WITHOUT_THE_END
     for found in doubts:
-        yield Finding(UNFINISHED if found.code == "unfinished" else DAMAGED_LOG, found.message)
+        if found.code != "unfinished":
+            yield Finding(DAMAGED_LOG, found.message)
+        elif "error" not in generation.server_notes:  # An error shows how it ended.
+            yield Finding(UNFINISHED, found.message)
     for check in checks:
         yield from check(pipeline, generation, result)

@@ -195,6 +195,7 @@ DAMAGED_LOG = Fault(
     "the log does not hold the whole text, so it was not checked",
     "Log again with no length limit, straight to a file, and one request at a time if the log has no request ids.",
 )
+PARSE_ERROR_UNEXPLAINED = replace(PARSE_ERROR, side="log", next_step=DAMAGED_LOG.next_step)
 UNFINISHED = Fault(
     "unfinished",
     "note",

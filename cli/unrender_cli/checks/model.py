@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import unrender
-from unrender import Result
+from unrender import Diagnostic, Result
 from unrender_cli.checks import findings
 from unrender_cli.checks.findings import Fault, Finding
 from unrender_cli.compare import calls_of
@@ -40,6 +40,16 @@ def cut_off(_: Pipeline, generation: Generation, result: Result) -> Iterator[Fin
 
 def has_answer(result: Result) -> bool:
     return bool(result.message["content"] or result.message.get("tool_calls"))
+
+
+def doubts(generation: Generation) -> list[Diagnostic]:
+    """What says that the input does not show this generation as it was."""
+    return [found for found in generation.diagnostics if found.severity != "note"]
+
+
+def is_damaged(generation: Generation) -> bool:
+    """Whether more than the end of the text is in doubt."""
+    return any(found.code != "unfinished" for found in doubts(generation))
 
 
 def _cause_of_cut(generation: Generation) -> Fault:

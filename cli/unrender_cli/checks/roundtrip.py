@@ -11,6 +11,7 @@ from unrender.templates.sandbox import TemplateError
 from unrender.templates.turns import Turns
 from unrender_cli.checks import findings
 from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.model import doubts
 from unrender_cli.chunking import load_tokenizer, tokens
 from unrender_cli.compare import calls_of
 from unrender_cli.generation import ALL_FIELDS, Generation
@@ -28,9 +29,7 @@ class RoundTripCheck:
     def examine(self, generation: Generation, result: Result) -> Iterator[Finding]:
         # A text that is cut or broken cannot come back, and is a finding already.
         is_sound = not any(found.severity == "error" for found in result.diagnostics)
-        is_whole = result.finish_reason != "length" and all(
-            found.severity == "note" for found in generation.diagnostics
-        )
+        is_whole = result.finish_reason != "length" and not doubts(generation)
         if generation.raw is None or not (is_sound and is_whole):
             return
         try:

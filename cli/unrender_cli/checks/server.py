@@ -7,7 +7,7 @@ from itertools import zip_longest
 from unrender import Result
 from unrender_cli.checks import findings
 from unrender_cli.checks.findings import Finding
-from unrender_cli.checks.model import has_answer, malformed
+from unrender_cli.checks.model import has_answer, is_damaged, malformed
 from unrender_cli.compare import Difference, Kind, compare
 from unrender_cli.excuses import excuse
 from unrender_cli.generation import ALL_FIELDS, Generation
@@ -87,8 +87,11 @@ def failed(pipeline: Pipeline, generation: Generation, result: Result) -> Iterat
     notes = generation.server_notes
     is_whole_reply = generation.raw is None and generation.finish == "stop" and generation.server_fields == ALL_FIELDS
     if "parse_error" in notes:
-        is_malformed = any(malformed(pipeline, generation, result))
-        fault = findings.PARSE_ERROR_BY_MODEL if is_malformed else findings.PARSE_ERROR
+        fault = findings.PARSE_ERROR
+        if is_damaged(generation):
+            fault = findings.PARSE_ERROR_UNEXPLAINED
+        elif any(malformed(pipeline, generation, result)):
+            fault = findings.PARSE_ERROR_BY_MODEL
         yield Finding(fault, shortened(generation.raw or ""), notes["parse_error"])
     elif "error" in notes:
         yield Finding(findings.SERVER_ERROR, "the client got an error", notes["error"])
