@@ -1,7 +1,9 @@
 import contextlib
+import functools
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -60,7 +62,9 @@ def start():
 
     def start(*args):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        started.append(subprocess.Popen([*COMMAND, *args], **pipes, bufsize=0, env=environment(80)))
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        obey = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        started.append(subprocess.Popen([*COMMAND, *args], **pipes, bufsize=0, env=environment(80), preexec_fn=obey))
         return started[-1]
 
     yield start

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand, TyperGroup
@@ -142,7 +142,8 @@ class QuickCommand(_PlainHelp, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         values, extra, _ = self.make_parser(ctx).parse_args(list(args))
         given = {name: value for name, value in values.items() if value not in (None, ())}
-        hints = get_type_hints(self.callback)
+        parameters = inspect.signature(self.callback).parameters if self.callback else {}
+        hints = {name: parameter.annotation for name, parameter in parameters.items()}
         own = [param for param in self.params if param.name in hints]
         needs_typer = any(param.callback or (param.required and param.name not in given) for param in own)
         if ctx.resilient_parsing or extra or needs_typer or not all(_fits(given[n], hints.get(n)) for n in given):

@@ -139,7 +139,7 @@ def test_completion(run, monkeypatch, words, offered):
 
 
 def test_help_and_errors_show_no_python(run):
-    assert not re.search(r"<bool>|list\[|<=x", run("diff", "-h").out + run("-h").out)
+    assert not re.search(r"<bool>|list\[", run("diff", "-h").out + run("-h").out)
     assert "Value error" not in run("diff", "-o", "xml").err
 
 

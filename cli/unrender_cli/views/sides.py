@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from difflib import SequenceMatcher
-from os.path import commonprefix
 
 from rich import box
 from rich.console import Console
@@ -11,6 +10,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from unrender.templates.markup import shared_length
 from unrender_cli.compare import Kind
 from unrender_cli.diffing.findings import EXCUSED, UNPAIRED, Finding, Tally
 from unrender_cli.engines.contract import Failure
@@ -85,8 +85,8 @@ def _sides(finding: Finding, full: bool) -> Table:
 
 def marked(left: str, right: str, full: bool = False) -> tuple[Text, Text]:
     """Both texts, with what only one of them has marked and its whitespace visible."""
-    start = len(commonprefix([left, right]))  # noqa: RUF071
-    end = len(commonprefix([left[start:][::-1], right[start:][::-1]]))  # noqa: RUF071
+    start = shared_length(left, right)
+    end = shared_length(left[start:][::-1], right[start:][::-1])
     before, after = left[:start], left[len(left) - end :]
     if not full:
         before = before if start <= _CONTEXT else "…" + before[-_CONTEXT:]

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate
-from os.path import commonprefix
 from typing import NamedTuple
 
 _PAIRS = (
@@ -94,7 +93,8 @@ def without_end(text: str, end: str) -> str:
 
 def shared_length(*texts: str | list[str]) -> int:
     """For how many characters, or tokens, the texts begin alike."""
-    return len(commonprefix(texts))  # type: ignore[arg-type]  # noqa: RUF071
+    unlike = (at for at, column in enumerate(zip(*texts, strict=False)) if column.count(column[0]) < len(column))
+    return next(unlike, min(map(len, texts), default=0))
 
 
 def shared_start(text: str, *others: str) -> str:
