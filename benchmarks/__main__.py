@@ -1,10 +1,14 @@
 """Time unrender beside other parsers, check every output, and print Markdown tables."""
 
+import compileall
 import os
 import platform
 import re
 from argparse import ArgumentParser
 from pathlib import Path
+
+import unrender
+import unrender_cli
 
 from . import commands, library, traps, wide
 from .parsers import PEERS, release_of
@@ -55,6 +59,8 @@ def main() -> None:
     if unknown := set(asked.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
     run = Run(list(asked.formats), list(asked.peers), asked.repeats, asked.limit, asked.scale, asked.only)
+    for package in (unrender, unrender_cli):  # As an installer does, also where Python is told to write no bytecode.
+        compileall.compile_dir(package.__path__[0], quiet=1)
     _introduce(run)
     with run.stack:
         for name in asked.sections or SECTIONS:
