@@ -2,6 +2,7 @@ import re
 import sys
 
 import pytest
+import typer
 
 from unrender_cli.engines import git_url
 from unrender_cli.views.sides import marked
@@ -141,6 +142,11 @@ def test_completion(run, monkeypatch, words, offered):
 def test_help_and_errors_show_no_python(run):
     assert not re.search(r"<bool>|list\[", run("diff", "-h").out + run("-h").out)
     assert "Value error" not in run("diff", "-o", "xml").err
+
+
+@pytest.mark.skipif(tuple(map(int, typer.__version__.split(".")[:2])) < (0, 35), reason="older typer always shows it")
+def test_help_shows_no_range(run):
+    assert "<=x" not in run("diff", "-h").out
 
 
 def test_bare_messages_pair_by_line(run, saved):
