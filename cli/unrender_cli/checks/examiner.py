@@ -15,7 +15,7 @@ from unrender_cli.checks.findings import Finding
 from unrender_cli.checks.remedies import with_remedy
 from unrender_cli.checks.report import Report
 from unrender_cli.checks.subject import Subject
-from unrender_cli.core.generation import Generation, Incident, OtherMessage, Source
+from unrender_cli.core.generation import Generation, Incident, OtherMessage, RowEnd, RowStart, Source
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.pipeline import Pipeline
@@ -43,6 +43,10 @@ class Examiner:
         self._messages: deque[Object] = deque(maxlen=_MOST_MESSAGES)
         self._pairing, self._place = history.Pairing(), Source("", 0)
         self._can_pair = True
+        self._unlisted = 0  # How many of the latest messages `conversation` has not yet given.
+        self._is_row = False
+        options = pipeline.options
+        self._is_declared = bool(options.kind or options.format or options.tools or options.template)
 
     def examine(self, generation: Generation, result: Result) -> list[Finding]:
         subject = Subject(self._pipeline, generation, result)
@@ -51,7 +55,7 @@ class Examiner:
             subject, found = self._with_detection(subject, found)
         if self._round_trip:
             found += self._round_trip.examine(generation, result)
-        if generation.first_kind in _CONVERSATIONS:
+        if generation.first_kind in _CONVERSATIONS or self._is_row:
             of_history = self._as_a_turn(subject)
             if any(each.fault is ENCODED_TWICE for each in of_history):  # That is why the call cannot be read.
                 found = [each for each in found if each.fault.kind != "malformed"]
@@ -60,6 +64,7 @@ class Examiner:
             self._can_pair = False
             found += () if subject.history else self._repeats(subject)
         self.coverage.add(subject)
+        self._report.is_recognized = self._report.is_recognized or self._is_declared or _is_recognized(subject)
         return self._report.add(generation, result, settled(subject, found))
 
     def take_incident(self, incident: Incident) -> list[Finding]:
@@ -71,16 +76,28 @@ class Examiner:
         found = self._add_message(other.message, other.source)
         return self._report.add_findings("", other.source, found)
 
-    def conversation(self, generation: Generation, result: Result) -> list[Object]:
-        """The messages before the generation that was last examined, as far as the input has them."""
-        if generation.first_kind in _CONVERSATIONS:
-            return list(self._messages)[:-1]
+    def take_row(self, edge: RowStart | RowEnd) -> None:
+        """Each row of a data set is a conversation of its own."""
+        self._pairing, self._can_pair, self._is_row = history.Pairing(), True, isinstance(edge, RowStart)
+        self._messages.clear()
+
+    def conversation(self, generation: Generation, result: Result) -> list[Object] | None:
+        """Give the messages before the generation that was last examined, or None if the input has none.
+
+        The messages that were given for an earlier turn of the same conversation are not given again.
+        """
+        if generation.first_kind in _CONVERSATIONS or self._is_row:
+            unlisted, self._unlisted = self._unlisted, 0
+            return list(self._messages)[-unlisted:-1] if len(self._messages) > 1 else None
         subject = Subject(self._pipeline, generation, result)
-        return subject.history or list(history.rendered_history(subject))[::-1]
+        return subject.history or list(history.rendered_history(subject))[::-1] or None
 
     def report(self) -> Report:
-        self._report.checked, self._report.not_checked = self.coverage.checked(), self.coverage.not_checked()
-        return self._report
+        report = self._report
+        report.checked, report.has_unread_input = self.coverage.checked(), self._pipeline.status == 2
+        is_unknown_text = report.generations and not report.is_recognized
+        report.not_checked = [] if is_unknown_text else self.coverage.not_checked()
+        return report
 
     def _with_detection(self, subject: Subject, found: list[Finding]) -> tuple[Subject, list[Finding]]:
         """A template must not hide a finding, as one would that reads another format's call as text."""
@@ -117,6 +134,7 @@ class Examiner:
                 self._messages.clear()
         self._place = source
         self._messages.append(message)
+        self._unlisted += 1
         found = self._pairing.add(message)
         return [found] if found and self._can_pair else []
 
@@ -134,3 +152,14 @@ class Examiner:
                 yield from history.loop_in(history.rendered_history(subject), subject.calls)
         elif subject.generation.server.name and not prompt and self._in_a_row == _REPEATS_TO_NOTE:
             yield Finding(REPEATED_UNSEEN, shortened(str(subject.calls[0])))
+
+
+def _is_recognized(subject: Subject) -> bool:
+    """Whether anything shows that a model wrote this. Any text at all can be read as an answer with no markers."""
+    if subject.generation.kind not in ("text", "snippet") or subject.result.diagnostics:
+        return True
+    if (subject.result.message["content"] or "").strip() != subject.text.strip():
+        return True
+    from unrender_cli.inputs.pasted.marked import markers_in
+
+    return bool(markers_in(subject.text))

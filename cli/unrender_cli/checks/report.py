@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from unrender import Result
 from unrender_cli.checks.findings import Fault, Finding, cause_first, is_faulty
@@ -14,6 +14,12 @@ from unrender_cli.core.stdio import shortened, to_utf8
 _MOST_EXAMPLES = 3
 _MOST_TOOLS = 1000  # A model can invent names without end.
 _OTHER_TOOLS = "(others)"
+_NOT_RECOGNIZED = (
+    "Nothing in the input was recognized. `check` reads server logs, API replies, errors, bug reports, records, data "
+    "sets, and model output with tool calls or reasoning. If this text is a model's answer, pass `--input text`."
+)
+
+Outcome = Literal["clean", "faulty", "inconclusive"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +70,8 @@ class Report:
     def __init__(self, checked: str = "", ignored: Collection[str] = ()) -> None:
         self.checked = checked
         self.not_checked: list[str] = []  # What the input does not show, and what would show it.
+        self.is_recognized = bool(checked)  # The input holds more than a plain text, which could be anything.
+        self.has_unread_input = False
         self.generations = 0
         self.faulty = 0  # Generations with a warning or an error.
         self.formats: Counter[str] = Counter()
@@ -101,16 +109,27 @@ class Report:
         return kept
 
     @property
-    def has_faults(self) -> bool:
-        return bool(self._gravest)
-
-    @property
     def is_empty(self) -> bool:
         return not (self.checked or self.generations or self._tallies)
 
+    @property
+    def outcome(self) -> Outcome:
+        if self._gravest:
+            return "faulty"
+        return "inconclusive" if self._why_inconclusive() else "clean"
+
+    def _why_inconclusive(self) -> str | None:
+        if self.has_unread_input:
+            return "Cannot tell: some of the input could not be read. Fix the errors above, and check it again."
+        if self.is_empty:
+            return "Nothing was checked: the input holds no generation and no sign of trouble."
+        if self.generations and not (self.is_recognized or self._tallies):
+            return _NOT_RECOGNIZED
+        return None
+
     def status(self, fail_on: str = "warning", max_rate: float = 0) -> int:
         """A fault that belongs to no generation, such as a refused request, counts as one faulty generation."""
-        if self.is_empty:
+        if self.has_unread_input or self.outcome == "inconclusive":
             return 2
         failing = {"never": 0, "error": self._gravest["error"], "warning": self._gravest.total()}[fail_on]
         return int(failing > 0 and failing / (self.generations + self._others) > max_rate)
@@ -131,13 +150,14 @@ class Report:
         if leading := self.leading:
             fault = leading.fault
             return f"{fault.summary[0].upper()}{fault.summary[1:]}: {_blame(fault)}."
-        if self.is_empty:
-            return "Nothing was checked: the input holds no generation and no sign of trouble."
+        if reason := self._why_inconclusive():
+            return reason
         notes = "".join(f"; but {tally.fault.summary}" for tally in self.tallies()[:1])
         return f"No faults in {self.checked or 'what the input shows'}{notes}."
 
     def to_dict(self) -> dict[str, Any]:
         return {
+            "outcome": self.outcome,
             "verdict": self.verdict,
             "generations": self.generations,
             "faulty": self.faulty,

@@ -10,7 +10,9 @@ from unrender_cli.checks.subject import Subject
 from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core.lookup import text_at
 from unrender_cli.core.request import tools_of
+from unrender_cli.core.stdio import as_text
 
+_INSTRUCTING_ROLES = ("system", "developer")
 _NEED_A_FLAG = ("vllm", "sglang", "ovms")  # The others take their parser from the model's files.
 # The same three log a request apart from its prompt, so there the model's own words must confirm that it saw no tools.
 _HAS_NO_TOOLS = r"(?i)\b(?:can['’]t|cannot|unable|not able|no (?:way|access|tools?)|(?:not|n['’]t) have)\b"
@@ -22,7 +24,16 @@ def none_offered(subject: Subject) -> Iterator[Finding]:
         if not calls and ("(" in content or "{" in content):
             # A call without markers counts only if it was offered, so look again as if the tools were unknown.
             calls = calls_of(unrender.parse(content, subject.pipeline.format_of(subject.generation)).message)
+            # Ordinary code or JSON looks the same, unless the client has told the model of such a tool in words.
+            if subject.history or not re.match(r"[\s\[]*+\{", content):
+                instructions = _instructions_and_calls(subject)
+                calls = [call for call in calls if call.name in instructions]
         yield from (Finding(faults.NONE_OFFERED, str(call)) for call in calls)
+
+
+def _instructions_and_calls(subject: Subject) -> str:
+    """Give the parts of the history in which a client may have named its tools."""
+    return as_text([each for each in subject.history if each.get("role") in _INSTRUCTING_ROLES or "tool_calls" in each])
 
 
 def tools_not_in_prompt(subject: Subject) -> Iterator[Finding]:

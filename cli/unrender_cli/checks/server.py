@@ -19,6 +19,7 @@ from unrender_cli.comparison.allowed_differences import excuse
 from unrender_cli.comparison.messages import Difference, Kind, calls_of, compare
 from unrender_cli.core.generation import ALL_FIELDS
 from unrender_cli.core.lookup import text_at
+from unrender_cli.core.message_builder import has_media
 from unrender_cli.core.stdio import shortened
 
 _CALL_CHANGES = {Kind.NAME_CHANGED, Kind.ORDER_CHANGED, Kind.INVALID_JSON, Kind.TYPE_CHANGED, Kind.VALUE_CHANGED}
@@ -155,7 +156,8 @@ def empty_reply(subject: Subject) -> Iterator[Finding]:
     generation = subject.generation
     is_whole_reply = generation.raw is None and generation.finish == "stop" and generation.server_fields == ALL_FIELDS
     is_explained = subject.codes or subject.notes.keys() & {"error", "parse_error"} or subject.server_found_calls
-    if is_whole_reply and not (subject.result.message["content"] or subject.calls or is_explained):
+    message = subject.result.message
+    if is_whole_reply and not (message["content"] or subject.calls or is_explained or has_media(message)):
         yield Finding(faults.EMPTY_REPLY, "the message has no content and no calls")
 
 

@@ -1,5 +1,7 @@
 """One generation under examination, with the facts that several checks ask for."""
 
+import re
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -14,13 +16,19 @@ from unrender_cli.parsing.pipeline import Pipeline, text_of
 from unrender_cli.parsing.recovery import sent_message
 
 _AUTO = ("auto", None)
+_LONGEST_LINE_OF_CODE = 200
+# A line up to a place inside a literal, which opened after an operator, a bracket, a keyword or an option.
+_OPEN_LITERAL = (
+    r"""(?:[=(\[,+~] ?|return |echo |grep | -\w++ |^ ++)"""
+    r"""(?:[rRfFbu@]{0,2}#?(?:"{1,3}+(?![,)])[^"]*+|'{1,3}+(?![,)])[^']*+)|`[^`]*+|/[^/]*+)\Z"""
+)
 
 
 class Subject:
     def __init__(self, pipeline: Pipeline, generation: Generation, result: Result) -> None:
         self.pipeline = pipeline
         self.generation = generation
-        self.result = result
+        self.result = result = _without_markers_in_code(result, generation)
         self.calls = calls_of(result.message)
         self.codes = {found.code for found in result.diagnostics}
         # What says that the input does not show this generation as it was.
@@ -98,6 +106,20 @@ class Subject:
     @property
     def model_format(self) -> Format | None:
         return format_of(self.generation.server.model) or self.hinted_format
+
+
+def _without_markers_in_code(result: Result, generation: Generation) -> Result:
+    """Drop the diagnostics on markers in a string or a pattern of source code, where the model tried no call."""
+    if not result.diagnostics:
+        return result
+    text = text_of(generation)
+    kept = [found for found in result.diagnostics if found.code != "broken-call" or not _is_in_code(text, found.start)]
+    return result if len(kept) == len(result.diagnostics) else replace(result, diagnostics=kept)
+
+
+def _is_in_code(text: str, marker: int) -> bool:
+    line = text[max(marker - _LONGEST_LINE_OF_CODE, 0) : marker].rpartition("\n")[2]
+    return bool(re.search(_OPEN_LITERAL, line))
 
 
 def _history(request: Object) -> list[Object]:

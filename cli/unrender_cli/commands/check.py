@@ -8,19 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from unrender import Result, UnrenderError
+from unrender import UnrenderError
 from unrender_cli import inputs
 from unrender_cli.checks import KINDS, Examiner
-from unrender_cli.checks.findings import Finding, is_faulty
 from unrender_cli.commands.check_options import FailOn, Ignore, refuse_unknown_kinds
 from unrender_cli.commands.options import Files, Full, Tokenizer, output_option
-from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core import stdio
-from unrender_cli.core.generation import Generation, InputProblem
+from unrender_cli.core.generation import Generation, InputProblem, OtherMessage, RowEnd, RowStart
 from unrender_cli.core.options import Options
 from unrender_cli.core.secrets import hide_credentials
 from unrender_cli.parsing.pipeline import Pipeline
-from unrender_cli.views.check_output import LiveFindings, show_generation, show_report, show_verdict
+from unrender_cli.views.check_output import Listing, LiveFindings, show_report, show_verdict
 
 if TYPE_CHECKING:
     from unrender_cli.checks.roundtrip import RoundTripCheck
@@ -87,6 +85,7 @@ def check(
     pipeline = Pipeline(options)
     examiner = Examiner(pipeline, ignore or (), _round_trip(pipeline, tokenizer))
     live = LiveFindings(at_once=shape not in _REPORTS)
+    listing = Listing(shape, finding or (), called or (), full=full)
 
     def take_note(note: InputProblem) -> None:
         line = f"{note.source}: note: {hide_credentials(note.message)}"
@@ -101,13 +100,22 @@ def check(
         found = examiner.examine(generation, result)
         if shape in _REPORTS:
             live.add(generation.id, generation.source, found)
-        elif _is_chosen(result, found, finding, called):
-            before = examiner.conversation(generation, result) if shape == "conversation" else []
-            show_generation(shape, generation, result, found, before, full=full)
+        else:
+            listing.add_generation(generation, result, found, lambda: examiner.conversation(generation, result))
+
+    def take_message(other: OtherMessage) -> None:
+        found = examiner.take_message(other)
+        listing.add_findings(found)
+        live.add("", other.source, found)
+
+    def take_row(edge: RowStart | RowEnd) -> None:
+        examiner.take_row(edge)
+        listing.take_row(edge, needs_generation=bool(options.ids))
 
     pipeline.on_note, pipeline.on_wait = take_note, live.flush
     pipeline.on_incident = lambda incident: live.add(incident.id, incident.source, examiner.take_incident(incident))
-    pipeline.on_message = lambda other: live.add("", other.source, examiner.take_message(other))
+    pipeline.on_message = take_message
+    pipeline.on_row = take_row
     try:
         with _progress(files or [], shape) as on_bytes:
             for _ in pipeline.each(files, examine, on_bytes):
@@ -116,7 +124,7 @@ def check(
         _conclude(examiner, shape, full)
         raise
     _conclude(examiner, shape, full)
-    return pipeline.status or examiner.report().status(fail_on, max_rate)
+    return examiner.report().status(fail_on, max_rate)
 
 
 def _round_trip(pipeline: Pipeline, tokenizer: str | None) -> "RoundTripCheck | None":
@@ -127,12 +135,6 @@ def _round_trip(pipeline: Pipeline, tokenizer: str | None) -> "RoundTripCheck | 
     if tokenizer:
         raise UnrenderError("--tokenizer is for the round trip, which needs a chat template in --template")
     return None
-
-
-def _is_chosen(result: Result, found: list[Finding], kinds: list[str] | None, tools: list[str] | None) -> bool:
-    if kinds and {"any" if is_faulty(found) else "none", *(each.fault.kind for each in found)}.isdisjoint(kinds):
-        return False
-    return not tools or any(call.name in tools for call in calls_of(result.message))
 
 
 def _conclude(examiner: Examiner, shape: str, full: bool) -> None:

@@ -65,6 +65,7 @@ class Generation:
     tools: list[Any] | None = None  # None when unknown; empty when the request is known to offer none.
     prompt: str | None = None
     finish: str | None = None  # "stop" or "length", when known.
+    quoted_part: str | None = None  # "call" or "arguments": an error quotes only this part, without its markers.
     may_be_cut: bool = False  # The logger may have shortened `raw` without a trace.
     server_message: dict[str, Any] | None = None  # The server's parse in OpenAI's shape, values as sent.
     server_fields: tuple[str, ...] = ALL_FIELDS  # What it shows. "tool_calls" alone means the calls' names.
@@ -134,6 +135,18 @@ class OtherMessage:
 
 
 @dataclass(frozen=True, slots=True)
+class RowStart:
+    """The items up to the next `RowEnd` are the turns of one row of a data set."""
+
+
+@dataclass(frozen=True, slots=True)
+class RowEnd:
+    """Ends the turns of a row. A row that could not be read in full has no end."""
+
+    row: dict[str, Any]  # As the input has it.
+
+
+@dataclass(frozen=True, slots=True)
 class InputProblem:
     """A record or file that could not be read. With `fatal` false it is advice, and the status stays 0."""
 
@@ -142,4 +155,4 @@ class InputProblem:
     fatal: bool = True
 
 
-Item = Generation | Incident | OtherMessage | SpanUse | InputProblem
+Item = Generation | Incident | OtherMessage | SpanUse | RowStart | RowEnd | InputProblem

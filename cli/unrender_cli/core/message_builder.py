@@ -1,6 +1,8 @@
 """Deltas and parts of messages, added up to one OpenAI message."""
 
+import re
 from collections.abc import Hashable, Iterable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +22,10 @@ _BUILT_IN_CALLS = {
     "computer_call": "action",
     "apply_patch_call": "operation",
 }
+_READ_KEYS = frozenset(
+    ("role", "content", "refusal", "tool_calls", "function_call", "index", "type", "id", "status", *REASONING_KEYS)
+)
+_MEDIA = "image|audio|video|file|media"  # In the name of a key, or in the type of a part.
 CALL_ITEMS = ("function_call", "custom_tool_call", *_BUILT_IN_CALLS)
 
 
@@ -59,6 +65,7 @@ class MessageBuilder:
         self.calls: dict[Hashable, _Call] = {}
         self.flaw: str | None = None  # What a client would trip over in the deltas.
         self.weight = 0
+        self.other_keys: Object = {}  # Such as `annotations` and `audio`.
         self._encrypted: list[Object] = []
         self._latest: dict[int | None, Hashable] = {}  # The key of the latest call under each index.
 
@@ -99,6 +106,8 @@ class MessageBuilder:
             self._add_listed_call(call, is_delta)
         if old_call := part.get("function_call"):
             self.add_call(0, None, text_at(old_call, "name"), dig(old_call, "arguments"))
+        if not (self._as_client or part.keys() <= _READ_KEYS):
+            self._add_other_keys({key: value for key, value in part.items() if key not in _READ_KEYS})
 
     def add_block(self, block: Any, key: Hashable = None) -> None:
         """Add a part of a message's content, or an item of the Responses API. A call goes under `key`, or its id."""
@@ -114,8 +123,24 @@ class MessageBuilder:
             arguments = block.get(place) if place else _arguments(block)
             call = self.add_call(key, call_id, name or (place and kind.removesuffix("_call")), arguments)
             call.is_custom = kind == "custom_tool_call"
+        elif kind and re.search(_MEDIA, kind) and "search" not in kind:
+            self._add_other_keys({"media": [block]})
         else:
             self.add_text(_text(block) or text_at(block, "text") or text_at(block, "refusal"))
+            self._add_other_keys({key: list_at(block, key) for key in ("annotations", "citations")})
+
+    def _add_other_keys(self, keys: Object) -> None:
+        """Servers send many keys that are always empty, and those are left out. A list may come in several deltas."""
+        for key, value in keys.items():
+            known = self.other_keys.get(key)
+            if isinstance(known, list) and isinstance(value, list):
+                known += value
+            elif isinstance(known, dict) and isinstance(value, dict):
+                for name, member in value.items():
+                    is_piece = name in ("data", "transcript") and isinstance(member, str) and text_at(known, name)
+                    known[name] = known[name] + member if is_piece else member
+            elif not _is_empty(value):
+                self.other_keys[key] = copy(value)
 
     def _add_reasoning(self, part: Object, seen: str) -> None:
         """Servers send the same text under two keys, for the sake of older clients."""
@@ -164,7 +189,12 @@ class MessageBuilder:
             message["reasoning_details"] = self._encrypted
         if self.calls:
             message["tool_calls"] = [call.to_dict() for call in self.calls.values()]
-        return message
+        return message | self.other_keys
+
+
+def has_media(message: Object) -> bool:
+    """Whether a message holds an image, a sound or a file."""
+    return any(value and re.search(_MEDIA, key) for key, value in message.items())
 
 
 def client_message(deltas: Iterable[Any]) -> Object:
@@ -181,6 +211,11 @@ def with_reasoning_key(message: Object, key: str) -> Object:
     if key == "reasoning_content" or "reasoning_content" not in message:
         return message
     return {key if name == "reasoning_content" else name: value for name, value in message.items()}
+
+
+def _is_empty(value: Any) -> bool:
+    values = value.values() if isinstance(value, dict) else [value]
+    return all(each in (None, "", [], {}) for each in values)
 
 
 def _text(value: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 from unrender import Format, Result
 from unrender_cli.core.generation import ALL_FIELDS, Generation, Source
-from unrender_cli.core.lookup import Object
+from unrender_cli.core.lookup import Object, text_at
 from unrender_cli.core.secrets import without_credentials
 
 VERSION = 1
@@ -12,6 +12,7 @@ KEYS = frozenset(
         *("version", "id", "id_given", "source", "raw", "chunks", "format", "tools", "prompt", "finish", "follows"),
         *("message", "finish_reason", "diagnostics", "findings", "expected", "request", "columns", "time"),
         *("saved_from", "may_be_cut", "format_hint", "server", "server_message", "server_fields", "server_notes"),
+        "quoted_part",
     )
 )
 # A chat template is left out: it is longer than most replies.
@@ -47,6 +48,15 @@ def column_fields(generation: Generation) -> Object:
     return {**columns, "columns": displaced} if displaced else dict(columns)
 
 
+def row_with_findings(row: Object, findings: list[Object]) -> Object:
+    """Give a conversation's row as it was, with `findings`. The row's own key of that name moves under `columns`."""
+    shown = without_credentials(row, is_request=False)
+    earlier = shown.pop("findings", [])
+    if not (isinstance(earlier, list) and all(text_at(each, "severity") for each in earlier)):
+        shown["columns"] = {"findings": earlier} | ({"columns": shown["columns"]} if "columns" in shown else {})
+    return shown | {"findings": findings}
+
+
 def input_record(generation: Generation, format: Format, chunks: list[str] | None) -> Object:
     """Only what a parser is given."""
     fields = {"id": generation.id, **_input_fields(generation, format), "chunks": chunks}
@@ -59,6 +69,8 @@ def evidence_fields(generation: Generation) -> Object:
     shows_a_server = generation.format_hint or generation.server_message is not None or generation.server_notes
     if shows_a_server or generation.first_kind in ("dataset", "request"):
         fields["saved_from"] = generation.first_kind
+    if generation.quoted_part:
+        fields["quoted_part"] = generation.quoted_part
     if generation.may_be_cut:
         fields["may_be_cut"] = True
     if generation.format_hint:

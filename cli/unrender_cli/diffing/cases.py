@@ -11,6 +11,7 @@ from unrender_cli.backends.exchange import Exchange
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation
 from unrender_cli.diffing.discrepancies import Comparison, rehearsed, run
+from unrender_cli.parsing import quoted
 from unrender_cli.parsing.chunking import Chunker
 from unrender_cli.parsing.pipeline import Pipeline
 from unrender_cli.parsing.recovery import sent_message
@@ -33,6 +34,9 @@ def comparisons(
 
 def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
     """Where a server parsed no call and sent the markup on as text, that is the text to try again."""
+    if generation.quoted_part:
+        stdio.say(f"{generation.source}: note: [{generation.id}] is run inside the markers that the server took off")
+        return quoted.with_markers(generation)
     sent = sent_message(generation)
     field = "content" if sent.get("content") else "reasoning_content"
     if generation.raw is not None or sent.get("tool_calls") or not isinstance(text := sent.get(field), str):

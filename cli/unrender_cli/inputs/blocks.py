@@ -14,10 +14,13 @@ LIMIT = 64 << 20  # For one line, one JSON value and one generation.
 OVER_LIMIT = "is over the limit of 64 MiB"
 ENDLESS = 2 << 30  # A line this long is taken never to end.
 READ_SIZE = 256 << 10
+TERMINAL_CODE = r"\x1b\[[0-9;?]*+[a-zA-Z]"
 _SHORT = 64 << 10
 _QUIET_SECONDS = 0.5
 # The inside of a value as Rich prints it. A model draws a tree of files with the same bars, but after no bracket.
 _GUIDED_LINES = r"(?<=[(\[{])(?:\n│   .*+)++"
+_CURLY_API_KEY = r"[“”„‘](?:choices|error|role|message|finish_reason|tool_calls)[“”’]\s?:"
+_STRAIGHT_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
 
 
 class UnreadableError(OSError):
@@ -140,7 +143,9 @@ def as_shown(pasted: str) -> str:
     """Undo what copying from a terminal, a web page or a form does to a text."""
     text = pasted.replace("\r\n", "\n") if "\r" in pasted else pasted
     if "\x1b" in text:
-        text = re.sub(r"\x1b\[[0-9;?]*+[a-zA-Z]", "", text)
+        text = re.sub(TERMINAL_CODE, "", text)
+    if re.search(_CURLY_API_KEY, text):  # An editor has curled the quotes of a reply. A model may curl its own.
+        text = text.translate(_STRAIGHT_QUOTES)
     if "\xa0" in text and " " not in text:
         text = text.replace("\xa0", " ")
     if "\n│   " in text:

@@ -2,85 +2,162 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from unrender_cli.core.generation import Generation, InputProblem, Item, OtherMessage, Source
-from unrender_cli.core.lookup import dig, json_object, text_at
+from unrender_cli.core.lookup import Object, dig, json_object, text_at
 from unrender_cli.core.message_builder import MessageBuilder
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.blocks import LIMIT
-from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader, is_transcript, load
+from unrender_cli.inputs.columns import AmbiguousColumnError, TextColumn
+from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader, as_row, is_transcript, load
 from unrender_cli.inputs.records import finish_of
 
 _READ_KEYS = ("id", "tools", "finish")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "observation": "tool"}
+_PREVIEWED_ROWS = 200
+_PATH_STEP = r"[^.\[\]]+"
 
 
 def read_table(text: str, source: Source, field: str | None) -> Iterator[Item]:
-    """A CSV or TSV file whose first line names the columns."""
+    """Read a CSV or TSV file whose first line names the columns."""
     import csv
 
     csv.field_size_limit(LIMIT)
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    rows, reader = csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True), Reader(field)
-    line = 0
+
+    def open_table() -> "csv.DictReader[str]":
+        return csv.DictReader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+
+    rows, reader, line = open_table(), Reader(field), 0
     try:
         columns = list(rows.fieldnames or ())
         if not set(columns) & set([field] if field else TEXT_KEYS):
             listed = shortened(", ".join(columns))
             raise ValueError(f"this CSV file has the columns {listed}: name the one with the text with --field")
+        with suppress(csv.Error):  # It is reported below, with its line.
+            reader.preview(row for row in open_table() if None not in row)
         line = rows.line_num
         for row in rows:
-            yield from reader.take(row, Source(source.file, line + 1))
+            yield from _read_table_row(reader, row, len(columns), Source(source.file, line + 1))
             line = rows.line_num
     except (csv.Error, ValueError) as error:
         yield InputProblem(Source(source.file, line + 1), str(error))
 
 
+def _read_table_row(reader: "Reader", row: dict[Any, Any], width: int, source: Source) -> Iterator[Item]:
+    surplus = row.pop(None, [])
+    try:
+        if any(surplus):
+            advice = "put quotes around each cell that holds the delimiter"
+            raise ValueError(f"this row has {width + len(surplus)} cells, but there are {width} columns: {advice}")
+        yield from reader.take(row, source)
+    except ValueError as error:
+        yield InputProblem(source, str(error))
+
+
 class Reader(ValueReader):
+    def __init__(self, field: str | None = None) -> None:
+        super().__init__(field)
+        self._column = TextColumn()
+        self._refusal: AmbiguousColumnError | None = None
+        self._has_refused = False
+
+    def preview(self, values: Iterable[Any]) -> None:
+        try:
+            for row in () if self.field else islice(values, _PREVIEWED_ROWS):
+                if isinstance(row, dict):
+                    self._column.add_row(row)
+        except AmbiguousColumnError as error:
+            self._refusal = error
+
     def take(self, value: Any, source: Source) -> Iterator[Item]:
+        if self._has_refused:
+            return
         if not self.field and text_at(value, "conversations", 0, "from"):
-            yield from _sharegpt(value, source)
+            yield from as_row(value, _sharegpt(value, source))
             return
         place, found = self._find(value)
         texts = found if isinstance(found, list) else [found]
         if not texts or not all(isinstance(text, str) for text in texts):
-            where = f"at `{self.field}`" if self.field else "under a usual key; name its place with --field"
+            key = self.field or place or next(iter(self._column.chosen), None)
+            where = f"at `{key}`" if key else "under a usual key; name its place with --field"
             raise ValueError(f"this row has no text {where}")
-        # The other columns are the data set's own, so they count only where they look like a record's.
-        name, tools, prompt = dig(value, "id"), _tools_of(value), dig(value, "prompt")
-        named = isinstance(name, str | int) and len(texts) == 1
-        columns = {key: cell for key, cell in value.items() if key not in (place, *_READ_KEYS)} if place else None
-        for text in texts:
-            if is_transcript(text):
-                yield from load("transcript").read(text, source, tools, is_one_line=True)
-                continue
-            yield Generation(
-                str(name) if named else "",
-                source,
-                text,
-                "dataset",
-                id_given=named,
-                tools=tools,
-                prompt=prompt if isinstance(prompt, str) else None,
-                finish=finish_of(dig(value, "finish") or dig(value, "finish_reason")),
-                columns=columns or None,
-            )
+        if any(map(is_transcript, texts)):
+            row = value if isinstance(value, dict) else {"text": value}
+            yield from as_row(row, _generations(value, place, texts, source))
+        else:
+            yield from _generations(value, place, texts, source)
 
     def _find(self, row: Any) -> tuple[str | None, Any]:
-        """The text's column, and the text."""
+        """Give the text's column, and the text."""
         if self.field:
-            steps = re.findall(r"[^.\[\]]+", self.field)
-            path = [int(step) if re.fullmatch(r"-?[0-9]+", step) else step for step in steps]
             whole_key = dig(row, self.field)
             key = self.field if isinstance(row, dict) else None
-            return key, dig(row, *path) if whole_key is None else whole_key
-        if isinstance(row, str):
-            return None, row
-        keys = (key for key in TEXT_KEYS if key in row) if isinstance(row, dict) else ()
-        found = ((key, row[key]) for key in keys if isinstance(row[key], str) or text_at(row, key, 0))
-        return next(found, (None, None))
+            return key, _at_path(row, self.field) if whole_key is None else whole_key
+        if not isinstance(row, dict):
+            return None, row if isinstance(row, str) else None
+        key = self._column_of(row)
+        return key, row[key] if key else None
+
+    def _column_of(self, row: Object) -> str | None:
+        try:
+            if self._refusal:
+                raise self._refusal
+            self._column.add_row(row)
+            self._column.confirm()
+        except AmbiguousColumnError:
+            self._has_refused = True
+            raise
+        return self._column.of(row)
+
+
+def _at_path(row: Any, path: str) -> Any:
+    """Give the value at a path such as `runs.0.reply`. A `*` stands for every item, and gives a list."""
+    found = [row]
+    steps = re.findall(_PATH_STEP, path)
+    for step in steps:
+        if step == "*":
+            found = [item for value in found for item in _items_in(value)]
+        else:
+            is_index = re.fullmatch(r"-?[0-9]+", step)
+            found = [dig(value, int(step) if is_index and isinstance(value, list) else step) for value in found]
+    return found if "*" in steps else found[0]
+
+
+def _items_in(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else [None]
+
+
+def _generations(row: Any, place: str | None, texts: list[str], source: Source) -> Iterator[Item]:
+    # The other columns are the data set's own, so they count only where they look like a record's.
+    name, tools, prompt = dig(row, "id"), _tools_of(row), dig(row, "prompt")
+    named = isinstance(name, str | int) and len(texts) == 1
+    columns = _other_columns(row, place) if place else None
+    for text in texts:
+        if is_transcript(text):
+            yield from load("transcript").read(text, source, tools, is_one_line=True)
+            continue
+        yield Generation(
+            str(name) if named else "",
+            source,
+            text,
+            "dataset",
+            id_given=named,
+            tools=tools,
+            prompt=prompt if isinstance(prompt, str) else None,
+            finish=finish_of(dig(row, "finish") or dig(row, "finish_reason")),
+            columns=columns or None,
+        )
+
+
+def _other_columns(row: Object, place: str) -> Object:
+    """A path with `*` leads into a list of all the texts, which would be repeated in the record of each text."""
+    first_step = re.findall(_PATH_STEP, place)[0] if "*" in place else place
+    return {} if first_step == "*" else {key: cell for key, cell in row.items() if key not in (first_step, *_READ_KEYS)}
 
 
 def _tools_of(row: Any) -> list[Any] | None:

@@ -85,7 +85,11 @@ class _Guess:
         )
         if _are_plain_rows(items) and inner.lstrip().startswith("[") and not _is_named_json(self._source.file):
             return self._noted(items, "a data set", "only each row's text was taken")
-        return items if is_saved or not _has_error(items) else self._as_evidence() or items
+        if inner != text and _are_unknown_errors(items) and not self._has_evidence():
+            return []  # An answer that is one block of JSON.
+        if not _has_error(items) or _asks_for_a_column(items):
+            return items
+        return self._as_log() or (items if is_saved else self._as_evidence() or items)
 
     def _as_log(self) -> list[Item]:
         signs = LogSigns(self._source.file, None)
@@ -177,6 +181,14 @@ def _are_plain_rows(items: list[Item]) -> bool:
     return all(
         isinstance(item, Generation) and item.kind == "dataset" and "<" not in (item.raw or "") for item in items
     )
+
+
+def _are_unknown_errors(items: list[Item]) -> bool:
+    return all(isinstance(item, Generation) and item.server_notes.keys() == {"error"} for item in items)
+
+
+def _asks_for_a_column(items: list[Item]) -> bool:
+    return any(isinstance(item, InputProblem) and "choose with --field" in item.message for item in items)
 
 
 def _has_error(items: list[Item]) -> bool:

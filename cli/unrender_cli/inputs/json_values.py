@@ -96,7 +96,7 @@ class JsonValues:
                 self._resume, end = re.compile(rf"^[ \t]{depth}(?:\{{|(?<![ \t])[^\s\]}}])", re.MULTILINE), start + 1
             else:
                 try:
-                    yield from self._reader(value).take(value, source)
+                    yield from self._reader(value, text, start).take(value, source)
                 except (ValueError, RecursionError) as error:
                     yield InputProblem(source, str(error))
 
@@ -108,11 +108,22 @@ class JsonValues:
         except JSONDecodeError as error:
             return error.pos == len(text)
 
-    def _reader(self, value: Any) -> ValueReader:
+    def _reader(self, value: Any, text: str, start: int) -> ValueReader:
         kind = self._last_kind = self._kind or kind_of(value) or self._last_kind
         if kind not in self._readers:
             self._readers[kind] = load(kind).Reader(self._field)
+            self._readers[kind].preview(_values_from(text, start))
         return self._readers[kind]
+
+
+def _values_from(text: str, start: int) -> Iterator[Any]:
+    """Decode the values from `start` on, up to the first that is broken or not yet complete."""
+    while found := _VALUE_START.search(text, start):
+        try:
+            value, start = decode_at(text, found.start())
+        except (ValueError, RecursionError):
+            return
+        yield value
 
 
 def _cause(error: Exception, text: str, start: int) -> str:

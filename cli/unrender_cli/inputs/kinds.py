@@ -4,26 +4,35 @@ A row says how the kind is recognized, so that its module is imported only for a
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from unrender_cli.core.generation import Item, Source
+from unrender_cli.core.generation import InputProblem, Item, RowEnd, RowStart, Source
 from unrender_cli.core.lookup import dig, list_at, text_at
 from unrender_cli.inputs.api_shapes import api_of, is_batch_line
 
-TEXT_KEYS = (
-    *("raw_output", "raw_text", "raw_response", "model_output", "generated_text", "output_text", "generation"),
-    *("completion", "output", "response", "prediction", "text", "content"),
+RAW_KEYS = ("raw_output", "raw_text", "raw_response")
+OUTPUT_KEYS = (
+    *("model_output", "generated_text", "output_text", "generation"),
+    *("completion", "output", "response", "prediction"),
 )
+GENERAL_KEYS = ("text", "content")  # These may hold the question too.
+TEXT_KEYS = (*RAW_KEYS, *OUTPUT_KEYS, *GENERAL_KEYS)
 OTHER_ROLES = ("system", "developer", "user", "tool")
 PASTE_LIMIT = 16 << 20
-# How a line of any program's log starts.
-RECORD_START = (
-    r"(?:.{0,40}?(?:\d[-/]\d\d[ T]|[A-Z][a-z]{2} [ \d]\d |/\d{4}:)\d\d:\d\d:\d\d"
-    r'|\[?(?:INFO|DEBUG|WARN|ERROR)|\{"log":|\{.*"(?:MESSAGE|levelname)":)'
-)
 
+_TIME_STAMP = r"(?:\d[-/]\d\d[ T]|[A-Z][a-z]{2} [ \d]\d |/\d{4}:)\d\d:\d\d:\d\d"
+_LEVEL = r"(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL)\b"
+# How a line of any program's log may start.
+RECORD_START = rf'(?:.{{0,40}}?{_TIME_STAMP}|\[?{_LEVEL}|\{{"log":|\{{.*"(?:MESSAGE|levelname)":)'
+# A time or a level alone is common in answers, so a line of a log needs a second sign.
+_LOG_LINE = (
+    rf"(?m)^(?![|*-] )(?:(?=.{{0,40}}?{_TIME_STAMP})"
+    rf"(?=.{{0,120}}?(?:\b{_LEVEL}|\[(?i:{_LEVEL})|level=|\w\[\d++\]: |\b(?:GET|POST) ++\"?/|\w\.(?:go|py|rs|cpp):\d"
+    r"|\d:\d\d:\d\d(?:[.,]\d{3,9}+Z?\]? |Z?\] |Z? [a-z\[])))"
+    rf'|\[{_LEVEL} *+\]|{_LEVEL}(?::[\w.]++:\S|: {{2}}| ++[\[\d])|\{{"log":|\{{.*"(?:MESSAGE|levelname)":)'
+)
 _GLANCE = 16 << 10
 _VEILS = ('"MESSAGE"', " stdout P ", " stderr P ")  # Wrappers that may hide a clue, as bytes or split in two.
 
@@ -70,8 +79,22 @@ class ValueReader:
     def take(self, value: Any, source: Source) -> Iterable[Item]:
         raise NotImplementedError
 
+    def preview(self, values: Iterable[Any]) -> None:
+        """Look at the first values before any is taken. They are decoded only if the reader asks for them."""
+
     def finish(self) -> Iterable[Item]:
         return ()
+
+
+def as_row(row: dict[str, Any], turns: Iterable[Item]) -> Iterator[Item]:
+    """Put the turns of a conversation between the start and the end of their row."""
+    yield RowStart()
+    is_complete = True
+    for item in turns:
+        is_complete = is_complete and not (isinstance(item, InputProblem) and item.fatal)
+        yield item
+    if is_complete:
+        yield RowEnd(row)
 
 
 def _is_record(value: Any) -> bool:
@@ -110,6 +133,8 @@ def _is_request(value: Any) -> bool:
     return _is_message(first) and isinstance(value, dict) and not _is_row(value)
 
 
+# Quotes, a fence, a margin, a colour code, or an escape.
+_SNIPPET_SIGN = r"""\A\s*(?:["'>]|```|~~~)|\A\n*+(?:    |\t)|\x1b\[|\\[nu"x<_\[]|&(?:lt|#\w{2,4});"""
 # What printed replies, errors and copies of chats have, and few answers do.
 _PASTE_SIGN = (
     r"""(?:[Rr]ole|[Cc]alls?|[Rr]eason|hoices|[Dd]elta|ontent|_text|kwargs|[Nn]ame(?=.{0,80}[Cc]all))\\?["'\]]? ?[:=]"""
@@ -153,7 +178,7 @@ KINDS: dict[str, JsonKind | LineKind | TextKind] = {
     "ovms": LineKind("logs.ovms", (".cpp:", ".hpp:")),
     "lmstudio": LineKind("logs.lmstudio", ("llm.prediction.", "[INFO]", "[DEBUG]", "[ERROR]", "[WARN]")),
     "http": LineKind("captures.http", ("data:", "HTTP/", " bytes data]", "  Trying ", "ontent-")),
-    "snippet": TextKind("pasted.snippet", r"""\A\s*(?:["']|```|~~~)|\\[nu"x<_\[]|&(?:lt|#\w{2,4});"""),
+    "snippet": TextKind("pasted.snippet", _SNIPPET_SIGN),
     "paste": TextKind("pasted.report", _PASTE_SIGN),
     "text": TextKind("text", ""),
     # Looked for in what a text or a snippet holds.
@@ -172,10 +197,10 @@ def is_transcript(raw: str) -> bool:
 
 
 def is_log(text: str) -> bool:
-    """Whether most lines start as a log's lines do."""
+    """Whether most lines are those of a program's log. A table of times or a list of warnings is no log."""
     sample = text if len(text) < _GLANCE else text[: _GLANCE // 2] + text[-_GLANCE // 2 :]
     lines = sample.strip().count("\n") + 1
-    return lines > 1 and 2 * len(re.findall(f"(?m)^{RECORD_START}", sample)) > lines
+    return lines > 1 and 2 * len(re.findall(_LOG_LINE, sample)) > lines
 
 
 def suspects(text: str, names: Iterable[str] = KINDS) -> list[str]:

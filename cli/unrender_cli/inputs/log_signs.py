@@ -61,7 +61,7 @@ class LogSigns:
         is_fenced = "```" in lead or "~~~" in lead
         self.follows_prose = bool(re.match(r"[\s#*]*+(?:[\w',]++ ){3}", lead) or is_fenced) and is_prose(lead[:_LEAD])
         if name == "http":
-            return self.follows_prose
+            return self.follows_prose or (is_fenced and (not is_whole or is_prose(re.sub(_FENCE, "", text))))
         if is_fenced and not is_whole and len(text) < _LEAD:
             return True  # No live log has a fence, so the end is worth waiting for.
         fences = list(re.finditer(_FENCE, text[:_LEAD])) if is_fenced and self._lines[name] <= 2 else []

@@ -20,7 +20,7 @@ _TYPES: dict[str, tuple[tuple[type, ...], str]] = {
     "id": ((str, int), "a string or an integer"),
     "version": ((int,), "an integer"),
     **dict.fromkeys(("id_given", "may_be_cut"), ((bool,), "true or false")),
-    **dict.fromkeys(("raw", "format", "format_hint", "prompt", "finish", "saved_from"), _TEXT),
+    **dict.fromkeys(("raw", "format", "format_hint", "prompt", "finish", "saved_from", "quoted_part"), _TEXT),
     **dict.fromkeys(("chunks", "tools", "diagnostics", "server_fields"), _LIST),
     **dict.fromkeys(("message", "server_message", "server_notes"), _OBJECT),
 }
@@ -148,6 +148,7 @@ def _restore(generation: Generation, record: Object, previous: Generation | None
     if previous and record.get("follows") == previous.id:
         generation.follows = previous
     generation.format_hint, generation.saved_from = record.get("format_hint"), record.get("saved_from")
+    generation.quoted_part = record.get("quoted_part")
     generation.may_be_cut = bool(record.get("may_be_cut"))
     if (shown := record.get("server_fields")) is not None:
         generation.server_fields = tuple(name for name in ALL_FIELDS if name in shown)

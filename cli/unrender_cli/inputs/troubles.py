@@ -9,7 +9,6 @@ from unrender_cli.core.generation import Generation, Incident
 from unrender_cli.inputs import slog
 
 QUOTE_LENGTH = 600  # Of a server's words, as they are kept.
-UNNAMED = "unknown_tool"  # Stands for the name of a call of which an error quotes only the arguments.
 
 _GROUPS = {
     "<prompt>": r"(?P<prompt>\d{1,12})",
@@ -21,14 +20,8 @@ _GROUPS = {
     "<quoted>": rf"(?P<quoted>{slog.VALUE})",
 }
 _GIST = 2000  # A server says what is wrong within this many characters; after them it only quotes.
-# The markers that a parser has taken off before it quotes the model, by the parser's name or else the server's.
-_AROUND = {
-    ("gemma4", "call"): "<|tool_call>{}<tool_call|>",
-    ("sglang", "call"): "<tool_call>\n{}\n</tool_call>",
-    ("ollama", "arguments"): f"<|channel|>commentary to=functions.{UNNAMED} <|constrain|>json<|message|>{{}}<|call|>",
-}
 _LEFT_OUT = {
-    "arguments": f"the error quotes only a call's arguments, so `{UNNAMED}` stands for its name",
+    "arguments": "the error quotes only the arguments of a call, and not the name of its tool",
     "call": "the error quotes only one call of this reply",
     "rest": "the error quotes this reply only from where the server's parser stopped",
 }
@@ -60,16 +53,16 @@ def trouble_in(message: str, server: str | None = None) -> Trouble | None:
         prompt, context = (int(size) if (size := named.get(name)) else None for name in ("prompt", "context"))
         part = row["part"] if generated else None
         whose = None if writer == "any" else writer
-        names = named.get("tool"), named.get("parser")
+        names = named.get("tool"), named.get("parser") or row.get("format")
         return Trouble(row["topic"], whose, prompt, context, *names, generated or None, part, found.start())
     return None
 
 
 def quoted_generation(trouble: Trouble, incident: Incident) -> Generation:
-    """What an error quotes of the model, inside the markers that the server had already taken off."""
+    """Make a generation of the text that an error quotes."""
     part = trouble.part or "whole"
-    layout = _AROUND.get((trouble.parser or "", part)) or _AROUND.get((trouble.server or "", part), "{}")
-    generation = Generation(incident.id, incident.source, layout.format(trouble.generated), incident.server.name or "")
+    generation = Generation(incident.id, incident.source, trouble.generated, incident.server.name or "")
+    generation.quoted_part = part if part in ("call", "arguments") else None
     generation.server, generation.time, generation.format_hint = incident.server, incident.time, trouble.parser
     generation.server_notes[trouble.topic] = incident.quote
     if part in _LEFT_OUT:

@@ -14,7 +14,7 @@ from unrender import Detection, Diagnostic, Format, Result, Tools, ToolsError, U
 from unrender.text.json_text import dumps
 from unrender_cli import inputs
 from unrender_cli.core import secrets, stdio
-from unrender_cli.core.generation import Generation, Incident, InputProblem, OtherMessage, SpanUse
+from unrender_cli.core.generation import Generation, Incident, InputProblem, OtherMessage, RowEnd, RowStart, SpanUse
 from unrender_cli.core.lookup import decode
 from unrender_cli.core.options import Options
 from unrender_cli.core.request import tools_of
@@ -35,6 +35,7 @@ class Pipeline:
         self.on_message: Callable[[OtherMessage], None] | None = None  # Told of a conversation's other messages.
         self.on_incident: Callable[[Incident], None] | None = None  # Without it, they are passed over.
         self.on_span: Callable[[SpanUse], None] | None = None  # Likewise.
+        self.on_row: Callable[[RowStart | RowEnd], None] | None = None  # Likewise.
         self.on_note: Callable[[InputProblem], None] | None = None  # Takes advice in place of standard error.
         self.on_wait: Callable[[], None] = stdio.flush  # Called before a pipe is read.
         self.format = format_named(options.format) if options.format else None
@@ -69,6 +70,9 @@ class Pipeline:
             elif isinstance(item, SpanUse):
                 if self.on_span:
                     self.on_span(item)
+            elif isinstance(item, RowStart | RowEnd):
+                if self.on_row:
+                    self.on_row(item)
             elif isinstance(item, OtherMessage):
                 if self.on_message and not options.ids:
                     self.on_message(item)
@@ -129,6 +133,8 @@ class Pipeline:
         return self._tools or (None if generation.tools is None else Tools(generation.tools))
 
     def detect(self, generation: Generation) -> Detection:
+        if generation.quoted_part:
+            return Detection(self.parse(generation).format, "the server's error shows which parser it ran")
         return unrender.detect(
             text_of(generation),
             tools=self.tools_of(generation),
@@ -142,6 +148,10 @@ class Pipeline:
         format, tools, seed = self.format_of(generation), self.tools_of(generation), seed_of(generation)
         if generation.raw is None:
             result = normalize(generation, format, tools, seed)
+        elif generation.quoted_part:
+            from unrender_cli.parsing import quoted
+
+            return quoted.without_markers(self.parse(quoted.with_markers(generation)), generation)
         else:
             result = unrender.parse(
                 generation.raw,

@@ -28,7 +28,8 @@ class Replay:
         self.finish_reason: str | None = None
         self._pipeline, self._chunker = pipeline, chunker
         # With no text to feed, the whole message comes at once.
-        self._found = pipeline.parse(generation) if generation.raw is None else pipeline.detect(generation)
+        is_one_step = generation.raw is None or generation.quoted_part
+        self._found = pipeline.parse(generation) if is_one_step else pipeline.detect(generation)
         self.format = self._found.format
         self._ids = server_ids(generation, pipeline.parse(generation).message) if generation.server_message else {}
 

@@ -13,12 +13,13 @@ from unrender_cli.core.stdio import as_text, printable, shortened
 from unrender_cli.views.terminal import counted, head, plain, tail
 
 _MOST_NAMES = 12
+_MARKS = {"clean": ("✓ ", "content"), "faulty": ("✗ ", "error"), "inconclusive": ("? ", "warning")}
 
 
 def draw(console: Console, report: Report, *, full: bool = False) -> None:
     """It ends in the verdict and the fix. Unless `full`, what follows from the first fault is kept short."""
     tallies, leading = report.tallies(), report.leading
-    if report.generations:
+    if report.generations and (report.is_recognized or tallies):
         _draw_counts(console, report)
     has_sides = len({tally.fault.side for tally in tallies}) > 1
     for tally in tallies:
@@ -39,7 +40,7 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
             for entry in report.not_checked:
                 _wrapped(console, plain(entry), "- ")
         console.line()
-    mark, style = ("✗ ", "error") if leading or report.is_empty else ("✓ ", "content")
+    mark, style = _MARKS[report.outcome]
     _wrapped(console, plain(report.verdict, style), mark)
     if leading:
         _draw_advice(console, leading)

@@ -35,14 +35,14 @@ def draw_conversation(
     generation: Generation,
     result: Result,
     findings: Sequence[Finding],
-    before: Sequence[Object],
+    before: Sequence[Object] | None,
     *,
     full: bool,
 ) -> None:
     """A line for each earlier message, unless `full`, and then the reply."""
-    if not before:
+    if before is None:
         console.print("The input does not show the conversation before this turn.", style="quiet")
-    for earlier in before:
+    for earlier in before or ():
         calls = [str(call) for call in calls_of(earlier)] if isinstance(earlier.get("tool_calls"), list) else []
         text = "\n".join(filter(None, [as_text(earlier.get("content") or ""), *calls]))
         role = f"{head(as_text(earlier.get('role')), 9):<9}  "

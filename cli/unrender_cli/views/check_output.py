@@ -2,19 +2,23 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 
 from unrender import Result
-from unrender_cli.checks.findings import Fault, Finding
+from unrender_cli.checks.findings import Fault, Finding, is_faulty
 from unrender_cli.checks.report import Report
+from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core import stdio
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, RowEnd, RowStart, Source
 from unrender_cli.core.lookup import Object
-from unrender_cli.core.records import column_fields, record
+from unrender_cli.core.records import column_fields, record, row_with_findings
 from unrender_cli.parsing.received import with_server_ids
 
 _PATIENCE = 0.4  # Seconds. A pipe that ends sooner is no live log, and gets only the report.
 _MOST_HELD = 100
+
+History = list[Object] | None
 
 
 def show_report(report: Report, output: str | None, *, full: bool = False) -> None:
@@ -32,20 +36,63 @@ def show_verdict(report: Report) -> None:
     stdio.say(report.verdict)
 
 
-def show_generation(
-    shape: str, generation: Generation, result: Result, findings: Sequence[Finding], before: list[Object], *, full: bool
-) -> None:
-    result = with_server_ids(generation, result)
-    if shape == "record":
-        own = {"findings": [finding.to_dict() for finding in findings]}
-        stdio.write_json(record(generation, result) | own | column_fields(generation))
-        return
-    from unrender_cli.views import check_lines, terminal
+class Listing:
+    """Lists the generations that `--finding` and `--called` choose.
 
-    if shape == "lines":
-        check_lines.draw_generation(terminal.console(), generation, result, findings)
-    else:
-        check_lines.draw_conversation(terminal.console(), generation, result, findings, before, full=full)
+    With `-o record`, a row that holds a conversation is written once, with the findings of all its turns.
+    """
+
+    def __init__(self, shape: str, kinds: Collection[str], tools: Collection[str], *, full: bool) -> None:
+        self._shape, self._kinds, self._tools, self._full = shape, set(kinds), set(tools), full
+        self._row: _OpenRow | None = None
+
+    def add_generation(
+        self, generation: Generation, result: Result, findings: Sequence[Finding], history: Callable[[], History]
+    ) -> None:
+        called = {call.name for call in calls_of(result.message)}
+        if self._row:
+            self._row.findings += findings
+            self._row.called |= called
+            self._row.has_generation = True
+        elif self._is_chosen(findings, called):
+            self._show(generation, with_server_ids(generation, result), findings, history)
+
+    def add_findings(self, findings: Sequence[Finding]) -> None:
+        """Add findings on a message that is not the assistant's."""
+        if self._row:
+            self._row.findings += findings
+
+    def take_row(self, edge: RowStart | RowEnd, *, needs_generation: bool) -> None:
+        row, self._row = self._row, None
+        if isinstance(edge, RowStart):
+            self._row = _OpenRow() if self._shape == "record" else None
+        elif row and (row.has_generation or not needs_generation) and self._is_chosen(row.findings, row.called):
+            stdio.write_json(row_with_findings(edge.row, [finding.to_dict() for finding in row.findings]))
+
+    def _is_chosen(self, findings: Sequence[Finding], called: set[str]) -> bool:
+        found = {"any" if is_faulty(findings) else "none", *(each.fault.kind for each in findings)}
+        return bool((not self._kinds or self._kinds & found) and (not self._tools or self._tools & called))
+
+    def _show(
+        self, generation: Generation, result: Result, findings: Sequence[Finding], history: Callable[[], History]
+    ) -> None:
+        if self._shape == "record":
+            own = {"findings": [finding.to_dict() for finding in findings]}
+            stdio.write_json(record(generation, result) | own | column_fields(generation))
+            return
+        from unrender_cli.views import check_lines, terminal
+
+        if self._shape == "lines":
+            check_lines.draw_generation(terminal.console(), generation, result, findings)
+        else:
+            check_lines.draw_conversation(terminal.console(), generation, result, findings, history(), full=self._full)
+
+
+@dataclass
+class _OpenRow:
+    findings: list[Finding] = field(default_factory=list)
+    called: set[str] = field(default_factory=set)
+    has_generation: bool = False
 
 
 class LiveFindings:

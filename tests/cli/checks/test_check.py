@@ -36,7 +36,7 @@ FAULTS = [
     ),
     ("tool-not-offered warning model", call(name="order_tea"), {"tools": TOOLS}),
     ("tool-not-offered warning request", CALL, {"tools": [], **sent(content=CALL)}),
-    ("tool-not-offered warning request", UNMARKED, {"tools": [], **sent(content=UNMARKED)}),
+    ("tool-not-offered warning request", BARE, {"tools": [], **sent(content=BARE)}),
     ("leaked-call error server", CALL, sent(content=CALL)),
     ("leaked-call error server", None, sent(content=CALL)),
     ("leaked-call error server", None, {"server_fields": ("content",), **sent(content=CALL)}),

@@ -100,3 +100,61 @@ def test_on_a_live_log_a_finding_appears_as_it_happens(start):
 def test_names_that_differ_only_in_invalid_bytes_are_counted_as_one(run):
     calls = (b'<tool_call>{"name": "f%c", "arguments": {}}</tool_call>' % byte for byte in (0xFE, 0xFF))
     assert run("check", stdin=b"".join(calls)).only["tools"] == {"f\ufffd": 2}
+
+
+def chat(*messages, **columns):
+    return {"messages": [asks(), *messages], **columns}
+
+
+def test_cleaning_keeps_each_sound_conversation_as_it_was(run):
+    answer = {"role": "assistant", "content": "No room is free."}
+    turns = [{"from": "human", "value": "A room, please."}, {"from": "gpt", "value": CALL}]
+    rendered = "<|im_start|>user\nA room.<|im_end|>\n<|im_start|>assistant\n{}<|im_end|>\n"
+    sound = [
+        chat(calls("a"), result("a"), answer, split="train", id=7),
+        chat(),
+        {"conversations": turns, "source": "desk"},
+        {"text": rendered.format(CALL), "weight": 0.5},
+    ]
+    faulty = [
+        chat(answer, asks(), calls("a", arguments='{"floor": '), result("a"), answer),
+        chat(answer, result("b")),
+        {"conversations": [*turns, turns[0], {"from": "gpt", "value": CUT}]},
+        {"text": rendered.format(CUT)},
+    ]
+    rows = [row for pair in zip(faulty, sound, strict=True) for row in pair]
+    kept = run("check", "-o", "record", "--finding", "none", "--fail-on", "never", stdin=rows)
+    assert kept.lines == [row | {"findings": []} for row in sound]
+    assert run("check", "-o", "record", stdin=kept.out).lines == kept.lines
+    dropped = run("check", "-o", "record", "--finding", "any", stdin=rows).lines
+    assert [row | {"findings": None} for row in dropped] == [row | {"findings": None} for row in faulty]
+    assert all(row["findings"] for row in dropped)
+
+
+def test_a_rows_own_findings_are_kept(run):
+    [row] = run("check", "-o", "record", stdin=chat(findings="none so far")).lines
+    assert (row["findings"], row["columns"]) == ([], {"findings": "none so far"})
+
+
+def test_a_conversation_lists_each_message_once(run):
+    rounds = [message for id in "abcde" for message in (calls(id, floor=ord(id)), result(id, f"Result {id}."))]
+    shown = run("check", "-o", "conversation", stdin=chat(*rounds)).out
+    assert [shown.count(text) for text in ("A room, please.", "Result a.", "Result d.")] == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "outcome", "status"),
+    [
+        ("Error: no such service: llm", [], "inconclusive", 2),
+        ("The room is free.", ["--input", "text"], "clean", 0),
+        ("The room is free.", ["-f", "hermes"], "clean", 0),
+        ("<think>Easy.</think>The room is free.", [], "clean", 0),
+        ('{"raw": "The room is free."}', [], "clean", 0),
+        ('{"raw": "The room is free."}\n{"raw": 3}', [], "inconclusive", 2),
+        (CUT, [], "faulty", 1),
+    ],
+)
+def test_only_what_was_understood_is_clean(text, options, outcome, status, run):
+    done = run("check", *options, stdin=text)
+    assert (done.only["outcome"], done.status) == (outcome, status)
+    assert ("No faults" in done.only["verdict"]) == (outcome == "clean")

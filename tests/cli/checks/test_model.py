@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from cli.checks.staging import BARE, CALL, CUT, TOOLS, XML_CALL, call, faults, findings, request, sent
+from cli.checks.staging import BARE, CALL, CUT, TOOLS, XML_CALL, asks, call, faults, findings, request, sent
 from unrender import Diagnostic
 from unrender_cli.checks.plain_schema import plainly_fits
 from unrender_cli.core.generation import Server
@@ -211,3 +211,29 @@ def test_a_call_whose_markers_are_misspelt_or_gone(text, expected):
 def test_a_function_tag_is_an_attempt_even_if_its_tool_was_not_offered():
     text = XML_CALL.removeprefix("<tool_call>").replace("book_room", "book_hall")
     assert faults(text, tools=TOOLS) == ["misformed-call model"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        'CALL = re.compile(r"<tool_call>(.*?)</tool_call>")',
+        "const call = /<tool_call>([^<]*)</tool_call>/;",
+        "    return f'<tool_call>{body}</tool_call>'",
+        "grep -o '<tool_call>.*</tool_call>' server.log",
+    ],
+)
+def test_markers_in_source_code_are_no_attempt_at_a_call(code):
+    assert faults(f"Use this:\n{code}\n") == []
+
+
+def test_a_broken_call_after_quoted_words_is_still_an_attempt():
+    assert faults('I will book ("now"), so: <tool_call>book_room 3</tool_call>') == ["malformed model"]
+
+
+def test_code_is_a_call_without_tools_only_if_the_client_named_the_tool():
+    def asked(*messages):
+        return {"request": {"messages": [*messages, asks("Write [book_room(floor=3)] in Python.")]}, "tools": []}
+
+    code = "[book_room(floor=3)]"
+    assert faults(code, **asked()) == []
+    assert faults(code, **asked({"role": "system", "content": "You have book_room."})) == ["tool-not-offered request"]

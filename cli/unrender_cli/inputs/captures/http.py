@@ -24,7 +24,7 @@ class Reader:
     )
     SIGN = re.compile(
         r"^(?:\* +Trying \S+\.\.\.|(?:< )?HTTP/[\d.]+ \d{3}|> POST \S+ HTTP/"
-        r"|[{}] \[\d+ bytes data\]|(?i:(?:< )?content-type): \w+/"
+        r"|[{}] \[\d+ bytes data\]|(?i:(?:< )?content-type): (?:application/\S*json|text/event-stream)"
         rf'|data: ?\{{"error"|data: \[DONE\]|event: \w\S*\s+data:)|{PROOF.pattern}',
         re.M,
     )

@@ -4,10 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from unrender_cli.core.generation import Generation, Incident, InputProblem, Item, Source
+from unrender_cli.core.generation import Generation, Incident, InputProblem, Item, Server, Source
 from unrender_cli.inputs.blocks import LIMIT, Block
 from unrender_cli.inputs.kinds import KINDS, load, suspects
 from unrender_cli.inputs.logs.base import LogReader, Origin
+from unrender_cli.inputs.logs.scanner import Scanner
 from unrender_cli.inputs.logs.sightings import survey
 from unrender_cli.inputs.logs.terminal import WrappedLines, wrap_width
 from unrender_cli.inputs.logs.thinning import Thinner
@@ -21,6 +22,7 @@ Readers = dict[str, LogReader[Any]]  # Those of one writer, by server.
 _MAX_WRITERS = 64
 _PATIENCE = 10  # Requests without text, after which a log that never goes quiet gets its advice.
 _OBITUARY = r"(?m)^([\w-]++)(?:(?:@\S*)?\.service: | exited with code ).*\n"  # By systemd or Compose.
+_IN_A_REPLY = r"""choices|assistant|tool_calls|AIMessage|["'](?:error|done|stop|output|content_block\w*+)["']"""
 _WRAPPED = (
     "a terminal wrapped this log at {} columns; its lines were joined, but white space at a break may be lost, so "
     "better have the server write to a file"
@@ -117,6 +119,11 @@ class Log:
             if len(self._readers) > _MAX_WRITERS:
                 yield from self._retire(next(iter(self._readers)))
         yield from _feed(readers, Block(run.text, run.line)) if readers else self._read_supervisor(run)
+        if not (readers or any(writer)):  # These lines lack the wrapper that the log has.
+            scanner = _NoServer(self._locate, run.text)
+            scanner.scan(Block(run.text, run.line))
+            scanner.scan_rest()
+            yield from _read_saved_replies(scanner.saved_replies, Server())
 
     def _add_readers(self, writer: tuple[str, ...], text: str) -> None:
         for name in suspects(text, self._servers):
@@ -153,3 +160,21 @@ def _of_all(readers: Readers, step: Callable[[LogReader[Any]], list[Item]]) -> I
     for name, reader in readers.items():
         items = step(reader)
         yield from (item for item in items if not isinstance(item, Incident)) if name in inner else items
+    scanners = list(readers.values())
+    if scanners and any(scanner.saved_replies for scanner in scanners):
+        unclaimed = [set(scanner.saved_replies) for scanner in scanners]
+        saved = [each for each in scanners[0].saved_replies if all(each in others for others in unclaimed)]
+        for scanner in scanners:
+            scanner.saved_replies = []
+        yield from _read_saved_replies(saved, scanners[0].server)
+
+
+class _NoServer(Scanner):
+    SIGN = re.compile("(?!)")
+
+
+def _read_saved_replies(saved: list[tuple[Source, str]], server: Server) -> Iterator[Item]:
+    """People add what the client received to the server's log, to keep the evidence in one file."""
+    for source, text in saved:
+        if re.search(_IN_A_REPLY, text):
+            yield from load("paste").read_printed(text, source, server)

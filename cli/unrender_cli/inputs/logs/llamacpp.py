@@ -54,7 +54,7 @@ class Reader(SlotReader):
 
     def __init__(self, origin: Origin, first_lines: str) -> None:
         super().__init__(origin, first_lines)
-        self._stream_ended = False
+        self._stream_ended = self._logs_chunks = False
         self._version: str | None = None
         self._early_request: Unclaimed[str] = Unclaimed()
         self._prompt: Unclaimed[str] = Unclaimed()
@@ -116,7 +116,7 @@ class Reader(SlotReader):
 
     @rule(_CHUNK + r"(?:data|error): (?=\{)")
     def _chunk(self) -> None:
-        text, start = self.match.string, self.match.end()
+        text, start, self._logs_chunks = self.match.string, self.match.end(), True
         is_last = text.startswith(('{"error"', '{"code"', '{"choices":[{"finish_reason":"', '{"choices":[],'), start)
         if not is_last and self._model is not None:
             return
@@ -271,6 +271,11 @@ class Reader(SlotReader):
     def _broke_down(self, line: str) -> None:
         if not self._is_quoted():
             self.engine_error(line)
+
+    def _saved_reply(self, text: str) -> None:
+        """A logged chunk may hold several events, each on its own line."""
+        if not (self._logs_chunks and text.startswith(("data: ", "error: "))) and not self._is_quoted():
+            super()._saved_reply(text)
 
     def _notes_on(self, error: str) -> dict[str, str]:
         return {"error": error, self.topic_of(error) or "error": error}

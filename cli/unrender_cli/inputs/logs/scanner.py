@@ -17,6 +17,10 @@ Handler = TypeVar("Handler", bound=Callable[..., None])
 END = "\0end of input"  # A line that is put after the last, so that the last record ends as the others do.
 _GLANCE = 512  # Enough, as a rule, to see whose lines a block holds.
 _LONG = 1 << 17
+_REPLY_KEY = "id|choices|object|created(?:_at)?|model|role|message|type|index|content|error|tool_calls|finish_reason"
+# How a reply starts that a client has saved: as JSON, as an event of a stream, or as a printed object.
+SAVED_REPLY_START = rf"""(?:[A-Za-z ]{{1,30}}+: )?(?:\[?\s*+\{{\s*+(?:["'](?:{_REPLY_KEY})["']|\Z)|[A-Z]\w++\(\w++=)"""
+_SAVED_REPLY_GOES_ON = rf"""[ \t]++["'{{\[}}\])]|[}}\])]|data: |event: |$|{SAVED_REPLY_START}"""
 
 
 def rule(pattern: str) -> Callable[[Handler], Handler]:
@@ -52,14 +56,17 @@ class Scanner:
         super().__init_subclass__()
         members = (member for base in reversed(cls.__mro__) for member in vars(base).values())
         rules = [method for method in members if callable(method) and hasattr(method, "pattern")]
-        cls._pattern = rf"\n{cls.HEAD}(?:{'|'.join(f'{method.pattern}()' for method in rules)})"
+        own_lines = "|".join(f"{method.pattern}()" for method in rules) or "(?!)"
+        saved_reply = rf"(?={SAVED_REPLY_START})(?!{cls.OTHER_RECORD})(.*+(?:\n(?={_SAVED_REPLY_GOES_ON}).*+)*+)()"
+        cls._pattern = rf"\n(?:{cls.HEAD}(?:{own_lines})|{saved_reply})"
         cls._handlers, marker = {}, 0
-        for method in rules:
+        for method in [*rules, cls._saved_reply]:
             first, marker = marker + 1, marker + method.__code__.co_argcount
             cls._handlers[marker] = method, (marker, marker, *range(first, marker))  # Two extra, to get a tuple.
 
     def __init__(self, locate: Callable[[int], Source], first_lines: str) -> None:
         self.done: list[Item] = []
+        self.saved_replies: list[tuple[Source, str]] = []  # Lines amid the log that the server did not write.
         self.match: re.Match[str]  # Of the rule that is running.
         self._locate = locate
         self._backlog = Backlog()
@@ -92,6 +99,9 @@ class Scanner:
     def source(self) -> Source:
         """Where the running rule's line is."""
         return self._locate(self._match_line())
+
+    def _saved_reply(self, text: str) -> None:
+        self.saved_replies.append((self.source(), text))
 
     def _match_line(self) -> int:
         start = self.match.start()

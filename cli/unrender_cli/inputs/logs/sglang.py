@@ -7,7 +7,7 @@ from unrender_cli.core.generation import Server, Source
 from unrender_cli.core.lookup import PYTHON_STRING, Object, dig, json_object, list_at, python_value, text_at
 from unrender_cli.inputs.logs.base import SUDDEN_END, UVICORN_ANSWER, LogReader, Origin
 from unrender_cli.inputs.logs.python_logs import settings_in, with_exception
-from unrender_cli.inputs.logs.scanner import END, rule
+from unrender_cli.inputs.logs.scanner import END, SAVED_REPLY_START, rule
 from unrender_cli.inputs.logs.unclaimed import UnclaimedRequests
 from unrender_cli.inputs.pending import Pending
 
@@ -17,6 +17,7 @@ _OWN_WORDS = (
     r"\w+ hit an exception|\[http_server\] |Model attempted to call|Failed to parse JSON part|Error in detect_and_parse"
     r"|The input \(\d+ tokens\)"
 )
+_NOT_ITS_TEXT = f"{SUDDEN_END}|{SAVED_REPLY_START}"
 _KEPT = 1024  # At level 2 a long text keeps this much of its start and of its end.
 _HIDDEN_TOKENS = 4  # A reply may have this many tokens that leave no text; every other has at least a byte.
 _WARM_UP = "The capital city of France is"  # srt/entrypoints/http_server.py
@@ -130,7 +131,7 @@ class Reader(LogReader[_Request]):
     def _batched(self) -> None:
         self.turn_page()
 
-    @rule(rf"((?:(?<=\] )(?!INFO: )|{SUDDEN_END}).*+(?:\n(?! *+{_TIME}|INFO: |{END}|{SUDDEN_END}).*+){{0,999}}+)")
+    @rule(rf"((?:(?<=\] )(?!INFO: )|{SUDDEN_END}).*+(?:\n(?! *+{_TIME}|INFO: |{END}|{_NOT_ITS_TEXT}).*+){{0,999}}+)")
     def _said(self, record: str) -> None:
         """SGLang prints no level, so any other record may be an error."""
         if "Traceback (most recent" in record:

@@ -48,6 +48,12 @@ def has_call(text: str) -> bool:
     return "tool_calls" in unrender.parse(text).message
 
 
+def holds_call(text: str) -> bool:
+    """Whether the text has a call, which may be broken or cut off."""
+    result = unrender.parse(text)
+    return "tool_calls" in result.message or any(found.severity == "error" for found in result.diagnostics)
+
+
 def outside_calls(text: str) -> str:
     """The text without its calls, whole or cut off. What stands in their values says nothing about the text."""
     if not _MAY_BE_MARKED.search(text):

@@ -90,6 +90,7 @@ def message_of(members: Members) -> Object:
         "reasoning_content": thought or "".join(value for field, value in parts if field == "reasoning_content"),
         "tool_calls": _listed_calls(members) or [value for field, value in parts if field == "tool_calls"],
     }
+    message |= {key: plain(members.first((key,), list | dict)) for key in ("annotations", "audio", "images")}
     return {key: value for key, value in message.items() if value}
 
 

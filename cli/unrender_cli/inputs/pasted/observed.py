@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 import unrender
+from unrender.text.json_text import canonical
 from unrender_cli.core.generation import Generation, Incident, Source
 from unrender_cli.core.lookup import dig, list_at, text_at
 from unrender_cli.inputs.captures import bodies
@@ -34,6 +35,7 @@ def observed_in(parts: list[Part], *, came_as_text: bool) -> list[Generation | I
             elif isinstance(item, Generation) and found and _is_parse_of(found[-1], item):
                 continue
             found.append(item)
+    found = found if came_as_text else _without_parsed_forms(found)
     generations = [item for item in found if isinstance(item, Generation)]
     for generation in generations:
         if generation.kind == "paste":
@@ -48,6 +50,22 @@ def observed_in(parts: list[Part], *, came_as_text: bool) -> list[Generation | I
     if error and len(generations) == 1 and _text_of(generations[0]):  # Then that is what the parser failed on.
         generations[0].server_notes.setdefault(error.topic, error.quote)
     return _without_echoes(found, generations)
+
+
+def _without_parsed_forms(found: list[Generation | Incident]) -> list[Generation | Incident]:
+    """A report may show a raw call, and then the same call as bare JSON to say what it means. That is one reply."""
+    texts = {id(item): item.raw for item in found if isinstance(item, Generation) and item.raw and not item.finish}
+    bare = {key for key, raw in texts.items() if re.match(r"[\s\[]*+\{", raw)}
+    if not bare or len(bare) == len(texts):
+        return found
+    calls = {key: _calls_in(raw) for key, raw in texts.items()}
+    marked = {call for key in texts.keys() - bare for call in calls[key]}
+    return [item for item in found if not (id(item) in bare and calls[id(item)] and calls[id(item)] <= marked)]
+
+
+def _calls_in(text: str) -> set[tuple[str, str]]:
+    functions = (call["function"] for call in unrender.parse(text).message.get("tool_calls", ()))
+    return {(function["name"], canonical(function["arguments"])) for function in functions}
 
 
 def _sort_of(generation: Generation) -> tuple[bool, bool]:
@@ -143,8 +161,7 @@ def _quoted_by(
 ) -> tuple[int, Generation] | None:
     """An error quotes only a part of the text that stands just before it."""
     last = next(reversed(by_text), None)
-    quoted = text.removesuffix("<|call|>").rpartition("<|message|>")[2]
-    return by_text[last] if last and "parse_error" in generation.server_notes and quoted in last else None
+    return by_text[last] if last and "parse_error" in generation.server_notes and text in last else None
 
 
 def _merge(kept: Generation, other: Generation) -> bool:

@@ -43,13 +43,20 @@ def parts_of(text: str, file: str) -> Iterator[Part]:
             yield from copied
             continue
         logged = _logged(span, file)
-        if any(isinstance(item, Generation) for item in logged):
+        if any(isinstance(item, Generation) and item.kind != "paste" for item in logged):
             yield Part(span, span.text, Source(file, span.line), "a log", span.role, logged)
             continue
         finds = list(scan(span, file))
+        logged = tuple(item for item in logged if isinstance(item, Incident))  # The scan finds the printed replies.
         if logged and not any(find.what == "an error" for find in finds):
             finds.insert(0, Find(0, 0, "a log", list(logged)))
         yield from _placed(span, finds, file)
+
+
+def printed_parts(text: str, source: Source) -> list[Part]:
+    """Find the evidence in a text that holds only printed values."""
+    span = Span(text, source.line, is_block=True)
+    return list(_placed(span, list(scan(span, source.file)), source.file))
 
 
 def _copied(span: Span, file: str, start: int) -> Iterator[Part]:

@@ -15,8 +15,8 @@ from unrender_cli.inputs.pasted.hints import server_in
 from unrender_cli.inputs.pasted.literals import TooDeepError
 from unrender_cli.inputs.pasted.marked import has_call
 from unrender_cli.inputs.pasted.observed import observed_in
-from unrender_cli.inputs.pasted.parts import Part, parts_of
-from unrender_cli.inputs.pasted.setting import PROGRAMMING, is_printed, is_prose
+from unrender_cli.inputs.pasted.parts import Part, parts_of, printed_parts
+from unrender_cli.inputs.pasted.setting import PROGRAMMING, is_code, is_printed, is_prose
 from unrender_cli.inputs.pasted.snippet import unquoted
 
 _CAME_AS_TEXT = re.compile(
@@ -25,6 +25,11 @@ _CAME_AS_TEXT = re.compile(
     r"|\b(?:not|nothing) (?:being |gets? |is |was )?(?:executed|parsed|recogni[sz]ed|invoked)"
     r"|instead of (?:\w+ ){0,2}(?:call|execut|invok|runn)ing"
     r"|instead of .{0,60}\btool[_ ]calls\b|\bin (?:its|the) (?:regular|normal|plain|visible) \w"
+)
+_ABOUT_A_MODEL = (
+    r"(?i)\b(?:llm|openai|anthropic|litellm|gpt|curl|traceback|models?\b(?!\.\w)|tool.?(?:call|use|choice)|function.call"
+    r"|chat.?complet|max.tokens|context (?:length|size|window))|/v1/(?:chat|messages|responses)|/api/(?:chat|generate)"
+    r"|_error\b"
 )
 _SENTENCE_ON_CODE = r"[^`:\n]*+`[^`\n]++` \w++ \w"
 _SOUNDS_LIKE_A_REPORT = re.compile(
@@ -41,6 +46,17 @@ def read(text: str, source: Source) -> list[Item]:
     except TooDeepError as error:
         return [InputProblem(source, str(error))]
     return paste.items()
+
+
+def read_printed(text: str, source: Source, server: Server) -> list[Item]:
+    """Read the replies and errors that a client got from this server."""
+    if len(text) > PASTE_LIMIT:
+        return [InputProblem(source, f"a reply amid a log may hold {PASTE_LIMIT >> 20} MiB: save it by itself")]
+    try:
+        found = observed_in(printed_parts(text, source), came_as_text=False)
+    except TooDeepError as error:
+        return [InputProblem(source, str(error))]
+    return [replace(item, server=_completed(item.server, server)) for item in found]
 
 
 class Paste:
@@ -68,13 +84,15 @@ class Paste:
     def has_evidence(self) -> bool:
         """Whether there is more than marked-up text and code, which a model may well have written as they stand."""
         shown = (part for part in self._used if _shows_an_outcome(part) and not _is_last_resort(part))
-        return bool(self._found) and any(part.what != "a generation" for part in shown) and not self._is_json_answer()
+        if not self._found or self._is_json_answer() or self._is_about_another_program():
+            return False
+        return any(part.what != "a generation" for part in shown)
 
     @property
     def is_report(self) -> bool:
         """Whether a text that its file's name calls a report is one."""
         prose = "".join(part.text for part in self._parts if part.what == "prose")
-        if not (self._found and prose):
+        if not (self._found and prose) or self._is_about_another_program():
             return False
         shown = [part for part in self._used if _shows_an_outcome(part)]
         is_set_off = all(part.span.is_block and not _is_last_resort(part) for part in shown)
@@ -88,6 +106,8 @@ class Paste:
             return False
         if len(self._parts) == 1 and self._parts[0].what == "a string" and unquoted(self._parts[0].text.strip()):
             return False  # That is a snippet.
+        if not is_asked and is_code("x".join(part.text for part in self._parts if not part.holds)):
+            return False
         for part, before in zip(self._parts, [None, *self._parts], strict=False):
             if part.in_code or (
                 part.what in BARE_TEXTS and not part.span.is_block and not _follows_label(part, before)
@@ -133,6 +153,14 @@ class Paste:
             message = f"this paste holds no reply of a model{f', only {what}' if what else ''}"
             items.append(InputProblem(self._source, f"{message}; `--input text` reads it as one", fatal=not what))
         return items
+
+    def _is_about_another_program(self) -> bool:
+        """Code and documentation often show an error object. It is evidence only where the text is about a model."""
+        if not all(isinstance(item, Incident) and item.topic == "error" for item in self._found):
+            return False
+        beside = "".join(part.text for part in self._parts if not part.holds)
+        is_alone = not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts)
+        return not (is_alone or re.search(_ABOUT_A_MODEL, self._text) or server_in(self._text) != Server())
 
     def _is_json_answer(self) -> bool:
         """A model may answer with JSON that has a marker in a string, or that is itself a call."""

@@ -249,6 +249,6 @@ def _ends_cut(value: Any) -> bool:
 
 def _end_of_quote(message: str, error: Generation) -> int:
     """The end of the line on which the quoted text ends."""
-    tail = (error.raw or "").removesuffix("<|call|>").rstrip()[-40:]
+    tail = (error.raw or "").rstrip()[-40:]
     end = message.find("\n", message.rfind(tail) + len(tail)) if tail and tail in message else message.find("\n")
     return len(message) if end < 0 or error.raw is None else end

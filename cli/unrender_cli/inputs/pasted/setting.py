@@ -24,7 +24,8 @@ _PROGRAM_LINE = re.compile(
     r"^[ \t]*+(?:import [\w{]|from [\w.]++ import |(?:async )?(?:def|func|function|fn) \w|class \w++[:( ]|print\("
     r"|console\.log\(|(?:const|let|var) [\w{]|for \w.{0,80}:$|assert |[\w.\[\]]++ :?= [\[{]\s*+$"
     r"|\w++ = (?:await )?\w++\.[\w.]++\("
-    r"|[\w.]++\.(?:append|push)\()",
+    r"|(?:return|raise|throw|yield) (?:x|[\w.]++\(|new )|(?:if|catch) ?\(.{0,200}\) ?\{"
+    r"|[\w.]++\.(?:append|push|status|json|send)\()",
     re.MULTILINE,
 )
 _COMMAND = (

@@ -6,8 +6,9 @@ import re
 from unrender_cli.core.generation import Generation, InputProblem, Item, Source
 from unrender_cli.core.lookup import PYTHON_STRING, decode_at, python_value
 from unrender_cli.inputs import text as plain
+from unrender_cli.inputs.blocks import TERMINAL_CODE
 from unrender_cli.inputs.kinds import TEXT_KEYS
-from unrender_cli.inputs.pasted.marked import is_marked_up, markers_in
+from unrender_cli.inputs.pasted.marked import is_marked_up, markers_in, outside_calls
 
 _TRIPLE_QUOTED = r"""(?P<q>["'])(?P=q){2}(?:[^\\"']++|\\(?s:.)|(?!(?P=q){3})["'])*+(?P=q){3}"""
 _KEY = rf"""["'](?:raw|{"|".join(TEXT_KEYS)})["']: *"""
@@ -18,6 +19,11 @@ _MARKDOWN_ESCAPES = r"\\([<>\[\]_|*{}])"
 
 
 def read(text: str, source: Source) -> list[Item]:
+    for undo, what in ((_without_colours, "a terminal's colour codes"), (_without_margin, "a margin before each line")):
+        if (bare := undo(text)) != text and is_marked_up(bare):
+            note = f"this text has {what}, which was taken off; `--input text` reads the text as it stands"
+            *notes, generation = read(bare, source)
+            return [InputProblem(source, note, fatal=False), *notes, generation]
     inner = unfenced(text)
     raw = unquoted(inner.strip())
     if inner != text and not is_marked_up(raw or inner) and not unescaped(inner):
@@ -28,6 +34,25 @@ def read(text: str, source: Source) -> list[Item]:
     if raw is None and inner == text:
         return [*plain.read(text, source)]
     return [Generation("", source, inner if raw is None else raw, "snippet")]
+
+
+def _without_colours(text: str) -> str:
+    """A program colours whole lines or markers. A code that stands only inside a call's value is the model's own."""
+    if "\x1b" not in text or "\x1b" not in outside_calls(text):
+        return text
+    return re.sub(TERMINAL_CODE, "", text) if re.search(rf"(?m)^\x1b|>\x1b|{TERMINAL_CODE}(?:$|<)", text) else text
+
+
+def _without_margin(text: str) -> str:
+    """Take off the `>` of a quotation, or the indentation of a block of code, if every line has it."""
+    margin = re.match(r"\n*+(?:( {0,3}(?:> ?){1,5}+)|( {4,}+|\t++))", text)
+    if not margin or (margin[2] and "\n" not in text.strip()):
+        return text
+    prefix = margin[0].lstrip("\n")
+    lines = text.strip("\n").split("\n")
+    if not all(line.startswith(prefix) or line.strip() in ("", prefix.strip()) for line in lines):
+        return text
+    return "\n".join(line[len(prefix) :] for line in lines)
 
 
 def unfenced(text: str) -> str:

@@ -8,7 +8,7 @@ from unrender_cli.core.generation import Generation, InputProblem, Item, OtherMe
 from unrender_cli.core.lookup import Object, dig, text_at
 from unrender_cli.core.message_builder import CALL_ITEMS, MessageBuilder
 from unrender_cli.core.request import tools_of
-from unrender_cli.inputs.kinds import ValueReader, items_of
+from unrender_cli.inputs.kinds import ValueReader, as_row, items_of
 
 _ASSISTANTS = ("reasoning", *CALL_ITEMS)
 _RESULTS = tuple(f"{item}_output" for item in CALL_ITEMS)
@@ -17,6 +17,12 @@ _TEXTS = ("text", "input_text", "output_text")
 
 class Reader(ValueReader):
     def take(self, value: Any, source: Source) -> Iterator[Item]:
+        turns = self._read_turns(value, source)
+        if dig(value, "role"):  # One message of a conversation that has a message on each line.
+            return turns
+        return as_row(value if isinstance(value, dict) else {"messages": value}, turns)
+
+    def _read_turns(self, value: Any, source: Source) -> Iterator[Item]:
         if not (items := items_of(value)):
             raise ValueError("this is no list of messages, and no request with `messages` or an `input` list")
         if system := dig(value, "instructions") or dig(value, "system"):

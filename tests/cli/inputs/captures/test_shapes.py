@@ -146,3 +146,15 @@ def test_streamed_text_stays_when_the_last_event_leaves_it_out(read_input):
     first = [{"type": "response.created"}, {"type": "response.output_text.delta", "delta": "One moment."}]
     [generation] = read_input(stream(*first, {"type": "response.completed", "response": {"output": output}}))
     assert (generation.server_message["content"], calls(generation)) == ("One moment.", [("tide", "{}")])
+
+
+def test_other_keys_of_a_reply_stay_and_media_is_no_empty_reply(run):
+    def reply(**message):
+        return {"object": "chat.completion", "choices": [{"message": message, "finish_reason": "stop"}]}
+
+    notes = [{"type": "url_citation", "url_citation": {"title": "Timetable"}}]
+    parsed = run("parse", stdin=reply(content="Late.", annotations=notes, audio=None)).only
+    assert parsed == {"role": "assistant", "content": "Late.", "annotations": notes}
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+    assert run("check", stdin=[reply(content=None, images=[picture]), reply(content=[picture])]).status == 0
+    assert run("check", stdin=reply(content=None, images=[], annotations=notes)).status == 1

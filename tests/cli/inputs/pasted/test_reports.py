@@ -203,7 +203,7 @@ def test_a_paste_is_refused(text, cause, read_input):
 def test_an_error_that_a_client_repeats_is_quoted_to_its_first_end(generations):
     error = "error parsing tool call: raw='pwd', err=invalid character 'p' looking for beginning of value"
     first, *_ = generations(f"Error: {error} {json.dumps({'error': error})}")
-    assert first.raw.endswith("<|message|>pwd<|call|>")
+    assert first.raw == "pwd"
 
 
 def test_pieces_of_a_call_are_joined_without_the_deltas_round_them(replies):

@@ -263,11 +263,11 @@ def test_a_plain_file_does_not_load_the_readers(tmp_path):
 
 def test_a_row_of_a_data_set_may_hold_a_conversation(items):
     turns = "<|im_start|>user\nLate?<|im_end|>\n<|im_start|>assistant\nNo.<|im_end|>\n"
-    question, answer = items({"text": turns, "tools": [{"name": "now"}]})
+    _, question, answer, _ = items({"text": turns, "tools": [{"name": "now"}]})
     assert question.message == {"role": "user", "content": "Late?"}
     assert (answer.raw, answer.tools, answer.source.line) == ("No.", [{"name": "now"}], 1)
 
 
 def test_a_string_input_is_the_users(items):
-    [question] = items({"model": "m", "input": "Late?"})
+    _, question, _ = items({"model": "m", "input": "Late?"})
     assert question.message == {"role": "user", "content": "Late?"}

@@ -1,0 +1,88 @@
+"""Chooses the column of a data set that holds the model's text, once for the whole file."""
+
+import re
+from typing import Any
+
+from unrender_cli.core.lookup import Object, text_at
+from unrender_cli.inputs.kinds import GENERAL_KEYS, OUTPUT_KEYS, RAW_KEYS, is_transcript
+
+_KEYS_BY_RANK = (RAW_KEYS, OUTPUT_KEYS, GENERAL_KEYS)
+# Columns with what the model was given, or should have written. They may show calls too.
+_NOT_GENERATED = re.compile(
+    r"(?i)prompt|input|instruction|system|question|query|user|human|context|history|tool|function|template"
+    r"|expect|reference|gold|label|target|truth|error|title|note|comment|description"
+)
+_MAY_BE_GENERATED = re.compile(
+    r"(?i)repl[yi]|answer|assistant|output|respon|complet|generat|predict|result|\b(?:bot|gpt|llm|ai)\b"
+)
+_WORDS_OF_A_SENTENCE = 4
+
+
+class AmbiguousColumnError(ValueError):
+    def __init__(self, first: str, second: str) -> None:
+        super().__init__(
+            f"both `{first}` and `{second}` may hold the model's text, so the rest of this file was not read; "
+            f"choose with --field {first} or --field {second}"
+        )
+
+
+class TextColumn:
+    """A column that gives way to a better column in one row is never read, also where the better column is empty.
+
+    Usual keys that never share a row are all read, since a file may be joined from several runs.
+    """
+
+    def __init__(self) -> None:
+        self.chosen: dict[str, None] = {}
+        self._rejected: set[str] = set()
+        self._holds_markup = False  # A chosen cell had a model's markers, which settles the choice.
+        self._rival: tuple[str, str] | None = None  # The chosen column, and another that may be the model's.
+
+    def add_row(self, row: Object) -> None:
+        """Learn from a row. Raises AmbiguousColumnError if it has two equally good columns."""
+        usual = [key for keys in _KEYS_BY_RANK for key in keys if key in row and _is_text_or_empty(row[key])]
+        if not usual or usual[0] in self._rejected:
+            return
+        best, *others = usual
+        for other in others:
+            is_equal_rank = any(best in keys and other in keys for keys in _KEYS_BY_RANK)
+            if is_equal_rank and row[other] and row[other] != row[best]:
+                raise AmbiguousColumnError(best, other)
+            self.chosen.pop(other, None)
+            self._rejected.add(other)
+        self.chosen[best] = None
+        if not self._holds_markup:
+            self._look_for_rival(row, best)
+
+    def confirm(self) -> None:
+        """Raise AmbiguousColumnError if the rows so far leave the choice open."""
+        if self._rival and not self._holds_markup and self._rival[0] in self.chosen:
+            raise AmbiguousColumnError(*self._rival)
+
+    def of(self, row: Object) -> str | None:
+        return next((key for key in self.chosen if key in row), None)
+
+    def _look_for_rival(self, row: Object, best: str) -> None:
+        self._holds_markup = _has_markup(row[best])
+        for key, cell in row.items():
+            if key == best or not _first_text(cell) or _NOT_GENERATED.search(key):
+                continue
+            is_sentence = len(_first_text(cell).split(None, _WORDS_OF_A_SENTENCE)) >= _WORDS_OF_A_SENTENCE
+            may_be_answer = best in GENERAL_KEYS and (is_sentence or _MAY_BE_GENERATED.search(key))
+            if may_be_answer or _has_markup(cell):
+                self._rival = self._rival or (best, key)
+
+
+def _is_text_or_empty(cell: Any) -> bool:
+    return cell is None or cell == [] or isinstance(cell, str) or bool(text_at(cell, 0))
+
+
+def _first_text(cell: Any) -> str:
+    return text_at(cell) or text_at(cell, 0) or ""
+
+
+def _has_markup(cell: Any) -> bool:
+    from unrender_cli.inputs.pasted.marked import is_reply
+
+    text = _first_text(cell)
+    return is_transcript(text) or is_reply(text)
