@@ -94,7 +94,10 @@ def _exiting(command: Callable[..., int | None]) -> Callable[..., None]:
         except BrokenPipeError:
             status = CLOSED_PIPE
         except (UnrenderError, OSError, MemoryError) as error:
-            stdio.say(f"unrender: error: {'out of memory' if isinstance(error, MemoryError) else error}")
+            from unrender_cli.core.secrets import hide_credentials
+
+            cause = "out of memory" if isinstance(error, MemoryError) else hide_credentials(str(error))
+            stdio.say(f"unrender: error: {cause}")
             status = 2
         else:
             raise typer.Exit(status or 0)

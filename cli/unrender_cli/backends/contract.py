@@ -12,6 +12,7 @@ from unrender_cli.comparison.messages import Message
 from unrender_cli.core.generation import ALL_FIELDS, Generation
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.records import input_record
+from unrender_cli.core.secrets import hide_credentials
 from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.pipeline import Pipeline
 
@@ -66,7 +67,7 @@ class Outcome:
 
     @classmethod
     def failed(cls, parser: str, streamed: bool, failure: Failure, error: str, names: tuple[str, ...]) -> "Outcome":
-        return cls(parser, streamed, None, failure, shortened(error, _LONGEST_ERROR), names)
+        return cls(parser, streamed, None, failure, shortened(hide_credentials(error), _LONGEST_ERROR), names)
 
     @classmethod
     def timed_out(cls, parser: str, streamed: bool, seconds: float, names: tuple[str, ...]) -> "Outcome":

@@ -1,10 +1,11 @@
 """What a finding is, and the order in which findings are told."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from unrender.diagnostics import Severity
+from unrender_cli.core.secrets import hide_credentials
 
 Side = Literal["model", "server", "template", "request", "token limit", "log"]
 
@@ -39,6 +40,9 @@ class Finding:
     fix: str | None = None  # What to paste: flags, a request's field or a command, with nothing left to fill in.
     reproduce: str | None = None  # The command that runs the server's parser on the same text.
     conversation: tuple[dict[str, Any], ...] | None = None  # Messages that show the fault, where no input does.
+
+    def without_credentials(self) -> "Finding":
+        return replace(self, detail=hide_credentials(self.detail), quote=self.quote and hide_credentials(self.quote))
 
     def to_dict(self) -> dict[str, Any]:
         return self.fault.to_dict() | {key: getattr(self, key) for key in ("detail", "quote", "fix", "reproduce")}

@@ -101,7 +101,7 @@ class Report:
         return kept
 
     def _count(self, id: str, source: Source, findings: Iterable[Finding]) -> list[Finding]:
-        kept = [finding for finding in findings if finding.fault.kind not in self._ignored]
+        kept = [finding.without_credentials() for finding in findings if finding.fault.kind not in self._ignored]
         for finding in kept:
             self._tallies.setdefault(finding.fault, Tally(finding.fault)).add(id, source, finding)
         if is_faulty(kept):

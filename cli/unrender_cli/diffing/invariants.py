@@ -14,7 +14,8 @@ from unrender_cli.backends.offered_tools import without_prose
 from unrender_cli.comparison.messages import Kind, Message, calls_of, compare
 from unrender_cli.core.generation import Generation, Server
 from unrender_cli.core.records import VERSION, evidence_fields
-from unrender_cli.core.secrets import mask_private
+from unrender_cli.core.secrets import Known, mask_private
+from unrender_cli.core.secrets.posting import credentials_in, masked
 from unrender_cli.diffing.cases import with_leaked_text
 from unrender_cli.diffing.discrepancies import EXPECTED, Comparison, Discrepancy
 from unrender_cli.diffing.faults import is_same_fault
@@ -169,7 +170,7 @@ def _shrink(judge: _CaseJudge, chunks: list[str] | None) -> Shrunk | None:
 
 def _uncut(case: Case, chunks: list[str] | None, reason: str) -> Shrunk:
     """The whole text and what was recorded of it, with only those tools that it names."""
-    old, whole = case.generation, _specimen_of(case, chunks)
+    old, whole, known = case.generation, _specimen_of(case, chunks), _credentials_of(case)
     if whole.tools:
         text = text_of(old) + str(old.server_message)
         named = [tool for tool in whole.tools if any(name in text for name in Tools([tool]))]
@@ -181,30 +182,29 @@ def _uncut(case: Case, chunks: list[str] | None, reason: str) -> Shrunk:
         server=replace(bare.server, name=old.server.name, version=old.server.version),
         server_fields=old.server_fields,
         may_be_cut=old.may_be_cut,
-        **{name: _masked(getattr(old, name)) for name in recorded},
+        **{name: masked(getattr(old, name), known) for name in recorded},
     )
     return Shrunk(Case(case.pipeline, generation), chunks and whole.chunks, f"Not cut down: {reason}.")
 
 
 def _specimen_of(case: Case, chunks: list[str] | None) -> Specimen:
     """Secrets are masked before any cut, which could part one from the words that give it away."""
-    whole = Specimen.of(chunks or [case.generation.raw or ""], _masked(without_prose(case.generation.tools)))
-    return replace(whole, raw=mask_private(whole.raw))
+    known = _credentials_of(case)
+    whole = Specimen.of(chunks or [case.generation.raw or ""], masked(without_prose(case.generation.tools), known))
+    return replace(whole, raw=mask_private(whole.raw, known))
 
 
-def _masked(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _masked(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item) for item in value]
-    return mask_private(value) if isinstance(value, str) else value
+def _credentials_of(case: Case) -> Known:
+    old = case.generation
+    messages = (case.result.message, old.server_message, old.recorded_message, old.expected)
+    return credentials_in(*messages, old.raw, old.tools, old.request)
 
 
 def _case_of(original: Case, specimen: Specimen) -> Case:
     """The specimen in the original's format and start state, with only that of the input which picks a parser."""
     old, format = original.generation, original.found.format
     server = Server(
-        model=_masked(original.model),
+        model=original.model and mask_private(original.model),
         tool_parser=old.server.tool_parser,
         reasoning_parser=old.server.reasoning_parser,
         chat_template=old.server.chat_template,

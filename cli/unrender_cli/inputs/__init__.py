@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from unrender.errors import UnrenderError
 from unrender_cli.core.generation import Generation, InputProblem, Item, Source
+from unrender_cli.core.secrets import Quotes
 from unrender_cli.inputs import kinds
 from unrender_cli.inputs.blocks import LIMIT, OVER_LIMIT, Block, LongLine, read_bytes, split_blocks, without_crlf
 from unrender_cli.inputs.detect import Detector
@@ -78,14 +79,15 @@ def _read_path(path: str, chunks: Iterator[bytes], kind: str | None, field: str 
     try:
         for member, content in members(path, chunks):
             name = f"{file}/{member}" if member else file
-            yield from _read_file(name, content, Detector(name, kind, field))
+            quotes = Quotes()
+            yield from map(quotes.hidden, _read_file(name, content, Detector(name, kind, field), quotes))
     except BrokenPipeError:
         raise
     except OSError as error:
         yield InputProblem(Source(file, 1), _cause(error))
 
 
-def _read_file(name: str, chunks: Iterator[bytes], detector: Detector) -> Iterator[Item]:
+def _read_file(name: str, chunks: Iterator[bytes], detector: Detector, quotes: Quotes) -> Iterator[Item]:
     last, failed = Block("", 1), False
     try:
         for block in split_blocks(decode(chunks)):
@@ -94,6 +96,7 @@ def _read_file(name: str, chunks: Iterator[bytes], detector: Detector) -> Iterat
                 yield from detector.settle()
                 yield InputProblem(Source(name, block.line), f"this line {OVER_LIMIT}")
             else:
+                quotes.add_text(block.text)
                 yield from detector.feed(last := block)
     except BrokenPipeError:  # From `on_wait`: it is the output that has gone, not the input.
         raise

@@ -5,6 +5,7 @@ import shlex
 
 from unrender.text.json_text import dumps
 from unrender_cli.core.lookup import decode_at, json_object
+from unrender_cli.inputs.bare_requests import is_request_with_key
 from unrender_cli.inputs.kinds import RECORD_START, is_log
 
 _ENDPOINT = r"(?:/v1/(?:chat|messages|responses|completions)|/api/(?:chat|generate))"
@@ -57,6 +58,8 @@ def what_else(text: str) -> str | None:
         return "these JSON lines have no text under a usual key: name its place with --field"
     if opening.startswith(("{", "[")) and (path := _path_to_reply(text)):
         return f"this JSON document holds a model's text inside a string: read that text with --field {path}"
+    if is_request_with_key(opening):
+        return f"this is a request with a credential, {_NO_REPLY}"
     return None
 
 

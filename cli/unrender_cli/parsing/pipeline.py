@@ -66,7 +66,7 @@ class Pipeline:
             elif isinstance(item, Incident):
                 if self.on_incident and (not options.ids or item.id in options.ids):
                     unseen.pop(item.id, None)
-                    self.on_incident(replace(item, quote=secrets.hide_credentials(item.quote)))
+                    self.on_incident(item)
             elif isinstance(item, SpanUse):
                 if self.on_span:
                     self.on_span(item)
@@ -121,7 +121,8 @@ class Pipeline:
             self.on_note(problem)
             return
         stdio.flush()
-        stdio.say(f"{problem.source}: {'error' if problem.fatal else 'note'}: {problem.message}")
+        place = secrets.hide_credentials(str(problem.source))  # A URL may have been given for a file.
+        stdio.say(f"{place}: {'error' if problem.fatal else 'note'}: {problem.message}")
         if problem.fatal:
             self.status = 2
 

@@ -28,7 +28,8 @@ class Recorder:
         events = list(events_in(reply))
         error = call.failure or (refusal(call.status, reply) if call.status >= 400 else None)
         ending = Ending(error, call.was_left, call.was_stopped)
-        keys = [*self._server.upstream.secrets, *secrets.in_headers(call.headers.items())]
+        sent = [*call.headers.items(), *call.url.query.items()]
+        keys = [*self._server.upstream.secrets, *secrets.in_headers(sent)]
         generations = read_exchange(request, events, "proxy", self._next, ending, keys)
         if not generations and not any(map(api_of, events)):
             what = "a redirect, which leads past the proxy" if call.status // 100 == 3 else "of no known API"

@@ -72,7 +72,7 @@ class OpenReplies:
 
         trouble = trouble_in(error) or Trouble("parse_error" if generated else "error", None)
         # A server may repeat the key or the tool that it refuses.
-        error = secrets.hide_credentials(error, [*self._keys, *secrets.in_request(self._request or {})])
+        error = secrets.hide_credentials(error, secrets.sent_with(self._request or {}, self._keys))
         if not self.open:
             self.get("error")
         for key, pending in list(self.open.items()):

@@ -1,0 +1,172 @@
+"""Finds the values that a text binds to the name of a credential, in any syntax.
+
+A binding is a name, a link and a value. The link is a sign such as `=`, a tag, a comma, or only a space.
+"""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from unrender_cli.core.secrets.names import STEMS, Marks, is_placeholder, looks_like_a_key, marks
+from unrender_cli.core.secrets.shapes import Span
+
+_compiled = cache(re.compile)
+
+_LOOK_BACK = 100
+_QUOTE = r"""(?:\\{0,15}+["'`]|&quot;|&#3[49];|\\u002[27]|%22|[“”‘’])"""
+_SPACE = r"(?:\s|\\{1,4}[nrt]){0,80}+"
+_LINE_END = r"(?:\r?\n|\\{1,4}n)"
+_TAG = r"<[^<>\n]{1,60}+>"
+_SIGN = r"(?:=>|:=|[:=：](?![:=])|%3[AD])"
+_END_OF_TAG = rf"(?:{_QUOTE}?(?: \w++={_QUOTE}\w*+{_QUOTE})?>|(?=</\w++>{_SPACE}<\w*value|<[|｜]))"
+_NAME_END = rf"(?:{'|'.join(STEMS)})[a-z\d_-]{{0,40}}+"
+# The first link that fits counts. Each is tried directly after the name.
+_LINKS = "|".join(
+    (
+        rf"(?P<field>{_QUOTE}?,?{_SPACE}{_QUOTE}?[Vv]alue{_QUOTE}? *+[:=] *+)",
+        rf"(?P<sign>{_QUOTE}?(?:\]|\*\*)?(?:: \w{{1,12}}(?= =))?[ \t]*+{_SIGN}(?:\*\* )?[ \t]*+)",
+        rf"(?P<tag>{_END_OF_TAG}(?:{_SPACE}(?!<!){_TAG}){{0,3}}{_SPACE})",
+        rf"(?P<comma>{_QUOTE},{_SPACE}(?=b?{_QUOTE}))",
+        rf"(?P<space>{_QUOTE}?(?: (?:is|was|provided|given|used|received|of|to))?:?(?:[ \t]|\\\n)++\(?)",
+    )
+)
+# What may stand before a value: a list's bracket, a wrapper such as `SecretStr(`, a format's own quote.
+_OPENERS = (
+    rf"(?:(?:[\[(]|[A-Z]\w{{0,20}}\(|\[\]string\{{){_SPACE}(?=b?{_QUOTE})|\[(?=\w)(?!hidden\])|<!\[CDATA\[)?"
+    rf"(?:(?P<marker><\|[^<>\n]{{1,20}}>|<escape>)|[bru]?(?P<quote>{_QUOTE}))?"
+)
+_NEXT_LINE = rf"""(?:[|>]-?)?{_LINE_END}[ \t]++(?:- )?(?=[^\s:\\]++ *+(?:{_LINE_END}|\Z))"""  # In YAML.
+_NEXT_ITEM = rf"{_QUOTE},{_SPACE}(?=b?{_QUOTE})"
+_SCHEME = r"(?i:bearer|basic|token|api-?key|key|bot|negotiate|ssws)(?: ++|%20)(?=\S)"
+# A value without quotes may hold a sign such as `&` or `,`, unless the next binding or the value's end follows.
+_BARE_VALUE = (
+    r"""(?:[^\s"'`\\,;&<)}\]]|[,;&](?![\w.-]{1,40}+[:=]|quot;)(?=[\w!@#$%^*])|[)}\]<](?=[\w!@#$%^*])(?!\w++>))++"""
+)
+_HEADER_VALUE = r"""(?:[^\s"'\\]|(?<=[;,]) |(?<==)"[^"\n]*+"(?=[,;\r\n]|\Z))++"""
+_WITH_PARAMETERS = r"(?:Digest|OAuth|AWS4[\w-]*+) ++"
+_STATUS_WORDS = (
+    r"(?i)missing|invalid|required|expired|failed|failure|error|denied|incorrect|wrong|unset|not|no|yes|ok|on|off"
+    r"|enabled|disabled|unauthorized|forbidden|optional|present|set|int|bool|object|unknown"
+)
+
+
+class Bound(NamedTuple):
+    span: Span
+    may_be_prose: bool  # A plain word without quotes, which must not be looked for elsewhere.
+
+
+def bound_values(text: str) -> Iterator[Bound]:
+    """The places of the values that are bound to a credential's name."""
+    lowered = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, this keeps every position.
+    position = 0
+    while found := _compiled(_NAME_END).search(lowered, position):
+        position = found.end()
+        if link := _compiled(_LINKS).match(text, position):
+            values, position = _values_after(link, text[max(found.start() - _LOOK_BACK, 0) : position])
+            yield from values
+
+
+def _values_after(link: re.Match[str], lead: str) -> tuple[list[Bound], int]:
+    """The values after a link, and where to search on. `lead` ends with the name."""
+    name, before = _name_in(lead)
+    text, kind = link.string, link.lastgroup
+    sureness = _sureness(name, before, kind)
+    values: list[Bound] = []
+    position, is_list = link.end(), False
+    if kind == "sign" and (next_line := _compiled(_NEXT_LINE).match(text, position)):
+        position = next_line.end()
+    while sureness and (opener := _compiled(_OPENERS).match(text, position)):
+        start = opener.end()
+        if scheme := _compiled(_SCHEME).match(text, start):
+            start = scheme.end()
+        is_quoted = bool(opener["quote"] or opener["marker"]) or kind == "tag"
+        if sureness is Marks.MAYBE:
+            end = _bare_end(text, start, 300)
+            if not looks_like_a_key(text[start:end]):
+                break
+            end = _bare_end(text, start)
+        elif is_quoted:
+            end = _quoted_end(text, start, opener["quote"] or opener["marker"] or "<")
+        else:
+            start, end = _unquoted_span(text, start, name, before)
+            if not scheme and _is_prose_or_code(text, (start, end), name, link[0]):
+                return values, end
+        if not is_placeholder(value := text[start:end]):
+            values.append(Bound((start, end), not (is_quoted or scheme) and value.isalpha() and " " in link[0]))
+        is_list = is_list or opener[0].startswith(("[", "("))
+        if not (is_list and (item := _compiled(_NEXT_ITEM).match(text, end))):
+            return values, end
+        position = item.end()
+    return values, link.start()
+
+
+def _name_in(lead: str) -> tuple[str, str]:
+    """The name at the end of a text, and what stands before the name."""
+    start = len(lead) - len(re.split(r"[^\w.-]", lead[::-1], maxsplit=1, flags=re.ASCII)[0])
+    if lead[start - 1 : start + 1] in ("\\n", "\\t", "\\r"):
+        start += 1
+    return lead[start:], lead[:start]
+
+
+def _sureness(name: str, before: str, link: str | None) -> Marks:
+    """How surely the value is a credential, by the name and by how tightly the link binds."""
+    sureness = marks(name)
+    if sureness is Marks.MAYBE and name.isalpha() and before.endswith(" "):  # As in "API key" and "unexpected token".
+        sureness = marks(f"{before[:-1].rpartition(' ')[2].lower()} {name.lower()}")
+    if not sureness:
+        return sureness
+    is_option = name.startswith("-")
+    if name.lower() in ("key", "token", "sig", "signature") and before.endswith(("?", "&")) and link == "sign":
+        return Marks.SURELY
+    if name in ("--token", "--pass"):
+        return Marks.SURELY
+    if link == "tag" and (before.endswith("</") or not re.search(rf"<[^<>]*+\Z|<[^<>]++>{_SPACE}\Z", before)):
+        return Marks.NOTHING
+    if link == "comma":  # A pair, as opposed to a list of names.
+        is_first = bool(re.search(rf"[\[(]{_SPACE}b?{_QUOTE}\Z", before))
+        if not is_option and not (is_first and ("-" in name or name.lower() in ("authorization", "cookie"))):
+            return Marks.MAYBE
+    is_command = name.isupper() and before.endswith(("ENV ", "setenv ", "setx "))
+    return Marks.MAYBE if link == "space" and not (is_option or is_command) else sureness
+
+
+def _bare_end(text: str, start: int, most: int | None = None) -> int:
+    found = _compiled(_BARE_VALUE).match(text, start, start + most if most else len(text))
+    return start + len(found[0].rstrip(".:")) if found else start
+
+
+def _quoted_end(text: str, start: int, opener: str) -> int:
+    """Where the closing quote starts. Without one, the value ends with its line."""
+    if opener == "<":
+        closer = r"<[/|｜]|\]\]>|\\{1,4}n"
+    elif opener[-1] in "\"'`":  # A quote inside the value has more backslashes than the opening quote.
+        closer = rf"(?<!\\)(?:\\{{{2 * len(opener)}}})*+{re.escape(opener)}"
+    else:
+        closer = re.escape({"“": "”", "‘": "’"}.get(opener, opener))
+    found = _compiled(rf"{closer}|[\r\n]").search(text, start)
+    return found.start() if found else len(text)
+
+
+def _unquoted_span(text: str, start: int, name: str, before: str) -> Span:
+    parameters = _compiled(_WITH_PARAMETERS).match(text, start)
+    if parameters or name.lower().endswith("cookie"):
+        found = _compiled(_HEADER_VALUE).match(text, parameters.end() if parameters else start)
+        return found.span() if found else (start, start)
+    is_own_line = "\n" in before and not before.rpartition("\n")[2].strip(" \t-")
+    if is_own_line and (phrase := _compiled(r"(?m)[a-z]++(?: \w++){1,7}$").match(text, start)):
+        return phrase.span()
+    return start, _bare_end(text, start)
+
+
+def _is_prose_or_code(text: str, span: Span, name: str, link: str) -> bool:
+    """Whether a value without quotes is the start of a sentence, an expression or another option."""
+    value, after = text[span[0] : span[1]], text[span[1] : span[1] + 2]
+    if value.startswith(("{", "[", "<", "--")) or value.lower() == name.lower() or re.fullmatch(_STATUS_WORDS, value):
+        return True
+    if re.match(r"[A-Za-z_.]++[(\[]|(?:self|os|args|config|settings|process)\.[A-Za-z_.]++\Z", value):
+        return True
+    if name.startswith("-") and link.isspace():  # As in "--api-key is required".
+        return value.startswith("-") or value in ("is", "was", "to", "or", "and", "must", "option", "flag", "argument")
+    is_word = value.isalpha() and value[1:] == value[1:].lower()
+    return link.endswith(" ") and (is_word or len(value) < 4) and bool(re.match(" [a-z]", after))
