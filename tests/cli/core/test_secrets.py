@@ -223,7 +223,10 @@ def test_messages_schemas_and_settings_stay(is_request):
         "history": [{"role": "user", "content": said}],
         "tools": [{"name": "a", "parameters": schema}, {"name": "b", "parameters": {"password": "string"}, "x": 1}],
         "response_format": {"type": "json_schema", "json_schema": {"schema": schema}},
-        **{"eos_token": "<|im_end|>", "stop_token_ids": [1], "prompt_cache_key": "a1b2c3d4", "api_key": None},
+        "eos_token": "<|im_end|>",
+        "stop_token_ids": [1],
+        "prompt_cache_key": "a1b2c3d4",
+        "api_key": None,
     }
     assert without_credentials(body, is_request=is_request) == body
 

@@ -139,7 +139,7 @@ def _bare_end(text: str, start: int, most: int | None = None) -> int:
 def _quoted_end(text: str, start: int, opener: str) -> int:
     """Where the closing quote starts. Without one, the value ends with its line."""
     if opener == "<":
-        closer = r"<[/|｜]|\]\]>|\\{1,4}n"
+        closer = r"<[/|｜]|\]<\]|\]\]>|\\{1,4}n"
     elif opener[-1] in "\"'`":  # A quote inside the value has more backslashes than the opening quote.
         closer = rf"(?<!\\)(?:\\{{{2 * len(opener)}}})*+{re.escape(opener)}"
     else:

@@ -42,10 +42,10 @@ _OF_OTHER_THINGS = _words(
 )
 _LONGEST_NAME = 80
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
-# Ids of requests and calls, hashes, files, and dotted names such as those of a model's tensors.
+# Ids of requests and calls, hashes, files, numbers, times, and dotted names such as those of a model's tensors.
 _NOT_A_KEY = (
     r"(?:chatcmpl|cmpl|req|resp|msg|call|toolu|sha\d+)[-_:].*|.*\.(?:gguf|json|safetensors|pem|py|txt|bin)"
-    r"|[a-z][a-z\d_]*+(?:\.[a-z\d_]++)++|[a-z]++\d?(?:_[a-z]++\d?){1,2}|[\d.:/-]++[a-z]{0,2}"
+    r"|[a-z][a-z\d_]*+(?:\.[a-z\d_]++)++|[a-z]++\d?(?:_[a-z]++\d?){1,2}|[\d.:/TZ+-]++[a-zµ]{0,2}"
 )
 
 
@@ -80,11 +80,15 @@ def has_stem(lowered: str) -> bool:
     return any(map(lowered.__contains__, STEMS))
 
 
+def is_ordinary(word: str) -> bool:
+    return bool(re.fullmatch(_NOT_A_KEY, word))
+
+
 def looks_like_a_key(word: str) -> bool:
     """Whether a word is unlike prose, a number, a path, an id and a name in a program."""
     if len(word) < 7 or not re.fullmatch(r"[\w+][\w+/=.~%:|!@#$*^-]*+", word, re.ASCII):
         return False
-    if re.fullmatch(_NOT_A_KEY, word) or "://" in word:
+    if is_ordinary(word) or "://" in word:
         return False
     is_random = len(word) >= 12 and len(re.findall("[a-z][A-Z]", word)) >= len(word) // 5 + 1
     return bool(re.search(r"\d", word)) or word.count("-") >= 3 or is_random or bool(re.fullmatch("[a-z]{20,}", word))
