@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from unrender import UnrenderError
 from unrender_cli.backends import environments
 from unrender_cli.backends.environments import Environment
+from unrender_cli.backends.installer import run_installer
 from unrender_cli.core import extras, stdio
 
 _CHANNELS = ["conda-forge"]
@@ -27,15 +27,16 @@ def release(name: str, package: str, version: str) -> Environment:
 
     def fill(unfinished: Environment) -> None:
         stdio.say(f"Installing {name} from conda-forge, for {environments.cache_folder()}")
-        _in_child("install", f"{package} =={version} {_CPU_BUILDS}", str(unfinished.path))
+        spec = f"{package} =={version} {_CPU_BUILDS}"
+        _in_child("install", spec, str(unfinished.path), temporary_folder=unfinished.path.parent)
 
     return environments.built(name, fill, lambda environment: environment.path.exists())
 
 
-def _in_child(*arguments: str) -> Any:
+def _in_child(*arguments: str, temporary_folder: Path | None = None) -> Any:
     with extras.importing("engines", "installing llama.cpp or Ollama"):
         import rattler  # noqa: F401
-    done = subprocess.run([sys.executable, "-P", "-m", __name__, *arguments], capture_output=True, text=True)
+    done = run_installer([sys.executable, "-P", "-m", __name__, *arguments], temporary_folder=temporary_folder)
     if not done.stdout:
         cause = done.stderr.strip().rpartition("Error: ")[2] or f"status {done.returncode}"
         raise UnrenderError(f"cannot get {arguments[1]} from conda-forge: {stdio.shortened(cause, 600)}")

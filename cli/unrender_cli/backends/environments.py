@@ -2,9 +2,7 @@
 
 import os
 import shutil
-import subprocess
 import sys
-import tempfile
 import tomllib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -19,6 +17,8 @@ from packaging.version import Version
 from platformdirs import user_cache_path
 
 from unrender import UnrenderError
+from unrender_cli.backends.build_folders import UNFINISHED, build_folder, locked
+from unrender_cli.backends.installer import run_installer
 from unrender_cli.core import extras, stdio
 
 # Those of an engine's requirements that its parsers and its chat endpoint use. None of them leads to a GPU library.
@@ -34,7 +34,6 @@ _LINUX = "x86_64-manylinux_2_39"
 _WHEEL_ONLY = ["--only-binary", ":all:", "--python-version", f"3.{min(sys.version_info.minor, 12)}"]
 _WHEEL_ONLY += [] if sys.platform == "linux" else ["--python-platform", _LINUX]
 _LARGEST_LIBRARY = 20_000_000  # Larger ones hold GPU kernels: up to a gigabyte that nothing loads.
-_UNFINISHED = ".unfinished-"
 
 
 @dataclass(frozen=True)
@@ -53,9 +52,10 @@ class Environment:
         return sum(file.lstat().st_size for file in self.path.rglob("*"))
 
     def remove(self) -> None:
-        """Rename first, so that what an interruption leaves is not taken for an environment."""
-        doomed = self.path if _UNFINISHED in self.name else self.path.rename(f"{self.path}{_UNFINISHED}{os.getpid()}")
-        shutil.rmtree(doomed)
+        """Remove the folder. It is renamed first, so that a half-removed folder is not taken for an environment."""
+        with locked(self.path):  # Or a build that starts now would also try to remove it.
+            path = self.path if UNFINISHED in self.name else self.path.rename(f"{self.path}{UNFINISHED}{os.getpid()}")
+            shutil.rmtree(path)
 
 
 def cache_folder() -> Path:
@@ -122,16 +122,18 @@ def _virtual(name: str, fill: Callable[[Environment], None]) -> Environment:
 def built(name: str, fill: Callable[[Environment], None], works: Callable[[Environment], bool]) -> Environment:
     """Build in an unfinished folder, which gets the environment's name only once it is complete."""
     environment = Environment(cache_folder() / name)
-    if works(environment):
-        return environment
-    if environment.path.exists():  # The Python that it was built on is gone.
-        environment.remove()
-    cache_folder().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=name + _UNFINISHED, dir=cache_folder()) as folder:
-        unfinished = Environment(Path(folder, "unfinished"))
+    if environment.path.exists():
+        if works(environment):
+            return environment
+        environment.remove()  # The Python that it was built on is gone.
+    with build_folder(cache_folder(), name) as folder:
+        unfinished = Environment(folder / "unfinished")
         fill(unfinished)
-        if not environment.path.exists():  # Another run may have built it meanwhile.
+        try:
             unfinished.path.rename(environment.path)
+        except OSError:
+            if not works(environment):  # Another run may have built it meanwhile.
+                raise
     return environment
 
 
@@ -149,19 +151,22 @@ def _needed_by(engine: str, environment: Environment) -> dict[str, str]:
 def _resolve(requirement: str, *options: str) -> Any:
     """What uv would install for a requirement, as an entry of a pylock.toml."""
     arguments = ["--no-deps", "--format", "pylock.toml", "--python", sys.executable, *options]
-    return tomllib.loads(_uv("pip", "compile", "-", *arguments, input=requirement))["packages"][0]
+    return tomllib.loads(_uv("pip", "compile", "-", *arguments, requirement=requirement))["packages"][0]
 
 
 def _install(environment: Environment, *arguments: str) -> None:
-    _uv("pip", "install", "--python", str(environment.python), *arguments)
+    _uv("pip", "install", "--python", str(environment.python), *arguments, temporary_folder=environment.path.parent)
 
 
-def _uv(*arguments: str, input: str = "") -> str:
+def _uv(*arguments: str, requirement: str = "", temporary_folder: Path | None = None) -> str:
     with extras.importing("engines", "building an environment"):
         from uv import find_uv_bin
-    # Run away from the current folder, where a project's own uv settings could redirect the packages.
-    done = subprocess.run(
-        [find_uv_bin(), "--quiet", *arguments], input=input, capture_output=True, text=True, cwd=Path.home().anchor
+    done = run_installer(
+        [find_uv_bin(), "--quiet", *arguments],
+        input_line=requirement,
+        cwd=Path.home().anchor,  # In the current folder, a project's own uv settings could redirect the packages.
+        temporary_folder=temporary_folder,  # A killed uv leaves its downloads there.
+        needs_terminal=any(" @ git+" in argument for argument in (requirement, *arguments)),
     )
     if done.returncode:
         raise UnrenderError(f"uv could not install it:\n{done.stderr.strip()}")
