@@ -1,6 +1,5 @@
 """`unrender proxy`."""
 
-import signal
 from typing import Annotated, Literal
 
 import typer
@@ -43,24 +42,17 @@ def proxy(
         from unrender_cli.proxy.addresses import Upstream
         from unrender_cli.proxy.recorder import Recorder
         from unrender_cli.proxy.server import Server
+        from unrender_cli.proxy.shutdown import Shutdown
     from unrender_cli.checks import Examiner
     from unrender_cli.parsing.pipeline import Pipeline
     from unrender_cli.parsing.received import with_server_ids
     from unrender_cli.views.proxy import ProxyView
+    from unrender_cli.views.terminal import counted
 
     pipeline = Pipeline(options)
     examiner, view = Examiner(pipeline), ProxyView(output or stdio.default_output("record"))
-    signals: list[int] = []
-
-    def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # A second one ends it at once.
-        if not signals:
-            server.stop()
-        signals.append(number)
-
-    with Server(Upstream(url), host, port, raw=raw) as server:
-        signal.signal(signal.SIGINT, stop)
-        signal.signal(signal.SIGTERM, stop)
+    unwritten = 0
+    with Server(Upstream(url), host, port, raw=raw) as server, Shutdown(server.stop) as shutdown:
         view.note(f"listening on {server.url}; use that in place of {server.upstream.origin}")
         if not server.is_local:
             view.note("warning: whoever can reach this address can use the server")
@@ -69,11 +61,18 @@ def proxy(
             if isinstance(call, str):
                 view.note(call)
                 continue
+            if shutdown.has_abandoned_stdout:
+                unwritten += 1
+                continue
             try:
                 for generation in recorder.generations(call):
                     result = with_server_ids(generation, pipeline.parse(generation))
                     view.show(generation, result, examiner.examine(generation, result))
             except Exception as error:  # Whatever goes wrong here, the traffic goes on.
                 view.failed(error)
-    view.report(examiner.report())
-    return 128 + signals[0]
+            unwritten += shutdown.has_abandoned_stdout  # It was abandoned during this call's record.
+        if unwritten:
+            calls = counted(unwritten, "call")
+            view.note(f"error: standard output is not being read, so the records of {calls} were not written")
+        view.report(examiner.report())
+    return shutdown.status
