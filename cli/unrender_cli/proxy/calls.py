@@ -2,14 +2,14 @@
 
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from queue import SimpleQueue
 from typing import Any
 
 import brotli
-from aiohttp import StreamReader
+from aiohttp import ClientError, StreamReader
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -19,6 +19,9 @@ if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
+
+NETWORK_ERRORS = (ClientError, OSError, ValueError)
+STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
 
 _MOST_WAITING = 4 * LIMIT
 _CALL_WEIGHT = 4096  # Roughly the bytes that a call takes without its bodies.
@@ -73,6 +76,16 @@ async def start_of(content: StreamReader) -> bytes:
     while len(data) <= LIMIT and (chunk := await content.readany()):
         data += chunk
     return bytes(data)
+
+
+async def body_chunks(start: bytes, rest: StreamReader, copy: Body | None = None) -> AsyncIterator[bytes]:
+    """Yield what has been read of a body, and then the rest as it arrives. Only the rest is added to the copy."""
+    if start:
+        yield start
+    while chunk := await rest.readany():
+        if copy:
+            copy.add(chunk)
+        yield chunk
 
 
 @dataclass(slots=True)

@@ -1,15 +1,19 @@
 """How each server is asked for the tokens that it generated."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from aiohttp import ClientError, ClientSession, ClientTimeout
+from aiohttp import ClientSession, ClientTimeout
 from multidict import CIMultiDict
 
 from unrender.text.json_text import dumps
-from unrender_cli.core.lookup import Object, json_object, text_at
-from unrender_cli.proxy.calls import Call, Handover, start_of
+from unrender_cli.core.lookup import Object, dig, json_object, text_at
+from unrender_cli.inputs.captures.errors import error_text
+from unrender_cli.inputs.troubles import trouble_in
+from unrender_cli.proxy.calls import NETWORK_ERRORS, Call, Handover, start_of
+from unrender_cli.proxy.reply_start import ReplyStart
 
 # What is added to a chat request. A server's name is also the `owned_by` of its models, except for Ollama.
 _KEYS: dict[str | None, Object] = {
@@ -20,33 +24,40 @@ _KEYS: dict[str | None, Object] = {
     None: {"logprobs": True},
 }
 _CHAT, _OLLAMA_CHAT = "/chat/completions", "/api/chat"
-_PATIENCE = ClientTimeout(total=5)
+_QUERY_TIMEOUT = ClientTimeout(total=5)
+_INVALID_REQUEST = (400, 422)
+_AFTER_GENERATING = ("parse_error", "unknown_tool", "tool_choice_ignored")  # Topics in troubles.toml.
+_MOST_UNCLEAR_REFUSALS = 2  # A single failure may have had another cause, such as a rate limit.
 WITHOUT = "such replies are recorded without raw text"
 
 
-class Ask(NamedTuple):
+class RawRequest(NamedTuple):
     """A request with the keys that make the server list its tokens."""
 
     keys: Object
     body: bytes
     headers: CIMultiDict[str]
-    sort: Hashable  # Requests of one sort are all refused, or none.
+    kind: Hashable  # The server refuses the keys in all requests of one kind, or in none.
 
-    def may_be_refused(self, status: int, error: bytes) -> bool:
-        """A request that failed in any other way may have generated already, and is not sent twice."""
-        return status in (400, 422) or (status >= 400 and any(key.encode() in error for key in self.keys))
+    def is_clearly_refused(self, failed: ReplyStart) -> bool:
+        """Whether the error says that the request is invalid, or names an added key."""
+        statuses = failed.reply.status, dig(failed.error, "error", "code"), failed.error.get("code")
+        names_key = any(key.encode() in failed.held for key in self.keys)
+        return names_key or any(status in _INVALID_REQUEST for status in statuses)
 
 
 class RawRequests:
     def __init__(self, session: ClientSession, handover: Handover) -> None:
         self._session, self._handover = session, handover
+        self._accepted: set[Hashable] = set()
         self._refused: set[Hashable] = set()
+        self._unclear_refusals: Counter[Hashable] = Counter()
         self._identifying = asyncio.Lock()
         self._is_identified = False
         self._server: str | None = None
         self._can_detokenize = True
 
-    async def ask(self, call: Call) -> Ask | None:
+    async def prepare(self, call: Call) -> RawRequest | None:
         """The call's request with what --raw adds. None if it goes as it is."""
         path = call.url.path.rstrip("/")
         if not path.endswith((_CHAT, _OLLAMA_CHAT)):
@@ -56,10 +67,10 @@ class RawRequests:
         if call.request.encoding or not (request := json_object(call.request.data.decode(errors="surrogateescape"))):
             return None
         server = call.server = await self._identify(call) if path.endswith(_CHAT) else "ollama"
-        sort = path, str(request.get("model")), bool(request.get("stream")), bool(request.get("tools"))
+        kind = path, str(request.get("model")), bool(request.get("stream")), bool(request.get("tools"))
         if obstacle := _obstacle(request, server):
             self._handover.say_once(f"--raw: {obstacle}; {WITHOUT}")
-        if obstacle or sort in self._refused or (not self._can_detokenize and server == "vllm"):
+        if obstacle or kind in self._refused or (not self._can_detokenize and server == "vllm"):
             return None
         keys = _KEYS[server]
         if any(request.get(key) for key in keys):
@@ -69,11 +80,30 @@ class RawRequests:
             body = dumps(request | keys, compact=True).encode(errors="backslashreplace")
         except (ValueError, RecursionError):
             return None
-        return Ask(keys, body, _own_headers(call), sort)
+        return RawRequest(keys, body, _own_headers(call), kind)
 
-    def give_up(self, ask: Ask) -> None:
-        self._refused.add(ask.sort)
-        self._handover.say_once(f"--raw: the server refuses `{next(iter(ask.keys))}`; {WITHOUT}")
+    def may_be_refused(self, request: RawRequest, failed: ReplyStart) -> bool:
+        """Whether the added keys may have caused an error, so that the request is worth sending again without them."""
+        trouble = trouble_in(error_text(failed.error))
+        if (trouble and trouble.topic in _AFTER_GENERATING) or dig(failed.error, "error", "failed_generation"):
+            return False  # A second generation could succeed, and hide the fault that the user is looking for.
+        return not self.was_accepted(request) or request.is_clearly_refused(failed)
+
+    def was_accepted(self, request: RawRequest) -> bool:
+        return request.kind in self._accepted
+
+    def mark_accepted(self, request: RawRequest) -> None:
+        self._accepted.add(request.kind)
+
+    def mark_refused(self, request: RawRequest, failed: ReplyStart) -> None:
+        """Note that a request failed with the added keys and worked without them."""
+        key = next(iter(request.keys))
+        self._unclear_refusals[request.kind] += 1
+        if request.is_clearly_refused(failed) or self._unclear_refusals[request.kind] >= _MOST_UNCLEAR_REFUSALS:
+            self._refused.add(request.kind)
+            self._handover.say_once(f"--raw: the server refuses `{key}`; {WITHOUT}")
+        else:
+            self._handover.say_once(f"--raw: a request failed with `{key}` and worked without it; {WITHOUT}")
 
     async def detokenize(self, call: Call, model: str | None, ids: list[int]) -> str | None:
         """The text of tokens, control tokens too, from llama.cpp or vLLM."""
@@ -101,14 +131,19 @@ class RawRequests:
         headers["Content-Type"] = "application/json"
         try:
             async with self._session.request(
-                "POST" if body else "GET", url, json=body, headers=headers, allow_redirects=False, timeout=_PATIENCE
+                "POST" if body else "GET",
+                url,
+                json=body,
+                headers=headers,
+                allow_redirects=False,
+                timeout=_QUERY_TIMEOUT,
             ) as reply:
                 if reply.status in (401, 403, 503):
                     return None
                 return json_object((await start_of(reply.content)).decode(errors="replace"))
         except TimeoutError:
             return {}
-        except (ClientError, OSError, ValueError):
+        except NETWORK_ERRORS:
             return None
 
 

@@ -6,32 +6,28 @@ import re
 import socket
 import ssl
 from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 
-from aiohttp import ClientConnectorError, ClientError, ClientResponse, ClientSession, StreamReader, web
-from multidict import CIMultiDict, MultiMapping
+from aiohttp import ClientConnectorError, ClientResponse, ClientSession, web
+from multidict import CIMultiDict
 
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.proxy.addresses import Upstream, is_web_page, names_loopback
-from unrender_cli.proxy.calls import Body, Call, Handover, start_of
+from unrender_cli.proxy.calls import NETWORK_ERRORS, Body, Call, Handover, body_chunks, start_of
+from unrender_cli.proxy.headers import end_to_end
+from unrender_cli.proxy.raw_exchange import RawExchange
 from unrender_cli.proxy.raw_requests import RawRequests
-from unrender_cli.proxy.stripping import stripped
+
+RequestBody = bytes | AsyncIterator[bytes] | None
 
 _GENERATES = re.compile(r"/(?:completions?|responses|messages|api/chat|api/generate)/?$")
-# RFC 9110, section 7.6.1. aiohttp answers Expect itself, and writes the server's own Host.
-_FOR_ONE_HOP = frozenset(
-    (
-        *("connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"),
-        *("proxy-authenticate", "proxy-authorization", "expect", "host"),
-    )
-)
-_FAILURES = (ClientError, OSError, ValueError)
 
 
 class Passed(web.StreamResponse):
     """A reply of the server's."""
 
     def __init__(self, reply: ClientResponse) -> None:
-        super().__init__(status=reply.status, reason=reply.reason, headers=_end_to_end(reply.headers))
+        super().__init__(status=reply.status, reason=reply.reason, headers=end_to_end(reply.headers))
         self.absent = [name for name in ("Content-Type", "Date", "Server") if name not in reply.headers]
 
 
@@ -55,7 +51,7 @@ class Relay:
             return _error(403, refusal)
         if request.method == "CONNECT" or (url := self._upstream.address_of(request.rel_url)) is None:
             return _error(400, "only paths under the server's URL are passed on")
-        call = Call(url, _end_to_end(request.headers), Body(request.headers.get("Content-Encoding", "")))
+        call = Call(url, end_to_end(request.headers), Body(request.headers.get("Content-Encoding", "")))
         if self._upstream.authorization:
             call.headers["Authorization"] = self._upstream.authorization
         if request.method != "POST" or not _GENERATES.search(url.path):
@@ -63,7 +59,8 @@ class Relay:
         body = await start_of(request.content)
         call.request.add(body)
         try:
-            return await self._pass(request, call, _chained(body, request.content) if len(body) > LIMIT else body, True)
+            data = body_chunks(body, request.content) if len(body) > LIMIT else body
+            return await self._pass(request, call, data, True)
         except asyncio.CancelledError:
             call.was_stopped, call.was_left = self.is_stopping, not self.is_stopping
             raise
@@ -78,23 +75,13 @@ class Relay:
             return "it comes from a web page, which may not use the credentials in the server's URL"
         return None
 
-    async def _pass(
-        self, request: web.Request, call: Call, body: bytes | AsyncIterator[bytes] | None, is_kept: bool
-    ) -> web.StreamResponse:
+    async def _pass(self, request: web.Request, call: Call, body: RequestBody, is_kept: bool) -> web.StreamResponse:
         response: web.StreamResponse | None = None
         try:
-            reply, start, added = await self._send(request.method, call, body)
-            async with reply:  # Leaving it before the end closes the connection, so the server stops generating.
-                call.status, call.reply = reply.status, Body(reply.headers.get("Content-Encoding", ""))
-                if reply.headers.get("Server") == "llama.cpp":
-                    call.server = "llamacpp"
-                chunks = _chained(start, reply.content, call.reply if is_kept else None)
-                response = Passed(reply)
-                if added and reply.ok and not call.reply.encoding:
-                    response.content_length = None
-                    chunks = stripped(chunks, added, reply.content_type, call.server)
+            async with AsyncExitStack() as open_replies:  # Closing a reply early makes the server stop generating.
+                response, chunks = await self._send(request.method, call, body, is_kept, open_replies)
                 call.was_left = not await _deliver(request, response, chunks)
-        except _FAILURES as error:
+        except NETWORK_ERRORS as error:
             what = "broke off its reply" if response else "gave no reply"
             call.failure = f"{self._upstream.origin} {what}: {_cause(error)}"
             if response is None:
@@ -104,29 +91,27 @@ class Relay:
         return response
 
     async def _send(
-        self, method: str, call: Call, body: bytes | AsyncIterator[bytes] | None
-    ) -> tuple[ClientResponse, bytes, list[str]]:
-        """The reply, what has been read of its body, and the keys that were added to the request."""
+        self, method: str, call: Call, body: RequestBody, is_kept: bool, open_replies: AsyncExitStack
+    ) -> tuple[Passed, AsyncIterator[bytes]]:
+        """Send the request to the server. Return the response for the client, and its body."""
 
-        async def send(headers: CIMultiDict[str], data: bytes | AsyncIterator[bytes] | None) -> ClientResponse:
-            return await self._session.request(method, call.url, headers=headers, data=data, allow_redirects=False)
+        async def send(headers: CIMultiDict[str], data: RequestBody) -> ClientResponse:
+            sending = self._session.request(method, call.url, headers=headers, data=data, allow_redirects=False)
+            reply = await open_replies.enter_async_context(sending)
+            call.status, call.reply = reply.status, Body(reply.headers.get("Content-Encoding", ""))
+            if reply.headers.get("Server") == "llama.cpp":
+                call.server = "llamacpp"
+            return reply
 
-        ask = await self._raw.ask(call) if self._raw and isinstance(body, bytes) else None
-        if not (self._raw and ask):
-            return await send(call.headers, body), b"", []
-        reply = await send(ask.headers, ask.body)
-        try:
-            start = b"" if reply.ok else await start_of(reply.content)
-        except BaseException:
-            reply.close()
-            raise
-        if not ask.may_be_refused(reply.status, start):
-            call.lists_tokens = True
-            return reply, start, list(ask.keys)
-        reply.close()
-        if (reply := await send(call.headers, body)).ok:
-            self._raw.give_up(ask)
-        return reply, b"", []
+        raw_request = await self._raw.prepare(call) if self._raw and isinstance(body, bytes) else None
+        if not (self._raw and raw_request):
+            reply = await send(call.headers, body)
+            return Passed(reply), body_chunks(b"", reply.content, call.reply if is_kept else None)
+        reply, chunks, length_may_differ = await RawExchange(self._raw, raw_request, call, send).start()
+        response = Passed(reply)
+        if length_may_differ:
+            response.content_length = None
+        return response, chunks
 
 
 async def _deliver(request: web.Request, response: web.StreamResponse, chunks: AsyncIterator[bytes]) -> bool:
@@ -141,21 +126,6 @@ async def _deliver(request: web.Request, response: web.StreamResponse, chunks: A
         except ConnectionError:
             return False
     return True
-
-
-async def _chained(start: bytes, rest: StreamReader, copy: Body | None = None) -> AsyncIterator[bytes]:
-    chunk = start or await rest.readany()
-    while chunk:
-        if copy:
-            copy.add(chunk)
-        yield chunk
-        chunk = await rest.readany()
-
-
-def _end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
-    named = {name.strip().lower() for value in headers.getall("Connection", ()) for name in value.split(",")}
-    dropped = _FOR_ONE_HOP | named
-    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
 
 
 def _cause(error: Exception) -> str:

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Coroutine
 from threading import Thread
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector, web
 from yarl import URL
@@ -16,6 +16,8 @@ from yarl import URL
 from unrender import UnrenderError
 from unrender_cli.proxy.addresses import Upstream, is_loopback
 from unrender_cli.proxy.calls import Handover
+from unrender_cli.proxy.connection import ClientConnection, ProbingTransport
+from unrender_cli.proxy.headers import keep_header_bytes
 from unrender_cli.proxy.raw_requests import RawRequests
 from unrender_cli.proxy.relay import Relay, drop_default_headers
 
@@ -40,6 +42,7 @@ class Server:
 
     def __enter__(self) -> Self:
         logging.disable()  # aiohttp logs the bytes of a bad request, headers and all.
+        keep_header_bytes()
         gc.set_threshold(_COLLECT_AFTER)
         sys.setswitchinterval(_SWITCH_INTERVAL)
         Thread(target=self._loop.run_forever, daemon=True).start()
@@ -72,7 +75,8 @@ class Server:
 
         @web.middleware  # Not a route, so that it gets every path as it was sent.
         async def everything(request: web.Request, handler: object) -> web.StreamResponse:
-            return await self._relay.handle(request)
+            with cast(ProbingTransport, request.transport).serving(request):
+                return await self._relay.handle(request)
 
         app = web.Application(middlewares=[everything])
         app.on_response_prepare.append(drop_default_headers)
@@ -93,19 +97,24 @@ class Server:
             raise
 
     async def _listen(self) -> None:
+        http = cast(web.Server, self._runner.server)
         try:
-            await web.TCPSite(self._runner, self._host, self._port, backlog=1024).start()
+            self._listener = await self._loop.create_server(
+                lambda: ClientConnection(http()), self._host, self._port, backlog=1024
+            )
         except OSError as error:
             advice = "; choose another with --port" if error.errno == errno.EADDRINUSE else ""
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such address on this machine"
             raise UnrenderError(f"cannot listen on {self.url}: {cause.lower()}{advice}") from None
-        self.url = self.url.with_port(self._runner.addresses[0][1])
+        self.url = self.url.with_port(self._listener.sockets[0].getsockname()[1])
         origin = self.upstream.origin
         if origin.port == self.url.port and (origin.host == self._host or is_loopback(origin.host or "")):
+            self._listener.close()
             raise UnrenderError(f"the proxy would send to itself at {origin}; give it another port with --port")
 
     async def _stop(self) -> None:
         self._relay.is_stopping = True
+        self._listener.close()
         try:
             await self._runner.cleanup()
         finally:

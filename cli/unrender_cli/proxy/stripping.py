@@ -11,14 +11,15 @@ from unrender_cli.inputs.captures.servers import server_of
 
 # A key of the request, and those that it fills in a reply or its choice.
 _FILLED = {"logprobs": ("logprobs",), "return_token_ids": ("token_ids", "prompt_token_ids")}
-_WRITE_NULL = ("vllm", "sglang")  # The others leave out a key that was not asked for.
-_STREAMS = ("text/event-stream", "application/x-ndjson")
+# OpenAI's API gives null for a key that was not asked for. Some servers leave the key out.
+_OMIT_KEY = ("llamacpp", "ollama")
+_WRITE_NULL = ("vllm", "sglang")
 
 
 async def stripped(
-    chunks: AsyncIterator[bytes], added: Collection[str], content_type: str, server: str | None
+    chunks: AsyncIterator[bytes], added: Collection[str], is_stream: bool, server: str | None
 ) -> AsyncIterator[bytes]:
-    stripper = Stripper(added, content_type in _STREAMS, server)
+    stripper = Stripper(added, is_stream, server)
     async for chunk in chunks:
         if ready := stripper.feed(chunk):
             yield ready
@@ -33,6 +34,7 @@ class Stripper:
         self._is_stream, self._server = is_stream, server
         self._held = bytearray()
         self._is_too_long = self._has_dropped = self._has_begun = False
+        self._omits_key = False  # What the last choice without tokens showed of an unknown server.
 
     def feed(self, chunk: bytes) -> bytes:
         self._held += chunk
@@ -62,9 +64,15 @@ class Stripper:
             self._has_dropped = True
             return b""
         self._has_begun |= bool(event)
+        if isinstance(choice, dict) and not filled:
+            self._omits_key = not any(key in choice for key in self._keys)
         for key, value in filled:
-            text = _without(text, key, value, (self._server or server_of(event).name) in _WRITE_NULL)
+            text = _without(text, key, value, self._writes_null(event))
         return text.encode(errors="surrogateescape")
+
+    def _writes_null(self, event: Object) -> bool:
+        server = self._server or server_of(event).name
+        return server in _WRITE_NULL or not (server in _OMIT_KEY or self._omits_key)
 
     def _only_lists_tokens(self, event: Object) -> bool:
         """Whether the server would not have sent this event: its parser is holding the text back."""

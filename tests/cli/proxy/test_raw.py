@@ -109,11 +109,20 @@ def test_a_refusal_is_said_once_and_the_client_does_not_see_it(status, error, mo
     assert [b"logprobs" in body for method, *_, body in mock.seen if method == "POST"] == [True, False, False, False]
 
 
-def test_a_request_that_may_have_generated_is_not_sent_twice(mock):
-    serve(mock, "someone", lambda request, _: request.reply({"error": "the parser failed"}, 500))
+@pytest.mark.parametrize(
+    ("question", "unasked"), [(QUESTION, {"logprobs": None}), (STREAMED, {"logprobs": None}), (STREAMED, {})]
+)
+def test_an_unknown_server_keeps_its_null_logprobs_or_its_lack_of_them(question, unasked, mock):
+    def chat(request, body):
+        tokens = {"logprobs": {"content": listed("Hi")}} if body.get("logprobs") else unasked
+        if body.get("stream"):
+            request.stream([event({"role": "assistant"}, **unasked), event({"content": "Hi"}, "stop", **tokens)])
+        else:
+            request.reply(completion("Hi", **tokens))
+
+    serve(mock, "someone", chat)
     with proxy_to(mock.url, "--raw") as proxy:
-        assert json.load(proxy.send()) == {"error": "the parser failed"}
-    assert [method for method, *_ in mock.seen] == ["GET", "POST"]
+        assert through_both(mock, proxy, question)["raw"] == "Hi"
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])

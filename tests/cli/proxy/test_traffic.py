@@ -39,6 +39,14 @@ def test_any_request_and_reply_pass_as_they_are(method, path, status, pair):
     assert others == {"Host": mock.url[7:], "Authorization": "Bearer k", "X-Own": "1", "Accept-Encoding": "x"}
 
 
+@pytest.mark.parametrize("options", [(), ("--raw",)])
+def test_header_bytes_that_are_not_utf8_pass_in_both_directions(options, mock):
+    header = {"X-Name": "Z\xfcrich \xc3\xbc \xff"}  # Both ends write and read headers as Latin-1.
+    mock.answer = lambda request: request.reply(completion("At six."), 200, header)
+    with proxy_to(mock.url, *options) as proxy, proxy.send(headers=header) as response:
+        assert response.headers["X-Name"] == mock.seen[-1][2]["X-Name"] == header["X-Name"]
+
+
 def test_a_chunk_arrives_before_the_next_is_sent_and_the_record_before_the_proxy_ends(pair):
     mock, proxy = pair
     arrived = threading.Event()
