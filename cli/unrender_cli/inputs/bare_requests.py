@@ -4,20 +4,24 @@ import re
 
 from unrender_cli.core.secrets import hide_credentials
 
-_CLUES = ("/v1", "/api/", "/chat/", "messages", "OpenAI(", "Anthropic(", ":generate")
+_CLUES = ("/v1", "/api/", "/completion", "generate", "messages", "OpenAI(", "Anthropic(")
 _ASKS_A_MODEL = (
-    r"/v1(?:beta)?(?:/(?:chat|messages|responses|completions|models)|/?[\s\"'])|/api/(?:chat|generate)|/chat/completions"
+    r"/v1(?:beta)?(?:/(?:chat|messages|responses|models)|/?(?:[\s\"']|\Z))|/api/chat|/completion|[/:]generate"
     r"|\bmessages\\?[\"']? ?[:=]\s*+@?[\[(]|(?:OpenAI|Anthropic)\("
 )
-_SENTENCE = r"(?:[^\W\d_][\w',`-]*+ ){3}|[.!?:]\s*+\Z"
+_SENTENCE = r"(?m)^[*\d. -]{0,6}[A-Z][\w',]*+(?: [\w',`-]++){2}|^[A-Z][a-z][\w ',]*+[.:!]$|[。：]"
+# How a person tells of a request, and a model does not.
+_REPORTED = (
+    r"(?i)\b(?:I|we) (?:sen[dt]|r[au]n|tried|g[eo]t|called|used|(?:am|are) \w+ing)\b|\b(?:my|our) (?:request|call|curl)"
+)
 
 
 def is_request_with_key(text: str) -> bool:
-    """Whether a text asks a model and holds a credential. A model explains such code, and puts it in a fence."""
+    """Whether a text asks a model and holds a credential. A model that writes such code also explains the code."""
     if not any(map(text.__contains__, _CLUES)) or not re.search(_ASKS_A_MODEL, text):
         return False
-    around_code = text.split("```")[::2]
-    if len(around_code) > 1 and any(re.search(_SENTENCE, part) for part in around_code):
+    around_code = "\n".join(text.split("```")[::2])
+    if re.search(_SENTENCE, around_code) and not re.search(_REPORTED, around_code):
         return False
     if hide_credentials(text) == text:
         return False

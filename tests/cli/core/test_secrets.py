@@ -123,6 +123,7 @@ BINDINGS = [
     *("f({}='{}', n=1)", "{}=SecretStr('{}')", '{}: str = "{}"', 'env["{}"] = "{}"', "map[{}:[{}] n:[1]]"),
     *("run --{} {} --port 80", "run --{}={}", "run --{} '{}'", "['run', '--{}', '{}']", "/v1?a=1&{}={}&b=2"),
     *("-H '{}: Bearer {}'", "Server=db;{}={};Port=1", '{{"name": "{}", "value": "{}"}}', "- name: {}\n  value: {}"),
+    *("with {} '{}';", "configure set {} {}"),
     *("<{0}>{1}</{0}>", '<add key="{}" value="{}"/>', '<parameter name="{}" string="true">{}</parameter>'),
     *("<arg_key>{}</arg_key>\n<arg_value>{}</arg_value>", '{{{}:<|"|>{}<|"|>}}', "<parameter={}>\n{}\n</parameter>"),
 ]
@@ -145,6 +146,8 @@ def test_any_value_of_any_credentials_name_is_hidden_in_any_syntax(binding):
         *("The token {} has expired", "bad key '{}'", "the password is {}.", "[(b'authorization', b'Basic {}')]"),
         *('req.set("X-Api-Key", "{}")', "postgres://ann:{}@db:5432/app", "redis://:{}@cache", "mysql -u root -p{} db"),
         *("docker login -u ann -p {}", "token={0} was sent, but {0} is unknown", "ann:{}@tcp(db)/app"),
+        *("proxy=ann:{}@gate:3128", "echo {} | sudo -S id", "UID=a;PWD={{{}}};", "serve --api-key $OWN {} --port 1"),
+        '{{"value": "{}", "name": "apiKey"}}',
         "-----BEGIN PRIVATE KEY-----{}-----END PRIVATE KEY-----",
     ],
 )
@@ -168,6 +171,7 @@ def test_a_key_is_hidden_where_only_its_neighbours_show_it(text):
             "prompt_cache_key=a1b2c3d4",
         ),
         *("/models/hf_qwen3_8b_instruct_awq/model.gguf", "xai-org/grok-2", "tokenizer=Qwen/Qwen3-8B", "signal: killed"),
+        *("image:1.2@sha256:9f86d081", "token: 'hello'", "reset the password for Ann", "serve --api-key $KEY model"),
         *("http://127.0.0.1:8080/v1?user=a@b", "ssh://git@host/repo", "docker run -u 1000:1000 -p 80:80 image"),
         *(
             "--ssl-keyfile /etc/tls/key.pem --num-key-value-heads 8",
@@ -202,6 +206,7 @@ def test_a_gateways_key_is_known_under_any_header():
         {"headers": [["x-api-key", KEY]]},
         {"rawHeaders": ["Authorization", f"Bearer {KEY}"]},
         {"headers": [f"Authorization: Bearer {KEY}"]},
+        {"sent": [["accept", "*/*"], ["api-key", KEY]]},
         {"argv": ["serve", "--api-key", KEY]},
         {"env": [{"name": "HF_TOKEN", "value": KEY}]},
         {"sources": [{"name": "a", "type": "search", "parameters": {"login": {"type": "key", "key": KEY}}}]},
@@ -235,6 +240,8 @@ ERROR = f"I do not know {KEY}"
 ERROR_BODY = json.dumps({"error": {"message": ERROR}})
 EVIDENCE = {
     "curl -v": f"> POST /v1/chat/completions HTTP/1.1\n> X-Api-Key: {KEY}\n>\n< HTTP/1.1 401 No\n<\n{ERROR_BODY}\n",
+    "own header": f"> POST /v1/messages HTTP/1.1\n> X-Gate: {KEY}\n>\n< HTTP/1.1 401 No\n<\n{ERROR_BODY}\n",
+    "query": f"> POST /v1/messages?code={KEY} HTTP/1.1\n>\n< HTTP/1.1 401 No\n<\n{ERROR_BODY}\n",
     "report": f'It fails:\n\n```\nopenai.APIError: {ERROR}\n```\n\nI ran:\n\n```\nOpenAI(api_key="{KEY}")\n```\n',
     "log": f"INFO 05-11 08:30:40 [utils.py:233] non-default args: {{'api_key': ['{KEY}']}}\n"
     + "INFO 05-11 08:30:41 [loggers.py:1] Engine 000: idle\n" * 30_000
@@ -268,6 +275,8 @@ def test_a_url_that_is_given_for_a_file_loses_its_password(run):
     ("text", "is_refused"),
     [
         (f"cd work\ncurl localhost/v1/chat/completions -H 'x-api-key: {KEY}' -d @body.json", True),
+        (f"I ran this and got nothing:\n```\ncurl localhost/completion -H 'x-api-key: {KEY}'\n```", True),
+        (f"You can use curl for that.\ncurl localhost/v1/chat/completions -H 'x-api-key: {KEY}'", False),
         (f'client = OpenAI(api_key="{KEY}")\nclient.models.list()', True),
         ("cd work\ncurl localhost/v1/chat/completions -H 'x-api-key: $KEY' -d @body.json", False),
         (f"Send it like this:\n```sh\ncurl localhost/v1/chat/completions -H 'x-api-key: {KEY}'\n```", False),

@@ -65,6 +65,15 @@ def test_a_request_stays_under_the_path_of_the_url(base, target, address):
     assert (found and str(found)) == (address and f"http://server.example{address}")
 
 
+def test_a_gateways_key_that_an_error_repeats_is_not_written(mock):
+    headers = {"Helicone-Auth": "Bearer hush-one", "X-Gate": "hush2hush"}
+    with proxy_to(mock.url) as proxy:
+        mock.answer = lambda request: request.reply({"error": {"message": "no hush-one, no hush2hush"}}, 401)
+        proxy.send(QUESTION, headers=headers).read()
+        out, err = proxy.stop()
+    assert "no [hidden], no [hidden]" in out and "hush" not in out + err
+
+
 def test_no_credential_is_written(mock):
     keys = [f"hush{number}hush" for number in range(6)]
     url = mock.url.replace("//", f"//ann:{keys[0]}@") + f"/?sig={keys[1]}"

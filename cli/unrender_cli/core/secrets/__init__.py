@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.lookup import Object
+from unrender_cli.core.secrets.headers import in_headers
 from unrender_cli.core.secrets.masking import HIDDEN, Known, hide_credentials, mask_private
 from unrender_cli.core.secrets.quotes import Quotes, hide_in_notes
-from unrender_cli.core.secrets.structures import in_headers, tools_without_credentials, without_credentials
+from unrender_cli.core.secrets.structures import tools_without_credentials, without_credentials
 
 __all__ = [
     "HIDDEN",

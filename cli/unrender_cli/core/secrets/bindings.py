@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from unrender_cli.core.secrets.names import STEMS, Marks, is_placeholder, looks_like_a_key, marks
+from unrender_cli.core.secrets.names import STEMS, Marks, fits, is_placeholder, looks_like_a_key, marks
 from unrender_cli.core.secrets.shapes import Span
 
 _compiled = cache(re.compile)
 
-_LOOK_BACK = 100
+_LOOK_BACK = 160
 _QUOTE = r"""(?:\\{0,15}+["'`]|&quot;|&#3[49];|\\u002[27]|%22|[“”‘’])"""
 _SPACE = r"(?:\s|\\{1,4}[nrt]){0,80}+"
 _LINE_END = r"(?:\r?\n|\\{1,4}n)"
@@ -34,9 +34,11 @@ _LINKS = "|".join(
 # What may stand before a value: a list's bracket, a wrapper such as `SecretStr(`, a format's own quote.
 _OPENERS = (
     rf"(?:(?:[\[(]|[A-Z]\w{{0,20}}\(|\[\]string\{{){_SPACE}(?=b?{_QUOTE})|\[(?=\w)(?!hidden\])|<!\[CDATA\[)?"
-    rf"(?:(?P<marker><\|[^<>\n]{{1,20}}>|<escape>)|[bru]?(?P<quote>{_QUOTE}))?"
+    rf"(?:(?P<marker><\|[^<>\n]{{1,20}}>|<escape>|\{{(?=[^{{}}\n]++\}};))|[bru]?(?P<quote>{_QUOTE}))?"
 )
 _NEXT_LINE = rf"""(?:[|>]-?)?{_LINE_END}[ \t]++(?:- )?(?=[^\s:\\]++ *+(?:{_LINE_END}|\Z))"""  # In YAML.
+_QUOTED_WORD = rf"""{_QUOTE}[^\s"'\\,:]{{4,100}}+{_QUOTE}"""
+_VALUE_BEFORE_NAME = rf"""[Vv]alue{_QUOTE}?[:=] ?{_QUOTE}([^"'\\]++){_QUOTE},? ?{_QUOTE}?(?:[Nn]ame|[Kk]ey)\W++\Z"""
 _NEXT_ITEM = rf"{_QUOTE},{_SPACE}(?=b?{_QUOTE})"
 _SCHEME = r"(?i:bearer|basic|token|api-?key|key|bot|negotiate|ssws)(?: ++|%20)(?=\S)"
 # A value without quotes may hold a sign such as `&` or `,`, unless the next binding or the value's end follows.
@@ -61,17 +63,27 @@ def bound_values(text: str) -> Iterator[Bound]:
     lowered = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, this keeps every position.
     position = 0
     while found := _compiled(_NAME_END).search(lowered, position):
-        position = found.end()
-        if link := _compiled(_LINKS).match(text, position):
-            values, position = _values_after(link, text[max(found.start() - _LOOK_BACK, 0) : position])
+        start, position = max(found.start() - _LOOK_BACK, 0), found.end()
+        lead = text[start:position]
+        if "alue" in lead and (span := _value_before(lead)):
+            yield Bound((start + span[0], start + span[1]), False)
+        elif link := _compiled(_LINKS).match(text, position):
+            values, position = _values_after(link, lead)
             yield from values
+
+
+def _value_before(lead: str) -> Span | None:
+    """The value of a pair that has its name last. `lead` ends with the name."""
+    name, before = _name_in(lead)
+    found = _compiled(_VALUE_BEFORE_NAME).search(before) if marks(name) is Marks.SURELY else None
+    return found.span(1) if found and not is_placeholder(found[1]) else None
 
 
 def _values_after(link: re.Match[str], lead: str) -> tuple[list[Bound], int]:
     """The values after a link, and where to search on. `lead` ends with the name."""
     name, before = _name_in(lead)
     text, kind = link.string, link.lastgroup
-    sureness = _sureness(name, before, kind)
+    sureness = _sureness(name, before, link)
     values: list[Bound] = []
     position, is_list = link.end(), False
     if kind == "sign" and (next_line := _compiled(_NEXT_LINE).match(text, position)):
@@ -83,7 +95,7 @@ def _values_after(link: re.Match[str], lead: str) -> tuple[list[Bound], int]:
         is_quoted = bool(opener["quote"] or opener["marker"]) or kind == "tag"
         if sureness is Marks.MAYBE:
             end = _bare_end(text, start, 300)
-            if not looks_like_a_key(text[start:end]):
+            if not (fits(name, text[start:end]) if kind == "sign" else looks_like_a_key(text[start:end])):
                 break
             end = _bare_end(text, start)
         elif is_quoted:
@@ -94,6 +106,9 @@ def _values_after(link: re.Match[str], lead: str) -> tuple[list[Bound], int]:
                 return values, end
         if not is_placeholder(value := text[start:end]):
             values.append(Bound((start, end), not (is_quoted or scheme) and value.isalpha() and " " in link[0]))
+        while kind == "space" and name.startswith("-") and looks_like_a_key(more := _next_word(text, end)):
+            start, end = end + 1, end + 1 + len(more)  # An option may take several keys.
+            values.append(Bound((start, end), False))
         is_list = is_list or opener[0].startswith(("[", "("))
         if not (is_list and (item := _compiled(_NEXT_ITEM).match(text, end))):
             return values, end
@@ -109,9 +124,9 @@ def _name_in(lead: str) -> tuple[str, str]:
     return lead[start:], lead[:start]
 
 
-def _sureness(name: str, before: str, link: str | None) -> Marks:
+def _sureness(name: str, before: str, found: re.Match[str]) -> Marks:
     """How surely the value is a credential, by the name and by how tightly the link binds."""
-    sureness = marks(name)
+    sureness, link = marks(name), found.lastgroup
     if sureness is Marks.MAYBE and name.isalpha() and before.endswith(" "):  # As in "API key" and "unexpected token".
         sureness = marks(f"{before[:-1].rpartition(' ')[2].lower()} {name.lower()}")
     if not sureness:
@@ -127,8 +142,15 @@ def _sureness(name: str, before: str, link: str | None) -> Marks:
         is_first = bool(re.search(rf"[\[(]{_SPACE}b?{_QUOTE}\Z", before))
         if not is_option and not (is_first and ("-" in name or name.lower() in ("authorization", "cookie"))):
             return Marks.MAYBE
-    is_command = name.isupper() and before.endswith(("ENV ", "setenv ", "setx "))
-    return Marks.MAYBE if link == "space" and not (is_option or is_command) else sureness
+    if link != "space" or is_option or before.endswith(("ENV ", "setenv ", "setx ", " set ")):
+        return sureness
+    is_quoted = found[0].startswith(" ") and _compiled(_QUOTED_WORD).match(found.string, found.end())
+    return sureness if is_quoted else Marks.MAYBE
+
+
+def _next_word(text: str, end: int) -> str:
+    found = _compiled(r" ([\w-]++)(?!\S)").match(text, end)
+    return found[1] if found else ""
 
 
 def _bare_end(text: str, start: int, most: int | None = None) -> int:
@@ -143,7 +165,7 @@ def _quoted_end(text: str, start: int, opener: str) -> int:
     elif opener[-1] in "\"'`":  # A quote inside the value has more backslashes than the opening quote.
         closer = rf"(?<!\\)(?:\\{{{2 * len(opener)}}})*+{re.escape(opener)}"
     else:
-        closer = re.escape({"“": "”", "‘": "’"}.get(opener, opener))
+        closer = re.escape({"“": "”", "‘": "’", "{": "}"}.get(opener, opener))
     found = _compiled(rf"{closer}|[\r\n]").search(text, start)
     return found.start() if found else len(text)
 

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from unrender_cli.core.secrets.bindings import bound_values
+from unrender_cli.core.secrets.headers import in_printed_requests
 from unrender_cli.core.secrets.names import has_stem, is_placeholder, looks_like_a_key
 from unrender_cli.core.secrets.shapes import IN_ADDRESSES_AND_COMMANDS, KEYS, PRIVATE_DETAILS, Span, shaped_values
 
 HIDDEN = "[hidden]"
 _SHORTEST_KEY = 7  # Clients send a word such as "ollama" or "EMPTY" to a server that takes no key.
+_LONG_KEY = 12  # Examples are mostly shorter.
 _LONGEST_KEY = 4096
 _MOST_KEYS = 200_000
 _MOST_LENGTHS = 64  # Of keys that start alike.
@@ -51,7 +53,7 @@ class Known:
         """Add the credentials that a text shows."""
         spans = [bound.span for bound in bound_values(text) if not bound.may_be_prose]
         spans += shaped_values(text, KEYS + IN_ADDRESSES_AND_COMMANDS)
-        self.add(text[start:end] for start, end in spans)
+        self.add([*(text[start:end] for start, end in spans), *in_printed_requests(text)])
 
     def places(self, text: str) -> Iterator[Span]:
         size, start = self._shortest, 0
@@ -104,7 +106,9 @@ def hide_credentials(text: str, known: Known | None = None) -> str:
 
 def hide_keys(text: str, known: Known) -> str:
     """The same for a text that may be a data set's own, where `password=x` may be an example. Only keys are hidden."""
-    return _replaced(text, [*shaped_values(text, KEYS), *known.places(text)], lambda _: HIDDEN)
+    spans = _credentials(text, None)
+    keys = [(start, end) for start, end in spans if end - start >= _LONG_KEY and looks_like_a_key(text[start:end])]
+    return _replaced(text, [*keys, *known.places(text)], lambda _: HIDDEN)
 
 
 def mask_private(text: str, known: Known | None = None) -> str:

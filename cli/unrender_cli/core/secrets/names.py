@@ -32,7 +32,8 @@ _SUFFIXES = _words("value val str string text plain raw header base b hex prod p
 _OF_CREDENTIALS = _words(
     "api access secret private subscription auth authorization oauth bearer refresh session security id master admin"
     " account client app consumer license signing encryption shared service virtual personal bot hf hub sas csrf xsrf"
-    " db database user smtp proxy"
+    " db database user smtp proxy openai anthropic azure aws google gemini groq mistral openrouter deepseek litellm"
+    " github gitlab slack stripe"
 )
 _OF_OTHER_THINGS = _words(
     "eos bos eot eom eog pad unk sep cls mask stop start end begin next last first max min num n per special added"
@@ -92,6 +93,12 @@ def looks_like_a_key(word: str) -> bool:
         return False
     is_random = len(word) >= 12 and len(re.findall("[a-z][A-Z]", word)) >= len(word) // 5 + 1
     return bool(re.search(r"\d", word)) or word.count("-") >= 3 or is_random or bool(re.fullmatch("[a-z]{20,}", word))
+
+
+def fits(name: str, value: str) -> bool:
+    """Whether a value is a credential, where the name only may mark one. A model's token is shorter than these."""
+    is_long_word = len(value) >= 12 and value.isascii() and value.isalpha() and name.lower().endswith(("token", "pass"))
+    return is_long_word or looks_like_a_key(value)
 
 
 def is_placeholder(value: str) -> bool:

@@ -1,9 +1,10 @@
 """Masks a generation that is to be posted. Here, unlike elsewhere, what the model wrote is masked too."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
-from unrender_cli.core.lookup import json_object
+from unrender_cli.core.lookup import Object, json_object, text_at
 from unrender_cli.core.secrets.masking import Known, mask_private
 from unrender_cli.core.secrets.names import Marks, marks
 from unrender_cli.core.secrets.structures import is_credential, named_slots
@@ -33,6 +34,7 @@ def _texts(values: list[Any]) -> Iterator[tuple[str, bool]]:
             value = holder[key]
             is_secret = is_all_secret and (not is_schema or name in _SCHEMA_VALUES)
             is_secret = is_secret or is_credential(name, value) or _is_login_code(name)
+            is_secret = is_secret or (name in ("text", "value") and _fills_a_password_field(holder))
             if isinstance(value, dict | list):
                 waiting.append((value, is_secret))
             elif isinstance(value, str) and (inner := json_object(value)):
@@ -45,6 +47,12 @@ def _is_login_code(name: str) -> bool:
     """Whether the name is of a credential where a tool takes it, though not in a server's log."""
     is_token = marks(name) is Marks.MAYBE and name.lower().endswith(("token", "pass"))
     return is_token or name.lower() in ("pin", "otp", "cvv")
+
+
+def _fills_a_password_field(arguments: Object) -> bool:
+    """Whether a browser's tool is told to type into a field that is named like a credential."""
+    labels = (text_at(arguments, key) or "" for key in ("selector", "field", "label", "element", "id", "locator"))
+    return any(marks(word) is Marks.SURELY for label in labels for word in re.findall(r"[\w-]+", label))
 
 
 def masked(value: Any, known: Known) -> Any:

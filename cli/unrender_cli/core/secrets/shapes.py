@@ -40,10 +40,14 @@ KEYS = (
 IN_ADDRESSES_AND_COMMANDS = (
     Shape(("://", ":\\/\\/"), r""":\\?/\\?/[^\s/@:"']*+:(?!\d++[/,])([^\s"'\\]{1,300}?)@(?![^\s/@"',]{0,100}+@)"""),
     Shape(("://",), r"""://(?!git@)([^\s/@:"']++)@"""),
-    Shape(("@tcp(",), r""":([^\s:"']{1,200})@tcp\("""),
+    Shape(("@",), r"""\w:([^\s:/@"']{1,200}+)@(?:tcp\(|(?!sha\d)[\w.-]{1,200}+:\d)"""),
     Shape(("/services/", "/webhooks/"), r"(?:slack\.com/services|discord\.com/api/webhooks)/([\w/-]++)"),
     Shape(("/bot",), r"/bot(\d++:[\w-]{20,}+)"),
     Shape(("-u", "-U", "-a "), r"""\s(?:-[uUa] *+|--(?:proxy-)?user[ =]++)[\w.@'"-]*+:(?!//|\d++\s)([^\s"'\\]++)"""),
+    Shape(
+        ("-stdin", "sudo -S", "--with-token"),
+        r"""\becho (?:-n )?\\?["']?([^\s"'\\|]++)\\?["']? *+\|[^\n|]{0,200}?(?:-stdin|sudo -S|--with-token)""",
+    ),
     _option("login sshpass mongosh", "-p[ =]?"),
     _option("mysql mysqldump mysqladmin mariadb", "-p"),
     _option("redis-cli", "-a "),

@@ -1,14 +1,15 @@
 """Hides the credentials in decoded JSON: a request's body, its tools, and a row of a data set."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from enum import Enum, auto
 from functools import lru_cache
 from typing import Any
 
 from unrender_cli.core.lookup import Object, list_at, text_at
+from unrender_cli.core.secrets.headers import in_headers
 from unrender_cli.core.secrets.masking import HIDDEN, Known, hide_credentials, hide_keys
-from unrender_cli.core.secrets.names import Marks, looks_like_a_key, marks, words_of
+from unrender_cli.core.secrets.names import Marks, fits, looks_like_a_key, marks, words_of
 
 
 class _Place(Enum):
@@ -21,6 +22,7 @@ class _Place(Enum):
 
 
 _USUAL_TOOL_KEYS = frozenset(("type", "function", "name", "description", "parameters", "input_schema", "strict"))
+_SCHEMA_TYPES = ("object", "array", "string", "integer", "number", "boolean")
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 # What the model is shown, or wrote. A parameter there may be named like a credential.
 _FOR_THE_MODEL = frozenset(
@@ -41,12 +43,6 @@ _EVIDENCE_WORDS = frozenset(
 )
 _ADDRESS_NAMES = ("url", "uri", "endpoint", "api_base")
 _ADDRESS = r"(?s)\A([a-zA-Z][\w+.-]*://)(?:[^/?#]*@)?([^/?#]*)(.*)"
-_ORDINARY_HEADER_WORDS = frozenset(
-    (
-        *("id", "trace", "traceparent", "agent", "host", "origin", "referer", "accept", "content", "version", "beta"),
-        *("model", "title", "stainless", "forwarded", "ch"),
-    )
-)
 
 Holder = Object | list[Any]
 
@@ -121,13 +117,16 @@ def _names_next_item(items: list[Any], index: int) -> bool:
     value = items[index + 1]
     if not isinstance(value, str) or value.startswith("-"):
         return False
-    return name.startswith("--") or looks_like_a_key(value.rpartition(" ")[2])
+    is_header = marks(name) is Marks.SURELY and ("-" in name or name.lower() in ("authorization", "cookie"))
+    return name.startswith("--") or is_header or looks_like_a_key(value.rpartition(" ")[2])
 
 
 def is_credential(name: str, value: Any) -> bool:
     sureness = marks(name)
     if sureness is Marks.MAYBE:
-        return isinstance(value, str) and looks_like_a_key(value.rpartition(" ")[2])
+        if isinstance(value, dict):
+            return name.lower().endswith(("authentication", "oauth"))
+        return isinstance(value, str) and fits(name, value.rpartition(" ")[2])
     return sureness is Marks.SURELY
 
 
@@ -148,7 +147,7 @@ def _place_of(name: str, value: Any, outer: _Place) -> _Place:
 @lru_cache(maxsize=4096)
 def _place_named(name: str, is_request: bool) -> _Place | None:
     words = words_of(name)
-    if words[-1:] == ["headers"] or (is_request and name == "env"):
+    if words[-1:] in (["headers"], ["header"]) or (is_request and name == "env"):
         return _Place.HEADERS
     if name in ("tools", "functions", "mcp_servers"):
         return _Place.TOOL
@@ -168,8 +167,8 @@ def _are_http_headers(value: Any) -> bool:
 def _is_schema(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    is_typed = value.get("type") in ("object", "string") and "value" not in value
-    return is_typed or isinstance(value.get("properties"), dict) or "$ref" in value
+    is_typed = value.get("type") in _SCHEMA_TYPES and "value" not in value
+    return is_typed or not value.keys().isdisjoint(("properties", "$ref", "$defs", "anyOf", "oneOf", "allOf"))
 
 
 def _is_for_the_model(name: str, value: Any, holder: Holder, outer: _Place) -> bool:
@@ -180,13 +179,13 @@ def _is_for_the_model(name: str, value: Any, holder: Holder, outer: _Place) -> b
         return name in _FOR_THE_MODEL and not (outer is _Place.EVIDENCE and name in ("text", "raw", "output"))
     if value.get("role") in _ROLES and "content" in value:
         return True
-    if name not in _FOR_THE_MODEL:
-        return bool(marks(name)) and _is_schema(value)
+    if _is_schema(value):
+        return name in _FOR_THE_MODEL or bool(marks(name)) or "required" in value
     if name in ("parameters", "arguments", "input"):
         kind = text_at(holder, "type") or "function"
         is_of_function = "name" in holder and kind in ("function", "function_call", "tool_use", "custom")
-        return _is_schema(value) or (is_of_function and outer is not _Place.REQUEST)
-    return name not in ("response", "raw", "output", "prompt")
+        return is_of_function and outer is not _Place.REQUEST
+    return outer is _Place.ROW and name in _FOR_THE_MODEL and name not in ("response", "raw", "output")
 
 
 def _with_tools_hidden(turn: Any, known: Known) -> Any:
@@ -202,14 +201,3 @@ def _origin_of(url: str, known: Known) -> str:
     known.learn(url)
     known.add(filter(looks_like_a_key, re.split("[/?&=#]", found[3])))
     return found[1] + found[2] + (f"/{HIDDEN}" if found[3].strip("/") else found[3])
-
-
-def in_headers(headers: Iterable[tuple[str, str]]) -> list[str]:
-    """The credentials among a request's headers. A gateway may take its key under any name."""
-    found = []
-    for name, value in headers:
-        if marks(name) or re.match(r"(?i)(?:bearer|basic) ", value):
-            found.append(value)
-        elif _ORDINARY_HEADER_WORDS.isdisjoint(words_of(name)):
-            found += filter(looks_like_a_key, re.split(r"""[\s"',;{}]+""", value))
-    return found
