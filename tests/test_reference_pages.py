@@ -14,7 +14,7 @@ CODE = r"[a-z]+(?:-[a-z]+)*"
 ROWS = {
     code: (severity, example.replace(r"\|", "|"))
     for code, severity, example in re.findall(
-        rf"^\| `({CODE})` \| (error|warning|note) \|.*?(?:\| `(.*)` )?\|$",
+        rf"^\| `({CODE})` \| (error|warning|note) \|.*?(?:\| `++ ?(.*?) ?`+ )?\|$",
         (ROOT / "docs/diagnostics.md").read_text(encoding="utf-8"),
         re.MULTILINE,
     )

@@ -19,6 +19,13 @@ _TYPE_NAMES: Final = {
     "text": "string",
 }
 _ONE_TYPE: Final = {spelling: STRING if name == "string" else (name,) for spelling, name in _TYPE_NAMES.items()}
+_SIGNS_OF_A_SCHEMA: Final = frozenset(
+    ("type", "description", "enum", "const", "$ref", "anyOf", "oneOf", "allOf", "title")
+)
+_KEYWORDS_OF_AN_OBJECT: Final = _SIGNS_OF_A_SCHEMA.union(
+    ("properties", "required", "additionalProperties", "patternProperties", "propertyOrdering", "minProperties"),
+    ("maxProperties", "dependentRequired", "$schema", "$id", "$comment", "$defs", "definitions", "examples", "strict"),
+)
 
 
 class Tools:
@@ -70,6 +77,17 @@ class Tools:
 
 def as_tools(tools: Tools | Sequence[Any] | None) -> Tools | None:
     return tools if tools is None or isinstance(tools, Tools) else Tools(tools)
+
+
+def is_parameters_schema(value: Any) -> bool:
+    """Whether a value is the JSON Schema of a tool's parameters, and not arguments with names such as `type`."""
+    properties = value.get("properties") if isinstance(value, dict) else None
+    if not isinstance(properties, dict) or not _KEYWORDS_OF_AN_OBJECT.issuperset(value):
+        return False
+    kind = value.get("type", "object" if properties else None)
+    return _TYPE_NAMES.get(str(kind).lower()) == "object" and all(
+        isinstance(each, dict) and not (each and _SIGNS_OF_A_SCHEMA.isdisjoint(each)) for each in properties.values()
+    )
 
 
 def argument_types(parameters: Schema, key: str) -> Types | None:

@@ -10,7 +10,8 @@ from unrender.detection.marker_index import Entry, index
 from unrender.diagnostics import Diagnostic
 from unrender.engine.emitter import Emitter
 from unrender.engine.grammar.layouts import is_marker
-from unrender.engine.readers.start_state import trial_parse, unquoted
+from unrender.engine.readers.start_state import call_places, unquoted, without_backticks_in_calls
+from unrender.engine.readers.turn import trial_parse
 from unrender.format import Format
 from unrender.text.quotations import Quotations
 from unrender.tools import Tools
@@ -110,7 +111,7 @@ class _Detector:
         known, tokens, text = self._index, self._tokens, self._text
         if len(tokens) > 1 and tokens[0] in known.think_openers and text.startswith(tokens[0]):
             tokens = tokens[2:] if tokens[1] in known.think_closers else tokens
-        if "`" in text or "~~~" in text:
+        if "`" in text:
             return False
         return not tokens or any(
             entry.call_markers.issuperset(tokens) for entry in known.call_openers.get(tokens[0], [])
@@ -127,12 +128,16 @@ class _Detector:
             self._hide_values(reply)
 
     def _opens_with_reasoning(self) -> bool:
-        openers, prompt = self._index.think_openers, self._prompt or ""
-        if any(openers[token][0].format.opens_reasoning(prompt) for token in self._in_prompt if token in openers):
-            return True
-        users = openers.get(self._tokens[0])
+        users = self._index.think_openers.get(self._tokens[0])
         rule = users[0].format.grammar.openers.first(self._text) if users else None
-        return rule is not None and rule.kind == "think"
+        return bool(self._opener_in_prompt()) or (rule is not None and rule.kind == "think")
+
+    def _opener_in_prompt(self) -> str:
+        """The marker with which the prompt leaves reasoning open, if it does."""
+        for token in reversed(self._in_prompt):
+            if (users := self._index.think_openers.get(token)) and users[0].format.opens_reasoning(self._prompt or ""):
+                return token
+        return ""
 
     def _end_of_reasoning(self) -> int:
         for token, at in self._index.places(self._text, self._tokens):
@@ -161,28 +166,54 @@ class _Detector:
 
     def _hide_in_calls(self, format: Format, start: int) -> None:
         known, text = self._index, self._text
-        emitter = trial_parse(format.grammar, text[start:], self._tools)
-        faults = [(e.start, e.end) for e in emitter.events if isinstance(e, Diagnostic) and e.code == "cut-off-call"]
         entry, pieces, done = known.entries[format.name], [], 0
         own = entry.call_markers | entry.header_markers
-        for begin, end in (*emitter.call_spans, *faults):
+        for begin, end in call_places(trial_parse(format.grammar, text[start:], self._tools), ("cut-off-call",)):
             begin = max(start + begin + 1, done)
             pieces += [text[done:begin], known.hide(text, begin, start + end, own)]
             done = max(start + end, begin)
         self._look_at("".join(pieces) + text[done:])
 
     def _hide_quotations(self) -> None:
-        known, text = self._index, self._text
-        if "`" not in text and "~~~" not in text:
+        text = self._text
+        if "`" not in text or not self._quoted_places(text):
             return
-        quotations, pieces, done = Quotations(text), [], 0
-        for token, at in known.places(text, self._tokens):
-            if at >= done and quotations.holds(at, at + len(token), in_last_fence=token in known.think_tags):
-                pieces += [text[done:at], "_"]
-                done = at + 1
+        pieces, done = [], 0
+        for at in self._quoted_places(self._without_backticks_in_calls()):
+            pieces += [text[done:at], "_"]
+            done = at + 1
         if pieces:
             self.has_hidden_quotations = True
             self._look_at("".join(pieces) + text[done:])
+
+    def _quoted_places(self, text: str) -> list[int]:
+        """The offsets of the markers that the code in `text` quotes."""
+        known, quotations, places = self._index, Quotations(text), []
+        opener = self._opener_in_prompt()  # Of the reasoning that is open.
+        for token, at in known.places(self._text, self._tokens):
+            users = known.think_closers.get(token) or known.message_closers.get(token)
+            if users and (closer := users[0].format.grammar.any_block.closer.complete.match(text, at)):
+                is_quoted = quotations.holds_closer(at, closer.end(), any(opener in each.markers for each in users))
+                opener = opener if is_quoted else ""
+            else:
+                is_quoted = quotations.holds(at, at + len(token), in_last_fence=token in known.think_tags)
+                opener = token if token in known.think_openers and not (is_quoted or opener) else opener
+            if is_quoted:
+                places.append(at)
+        return places
+
+    def _without_backticks_in_calls(self) -> str:
+        """The text without the backticks in the calls of each format that has one."""
+        known, text = self._index, self._text
+        starts: dict[Format, int] = {}
+        for token, at in known.places(text, self._tokens):
+            if users := known.roles.get(token):
+                starts.setdefault(users[0].format, at)
+            elif (users := known.call_openers.get(token)) and (found := self._best(users, self._head_fit, at, "")):
+                starts.setdefault(found.format, at)
+        for format, start in starts.items():
+            text = without_backticks_in_calls(format.grammar, text, start)
+        return text
 
     def _ranked(self, entries: list[Entry]) -> list[Entry]:
         """By the number of their markers that were seen, then by the hint, then by priority."""
@@ -269,9 +300,9 @@ class _Detector:
 
     def _has_later_header(self, format: Format) -> bool:
         grammar, text = format.grammar, self._text
-        if format.opens_reasoning(self._prompt or "") or unquoted(grammar.lone_closers, text):
+        if format.opens_reasoning(self._prompt or "") or unquoted(grammar, grammar.lone_closers, text):
             return True
-        if not grammar.role_marker.startswith("<") or not unquoted(grammar.later_headers, text):
+        if not grammar.role_marker.startswith("<") or not unquoted(grammar, grammar.later_headers, text):
             return False
         emitter = trial_parse(grammar, text, self._tools)
         return bool(emitter.whole_calls or emitter.cut_off)
@@ -321,10 +352,9 @@ class _Detector:
 
     def _reply_marker(self) -> tuple[str, list[Entry]]:
         """The marker that sets off the reasoning or the answer, and the formats that use it."""
-        prompt, known = self._prompt, self._index
-        for token in reversed(self._in_prompt):
-            if prompt and (users := known.think_openers.get(token)) and users[0].format.opens_reasoning(prompt):
-                return token, users
+        known = self._index
+        if self._in_prompt and (opener := self._opener_in_prompt()):
+            return opener, known.think_openers[opener]
         for token in dict.fromkeys(self._tokens):
             users = known.think_openers.get(token) or known.think_closers.get(token) or known.answer_markers.get(token)
             if users and self._is_used(token, users[0].format):
@@ -343,8 +373,8 @@ class _Detector:
                 (opens or is_marker(token)) and bool(grammar.reply_start.first(text))
             )
         if opens:
-            reopened = grammar.any_block.pair.interleaved and unquoted(grammar.any_block.opener, text)
-            return bool(reopened and unquoted(grammar.lone_closers, text))
+            reopened = grammar.any_block.pair.interleaved and unquoted(grammar, grammar.any_block.opener, text)
+            return bool(reopened and unquoted(grammar, grammar.lone_closers, text))
         if token in known.think_closers and is_marker(token) and self._prompt is None and format.guess_start(text):
             return True
         end = text.rstrip()[-64:]

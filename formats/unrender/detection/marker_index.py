@@ -39,6 +39,7 @@ class Index:
         self.think_closers: Table = {}
         self.answer_markers: Table = {}  # Only control tokens: an answer may well be XML that starts with <response>.
         self.roles: Table = {}
+        self.message_closers: Table = {}
         self.with_headers: list[Entry] = []
         self.unmarked: list[Entry] = []  # A few formats for each shape that a call without its markers can have.
         self.by_words: dict[str, Entry] = {}  # Formats whose calls follow an everyday word, such as `Action:`.
@@ -89,6 +90,7 @@ class Index:
         if spec.messages.open:
             self._list(self.roles, entry, spec.messages.open)
             entry.header_markers = entry.markers.difference(spec.end)
+            self._list(self.message_closers, entry, spec.messages.close)
             self.with_headers.append(entry)
             if any(call.text.strip() == "{name}" for calls in spec.calls for call in calls.open):
                 self.unmarked.append(entry)

@@ -11,6 +11,8 @@ from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content,
 from unrender.text.quotations import Prose
 from unrender.tools import Tools
 
+# Each may run to the end of the text, so their number is bounded to keep the cost linear.
+MOST_FUTILE_SEARCHES: Final = 8
 _SIGNS_OF_A_SKETCH: Final = ("cut-off-call", "broken-call", "missing-closer", "repaired-value")
 
 
@@ -52,7 +54,7 @@ class Emitter:
         self.call_spans: list[tuple[int, int]] = []  # Where each whole call starts and ends.
         self.prose = Prose()  # All the text of the current field.
         self.cut_off = False
-        self.futile_searches = 0  # For the closer of a value that holds tags.
+        self.futile_searches = 0  # For a closer that never came.
         self.passthrough: Passthrough | None = None  # Set by a reader that yields in the middle of a text or a string.
         self._framing = newlines
         self._seed = seed
@@ -61,7 +63,7 @@ class Emitter:
         self._blank: list[str] | None = []  # The whitespace since the last marker, while there is nothing else.
         self._blank_size = 0
         self._newlines = 0  # Held at the end of the text, in case that a marker follows.
-        self._gap = -1  # After a call that text came before: the newlines that part it from any further text.
+        self._gap = -1  # The newlines that part the text before a call, or in a block, from any further text.
         self._settled = self.events  # Another list while suspended.
         self._suspensions = 0
 
@@ -130,6 +132,23 @@ class Emitter:
             text, self._newlines = text[:kept], len(text) - kept
         if text:
             self._settled.append(Content(text) if self.field is Content else Reasoning(text))
+
+    def text_of_calls(self, text: str) -> None:
+        """Add calls that are kept as text. The backticks in their values open and close nothing."""
+        prose, self.prose = self.prose, Prose()
+        self.text(text)
+        self.prose = prose
+
+    def begin_field(self, field: type[Content] | type[Reasoning]) -> None:
+        """Begin a new text, in which no code is open."""
+        self.field = field
+        if self.prose.may_hold_code:
+            self.prose = Prose()
+
+    def part_blocks(self) -> None:
+        """A block of content begins or ends here, so a newline parts the content so far from any more."""
+        if self.answered:
+            self._gap = max(self._gap, 1)
 
     def think(self, text: str) -> None:
         """Add reasoning that stood inside the markup of a call."""
@@ -216,13 +235,13 @@ class Emitter:
     def diagnostics_since(self, suspension: Suspension) -> list[Diagnostic]:
         return [event for event in self._settled[suspension.deferred :] if isinstance(event, Diagnostic)]
 
-    def unsay(self, suspension: Suspension, fence: str) -> None:
+    def unsay_fence(self, suspension: Suspension) -> None:
         """Take the fence's closer, and the whitespace round it, off the end of the text that waits for a verdict."""
         settled, start = self._settled, len(self._settled)
         while start > suspension.deferred and not isinstance(settled[start - 1], CallEnd):
             start -= 1
         last = settled[start:]
-        text = "".join(event.text for event in last if isinstance(event, Content)).rstrip().rstrip(fence[0]).rstrip()
+        text = "".join(event.text for event in last if isinstance(event, Content)).rstrip().rstrip("`").rstrip()
         settled[start:] = [event for event in last if not isinstance(event, Content)]
         if text:
             settled.append(Content(text))
@@ -245,10 +264,10 @@ class Emitter:
         self.cut_off = False
         self.confirm()
 
-    def retract(self, suspension: Suspension) -> None:
+    def retract(self, suspension: Suspension, were_calls: bool = False) -> None:
         """Withdraw, and make all that was read since `suspension` text."""
         self.withdraw(suspension)
         start, _, self.field, self._blank, self._newlines, self._gap = suspension
         self._blank_size = sum(map(len, self._blank or ()))
         if text := self.scanner.since(start):
-            self.text(text)
+            (self.text_of_calls if were_calls else self.text)(text)

@@ -25,6 +25,10 @@ class Incomplete(Broken):
     """A text that should hold one whole value ends inside it."""
 
 
+class NoCall(Broken):
+    """What began like a call is sound text of another kind."""
+
+
 def unexpected(scanner: Scanner, choice: Choice, expected: str, depth: int = 0) -> CutOff | Broken:
     """The fault to raise when no rule of `choice` matched."""
     return CutOff() if scanner.ran_out(choice) else Broken(f"expected {expected}", depth)

@@ -4,6 +4,7 @@ A Markdown parser would not do: the text arrives in pieces, and models open fenc
 """
 
 import re
+from bisect import bisect
 from typing import Final
 
 from unrender.text.markers import is_mention
@@ -15,14 +16,16 @@ CLOSED: Final = 2  # The fence has closed, and only whitespace has followed.
 QUOTED: Final = 3  # The span has closed, or the fence has and text follows.
 LAPSED: Final = 4  # It never closes.
 
-_TOKEN: Final = re.compile(r"[`~<](?:(?<=`)`{0,15}+|(?<=~)~{2,15}+|(?<=<)/?s>)")
-_MENTIONED_FENCE: Final = re.compile(r"""[.,;)"']|[ \t]{1,4}+\S{1,20}+[ \t]\S""")
+_TOKEN: Final = re.compile(r"[`<](?:(?<=`)`{0,15}+|(?<=<)/?s>)")
+_MENTIONED_FENCE: Final = re.compile(r"""[.,;)"']|[ \t]{1,4}+(?:\S{1,20}+[ \t]\S|[a-z]{1,20}+[.,;:)]\s)""")
+_INNER_FENCE: Final = re.compile(r"[\w+-]{1,20}+\r?\n")
+_FENCE_LINE: Final = re.compile(r"(?m)^[ \t]*+`{3,}+|(?<!`)`{3,}+[\w+-]*+[ \t\r]*+(?:$|[<\[])")
 _NO_CLOSER: Final = re.compile(r"""[A-Za-z"']""")
-_OPENS_A_FENCE: Final = re.compile(r"(?:(?<=[:：]\n)|(?<=[:：]\n\n))[`~]++\n\S|[`~]++[A-Za-z]")
+_OPENS_A_FENCE: Final = re.compile(r"(?:(?<=[:：]\n)|(?<=[:：]\n\n))`++\n\S|`++[A-Za-z]")
 _OPENS_A_SPAN: Final = re.compile(r"(?<=\s)`++[A-Za-z0-9]")
 _NOT_SPACE: Final = re.compile(r"\S")
 _AHEAD: Final = 48  # No pattern above looks further.
-_BEHIND: Final = 3
+_BEHIND: Final = 17  # The longest run of backticks, and a character.
 _MOST_PIECES: Final = 8
 
 
@@ -30,17 +33,18 @@ class Prose:
     """Follows a text, and knows what is open in it. It reads the pieces only now and then, since few hold code."""
 
     def __init__(self) -> None:
-        self.opener = ""  # The backticks or tildes that are open.
+        self.opener = ""  # The backticks that are open.
         self.may_hold_code = False
         self.is_fence = False
         self.is_struck = False  # HTML's `<s>` is open, whose closer looks like an end token.
         self.verdict = UNWATCHED
+        self._has_inner_fence = False  # Models put fences inside a fenced Markdown file, all of one length.
         self._closed_at = 0
         self._pieces: list[str] = []
         self._behind = ""
 
     def add(self, text: str) -> None:
-        if "`" in text or "~" in text:
+        if "`" in text:
             self.may_hold_code = True
         self._pieces.append(text)
         if len(self._pieces) > _MOST_PIECES:
@@ -51,7 +55,7 @@ class Prose:
         pos = len(self._behind)
         text = self._behind + "".join(self._pieces)
         stop = max(len(text) - _AHEAD, pos) if following is None else len(text)
-        if self.opener or self.verdict or "`" in text or "~~~" in text or "s>" in text:
+        if self.opener or self.verdict or "`" in text or "s>" in text:
             whole = text + (following or "")
             while pos < stop:
                 pos = self.scan(whole, pos, stop)
@@ -66,6 +70,12 @@ class Prose:
         """For the place of a marker."""
         self.read("<")
         return self._behind.endswith("\n")
+
+    @property
+    def has_just_opened_a_span(self) -> bool:
+        """Whether the last thing read is the opener of a code span. Three backticks in mid-line may be one."""
+        before = self._behind.rstrip("`")
+        return self._behind == before + self.opener and not (self.is_fence and before[-1:] in "\n")
 
     def look_ahead(self, text: str, pos: int, is_complete: bool) -> tuple[int, int]:
         """What becomes of the open code in `text` from `pos` on, and where its closer starts."""
@@ -113,12 +123,20 @@ class Prose:
             ):
                 self._end(LAPSED)
             else:
-                if closes and not (self.is_fence and _NO_CLOSER.match(text, end)):
-                    self._closed_at = start
-                    self._end(CLOSED if self.is_fence else QUOTED)
+                if closes:
+                    self._close(text, start, end)
                 return
         self.is_fence = len(token) >= 3 and not _MENTIONED_FENCE.match(text, end)
-        self.opener = token if self.is_fence or token[0] == "`" else ""
+        self.opener, self._has_inner_fence = token, False
+
+    def _close(self, text: str, start: int, end: int) -> None:
+        if self.is_fence and _NO_CLOSER.match(text, end):
+            self._has_inner_fence = self._has_inner_fence or bool(_INNER_FENCE.match(text, end))
+        elif self._has_inner_fence and self.verdict != OPEN:
+            self._has_inner_fence = False
+        else:
+            self._closed_at = start
+            self._end(CLOSED if self.is_fence else QUOTED)
 
     def _end(self, verdict: int) -> None:
         self.opener = ""
@@ -131,26 +149,65 @@ class Quotations:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._prose = Prose() if "`" in text or "~~~" in text else None
+        self._has_code = "`" in text
+        self._prose = Prose()
         self._pos = 0
         self._quoted_until = 0
+        self._fence_lines: list[int] | None = None
 
     def holds(self, start: int, end: int, in_last_fence: bool = True) -> bool:
         """Whether the marker stands in quotes, in a code span or in a closed fence.
 
         Without `in_last_fence`, a fence that ends the text quotes nothing.
         """
-        text, prose = self._text, self._prose
-        if start < self._quoted_until or is_mention(text, start, end):
+        if start < self._quoted_until or self.is_mention(start, end):
             return True
-        if prose is None:
+        if not self._opener_at(start):
             return False
-        self._pos = prose.scan(text, self._pos, start)
-        if not prose.opener:
-            return False
-        verdict, closer = prose.look_ahead(text, start, True)
+        verdict, closer = self._prose.look_ahead(self._text, start, True)
         if verdict == QUOTED or (verdict == CLOSED and in_last_fence):
             self._quoted_until = closer
             return True
-        prose.opener = ""
+        self._prose.opener = ""
         return False
+
+    def is_mention(self, start: int, end: int) -> bool:
+        """Whether the marker stands alone between quotes or backticks, and not between two pieces of code."""
+        if not is_mention(self._text, start, end):
+            return False
+        return self._text[end] != "`" or bool(self._backticks_round(start, end) and self._opener_at(start))
+
+    def holds_closer(self, start: int, end: int, in_reasoning: bool) -> bool:
+        """Whether a closer of reasoning is quoted. If it is not, a new text begins after it.
+
+        Unless the closer is known to be `in_reasoning`, any code can quote it, if that code clearly ends after it.
+        """
+        if in_reasoning:
+            opener = self._opener_at(start)
+            is_quoted = bool(opener) and opener == self._backticks_round(start, end)
+        else:
+            is_quoted = self.is_mention(start, end) or (self.holds(start, end) and self._needs_an_opener(end))
+        if not is_quoted:
+            self._prose.opener, self._quoted_until = "", 0
+        return is_quoted
+
+    def _needs_an_opener(self, start: int) -> bool:
+        """Whether the text from `start` on closes code that it does not open, as a whole answer would not."""
+        text = self._text
+        if not self._prose.is_fence:
+            rest = text[max(start, self._quoted_until - _AHEAD) : self._quoted_until]
+            return rest.isspace() or not rest.endswith(" ")
+        if self._fence_lines is None:
+            self._fence_lines = [found.end() for found in _FENCE_LINE.finditer(text)]
+        return (len(self._fence_lines) - bisect(self._fence_lines, start + 1)) % 2 == 1
+
+    def _backticks_round(self, start: int, end: int) -> str:
+        """The run of backticks that stands on both sides of a marker, or "" if the two runs differ."""
+        before, after = self._text[max(start - _BEHIND, 0) : start], self._text[end : end + _BEHIND]
+        run = before[len(before.rstrip("`")) :]
+        return run if len(run) == len(after) - len(after.lstrip("`")) else ""
+
+    def _opener_at(self, place: int) -> str:
+        if self._has_code:
+            self._pos = self._prose.scan(self._text, self._pos, place)
+        return self._prose.opener

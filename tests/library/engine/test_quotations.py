@@ -25,7 +25,8 @@ def named_and_detected(raw, format):
         "It writes `{}` for that.",
         "As in ``{}``",
         "So:\n\n```xml\n{}\n```\n\nThat is all.",
-        "~~~\nFirst\n{}\n~~~\nDone.",
+        "```\nFirst\n{}\n```\nDone.",
+        "```markdown\n```sh\nls\n```\n{}\n```\nDone.",
     ],
 )
 def test_a_quoted_call_is_text(format, frame):
@@ -62,6 +63,9 @@ def test_a_fence_that_ends_the_reply_is_markup(format):
         "The ` key opens it. {} See `notes` too.",
         "Use `ls` or ```ls -l``` first.{}Then `cd`.",
         "```py\nx = 1\n```\n{}\n```py\ny = 2\n```\nDone.",
+        "~~~\n{}\n~~~\nDone.",
+        "It goes in a ``` block.\n{}\n```\nx\n```\nDone.",
+        "```markdown\n```sh\nls\n```\n```\n{}\n```\nx\n```\nDone.",
         "Type ``` to open a fence.\n{}\n```\nx\n```\nDone.",
     ],
 )
@@ -91,27 +95,78 @@ def test_a_broken_call_in_the_last_fence_is_reported():
     assert (parts(result), codes(result)) == ((None, raw, []), ["broken-call"])
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["It ends at `</think>`, I see.", "Use `a</think>b` here.", "So:\n```\nHm.\n</think>\n\nYes.\n```\n\nSplit there."],
-)
-def test_a_quoted_closer_does_not_end_reasoning(text):
+@pytest.mark.parametrize("span", ["`</think>`", "``</think>``", "```</think>```"])
+def test_a_closer_that_is_a_whole_span_does_not_end_reasoning(span):
+    text = f"It ends at {span}, I see."
     for format in "hermes", None:
         assert parts(parse(text, format)) == (None, text, [])
         assert parts(parse(f"<think>{text}</think>Yes.", format)) == (text, "Yes.", [])
         assert parts(parse(f"{text}</think>Yes.", format)) == (text, "Yes.", [])
 
 
-@pytest.mark.parametrize("answer", ["Yes.", "So:\n```py\ny\n```\nDone.", "So:\n\n```\ny\n```\nDone.", "Use `y`."])
-@pytest.mark.parametrize("thought", ["Try:\n```py\nx", "Press `."])
-def test_code_that_reasoning_leaves_open_does_not_swallow_the_answer(thought, answer):
+@pytest.mark.parametrize(("before", "after"), [("Use `a", "b` here."), ("So:\n```\nHm.", "Yes.\n```\n\nSplit there.")])
+def test_other_code_quotes_a_closer_only_if_no_reasoning_is_known_to_be_open(before, after):
+    text = f"{before}</think>{after}"
+    for format in "hermes", None:
+        assert parts(parse(text, format)) == (None, text, [])
+        assert parts(parse(f"<think>{text}", format)) == (before, after, [])
+        assert parts(parse(text, format, prompt="<think>")) == (before, after, [])
+
+
+THINKERS = ["hermes", "qwen3_coder", "gemma4", "mistral", "cohere_command3", "kimi_k3", "openai", "solar_open"]
+STRAY = ["Try:\n```py\nx", "Press `.", "The ` one.", "Press `", "Say `a`", "In a ``` block.", "Usage\n~~~~~\nx"]
+ANSWERS = ["Yes.", "So:\n```py\ny\n```\nDone.", "```\ny\n```\nDone.", "Use `y`.", "Press ` now.", "Usage\n~~~~~\ny"]
+
+
+@pytest.mark.parametrize("format", THINKERS)
+@pytest.mark.parametrize("thought", STRAY)
+def test_code_that_reasoning_leaves_open_swallows_nothing(format, thought):
+    for answer, due in [*((answer, []) for answer in ANSWERS), (None, [NOTE])]:
+        raw = write(format, *due, reasoning=thought, content=answer)
+        start = raw.index(thought)
+        for text, prompt in (raw, None), (raw[start:], raw[:start]), (raw[start:], None):
+            for name in format, None:
+                assert parts(parse(text, name, prompt=prompt)) == (thought, answer, due)
+
+
+def test_spans_on_both_sides_of_a_closer_do_not_quote_it():
     for opener in "<think>", "":
-        assert parts(parse(f"{opener}{thought}</think>{answer}", None)) == (thought, answer, [])
+        assert parts(parse(f"{opener}Say `a`</think>`a`", None)) == ("Say `a`", "`a`", [])
 
 
-def test_a_quoted_call_in_reasoning_that_never_closes_is_no_call():
-    thought = f"Not `{write('glm47', TRAIN)}` yet."
+@pytest.mark.parametrize("format", [*THINKERS, "deepseek_v3"])
+@pytest.mark.parametrize("prose", STRAY)
+def test_a_value_does_not_close_code_that_the_prose_leaves_open(format, prose):
+    note = ("send_note", {"text": "a ` b\n```\nc\n```\nd"})
+    for result in named_and_detected(write(format, note, content=prose), format):
+        assert parts(result) == (None, prose, [note])
+
+
+@pytest.mark.parametrize("rest", ['"a\n```\nb', '"a\n```\nb", "c": }}</tool_call>'])
+def test_the_value_of_a_faulty_call_does_not_quote_a_whole_call(rest):
+    raw = "```\nmake\n" + write("hermes", TRAIN) + '<tool_call>{"name": "send_note", "arguments": {"text": ' + rest
+    for result in named_and_detected(raw, "hermes"):
+        assert calls(result) == [TRAIN]
+
+
+@pytest.mark.parametrize("frame", ["Not `{}` yet.", "Not `this {}` yet.", "Not:\n```\n{}\n```\nyet."])
+def test_a_quoted_call_in_reasoning_is_no_call(frame):
+    thought = frame.format(write("glm47", TRAIN))
     assert parts(parse(f"<think>{thought}", "glm47")) == (thought, None, [])
+    result = parse(f"<think>{thought}</think>", "glm47")
+    assert (parts(result), codes(result)) == ((thought, None, []), [])
+
+
+def test_a_value_does_not_close_code_in_reasoning_that_never_closes():
+    assert calls(parse("<think>Try:\n```py\nx\n" + write("glm47", NOTE), "glm47")) == [NOTE]
+
+
+@pytest.mark.parametrize("frame", ["Like `{}`.", "Like `this {}`.", "Like:\n```\n{}\n```\nGo."])
+@pytest.mark.parametrize("format", ["hermes", "qwen3_coder", "glm47", "gemma4"])
+def test_half_a_quoted_call_in_reasoning_does_not_swallow_the_real_call(format, frame):
+    thought = frame.format(write(format, TRAIN).partition("Bergen")[0].strip())
+    for result in named_and_detected(write(format, NOTE, reasoning=thought), format):
+        assert parts(result) == (thought, None, [NOTE])
 
 
 @pytest.mark.parametrize(

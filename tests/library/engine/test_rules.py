@@ -440,3 +440,31 @@ def test_what_json_cannot_hold_never_gives_invalid_json(format):
 def test_a_lone_surrogate_is_kept(format):
     call = ("send_note", {"text": "half \ud83d of a pair"})
     assert calls(parse(write(format, call), format)) == [call]
+
+
+ACTION = '<|START_ACTION|>[{"tool_call_id": "0", "tool_name": "f", "parameters": {}}]<|END_ACTION|>'
+HARMONY_CALL = "<|start|>assistant<|channel|>commentary to=functions.f<|message|>{}<|call|>"
+
+
+@pytest.mark.parametrize(
+    ("format", "raw"),
+    [
+        ("cohere_command3", f"<|START_RESPONSE|>One.<|END_RESPONSE|>{ACTION}<|START_RESPONSE|>Two.<|END_RESPONSE|>"),
+        ("cohere_command4", f"<|START_TEXT|>One.<|END_TEXT|>{ACTION}Two."),
+        ("cohere_command4", f"One.{ACTION}<|START_TEXT|>Two.<|END_TEXT|>"),
+        (
+            "openai",
+            f"<|channel|>commentary<|message|>One.<|end|>{HARMONY_CALL}<|start|>assistant<|channel|>final<|message|>Two.",
+        ),
+        ("openai", "<|channel|>commentary<|message|>One.<|end|><|start|>assistant<|channel|>final<|message|>Two."),
+        ("openai", "commentaryOne.assistantfinalTwo."),
+    ],
+)
+def test_a_newline_parts_blocks_of_content(format, raw):
+    assert parse(raw, format).message["content"] == "One.\nTwo."
+
+
+def test_one_block_of_content_gets_no_newline():
+    block = "<|START_RESPONSE|>One.<|END_RESPONSE|>"
+    for raw in block + ACTION, ACTION + block, f"<|START_RESPONSE|><|END_RESPONSE|>{ACTION}{block}":
+        assert parse(raw, "cohere_command3").message["content"] == "One."

@@ -10,7 +10,7 @@ from unrender.engine.scan.patterns import AHEAD, END, SPACE, Atom, Choice, Rule,
 from unrender.spec import Layout, Layouts, Reasoning, Spec
 
 THINK_TAGS = Reasoning((Layout("<think>"),), (Layout("</think>"),))
-_FENCES = [(literal(mark * 3), Atom(rf"{mark}{{0,13}}+"), Atom(r"[\w+-]{0,20}+")) for mark in "`~"]
+_FENCE = (literal("```"), Atom(r"`{0,13}+"), Atom(r"[A-Za-z0-9_+-]{0,20}+"))
 
 
 class Field:
@@ -38,6 +38,10 @@ class Block:
     @cached_property
     def opener(self) -> Choice:
         return Choice(self.openers)
+
+    @cached_property
+    def closer(self) -> Choice:
+        return Choice([*self.closers, *rules("close", self._grammar.spec.messages.close)])
 
     @cached_property
     def opener_triggers(self) -> list[str]:
@@ -165,9 +169,8 @@ class Grammar:
         heads = [rule for rule in self.call_openers if rule.kind != "trigger"]
         openers = [rule for rule in self.call_openers if rule.kind == "trigger"]
         fenced = [
-            Rule("fence", (*fence, SPACE, AHEAD, *opener.pattern))
+            Rule("fence", (*_FENCE, SPACE, AHEAD, *opener.pattern))
             for opener in openers
-            for fence in _FENCES
             if fences and opener.pattern[0].literal[0] in "<[]"
         ]
         return [*text_rules("close", self.spec.content.close), *heads, *fenced, *marked, *openers]

@@ -4,7 +4,8 @@ from typing import Final
 
 from unrender.engine.emitter import Emitter, Suspension
 from unrender.engine.scan.scanner import Reader
-from unrender.text.quotations import CLOSED, LAPSED, OPEN, QUOTED, UNWATCHED, Prose
+from unrender.events import Content
+from unrender.text.quotations import CLOSED, LAPSED, OPEN, QUOTED, UNWATCHED
 
 _A_MARKER: Final = "<"
 
@@ -15,20 +16,14 @@ def is_in_code(emitter: Emitter) -> bool:
     return bool(emitter.prose.opener)
 
 
-def pass_if_quoted(emitter: Emitter, ends_reasoning: bool) -> Reader[bool]:
-    """Wait for the end of the open code. If it quotes the marker at the cursor, all up to its closer is text."""
-    scanner, prose = emitter.scanner, emitter.prose
+def rest_of_quotation(emitter: Emitter) -> Reader[str]:
+    """Wait for the end of the open code. Gives the text up to its closer, or "" if the code quotes nothing."""
+    scanner = emitter.scanner
     while True:
-        verdict, closer = prose.look_ahead(scanner.text, scanner.pos, scanner.done)
+        verdict, closer = emitter.prose.look_ahead(scanner.text, scanner.pos, scanner.done)
         if scanner.done or verdict >= QUOTED:
-            break
+            return scanner.text[scanner.pos : closer] if verdict == QUOTED else ""
         yield
-    if verdict == QUOTED or (verdict == CLOSED and ends_reasoning):
-        text, scanner.pos = scanner.text[scanner.pos : closer], closer
-        emitter.text(text)
-        return True
-    prose.opener = ""
-    return False
 
 
 class CallsInCode:
@@ -36,54 +31,52 @@ class CallsInCode:
 
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
-        self._suspension: Suspension = emitter.suspend()
+        self.suspension: Suspension = emitter.suspend()
         self._calls_before = emitter.whole_calls
-        self._fence = ""  # Set if the fence opens straight before a call, so that it may be markup.
+        self.has_fence = False  # The fence opens straight before a call, so it may be markup.
         emitter.scanner.keeping += 1
         emitter.prose.verdict = OPEN
 
     def take_fence(self, opener: str) -> None:
         """Take in the fence's first line, which the scanner has just passed."""
         emitter = self._emitter
-        if self._fence:
-            emitter.unsay(self._suspension, self._fence)
+        if self.has_fence:
+            emitter.unsay_fence(self.suspension)
         emitter.prose.verdict = UNWATCHED
         emitter.prose.add(opener)
         emitter.prose.read(_A_MARKER)
-        emitter.prose.verdict, self._fence = OPEN, emitter.prose.opener
-        emitter.answered = True
+        emitter.prose.verdict = OPEN
+        emitter.answered = self.has_fence = True
 
     @property
-    def has_fence(self) -> bool:
-        return bool(self._fence)
+    def has_whole_calls(self) -> bool:
+        return self._emitter.whole_calls > self._calls_before
 
-    def settle(self, following: str | None) -> bool:
-        """True if the text so far, and what `following` stands for, decides what the calls are."""
+    def is_decided(self, following: str | None) -> bool:
+        """Whether the text so far, and what `following` stands for, decides what the calls are."""
         prose = self._emitter.prose
         prose.read(following)
-        if prose.verdict in (QUOTED, LAPSED):
-            self.end()
-            return True
-        return False
+        return prose.verdict in (QUOTED, LAPSED)
 
-    def end(self) -> None:
-        emitter, suspension, prose = self._emitter, self._suspension, self._emitter.prose
+    def end(self, may_be_text: bool) -> bool:
+        """Make the calls text or let them stand. True if they are text."""
+        emitter, suspension, prose = self._emitter, self.suspension, self._emitter.prose
         verdict, prose.verdict = prose.verdict, UNWATCHED
         ends = [end for _, end in emitter.call_spans[self._calls_before :]]
-        if verdict == QUOTED or not (ends or emitter.cut_off):
+        is_text = may_be_text and (verdict == QUOTED or not (ends or emitter.cut_off))
+        if is_text:
             remarks = [] if verdict == QUOTED else emitter.diagnostics_since(suspension)
-            emitter.prose = Prose()  # The other has seen the code's end, and must not see the calls' values.
-            emitter.retract(suspension)
-            emitter.prose = prose
+            emitter.retract(suspension, were_calls=True)
             emitter.events += remarks
-            if ends:
+            if ends and suspension.field is Content:
                 message = "the call stands in a code span or a fence, so it is text"
                 emitter.report_on("quoted-call", message, suspension.start, ends[-1])
         else:
-            if self._fence and verdict == CLOSED:
-                emitter.unsay(suspension, self._fence)
+            if self.has_fence and verdict == CLOSED:
+                emitter.unsay_fence(suspension)
             emitter.confirm()
-            if ends and (self._fence or verdict == CLOSED):
+            if ends and (self.has_fence or verdict == CLOSED):
                 message = "the call stands in a fence that no prose follows, so it counts"
                 emitter.report_on("fenced-call", message, suspension.start, ends[-1])
         emitter.scanner.keeping -= 1
+        return is_text

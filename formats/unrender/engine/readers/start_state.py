@@ -4,11 +4,9 @@ import re
 from typing import Final
 
 from unrender.diagnostics import Diagnostic
-from unrender.engine.emitter import Emitter
 from unrender.engine.grammar.turn import Block, Grammar
-from unrender.engine.readers.turn import Turn
+from unrender.engine.readers.turn import trial_parse
 from unrender.engine.scan.patterns import Choice
-from unrender.engine.scan.scanner import Scanner
 from unrender.events import Arguments
 from unrender.text.quotations import Quotations
 from unrender.tools import Tools
@@ -41,7 +39,7 @@ def starts_in_reasoning(grammar: Grammar, text: str) -> bool:
     first = grammar.first_think_marker.complete.search(text)
     if first is None or (first.start() == 0 and grammar.first_think_marker.rules[first.lastindex or 0].kind == "think"):
         return False
-    closer = unquoted(grammar.first_think_marker, text)
+    closer = unquoted(grammar, grammar.first_think_marker, text)
     if closer is None or grammar.first_think_marker.rules[closer.lastindex or 0].kind == "think":
         return False
     if grammar.in_messages:
@@ -54,16 +52,27 @@ def starts_in_reasoning(grammar: Grammar, text: str) -> bool:
     return text.count(closer[0]) > sum(part.count(closer[0]) for part in in_calls)
 
 
-def unquoted(choice: Choice, text: str) -> re.Match[str] | None:
-    """The first match that stands in no quotes and in no code."""
-    quotations = Quotations(text)
-    return next((found for found in choice.complete.finditer(text) if not quotations.holds(*found.span())), None)
+def unquoted(grammar: Grammar, choice: Choice, text: str) -> re.Match[str] | None:
+    """The first match that is not clearly quoted, among markers that may part reasoning from an answer."""
+    first = choice.complete.search(text)
+    if first is None or not Quotations(text).holds(*first.span()):
+        return first
+    quotations = Quotations(without_backticks_in_calls(grammar, text, first.end()))
+    matches = choice.complete.finditer(text)
+    return next((found for found in matches if not quotations.holds_closer(*found.span(), in_reasoning=False)), None)
 
 
-def trial_parse(grammar: Grammar, text: str, tools: Tools | None = None) -> Emitter:
-    """A parse that only serves to test a guess."""
-    scanner = Scanner()
-    scanner.close(text, None)
-    emitter = Emitter(scanner, tools)
-    next(Turn(grammar, emitter, None).read(), None)
-    return emitter
+def call_places(emitter: Emitter, faults: tuple[str, ...]) -> list[tuple[int, int]]:
+    """Where the calls of a trial parse begin and end: the whole ones, and those with one of these diagnostics."""
+    faulty = [(each.start, each.end) for each in emitter.events if isinstance(each, Diagnostic) and each.code in faults]
+    return sorted([*emitter.call_spans, *faulty])
+
+
+def without_backticks_in_calls(grammar: Grammar, text: str, start: int) -> str:
+    """The text with the backticks in its calls overwritten, from `start` on. They open and close nothing."""
+    pieces, done = [], 0
+    for begin, end in call_places(trial_parse(grammar, text[start:]), ("cut-off-call", "broken-call")):
+        begin = max(start + begin, done)
+        pieces += [text[done:begin], text[begin : start + end].replace("`", "_")]
+        done = max(start + end, begin)
+    return "".join(pieces) + text[done:]

@@ -8,13 +8,14 @@ from unrender.engine.grammar.calls import Head
 from unrender.engine.grammar.turn import Block, Grammar
 from unrender.engine.readers.header import read_header
 from unrender.engine.readers.lone_markers import LoneMarkers
-from unrender.engine.readers.quoted import CallsInCode, is_in_code, pass_if_quoted
+from unrender.engine.readers.quoted import CallsInCode, is_in_code, rest_of_quotation
 from unrender.engine.readers.section import read_section
 from unrender.engine.readers.stripped import is_stripped, read_stripped
 from unrender.engine.readers.unmarked import read_unmarked
 from unrender.engine.scan.patterns import MORE, NOTHING, Choice, Rule
-from unrender.engine.scan.scanner import Reader
-from unrender.events import Content, Reasoning
+from unrender.engine.scan.scanner import Reader, Scanner
+from unrender.events import Arguments, Content, Reasoning
+from unrender.tools import Tools
 
 _SPACE: Final = re.compile(r"\s+")
 _PLAIN_MARKERS: Final = frozenset(("think", "think-close", "answer", "markup", "message"))
@@ -39,6 +40,7 @@ class Turn:
         self._in_code: CallsInCode | None = None
         self._lone_markers: LoneMarkers | None = None
         self._called = False
+        self._has_swallowed_closer = False  # A call that began in code has run past a closer of the reasoning.
         self._has_rewound = False
         if block:
             self._begin_reasoning(block, block.start)
@@ -55,8 +57,9 @@ class Turn:
                 while (rule := scanner.search(self._field.markers)) is MORE:
                     if scanner.run:
                         emitter.text(scanner.run)
-                    if self._in_code and self._in_code.settle(None):
-                        self._in_code = None
+                    # After a call in reasoning other markers count, so the chunks must not decide when that ends.
+                    if self._in_code and not self._tentative and self._in_code.is_decided(None):
+                        self._end_code()
                     emitter.pass_text(self._field.passthrough)
                     yield
                 if rule is NOTHING:
@@ -91,11 +94,9 @@ class Turn:
 
     def _end(self) -> bool:
         """Settle what is open at the end of the text. True if there is text to read again."""
-        if self._in_code and not self._in_code.settle(""):
-            self._in_code.end()
-        self._in_code = None
-        if self._scanner.ending:
+        if self._in_code or self._scanner.ending:
             self._emitter.prose.read("")
+            self._end_code()
         return self._block is not None and self._end_in_reasoning()
 
     def _leave_opening(self, rule: Rule) -> Rule:
@@ -117,29 +118,61 @@ class Turn:
 
     def _read_in_code(self, rule: Rule) -> Reader[Rule]:
         """A marker has matched in a code span or a fence. Gives what is left to act on."""
-        emitter, scanner, kind = self._emitter, self._scanner, rule.kind
-        calls = self._in_code
-        if calls and calls.settle("" if kind == "fence" and calls.has_fence else "<"):
-            self._in_code = calls = None
-        if not emitter.prose.opener:
+        emitter, scanner, block, kind = self._emitter, self._scanner, self._block, rule.kind
+        prose, calls = emitter.prose, self._in_code
+        if calls and calls.is_decided("" if kind == "fence" and calls.has_fence else "<"):
+            self._end_code()
+            return NOTHING
+        if not prose.opener:
             return rule
         if kind == "fence":  # It closes the one that is open.
             scanner.accept(rule)
             emitter.text(scanner.text[scanner.found.start() : scanner.pos])
             return NOTHING
-        if kind in _OF_CALLS and not self._block:
+        # In reasoning, a marker that may end the reasoning is quoted only by a span that opens straight before it.
+        may_be_quoted = (prose.has_just_opened_a_span or kind == "markup") if block else kind not in _OF_CALLS
+        if may_be_quoted:
+            yield from self._pass_if_quoted()
+            return NOTHING
+        if kind in _OF_CALLS and (block is None or block.pair.close):
             if calls is None and kind != "stray-closer":
                 self._in_code = CallsInCode(emitter)
-            emitter.prose.add("<")  # It stands for the call, which the prose does not see.
-            return rule
-        ends_reasoning = self._block is not None and kind not in _OF_CALLS
-        if (yield from pass_if_quoted(emitter, ends_reasoning)):
-            return NOTHING
-        if calls:
-            calls.end()
-            self._in_code = None
-        scanner.match(self._field.markers)  # The wait may have moved the text.
+            prose.add("<")  # It stands for the call, which the prose does not see.
+        elif kind == "think-close":
+            self._end_code()
         return rule
+
+    def _pass_if_quoted(self) -> Reader[None]:
+        """Pass the rest of the open code as text if it quotes the marker at the cursor. Otherwise forget the code."""
+        text = yield from rest_of_quotation(self._emitter)
+        if text and self._is_one_text(text):
+            self._scanner.pos += len(text)
+            self._emitter.text(text)
+        else:
+            self._emitter.prose.opener = ""
+            self._end_code()
+
+    def _is_one_text(self, quotation: str) -> bool:
+        """Whether the backticks after `quotation` are neither past the end of the reasoning nor in a call's value."""
+        if self._block:
+            closer = self._block.closer.complete.search(quotation)
+            return closer is None or closer[0] == quotation
+        trial = trial_parse(self._grammar, quotation, finish="length")
+        return not (trial.cut_off and any(isinstance(event, Arguments) for event in trial.events))
+
+    def _end_code(self) -> None:
+        calls, tentative, self._in_code = self._in_code, self._tentative, None
+        if calls is None:
+            return
+        if (
+            tentative
+            and self._block
+            and self._block.closer.complete.search(self._scanner.since(calls.suspension.start))
+        ):
+            self._has_swallowed_closer = True
+        is_text = calls.end(may_be_text=not (tentative and self._has_swallowed_closer))
+        if is_text and tentative and tentative.start >= calls.suspension.start:
+            self._end_tentative(as_calls=True)  # Nothing is left to take back.
 
     def _pass_fence(self, rule: Rule) -> None:
         self._in_code = self._in_code or CallsInCode(self._emitter)
@@ -161,6 +194,7 @@ class Turn:
         elif kind == "think-close":
             self._begin_content(None if emitter.answered else self._grammar.reply_start)
         elif kind == "answer":
+            emitter.part_blocks()
             self._begin_content(self._grammar.body_start)
 
     def _pass_role(self, rule: Rule) -> None:
@@ -200,12 +234,12 @@ class Turn:
     def _begin_reasoning(self, block: Block, opening: Choice | None) -> None:
         self._block, self._block_start = block, self._scanner.base + self._scanner.pos
         self._field, self._opening = block.inside, opening
-        self._emitter.field = Reasoning
+        self._emitter.begin_field(Reasoning)
 
     def _begin_content(self, opening: Choice | None) -> None:
         self._block = None
         self._field, self._opening = self._grammar.content, opening
-        self._emitter.field = Content
+        self._emitter.begin_field(Content)
 
     # Calls
 
@@ -221,7 +255,7 @@ class Turn:
         self._opening = None
         if were_calls:
             self._called = True
-            if emitter.cut_off and self._in_code and scanner.finish != "length":
+            if emitter.cut_off and self._in_code and not self._in_code.has_whole_calls and scanner.finish != "length":
                 emitter.prose.add(scanner.since(start))  # Half a call may have run past the end of its quotation.
             if block and not block.pair.close:
                 self._begin_content(None)
@@ -308,6 +342,7 @@ class Turn:
             return
         scanner.pos += ahead
         emitter.marker()
+        emitter.part_blocks()
         if rule.kind != "close" and grammar.spec.messages.close:
             emitter.report("missing-closer", "the message before this one is not closed", start)
         elif following.kind == "marker" and following.tolerated:
@@ -370,16 +405,26 @@ class Turn:
         This is the one place that goes back, and it does so once, so the cost stays linear.
         """
         scanner = self._scanner
-        if self._has_rewound or self._block is None or not self._emitter.has_faults_since(tentative):
+        is_sketch = self._has_swallowed_closer or self._emitter.has_faults_since(tentative)
+        if self._has_rewound or self._block is None or not is_sketch:
             return False
-        closer = Choice(self._block.closers).complete.search(scanner.since(tentative.start))
+        closer = self._block.closer.complete.search(scanner.since(tentative.start))
         if closer is None:
             return False
-        self._has_rewound = True
+        self._has_rewound, self._has_swallowed_closer = True, False
         scanner.rewind(tentative.start)
         scanner.pos = closer.start()
         self._end_tentative(as_calls=False)
         return True
+
+
+def trial_parse(grammar: Grammar, text: str, tools: Tools | None = None, finish: str | None = None) -> Emitter:
+    """A parse that only serves to test a guess."""
+    scanner = Scanner()
+    scanner.close(text, finish)
+    emitter = Emitter(scanner, tools)
+    next(Turn(grammar, emitter, None).read(), None)
+    return emitter
 
 
 # What to do for the other kinds of rule, none of which has to wait for more text.

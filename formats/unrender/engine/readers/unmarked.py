@@ -4,7 +4,7 @@ import json
 from typing import Final
 
 from unrender.engine.emitter import Emitter, Suspension
-from unrender.engine.faults import Broken, CutOff, unexpected
+from unrender.engine.faults import Broken, CutOff, NoCall, unexpected
 from unrender.engine.grammar.calls import Head
 from unrender.engine.readers.bodies import BODIES
 from unrender.engine.readers.call import OpenCall
@@ -70,7 +70,7 @@ def _give_up(emitter: Emitter, suspension: Suspension, call: OpenCall, fault: Br
     """It is an error only if the text was plainly meant as calls, and unmarked calls were to be expected."""
     at_limit = isinstance(fault, CutOff) and emitter.scanner.finish == "length"
     expected = not call.syntax.marked or emitter.tools is not None or at_limit
-    meant = (meant or call.certain) and expected and call.offered
+    meant = (meant or call.certain) and expected and call.offered and not isinstance(fault, NoCall)
     if meant and isinstance(fault, CutOff):
         emitter.withdraw(suspension)
         emitter.report_cut_off(suspension.start)

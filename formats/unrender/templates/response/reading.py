@@ -1,15 +1,14 @@
 """Cuts a text into the regions of a template's fields."""
 
 from unrender.diagnostics import Diagnostic
-from unrender.engine.emitter import Emitter
+from unrender.engine.emitter import MOST_FUTILE_SEARCHES, Emitter
 from unrender.engine.scan.scanner import Reader, Scanner
 from unrender.templates.response.anchors import END, MORE, Finder, Match
 from unrender.templates.response.calls import CALLS
 from unrender.templates.response.output import Output
 from unrender.templates.response.regions import Region, open_region
 from unrender.templates.response.template import Field, Template
-from unrender.text.markers import is_mention
-from unrender.text.quotations import CLOSED, LAPSED, QUOTED
+from unrender.text.quotations import CLOSED, LAPSED, QUOTED, Quotations
 
 
 class Reading:
@@ -23,7 +22,7 @@ class Reading:
         """`prefill` is the beginning of the reply, which the prompt holds. Its offsets are negative."""
         template, output, scanner = self._template, self._output, self._emitter.scanner
         scanner.text = prefill + scanner.text
-        output.may_quote = not scanner.done or "`" in scanner.text or "~~~" in scanner.text
+        output.may_quote = not scanner.done or "`" in scanner.text
         scanner.base -= len(prefill)
         finder = Finder(scanner)
         self.inside = inside
@@ -75,7 +74,10 @@ class Reading:
         emitter, scanner, prose = self._emitter, self._emitter.scanner, self._emitter.prose
         emitter.passthrough = None
         verdict, closer = LAPSED, 0
-        if prose.is_fence or "\n" not in anchor[: len(anchor) - len(anchor.lstrip())]:  # A span ends with its line.
+        ends_reasoning = self.inside is not None and self.inside is self._template.reasoning
+        starts_a_line = "\n" in anchor[: len(anchor) - len(anchor.lstrip())]  # A span ends with its line.
+        may_be_quoted = prose.has_just_opened_a_span if ends_reasoning else (prose.is_fence or not starts_a_line)
+        if may_be_quoted:
             while True:
                 verdict, closer = prose.look_ahead(scanner.text, scanner.pos, scanner.done)
                 if scanner.done or verdict >= QUOTED:
@@ -83,9 +85,12 @@ class Reading:
                 finder.pause()
                 yield
                 finder.refill()
-        start, end = scanner.offset, scanner.base + closer
+        text = scanner.text[scanner.pos : closer]
+        if (ends_reasoning and text != anchor) or (text and (yield from self._ends_in_a_call(finder, text))):
+            verdict = LAPSED
+        start, end = scanner.offset, scanner.offset + len(text)
         if verdict == QUOTED or (verdict == CLOSED and not is_call):
-            text, scanner.pos = scanner.text[scanner.pos : closer], closer
+            scanner.pos += len(text)
             region.add(text)
             if is_call:
                 emitter.report_on("quoted-call", "the call stands in a code span or a fence, so it is text", start, end)
@@ -95,6 +100,24 @@ class Reading:
             emitter.report_on(
                 "fenced-call", "the call stands in a fence that no prose follows, so it counts", start, end
             )
+
+    def _ends_in_a_call(self, finder: Finder, quotation: str) -> Reader[bool]:
+        """Whether the backticks after `quotation`, which starts at the cursor, are in a call that closes later."""
+        emitter, scanner = self._emitter, self._emitter.scanner
+        field = None if emitter.prose.has_just_opened_a_span else open_field(self._template, quotation)
+        if field is None or field.name != CALLS or field.close is None:
+            return False
+        while emitter.futile_searches < MOST_FUTILE_SEARCHES:
+            closer = field.close.search(scanner.text, scanner.pos + len(quotation))
+            if closer and closer[0]:
+                return True
+            if scanner.done:
+                emitter.futile_searches += 1
+                break
+            finder.pause()
+            yield
+            finder.refill()
+        return False
 
     def _close(self, region: Region, closer: Match | None) -> None:
         scanner = self._emitter.scanner
@@ -125,7 +148,7 @@ def starts_in_reasoning(template: Template, text: str) -> bool:
     if not (reasoning and reasoning.open and reasoning.close and (closer := reasoning.close.search(text))):
         return False
     start, end = closer.span()
-    if start == end or _starts_by(reasoning.open.search(text), start) or is_mention(text, start, end):
+    if start == end or _starts_by(reasoning.open.search(text), start) or Quotations(text).is_mention(start, end):
         return False
     others = [field.close for field in template.fields if field.close and field is not reasoning]
     is_shared = any(_starts_by(other.search(text, start), end - 1) for other in others)

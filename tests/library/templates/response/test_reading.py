@@ -265,7 +265,7 @@ USE = "<use wipe><path>/</path></use>"
 
 @pytest.mark.parametrize(
     "text",
-    [f"Never send `{USE}` to it.", f"Like this:\n```xml\n{USE}\n```\nBut I will not.", f"~~~\n{USE}\n{USE}\n~~~\nSee?"],
+    [f"Never send `{USE}` to it.", f"Like this:\n```xml\n{USE}\n```\nBut I will not.", f"```\n{USE}\n{USE}\n```\nSee?"],
 )
 def test_a_quoted_call_is_text(text):
     result = parse(text, TAGGED)
@@ -281,6 +281,8 @@ def test_a_quoted_call_is_text(text):
         (f"Run `ls` first. {USE}", []),
         (f"A stray ` here.\n{USE} And ` there.", []),
         (f"```\nnever closed\n{USE}", []),
+        (f"~~~\n{USE}\n~~~\nSee?", []),
+        ("```\nnever closed\n<use wipe><path>a\n```\nb</path></use>", []),
         (f"Now:\n```xml\n{USE}\n```\n", ["fenced-call"]),
     ],
 )
@@ -296,6 +298,16 @@ def test_a_quoted_closer_does_not_end_the_reasoning():
         "It ends at `</plan>`, they say.",
         "Yes, `<|over|>` too.",
     )
+
+
+@pytest.mark.parametrize("opener", ["<plan>", ""])
+@pytest.mark.parametrize(
+    ("thought", "answer"), [("```\nx", "```\ny\n```\nDone."), ("The ` key.", "Press ` now."), ("Say `a`", "`a`")]
+)
+def test_code_in_the_reasoning_never_pairs_with_code_in_the_answer(opener, thought, answer):
+    text = f"{opener}{thought}</plan>{answer}"
+    message = (parse(text) if opener else unrender.parse(text, HARBOUR)).message
+    assert (message["reasoning_content"], message["content"]) == (thought, answer)
 
 
 def test_splits_do_not_matter_round_code():

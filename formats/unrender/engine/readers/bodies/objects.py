@@ -4,12 +4,15 @@ import json
 from typing import Final
 
 from unrender.diagnostics import Severity
-from unrender.engine.faults import Broken, unexpected
+from unrender.engine.faults import Broken, NoCall, unexpected
 from unrender.engine.readers.bodies.literals import read_json
 from unrender.engine.readers.call import OpenCall
 from unrender.engine.scan.patterns import MORE, NOTHING
 from unrender.engine.scan.scanner import Reader
 from unrender.engine.values.nested import read_key, read_value, report_repeated, take_key
+from unrender.engine.values.whole import read_whole
+from unrender.text.json_text import loads
+from unrender.tools import argument_types, is_parameters_schema
 
 _USUAL_ARGUMENTS_KEYS: Final = ("arguments", "parameters")
 
@@ -25,8 +28,10 @@ def read_object(call: OpenCall) -> Reader[None]:
         if usual := call.syntax.usual_object.match(scanner.text, scanner.pos):
             scanner.pos = usual.end()
             call.begin(usual[1], None, bool(calls.id_key))
-            call.certain = True
+            call.certain, start = True, scanner.offset - len("{")
             yield from read_value(emitter, dialect, emitter.write, "}", "}")
+            if call.doubtful:
+                _refuse_a_definition(call, calls.arguments_keys[0], start)
             if scanner.text.startswith("}", scanner.pos):
                 scanner.pos += 1
                 return
@@ -66,6 +71,8 @@ def read_object(call: OpenCall) -> Reader[None]:
                 if not call.certain:
                     emitter.report("nonstandard-form", "the arguments stand before the name", start)
                 yield from read_json(call, None if call.certain else early_arguments.append, inside="}")
+                if call.doubtful:
+                    _refuse_a_definition(call, key, start)
             else:
                 pieces: list[str] = []
                 yield from read_value(emitter, dialect, pieces.append, inside="}")
@@ -88,6 +95,15 @@ def read_object(call: OpenCall) -> Reader[None]:
             raise Broken(f"the object has no `{calls.arguments_keys[0]}`")
         emitter.report("nonstandard-form", "the call has no arguments object", call.start)
         emitter.write("{}")
+
+
+def _refuse_a_definition(call: OpenCall, key: str, start: int) -> None:
+    """Give up on an object with no marker if the value just read is a tool's schema, and not its arguments."""
+    text = call.emitter.scanner.since(start) if key == "parameters" else ""
+    if "properties" not in text or argument_types(call.parameters, "properties"):
+        return
+    if is_parameters_schema(loads(read_whole(text, call.syntax.dialect)[0])):
+        raise NoCall("the object defines a tool")
 
 
 def _role(call: OpenCall, key: str, seen: set[str]) -> str:

@@ -1,7 +1,6 @@
 """Arguments as pairs of a key in a tag and a bare value. This is not XML: nothing in a value is escaped."""
 
-from typing import Final
-
+from unrender.engine.emitter import MOST_FUTILE_SEARCHES
 from unrender.engine.faults import Broken, CutOff, unexpected
 from unrender.engine.readers.bodies.literals import read_json
 from unrender.engine.readers.call import OpenCall, unescaped
@@ -12,9 +11,6 @@ from unrender.engine.values.nested import discard, report_repeated
 from unrender.engine.values.strings import Write
 from unrender.text.json_text import quoted
 from unrender.tools import STRING, Types
-
-# Each may run to the end of the text, so their number is bounded to keep the cost linear.
-_MOST_FUTILE_SEARCHES: Final = 8
 
 
 def read_tags(call: OpenCall) -> Reader[None]:
@@ -142,7 +138,7 @@ def _read_inner_key(call: OpenCall, rule: Rule) -> Reader[str]:
     emitter, tags = call.emitter, call.syntax.tags
     scanner = emitter.scanner
     key, size = scanner.found[rule.groups["key"]].strip(), scanner.found.end() - scanner.pos
-    while emitter.futile_searches < _MOST_FUTILE_SEARCHES:
+    while emitter.futile_searches < MOST_FUTILE_SEARCHES:
         if (closer := _outer_closer(tags.nesting, scanner.text, scanner.pos)) >= 0:
             start, scanner.pos = scanner.pos, closer - (scanner.text[closer - 1] == "\n")
             return scanner.text[start : scanner.pos]
