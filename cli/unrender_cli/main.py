@@ -1,4 +1,4 @@
-"""The entry point: the table of commands, and how every one of them ends."""
+"""The entry point: the table of commands, and their exit statuses."""
 
 import atexit
 import functools
@@ -27,7 +27,7 @@ CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 
 
 def main() -> None:
-    # A run makes few cycles, and looking for them while starting and exiting costs a sixth of a small one.
+    # A run makes few reference cycles, and collecting them at start and exit takes a sixth of a short run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     stdio.open_output()

@@ -31,7 +31,7 @@ def known_names() -> list[str]:
 
 @contextmanager
 def open_backends(names: Sequence[str], settings: Settings) -> Iterator[list[Backend]]:
-    """The parsers to compare, the reference first. One alone is set against ours, and none means the recorded one."""
+    """Open the parsers, the reference first. A single name is compared with ours; no name means `recorded`."""
     with ExitStack() as stack:
         if len(names) == 1 and names[0] != "recorded":
             ours = Ours(stands_in=True)

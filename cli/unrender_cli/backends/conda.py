@@ -18,12 +18,12 @@ _PACKAGES = "conda-packages"  # Environments hold hard links into it, so builds 
 
 
 def versions(package: str) -> list[str]:
-    """Those that have a CPU build for this machine."""
+    """List the package's versions that have a CPU build for this machine."""
     return list(_in_child("versions", package))
 
 
 def release(name: str, package: str, version: str) -> Environment:
-    """The environment of that name, which is installed if it is not in the cache."""
+    """Return the named environment, and install it first if it is not in the cache."""
 
     def fill(unfinished: Environment) -> None:
         stdio.say(f"Installing {name} from conda-forge, for {environments.cache_folder()}")

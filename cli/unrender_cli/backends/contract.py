@@ -28,7 +28,7 @@ class Failure(StrEnum):
     EXCEPTION = "exception"
     TIMEOUT = "timeout"
     UNSUPPORTED = "unsupported"
-    NO_FORMAT = "no-format"  # Said once for a whole run, and so no finding.
+    NO_FORMAT = "no-format"  # Reported once for the run, not as a finding.
     NOT_RUN = "not-run"  # It needs more than we can give it, such as the model's own tokenizer.
     CONSTRAINED = "constrained"  # The server made the model write something else, so its parser never saw the text.
     HARNESS_FAULT = "harness-fault"
@@ -62,8 +62,8 @@ class Outcome:
     names: tuple[str, ...] = ()  # The parser's own names for what it ran.
     fields: tuple[str, ...] = ALL_FIELDS  # What the message shows.
     from_server: bool = False
-    origin: Generation | None = None  # Where two inputs are compared, the one that it comes from.
-    deltas: Sequence[TimedDelta] = ()  # Where the parser shows them.
+    origin: Generation | None = None  # The source generation, when two inputs are compared.
+    deltas: Sequence[TimedDelta] = ()  # Empty if the parser does not show its deltas.
 
     @classmethod
     def failed(cls, parser: str, streamed: bool, failure: Failure, error: str, names: tuple[str, ...]) -> "Outcome":
@@ -98,7 +98,7 @@ class Outcome:
 
 @dataclass
 class Case:
-    """A generation, with what this version makes of it."""
+    """A generation, with this version's detection and parse of it."""
 
     pipeline: Pipeline
     generation: Generation
@@ -136,8 +136,8 @@ Rehearsal = tuple[Case, list[str] | None]  # The arguments of a coming `Backend.
 class Backend(ABC):
     """A parser that `--with` can name."""
 
-    name: str  # How to name it again.
-    version = ""  # Where the name does not tell.
+    name: str  # The value of `--with` that selects it.
+    version = ""  # Set if the name has no version.
     runs = True  # It can parse text that it has not seen.
     needs_text = False  # It can do nothing with a capture that holds only a parse.
     needs_format = False  # It has no parser to choose for a text with no markers.
@@ -146,7 +146,7 @@ class Backend(ABC):
     stands_in = False  # It is the reference only because the user named none, and gives way to a record's `expected`.
 
     def rehearse(self, coming: Sequence[Rehearsal]) -> None:  # noqa: B027
-        """Learn what it is likely to be asked next, in order."""
+        """Announce the next calls of `parse`, in order, so that the backend can prepare them together."""
 
     @abstractmethod
     def parse(self, case: Case, chunks: list[str] | None = None) -> Outcome:

@@ -33,7 +33,7 @@ class Engine(ABC):
             raise UnrenderError(f"{text!r} is no version of {self.name}") from None
 
     def release_name(self, version: Version) -> str:
-        """As `--with` takes it."""
+        """Return the release's name for `--with`."""
         return f"{self.name}=={version}"
 
     def changes_url(self, *releases: str) -> str:
@@ -44,15 +44,15 @@ class Engine(ABC):
 
     @abstractmethod
     def releases_between(self, oldest: Version, newest: Version) -> list[Version]:
-        """Those that can be installed, oldest first and without the two ends."""
+        """List the installable releases between the two, oldest first."""
 
     @abstractmethod
     def open_release(self, version: Version | None, settings: Settings) -> Backend:
-        """That release or the newest, which is installed if it is not in the cache."""
+        """Open that release or the newest, and install it first if it is not in the cache."""
 
     @abstractmethod
     def open_path(self, name: str, path: Path, settings: Settings) -> Backend:
-        """A build or a checkout of the user's own."""
+        """Open the user's own build or checkout."""
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ _NEEDED = frozenset({
 # Some releases get these only through an extra, or through a requirement that is left out.
 _ASSUMED = ("jinja2", "jsonschema", "packaging", "partial-json-parser", "pydantic", "regex")
 _LINUX = "x86_64-manylinux_2_39"
-# Only the wheel's Python code runs, so one for Linux and a well-served Python will do everywhere.
+# Only the wheel's Python code runs, so one for Linux and a common Python version works everywhere.
 _WHEEL_ONLY = ["--only-binary", ":all:", "--python-version", f"3.{min(sys.version_info.minor, 12)}"]
 _WHEEL_ONLY += [] if sys.platform == "linux" else ["--python-platform", _LINUX]
 _LARGEST_LIBRARY = 20_000_000  # Larger ones hold GPU kernels: up to a gigabyte that nothing loads.
@@ -68,7 +68,7 @@ def cached() -> list[Environment]:
 
 
 def release(engine: str, version: str | None) -> Environment:
-    """The environment of an engine's release, or of its newest. One that is cached by version needs no network."""
+    """Return the environment of an engine's release, by default the newest. A cached version needs no network."""
     if version and (environment := Environment(cache_folder() / f"{engine}=={version}")).python.exists():
         return environment
     package = _resolve(f"{engine}=={version}" if version else engine, *_WHEEL_ONLY)
@@ -79,7 +79,7 @@ def release(engine: str, version: str | None) -> Environment:
         _install(unfinished, pinned, "--no-deps", "--no-cache", *_WHEEL_ONLY)
         needed = _needed_by(engine, unfinished)
         stdio.say(f"Installing what its parsers import: {', '.join(needed)}")
-        # Releases bound few of their requirements, so take each as it was when the engine came out.
+        # Releases pin few of their requirements, so install the versions from the day of the release.
         uploaded: datetime | None = package["wheels"][0].get("upload-time")
         as_of = ["--exclude-newer", (uploaded + timedelta(days=1)).isoformat()] if uploaded else []
         try:

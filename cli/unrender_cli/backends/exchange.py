@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _SUFFIX = re.compile(r"</?\w+(:\w+)>")
 # Markers that are special tokens for every model that writes them, by each model's tokenizer_config.json. Any other
-# counts as special only where the model's files say so, since a wrong guess would hide it from a sound parser.
+# counts as special only where the model's files say so, since a wrong guess would hide it from a correct parser.
 _ALWAYS_SPECIAL = {"<|python_tag|>": "Llama 3", "<|python_start|>": "Llama 4", "<|python_end|>": "Llama 4"}
 
 
@@ -53,7 +53,7 @@ class Exchange:
 
     @cached_property
     def markers(self) -> list[str]:
-        """The markers but those of an unused variant, since engines tell variants apart by the tokenizer."""
+        """The markers except those of an unused variant, since engines tell variants apart by the tokenizer."""
         markers = (marker for marker in self.format.markers if marker in self.text or marker in self.variant.markers)
         return [marker.replace(">", f"{self.suffix}>") for marker in markers]
 

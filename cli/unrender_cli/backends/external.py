@@ -19,8 +19,8 @@ from unrender_cli.core.options import Settings
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.records import checked_message
 
-_SETUP_SECONDS = 180  # For imports, which are no part of a parse.
-_SILENT_SECONDS = 2  # After these, a command is taken to be waiting for the end of its input.
+_SETUP_SECONDS = 180  # For imports, which do not count as parse time.
+_SILENT_SECONDS = 2  # After this time, a command is assumed to be waiting for the end of its input.
 _LAUNCH = "import sys; sys.path.append(sys.argv[1]); from adapters.worker import main; main(*sys.argv[2:])"
 
 
@@ -135,18 +135,18 @@ class Command(_External):
     def _exchange(self, record: bytes) -> bytes:
         if self.process:
             self.process.send(record)
-            with suppress(Ended):  # It may answer one record and exit, so only the end of a fresh one counts.
+            with suppress(Ended):  # A command may exit after each record. Only a new process must answer.
                 return self.process.receive(self.settings.timeout)
             self.close()
         self.process = process = Process(self.command)
         process.send(record)
-        patience = min(_SILENT_SECONDS, self.settings.timeout / 2) if self.answers_at_once else 0
-        if patience:
+        wait_seconds = min(_SILENT_SECONDS, self.settings.timeout / 2) if self.answers_at_once else 0
+        if wait_seconds:
             with suppress(TimeoutError):
-                return process.receive(patience)
+                return process.receive(wait_seconds)
         # A command that holds its output back until its input ends gets a process for each record.
         process.end_input()
-        line = process.receive(self.settings.timeout - patience)
+        line = process.receive(self.settings.timeout - wait_seconds)
         self.answers_at_once = False
         self.close()
         return line

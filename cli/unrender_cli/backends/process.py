@@ -12,7 +12,7 @@ from typing import IO
 
 
 class Ended(Exception):
-    """The process ended without an answer. The text holds its status and its last words."""
+    """The process ended without an answer. The text holds its status and the end of its standard error."""
 
 
 class Process:
@@ -26,10 +26,10 @@ class Process:
         )
         self._requests: SimpleQueue[bytes] = SimpleQueue()
         self._replies: SimpleQueue[bytes] = SimpleQueue()
-        self._last_words: deque[bytes] = deque(maxlen=2)
+        self._stderr_tail: deque[bytes] = deque(maxlen=2)
         _start(self._write, self._child.stdin)
         _start(_read, self._child.stdout, self._replies.put)
-        self._listener = _start(_read, self._child.stderr, self._last_words.append)
+        self._stderr_reader = _start(_read, self._child.stderr, self._stderr_tail.append)
 
     def send(self, line: bytes) -> None:
         self._requests.put(line + b"\n")
@@ -45,10 +45,10 @@ class Process:
             raise TimeoutError from None
         if line:
             return line
-        self._listener.join(1)
+        self._stderr_reader.join(1)
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(1)
-        words = b"".join(self._last_words).decode(errors="replace").strip()
+        words = b"".join(self._stderr_tail).decode(errors="replace").strip()
         raise Ended(f"it ended with status {self._child.returncode} and no answer{': ' if words else ''}{words}")
 
     def stop(self) -> None:

@@ -9,14 +9,14 @@ import orjson
 
 from unrender.text.json_text import dumps
 
-# Controls but for tab and newline, line separators, overrides of the writing direction, and surrogates.
+# Control characters except tab and newline, line separators, overrides of the writing direction, and surrogates.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-# Those of the above that JSON lets stand bare, in UTF-8.
+# Those of the above that JSON does not escape, in UTF-8.
 _BARE_IN_JSON = re.compile(b"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
 
 def printable(text: str) -> str:
-    """The text with what a terminal would obey written as escapes. Tabs and newlines stay."""
+    """Escape the characters that a terminal would act on. Tabs and newlines stay."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -48,13 +48,13 @@ def open_output() -> None:
 
 
 def discard_output() -> None:
-    """After an error: Python flushes once more as it exits, and would complain of what it cannot write."""
+    """Send both outputs to the null device, so that Python's last flush cannot fail again after an error."""
     for stream in (sys.stdout, sys.stderr):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def as_text(value: Any) -> str:
-    """A string as it is, and any other value as JSON."""
+    """Return a string as it is, and any other value as JSON."""
     return value if isinstance(value, str) else to_json(value).decode()
 
 
@@ -81,5 +81,5 @@ def default_output(in_a_pipe: str) -> str:
 
 
 def shortened(text: str, limit: int = 200) -> str:
-    """A long text's two ends."""
+    """Shorten a long text to its start and its end."""
     return text if len(text) <= limit else f"{text[: limit * 3 // 4]}…{text[-(limit // 4) :]}"

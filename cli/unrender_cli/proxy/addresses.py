@@ -10,7 +10,7 @@ from unrender import UnrenderError
 
 
 class Upstream:
-    """The one server. Its URL may hold credentials, so only `origin` is ever shown."""
+    """The server behind the proxy. Its URL may hold credentials, so only `origin` is ever shown."""
 
     def __init__(self, given: str) -> None:
         try:
@@ -29,7 +29,7 @@ class Upstream:
         self.secrets = [password or user, basic, *self._url.query.values()]
 
     def address_of(self, target: URL) -> URL | None:
-        """Where a request goes. Only its path and query count. None if it would leave the URL's own path."""
+        """Return the server's URL for a request's path and query, or None if the path leaves the base path."""
         path = target.raw_path
         if not path.startswith("/") or (self._base and ".." in unquote(path).replace("\\", "/").split("/")):
             return None

@@ -23,8 +23,8 @@ else:
 NETWORK_ERRORS = (ClientError, OSError, ValueError)
 STREAM_TYPES = ("text/event-stream", "application/x-ndjson")
 
-_MOST_WAITING = 4 * LIMIT
-_CALL_WEIGHT = 4096  # Roughly the bytes that a call takes without its bodies.
+_MOST_WAITING_BYTES = 4 * LIMIT
+_CALL_OVERHEAD_BYTES = 4096  # Roughly the bytes that a call takes without its bodies.
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     **dict.fromkeys(("gzip", "x-gzip", "deflate"), lambda: zlib.decompressobj(_GZIP_OR_ZLIB)),
@@ -33,7 +33,7 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 
 
 class Body:
-    """A copy of a body as it went over the wire, given up once it is over the limit."""
+    """A copy of a body as it was sent. The copy is dropped once it is over the size limit."""
 
     def __init__(self, encoding: str = "") -> None:
         self.encoding = encoding.lower().replace("identity", "")
@@ -48,7 +48,7 @@ class Body:
             self.data += chunk
 
     def text(self) -> str:
-        """As much as there is, since a stream may have been cut. Raises ValueError, which says what is wrong."""
+        """Decompress and decode the body, which may be cut off. Raises ValueError with the cause."""
         try:
             data = self._decompressed() if self.encoding else self.data
         except (KeyError, zlib.error, zstd.ZstdError, brotli.error):
@@ -71,7 +71,7 @@ class Body:
 
 
 async def start_of(content: StreamReader) -> bytes:
-    """A whole body, or a little more than the limit."""
+    """Read a complete body, or stop soon after the size limit."""
     data = bytearray()
     while len(data) <= LIMIT and (chunk := await content.readany()):
         data += chunk
@@ -90,7 +90,7 @@ async def body_chunks(start: bytes, rest: StreamReader, copy: Body | None = None
 
 @dataclass(slots=True)
 class Call:
-    """One request to a model, and what came of it."""
+    """One request to a model, and its result."""
 
     url: URL = field(repr=False)
     headers: CIMultiDict[str] = field(repr=False)  # To ask the server more, and to know which values to hide.
@@ -102,11 +102,11 @@ class Call:
     lists_tokens: bool = False  # The reply should list the generated tokens.
     failure: str | None = None  # Why the reply broke off, or never came.
     was_left: bool = False  # The client went away before the end.
-    was_stopped: bool = False  # The proxy did.
+    was_stopped: bool = False  # The proxy was stopped before the end.
 
     @property
     def weight(self) -> int:
-        return len(self.request.data) + len(self.reply.data) + _CALL_WEIGHT
+        return len(self.request.data) + len(self.reply.data) + _CALL_OVERHEAD_BYTES
 
 
 class Handover:
@@ -119,7 +119,7 @@ class Handover:
         self._said: set[str] = set()
 
     def put(self, call: Call) -> None:
-        is_full = self._put - self._taken > _MOST_WAITING
+        is_full = self._put - self._taken > _MOST_WAITING_BYTES
         if not is_full:
             self._put += call.weight
             self._queue.put(call)
@@ -136,7 +136,7 @@ class Handover:
         self._queue.put(None)
 
     def __iter__(self) -> Iterator[Call | str]:
-        """The calls, and the notes for the user. A note on the last call may come after the end."""
+        """Yield the calls, and the notes for the user. A note on the last call may come after the end."""
         is_open = True
         while is_open or not self._queue.empty():
             if (item := self._queue.get()) is None:

@@ -17,7 +17,7 @@ from unrender_cli.proxy.reply_start import ReplyStart
 
 # What is added to a chat request. A server's name is also the `owned_by` of its models, except for Ollama.
 _KEYS: dict[str | None, Object] = {
-    "llamacpp": {"logprobs": True, "top_logprobs": 1},  # It would list 20 others for each token, and with 0 nothing.
+    "llamacpp": {"logprobs": True, "top_logprobs": 1},  # The default lists 20 alternatives; 0 lists no tokens.
     "ollama": {"logprobs": True},  # api/types.go
     "sglang": {"logprobs": True},  # srt/entrypoints/openai/serving_chat.py
     "vllm": {"return_token_ids": True},  # Before 0.36, a stream's logprobs lack the tokens that a parser holds back.
@@ -58,7 +58,7 @@ class RawRequests:
         self._can_detokenize = True
 
     async def prepare(self, call: Call) -> RawRequest | None:
-        """The call's request with what --raw adds. None if it goes as it is."""
+        """Return the call's request with the keys that --raw adds, or None to send it unchanged."""
         path = call.url.path.rstrip("/")
         if not path.endswith((_CHAT, _OLLAMA_CHAT)):
             if path.endswith(("/messages", "/responses")):
@@ -68,9 +68,9 @@ class RawRequests:
             return None
         server = call.server = await self._identify(call) if path.endswith(_CHAT) else "ollama"
         kind = path, str(request.get("model")), bool(request.get("stream")), bool(request.get("tools"))
-        if obstacle := _obstacle(request, server):
-            self._handover.say_once(f"--raw: {obstacle}; {WITHOUT}")
-        if obstacle or kind in self._refused or (not self._can_detokenize and server == "vllm"):
+        if reason := _unsupported_reason(request, server):
+            self._handover.say_once(f"--raw: {reason}; {WITHOUT}")
+        if reason or kind in self._refused or (not self._can_detokenize and server == "vllm"):
             return None
         keys = _KEYS[server]
         if any(request.get(key) for key in keys):
@@ -106,7 +106,7 @@ class RawRequests:
             self._handover.say_once(f"--raw: a request failed with `{key}` and worked without it; {WITHOUT}")
 
     async def detokenize(self, call: Call, model: str | None, ids: list[int]) -> str | None:
-        """The text of tokens, control tokens too, from llama.cpp or vLLM."""
+        """Ask llama.cpp or vLLM for the text of tokens, including control tokens."""
         if not self._can_detokenize:
             return None
         root = call.url.raw_path.rstrip("/").removesuffix(_CHAT).removesuffix("/v1")
@@ -125,7 +125,7 @@ class RawRequests:
         return self._server
 
     async def _fetch(self, call: Call, path: str, body: Object | None = None) -> Object | None:
-        """The server's answer to a question of our own. None if another try may get one."""
+        """Send a request of the proxy's own, and return the answer. None means that a later try may work."""
         url = call.url.with_path(path, encoded=True, keep_query=True)
         headers = _own_headers(call)
         headers["Content-Type"] = "application/json"
@@ -147,7 +147,7 @@ class RawRequests:
             return None
 
 
-def _obstacle(request: Object, server: str | None) -> str | None:
+def _unsupported_reason(request: Object, server: str | None) -> str | None:
     if server == "llamacpp" and request.get("stream"):
         return "llama.cpp lists all tokens only in a whole reply, not in a stream"
     if request.get("n") not in (None, 1):
@@ -159,7 +159,7 @@ def _obstacle(request: Object, server: str | None) -> str | None:
 
 
 def _own_headers(call: Call) -> CIMultiDict[str]:
-    """For another body than the client's, and a reply that is not compressed."""
+    """Return the client's headers, adjusted for a different body and an uncompressed reply."""
     headers = call.headers.copy()
     headers.popall("Content-Length", None)
     headers["Accept-Encoding"] = "identity"

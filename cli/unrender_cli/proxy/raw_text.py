@@ -18,7 +18,7 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
 def add_raw_text(generation: Generation, events: list[Object], detokenize: Detokenize) -> bool:
-    """Give the generation its text, unless the tokens fall short of what the client received."""
+    """Give the generation its text, unless the tokens cover less than the client received."""
     is_ids = any(list_at(event, "choices", 0, "token_ids") for event in events)
     hidden: list[str] = []
     if is_ids:
@@ -34,10 +34,10 @@ def add_raw_text(generation: Generation, events: list[Object], detokenize: Detok
         pieces = [_text(entry) or (spell(entry["id"]) if isinstance(entry.get("id"), int) else "") for entry in entries]
         hidden = [piece for piece, entry in zip(pieces, entries, strict=True) if piece and not _text(entry)]
     if None in pieces:
-        return True  # The cause has been said.
+        return True  # `detokenize` has reported the cause.
     chunks = [piece for piece in whole_characters([piece or "" for piece in pieces]) if piece]
     sent = generation.server_message or {}
-    raw = _mended("".join(chunks), sent)
+    raw = _with_split_characters("".join(chunks), sent)
     if raw is None or not count or not _is_complete(raw, count, events, generation):
         return False
     generation.raw = raw
@@ -73,8 +73,8 @@ def _texts(message: Object) -> list[str]:
     return [text or "" for text in (*texts, *(part for call in calls for part in call["function"].values()))]
 
 
-def _mended(raw: str, sent: Object) -> str | None:
-    """Ollama lists a token that is part of a character as U+FFFD. Such characters are taken from its message."""
+def _with_split_characters(raw: str, sent: Object) -> str | None:
+    """Restore characters from the message. Ollama lists a token that is part of a character as U+FFFD."""
     if "\ufffd" not in raw:
         return raw
     whole = deque(_NOT_ASCII.findall("\n".join(_texts(sent))))
@@ -91,7 +91,7 @@ def _mended(raw: str, sent: Object) -> str | None:
 
 
 def _is_complete(raw: str, listed: int, events: list[Object], generation: Generation) -> bool:
-    """Hosted APIs list only the tokens of the content, and some servers only those that their parser let through."""
+    """Whether all tokens are listed. Hosted APIs list only the content, and some servers only what they parsed."""
     counts = (dig(event, "usage", "completion_tokens") or event.get("eval_count") for event in reversed(events))
     if isinstance(generated := next(filter(None, counts), None), int):
         # The end token may be missing, and the tokens of one character may be listed as one.

@@ -23,8 +23,8 @@ RequestBody = bytes | AsyncIterator[bytes] | None
 _GENERATES = re.compile(r"/(?:completions?|responses|messages|api/chat|api/generate)/?$")
 
 
-class Passed(web.StreamResponse):
-    """A reply of the server's."""
+class RelayedResponse(web.StreamResponse):
+    """A response with the server's status and headers."""
 
     def __init__(self, reply: ClientResponse) -> None:
         super().__init__(status=reply.status, reason=reply.reason, headers=end_to_end(reply.headers))
@@ -32,8 +32,8 @@ class Passed(web.StreamResponse):
 
 
 async def drop_default_headers(_: web.Request, response: web.StreamResponse) -> None:
-    """aiohttp fills these in."""
-    for name in response.absent if isinstance(response, Passed) else ():
+    """Remove the headers that aiohttp adds and the server did not send."""
+    for name in response.absent if isinstance(response, RelayedResponse) else ():
         response.headers.pop(name, None)
 
 
@@ -68,18 +68,18 @@ class Relay:
             self._handover.put(call)
 
     def _refusal(self, request: web.Request) -> str | None:
-        """A web page can have its own name resolve to this machine, or send a form here."""
+        """Return why a request is refused, if it is. This guards against DNS rebinding and cross-site forms."""
         if self._is_local and not all(map(names_loopback, request.headers.getall("Host", ()))):
             return "its Host is not this machine; to take such requests, start the proxy with --host"
         if self._upstream.has_credentials and is_web_page(request.headers.get("Origin", "")):
             return "it comes from a web page, which may not use the credentials in the server's URL"
         return None
 
-    async def _pass(self, request: web.Request, call: Call, body: RequestBody, is_kept: bool) -> web.StreamResponse:
+    async def _pass(self, request: web.Request, call: Call, body: RequestBody, is_recorded: bool) -> web.StreamResponse:
         response: web.StreamResponse | None = None
         try:
             async with AsyncExitStack() as open_replies:  # Closing a reply early makes the server stop generating.
-                response, chunks = await self._send(request.method, call, body, is_kept, open_replies)
+                response, chunks = await self._send(request.method, call, body, is_recorded, open_replies)
                 call.was_left = not await _deliver(request, response, chunks)
         except NETWORK_ERRORS as error:
             what = "broke off its reply" if response else "gave no reply"
@@ -91,8 +91,8 @@ class Relay:
         return response
 
     async def _send(
-        self, method: str, call: Call, body: RequestBody, is_kept: bool, open_replies: AsyncExitStack
-    ) -> tuple[Passed, AsyncIterator[bytes]]:
+        self, method: str, call: Call, body: RequestBody, is_recorded: bool, open_replies: AsyncExitStack
+    ) -> tuple[RelayedResponse, AsyncIterator[bytes]]:
         """Send the request to the server. Return the response for the client, and its body."""
 
         async def send(headers: CIMultiDict[str], data: RequestBody) -> ClientResponse:
@@ -106,16 +106,16 @@ class Relay:
         raw_request = await self._raw.prepare(call) if self._raw and isinstance(body, bytes) else None
         if not (self._raw and raw_request):
             reply = await send(call.headers, body)
-            return Passed(reply), body_chunks(b"", reply.content, call.reply if is_kept else None)
+            return RelayedResponse(reply), body_chunks(b"", reply.content, call.reply if is_recorded else None)
         reply, chunks, length_may_differ = await RawExchange(self._raw, raw_request, call, send).start()
-        response = Passed(reply)
+        response = RelayedResponse(reply)
         if length_may_differ:
             response.content_length = None
         return response, chunks
 
 
 async def _deliver(request: web.Request, response: web.StreamResponse, chunks: AsyncIterator[bytes]) -> bool:
-    """Whether the client stayed to the end."""
+    """Write the response, and return whether the client stayed to the end."""
     try:
         await response.prepare(request)
     except ConnectionError:
@@ -129,7 +129,7 @@ async def _deliver(request: web.Request, response: web.StreamResponse, chunks: A
 
 
 def _cause(error: Exception) -> str:
-    """Never aiohttp's own words, which may quote the URL or a header."""
+    """Describe a network error. aiohttp's own message is not used, since it may quote the URL or a header."""
     cause = error.os_error if isinstance(error, ClientConnectorError) else error
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed ({getattr(cause, 'verify_message', None) or cause.reason})"
@@ -143,6 +143,6 @@ def _cause(error: Exception) -> str:
 
 
 def _error(status: int, message: str) -> web.Response:
-    """In the shape that the clients of OpenAI, Anthropic and Ollama all show."""
+    """Make an error response that the clients of OpenAI, Anthropic and Ollama can all show."""
     error = {"type": "proxy_error", "message": f"unrender proxy: {message}"}
     return web.json_response({"type": "error", "error": error}, status=status)

@@ -25,13 +25,13 @@ T = TypeVar("T")
 
 _LONGEST_HEADER = 1 << 16
 _HEADER_LIMITS: dict[str, Any] = {"max_line_size": _LONGEST_HEADER, "max_field_size": _LONGEST_HEADER}
-_KEEP_ALIVE = 3  # Seconds. llama.cpp and uvicorn close an idle connection after 5, and a request on it would fail.
-_COLLECT_AFTER = 2000  # Objects. Other commands put off collecting cycles, but each call here leaves some.
-_SWITCH_INTERVAL = 0.0002  # How long the recorder may keep the interpreter while a chunk waits.
+_KEEP_ALIVE_SECONDS = 3  # llama.cpp and uvicorn close an idle connection after 5 s.
+_GC_THRESHOLD_OBJECTS = 2000  # Other commands delay garbage collection, but each call leaves cycles.
+_SWITCH_INTERVAL_SECONDS = 0.0002  # How long the recorder may keep the interpreter while a chunk waits.
 
 
 class Server:
-    """Listens from `with` on. `handover` gives the calls as they end, until `stop`."""
+    """Listens inside a `with` block. `handover` yields each call as it ends, until `stop` is called."""
 
     def __init__(self, upstream: Upstream, host: str, port: int, *, raw: bool) -> None:
         self.upstream, self.handover = upstream, Handover()
@@ -43,8 +43,8 @@ class Server:
     def __enter__(self) -> Self:
         logging.disable()  # aiohttp logs the bytes of a bad request, headers and all.
         keep_header_bytes()
-        gc.set_threshold(_COLLECT_AFTER)
-        sys.setswitchinterval(_SWITCH_INTERVAL)
+        gc.set_threshold(_GC_THRESHOLD_OBJECTS)
+        sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
         Thread(target=self._loop.run_forever, daemon=True).start()
         self.run(self._start())
         return self
@@ -57,12 +57,12 @@ class Server:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def stop(self) -> None:
-        """Break off the calls that are under way. They are still handed over."""
+        """Cancel the running calls. They are still recorded."""
         asyncio.run_coroutine_threadsafe(self._stop(), self._loop)
 
     async def _start(self) -> None:
         self._session = ClientSession(
-            connector=TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
+            connector=TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_SECONDS),
             timeout=ClientTimeout(total=None, sock_connect=30),
             cookie_jar=DummyCookieJar(),
             auto_decompress=False,

@@ -27,7 +27,7 @@ async def stripped(
 
 
 class Stripper:
-    """Holds back only the line that has not ended, or all of a reply that is no stream."""
+    """Strips a reply chunk by chunk. It holds back an incomplete line of a stream, or all of any other reply."""
 
     def __init__(self, added: Collection[str], is_stream: bool, server: str | None) -> None:
         self._keys = [key for name in added for key in _FILLED.get(name, ())]
@@ -86,7 +86,7 @@ class Stripper:
 
 
 def _without(text: str, key: str, value: Any, as_null: bool) -> str:
-    """The value tells the member apart from a call's argument of the same name."""
+    """Remove a JSON member, or set it to null. Its value tells it apart from a call's argument of the same name."""
     end = 0
     for found in re.finditer(rf'([,{{])\s*+"{key}"\s*+:\s*+', text):
         if found.start() < end:

@@ -14,7 +14,7 @@ from unrender_cli.backends.adapters.tokenizer import keep_whole
 from unrender_cli.backends.contract import Backend, Case, Failure, Outcome, Refusal, Rehearsal, TimedDelta
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.backends.process import Ended
-from unrender_cli.backends.servers.local_server import LocalServer, Reply
+from unrender_cli.backends.servers.local_server import LocalServer, HttpReply
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.options import Settings
@@ -38,7 +38,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Take:
-    """A text in the script. `ends` serves `fed`."""
+    """A text in the script. `ends` has the character offset after each token."""
 
     tokens: tuple[str, ...]
     earliest: int
@@ -99,7 +99,7 @@ class ScriptedServer(Backend):
             plan = self.plan(exchange := Exchange(case))
             names, take = plan.names, _take(exchange, plan, chunks, self.spelled)
             if take not in self.starts:
-                self.load([take, *self._rehearsed_after(case)], case)
+                self.load([take, *self._upcoming_takes(case)], case)
             deltas, error = self.recite(plan, take, streamed)
         except Refusal as refusal:
             return Outcome.failed(self.name, streamed, refusal.failure, str(refusal), names)
@@ -137,7 +137,7 @@ class ScriptedServer(Backend):
     def model_changed(self) -> None:
         self.close()
 
-    def chat(self, path: str, body: Object, take: Take, shortest_prompt: int) -> Reply:
+    def chat(self, path: str, body: Object, take: Take, shortest_prompt: int) -> HttpReply:
         """Ask for a take, with a message that is as long as it takes to reach it."""
         start = self.starts[take]
         seconds = self.settings.timeout + (start + take.limit) * _SECONDS_PER_TOKEN
@@ -152,11 +152,11 @@ class ScriptedServer(Backend):
             self._server.stop()
             self._server = None
 
-    def _rehearsed_after(self, current: Case) -> list[Take]:
+    def _upcoming_takes(self, current: Case) -> list[Take]:
         takes: dict[Take, None] = {}
         size = 0
         for case, chunks in dropwhile(lambda coming: coming[0].generation != current.generation, self._coming):
-            with suppress(Refusal, UnrenderError):  # Each is said when its turn comes.
+            with suppress(Refusal, UnrenderError):  # `parse` reports the error when it reaches this case.
                 if case.generation.raw is not None and self.chat_template(case) == self._template:
                     take = _take(exchange := Exchange(case), self.plan(exchange), chunks, self.spelled)
                     size += 0 if take in takes else len(take.tokens)
@@ -181,7 +181,7 @@ def off_script(emitted: str, meant: str) -> Refusal:
 
 
 def _take(exchange: Exchange, plan: Plan, chunks: list[str] | None, spelled: set[str]) -> Take:
-    """A token for each chunk, but that a marker is always a token of its own."""
+    """Split a text into tokens: one for each chunk, except that a marker is always a separate token."""
     case = exchange.case
     special = {marker: is_control for marker, is_control in exchange.added_tokens.items() if marker not in spelled}
     chunks = exchange.without_end(list(chunker()(case.generation, exchange.format)) if chunks is None else chunks)

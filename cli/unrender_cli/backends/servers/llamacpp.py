@@ -10,7 +10,7 @@ from unrender.templates.turns import THINKING
 from unrender_cli.backends.contract import Case, Failure, Outcome, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
 from unrender_cli.backends.servers.base import Plan, ScriptedServer, Take, messages, off_script
-from unrender_cli.backends.servers.local_server import HOST, LocalServer, Reply
+from unrender_cli.backends.servers.local_server import HOST, LocalServer, HttpReply
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
 
@@ -25,7 +25,7 @@ class LlamaCpp(ScriptedServer):
 
     def __init__(self, name: str, binary: Path, settings: Settings) -> None:
         super().__init__(name, binary, settings)
-        self._prompts: dict[tuple[str | None, str], Reply] = {}
+        self._prompts: dict[tuple[str | None, str], HttpReply] = {}
         self._prompt_sizes: dict[str, int] = {}
         self._verified: set[tuple[Take, str]] = set()
 
@@ -93,7 +93,7 @@ class LlamaCpp(ScriptedServer):
             tokenized = server.post("/tokenize", {"content": prompt, "add_special": True})
             self._prompt_sizes[prompt] = len(list_at(tokenized.body, "tokens"))
         shortest, request = self._prompt_sizes[prompt], plan.request | {"max_tokens": take.limit}
-        # Only a whole reply lists its tokens, so it is the witness for the stream too.
+        # Only a whole reply lists its tokens, so it also verifies the stream.
         if not streamed or (take, json.dumps(request)) not in self._verified:
             reply = self.chat(_CHAT, request | {"logprobs": True, "top_logprobs": 1}, take, shortest)
             self._verify(take, reply)
@@ -117,7 +117,7 @@ class LlamaCpp(ScriptedServer):
             raise Refusal(Failure.NOT_RUN, f"it refuses the request before any text is generated: {error}")
         return text_at(self._prompts[key].body, "prompt") or ""
 
-    def _verify(self, take: Take, reply: Reply) -> None:
+    def _verify(self, take: Take, reply: HttpReply) -> None:
         """With tools, a grammar overrules the script. The reply is then no verdict on the generation."""
         self.check_position(take, dig(reply.body, "usage", "prompt_tokens"))
         emitted = self._saved_text(take, reply.error) if reply.error else self._listed_text(reply)
@@ -131,7 +131,7 @@ class LlamaCpp(ScriptedServer):
         if not (meant.startswith(emitted) and (not left_out or is_closer or is_unsaved)):
             raise off_script(emitted, meant)
 
-    def _listed_text(self, reply: Reply) -> str:
+    def _listed_text(self, reply: HttpReply) -> str:
         """A hidden marker is listed with no bytes, and the tokens of one character are listed as one."""
         entries = [
             each for each in list_at(reply.body, "choices", 0, "logprobs", "content") if each["id"] != self.model.eos

@@ -24,7 +24,7 @@ _INHERITED = ("PATH", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "SYSTEMROOT")  # W
 _GUARD = [sys.executable, "-I", "-S", str(Path(__file__).with_name("guard.py"))]
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     objects: list[Object]  # The body, or the events of a stream.
 
@@ -63,7 +63,7 @@ class LocalServer:
                     return
         raise CannotStart(f"{name} did not start: {cause or f'no answer in {SETUP_SECONDS} s'}")
 
-    def post(self, path: str, body: Any, seconds: float = SETUP_SECONDS) -> Reply:
+    def post(self, path: str, body: Any, seconds: float = SETUP_SECONDS) -> HttpReply:
         """Send bytes as they are, and all else as JSON. Raises TimeoutError, or Ended if the server dies."""
         try:
             return self._exchange("POST", path, body if isinstance(body, bytes) else json.dumps(body).encode(), seconds)
@@ -75,7 +75,7 @@ class LocalServer:
             self._process.stop()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _exchange(self, method: str, path: str, body: bytes | None, seconds: float) -> Reply:
+    def _exchange(self, method: str, path: str, body: bytes | None, seconds: float) -> HttpReply:
         deadline, objects = time.monotonic() + seconds, []
         with closing(HTTPConnection(HOST, self.port, timeout=seconds)) as connection:
             connection.request(method, path, body, {"Content-Type": "application/json"})
@@ -86,7 +86,7 @@ class LocalServer:
                 # An event's JSON follows `data: `, or in old builds of llama.cpp `error: `.
                 if found := json_object(line[max(line.find(b"{"), 0) :].decode(errors="replace")):
                     objects.append(found)
-            return Reply(response.status, objects)
+            return HttpReply(response.status, objects)
 
     def _cause_of_end(self, seconds: float) -> str | None:
         assert self._process

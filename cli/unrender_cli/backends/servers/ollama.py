@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unrender_cli.backends.contract import Failure, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
 from unrender_cli.backends.servers.base import Plan, ScriptedServer, Take, messages
-from unrender_cli.backends.servers.local_server import HOST, LocalServer, Reply
+from unrender_cli.backends.servers.local_server import HOST, LocalServer, HttpReply
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
 
@@ -85,7 +85,7 @@ class Ollama(ScriptedServer):
                 deltas.append((take.fed(generated if is_known else take.limit), event["message"]))
         return deltas, reply.error
 
-    def _ask(self, plan: Plan, take: Take, streamed: bool) -> Reply:
+    def _ask(self, plan: Plan, take: Take, streamed: bool) -> HttpReply:
         self._create(self._modelfiles[plan.request["model"]])
         shortest = self._prompt_size(plan)
         request = plan.request | {"stream": streamed, "logprobs": streamed, "options": self._options(take.limit)}
