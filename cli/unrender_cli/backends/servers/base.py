@@ -14,7 +14,7 @@ from unrender_cli.backends.adapters.tokenizer import keep_whole
 from unrender_cli.backends.contract import Backend, Case, Failure, Outcome, Refusal, Rehearsal, TimedDelta
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.backends.process import Ended
-from unrender_cli.backends.servers.local_server import LocalServer, HttpReply
+from unrender_cli.backends.servers.local_server import HttpReply, LocalServer
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.options import Settings

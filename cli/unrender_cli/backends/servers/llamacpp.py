@@ -10,7 +10,7 @@ from unrender.templates.turns import THINKING
 from unrender_cli.backends.contract import Case, Failure, Outcome, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
 from unrender_cli.backends.servers.base import Plan, ScriptedServer, Take, messages, off_script
-from unrender_cli.backends.servers.local_server import HOST, LocalServer, HttpReply
+from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
 

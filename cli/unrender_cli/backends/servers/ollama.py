@@ -9,7 +9,7 @@ from typing import NamedTuple
 from unrender_cli.backends.contract import Failure, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
 from unrender_cli.backends.servers.base import Plan, ScriptedServer, Take, messages
-from unrender_cli.backends.servers.local_server import HOST, LocalServer, HttpReply
+from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
 

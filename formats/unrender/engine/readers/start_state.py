@@ -4,12 +4,12 @@ import re
 from typing import Final
 
 from unrender.diagnostics import Diagnostic
+from unrender.engine.emitter import Emitter
 from unrender.engine.grammar.turn import Block, Grammar
 from unrender.engine.readers.turn import trial_parse
 from unrender.engine.scan.patterns import Choice
 from unrender.events import Arguments
 from unrender.text.quotations import Quotations
-from unrender.tools import Tools
 
 # A token that ends a turn or begins one, in any family's spelling.
 _TURN_TOKEN: Final = re.compile(r"<[|｜]|[|｜]>|\[/?INST\]|<(?:start|end)_of_|\]~b\]|</?(?:user|assistant|role)>")
