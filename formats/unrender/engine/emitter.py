@@ -63,7 +63,8 @@ class Emitter:
         self._blank: list[str] | None = []  # The whitespace since the last marker, while there is nothing else.
         self._blank_size = 0
         self._newlines = 0  # Held at the end of the text, in case that a marker follows.
-        self._gap = -1  # The newlines that part the text before a call, or in a block, from any further text.
+        self._gap = -1  # After a call that text came before: the newlines between that text and any further text.
+        self._is_after_block = False
         self._settled = self.events  # Another list while suspended.
         self._suspensions = 0
 
@@ -119,12 +120,13 @@ class Emitter:
             if blank:
                 text, self._blank_size = "".join(blank) + text, 0
             if self._gap >= 0 and self.field is Content:
-                text, self._gap = "\n" * self._gap + text, -1
+                gap = int(not text[0].isspace()) if self._is_after_block else self._gap
+                text, self._gap = "\n" * gap + text, -1
             elif text[0] == "\n":
                 text = text.replace("\n", "", min(len(text) - len(text.lstrip("\n")), self._framing))
             self._blank = None
             if self.field is Content and not self._suspensions:
-                self.answered = True
+                self.answered, self._is_after_block = True, False
         elif self._newlines:
             text, self._newlines = "\n" * self._newlines + text, 0
         if text[-1] == "\n":
@@ -145,10 +147,10 @@ class Emitter:
         if self.prose.may_hold_code:
             self.prose = Prose()
 
-    def part_blocks(self) -> None:
-        """A block of content begins or ends here, so a newline parts the content so far from any more."""
-        if self.answered:
-            self._gap = max(self._gap, 1)
+    def end_block(self) -> None:
+        """A block of text ends here. If a call follows, the next block must not run into this one."""
+        if self.answered and self.field is Content and self._blank is None:
+            self._is_after_block = not self.prose.ends_with(" ")
 
     def think(self, text: str) -> None:
         """Add reasoning that stood inside the markup of a call."""
@@ -188,6 +190,8 @@ class Emitter:
         self.index = -1
         if self._blank is None and self.field is Content:
             self._gap = self._newlines
+        elif self._is_after_block:
+            self._gap = 0
         elif self._gap == 0 and self._blank:
             self._gap = int("\n" in "".join(self._blank))
         self.marker()

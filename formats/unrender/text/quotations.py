@@ -71,6 +71,9 @@ class Prose:
         self.read("<")
         return self._behind.endswith("\n")
 
+    def ends_with(self, character: str) -> bool:
+        return (self._pieces[-1] if self._pieces else self._behind).endswith(character)
+
     @property
     def has_just_opened_a_span(self) -> bool:
         """Whether the last thing read is the opener of a code span. Three backticks in mid-line may be one."""

@@ -120,6 +120,6 @@ def test_only_a_running_proxy_needs_its_extra(run, tmp_path, monkeypatch):
     for name in ("aiohttp", "yarl", "brotli", "asyncio"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert "proxy" in run("--help").out and run("check", stdin="Hi").status == 0
+    assert "proxy" in run("--help").out and run("check", "--input", "text", stdin="Hi").status == 0
     done = run("proxy", "ftp://unused")
     assert done.status == 2 and "needs the `proxy` extra" in done.err

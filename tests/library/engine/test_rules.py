@@ -451,17 +451,20 @@ HARMONY_CALL = "<|start|>assistant<|channel|>commentary to=functions.f<|message|
     [
         ("cohere_command3", f"<|START_RESPONSE|>One.<|END_RESPONSE|>{ACTION}<|START_RESPONSE|>Two.<|END_RESPONSE|>"),
         ("cohere_command4", f"<|START_TEXT|>One.<|END_TEXT|>{ACTION}Two."),
-        ("cohere_command4", f"One.{ACTION}<|START_TEXT|>Two.<|END_TEXT|>"),
         (
             "openai",
             f"<|channel|>commentary<|message|>One.<|end|>{HARMONY_CALL}<|start|>assistant<|channel|>final<|message|>Two.",
         ),
-        ("openai", "<|channel|>commentary<|message|>One.<|end|><|start|>assistant<|channel|>final<|message|>Two."),
-        ("openai", "commentaryOne.assistantfinalTwo."),
     ],
 )
-def test_a_newline_parts_blocks_of_content(format, raw):
+def test_a_newline_separates_blocks_of_content_around_a_call(format, raw):
     assert parse(raw, format).message["content"] == "One.\nTwo."
+
+
+@pytest.mark.parametrize(("first", "second"), [("One. ", "Two."), ("One.", " Two.")])
+def test_blocks_that_a_space_separates_get_no_newline(first, second):
+    raw = f"<|START_RESPONSE|>{first}<|END_RESPONSE|>{ACTION}<|START_RESPONSE|>{second}<|END_RESPONSE|>"
+    assert parse(raw, "cohere_command3").message["content"] == "One. Two."
 
 
 def test_one_block_of_content_gets_no_newline():

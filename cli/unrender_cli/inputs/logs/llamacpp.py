@@ -128,6 +128,10 @@ class Reader(SlotReader):
             for task in self._having(dig(chunk, "__verbose", "tokens_predicted"), list(self.open.values())):
                 add_details(task, chunk["__verbose"])
 
+    @rule(_CHUNK + r"event: .*+(?:\n(?=data: |event: |$).*+)*+")
+    def _named_events(self) -> None:
+        """These lines repeat the tokens. Without this rule they would be read as a reply that a client saved."""
+
     @rule(r"srv +operator\(\): http: stream ended")
     def _stream_end(self) -> None:
         self._stream_ended = True

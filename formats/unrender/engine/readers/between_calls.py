@@ -64,8 +64,9 @@ class BetweenCalls:
                 break
 
         if fault:
-            # With no closer, it may have run past the end of the code that quotes it.
-            (emitter.text_of_calls if calls.close and call.closed else emitter.text)(scanner.since(call.start))
+            # With no closer, the call may have run past the end of the code that quotes it.
+            has_closer = bool(calls.close or calls.section_close) and call.closed and not self.closer_due
+            (emitter.text_of_calls if has_closer else emitter.text)(scanner.since(call.start))
             emitter.report(fault.code, f"the call is kept as text: {fault.reason}", call.start)
         elif not cut_off:
             self._report_unclosed(call, rule)

@@ -34,7 +34,6 @@ def read_stripped(emitter: Emitter, words: Stripped) -> Reader[None]:
         start, name = scanner.offset, scanner.captured(rule, "name")
         scanner.accept(rule)
         emitter.marker()
-        emitter.part_blocks()
         emitter.field = Reasoning if rule.kind == "think" else Content
         scanner.keeping += 1
         if name:

@@ -194,7 +194,6 @@ class Turn:
         elif kind == "think-close":
             self._begin_content(None if emitter.answered else self._grammar.reply_start)
         elif kind == "answer":
-            emitter.part_blocks()
             self._begin_content(self._grammar.body_start)
 
     def _pass_role(self, rule: Rule) -> None:
@@ -341,8 +340,8 @@ class Turn:
             emitter.text(scanner.since(start))
             return
         scanner.pos += ahead
+        emitter.end_block()
         emitter.marker()
-        emitter.part_blocks()
         if rule.kind != "close" and grammar.spec.messages.close:
             emitter.report("missing-closer", "the message before this one is not closed", start)
         elif following.kind == "marker" and following.tolerated:
