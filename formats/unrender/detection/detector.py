@@ -211,9 +211,7 @@ class _Detector:
                 starts.setdefault(users[0].format, at)
             elif (users := known.call_openers.get(token)) and (found := self._best(users, self._head_fit, at, "")):
                 starts.setdefault(found.format, at)
-        for format, start in starts.items():
-            text = without_backticks_in_calls(format.grammar, text, start)
-        return text
+        return without_backticks_in_calls(text, [(format.grammar, start) for format, start in starts.items()])
 
     def _ranked(self, entries: list[Entry]) -> list[Entry]:
         """By the number of their markers that were seen, then by the hint, then by priority."""

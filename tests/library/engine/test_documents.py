@@ -73,7 +73,7 @@ def losses(seed):
     """What goes wrong with one generation, with its format named and detected."""
     format, prompt, raw, content, due = generation(seed)
     draw = Random(seed)
-    answer = LAST_FENCE.sub("", content) if content and due else content
+    answer = (LAST_FENCE.sub("", content) if due else content).strip() if content else None
     for name in format, None:
         options = {"tools": TOOLS, "prompt": prompt, "seed": "test"}
         result = unrender.parse(raw, name, **options)

@@ -188,3 +188,14 @@ def test_an_end_token_that_closes_a_strikethrough_is_text():
     assert parse("Was <s>20</s>", "mistral").message["content"] == "Was <s>20</s>"
     assert parse("Was <s>20</s> once.</s>", "mistral").message["content"] == "Was <s>20</s> once."
     assert parse("It starts with `<s>`.</s>", "mistral").message["content"] == "It starts with `<s>`."
+
+
+def test_the_fence_of_a_call_does_not_close_code_that_the_prose_leaves_open():
+    for result in named_and_detected(write("deepseek_v3", TRAIN, content="```python\nx = 1\nGood."), "deepseek_v3"):
+        assert calls(result) == [TRAIN]
+
+
+def test_half_a_quoted_call_of_another_format_does_not_decide_the_format():
+    prose = "Like this:\n```console\n<function=pay>\n<parameter=fare>\n1.50\n```\nGood."
+    for result in named_and_detected(write("gemma4", TRAIN, content=prose), "gemma4"):
+        assert calls(result) == [TRAIN]

@@ -1,6 +1,7 @@
 """Whether a generation starts inside reasoning: by the end of its prompt, or else by its own text."""
 
 import re
+from collections.abc import Iterable
 from typing import Final
 
 from unrender.diagnostics import Diagnostic
@@ -13,6 +14,7 @@ from unrender.text.quotations import Quotations
 
 # A token that ends a turn or begins one, in any family's spelling.
 _TURN_TOKEN: Final = re.compile(r"<[|｜]|[|｜]>|\[/?INST\]|<(?:start|end)_of_|\]~b\]|</?(?:user|assistant|role)>")
+_CLOSER_WITH_FENCE: Final = re.compile(r"\n?```(?=<)")  # As DeepSeek V3 ends a call.
 _BEFORE_A_PREFILL: Final = re.compile(r"""(?:\A|[^\w\s`'".,]|\n|assistant)\s*\Z""", re.IGNORECASE)
 
 
@@ -57,7 +59,7 @@ def unquoted(grammar: Grammar, choice: Choice, text: str) -> re.Match[str] | Non
     first = choice.complete.search(text)
     if first is None or not Quotations(text).holds(*first.span()):
         return first
-    quotations = Quotations(without_backticks_in_calls(grammar, text, first.end()))
+    quotations = Quotations(without_backticks_in_calls(text, [(grammar, first.end())]))
     matches = choice.complete.finditer(text)
     return next((found for found in matches if not quotations.holds_closer(*found.span(), in_reasoning=False)), None)
 
@@ -68,11 +70,17 @@ def call_places(emitter: Emitter, faults: tuple[str, ...]) -> list[tuple[int, in
     return sorted([*emitter.call_spans, *faulty])
 
 
-def without_backticks_in_calls(grammar: Grammar, text: str, start: int) -> str:
-    """The text with the backticks in its calls overwritten, from `start` on. They open and close nothing."""
-    pieces, done = [], 0
-    for begin, end in call_places(trial_parse(grammar, text[start:]), ("cut-off-call", "broken-call")):
-        begin = max(start + begin, done)
-        pieces += [text[done:begin], text[begin : start + end].replace("`", "_")]
-        done = max(start + end, begin)
-    return "".join(pieces) + text[done:]
+def without_backticks_in_calls(text: str, starts: Iterable[tuple[Grammar, int]]) -> str:
+    """Overwrite the backticks in calls, since they open and close nothing. Each grammar is tried from its start on."""
+    trials = [(trial_parse(grammar, text[start:]), start) for grammar, start in starts]
+    # Half a call in a quotation runs to the end of the text, over the complete calls of another format.
+    for trial, start in [each for each in trials if each[0].whole_calls] or trials:
+        pieces, done = [], 0
+        for begin, end in call_places(trial, ("cut-off-call", "broken-call")):
+            begin, end = max(start + begin, done), start + end
+            if fence := _CLOSER_WITH_FENCE.match(text, end):
+                end = fence.end()
+            pieces += [text[done:begin], text[begin:end].replace("`", "_")]
+            done = max(end, begin)
+        text = "".join(pieces) + text[done:]
+    return text
