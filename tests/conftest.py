@@ -2,11 +2,13 @@ import contextlib
 import functools
 import json
 import os
+import pickle
 import pty
 import signal
 import subprocess
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +16,7 @@ COMMAND = [sys.executable, "-m", "unrender_cli"]
 
 
 @dataclass
-class Run:
+class Finished:
     status: int
     out: str
     err: str
@@ -43,16 +45,42 @@ def environment(columns):
     return inherited | {"COLUMNS": str(columns), "TERM": "xterm-256color", "PYTHONUTF8": "1", "HF_HUB_OFFLINE": "1"}
 
 
+def finished(status, out, err):
+    assert b"Traceback" not in err, err.decode()
+    return Finished(status, out.decode(), err.decode())
+
+
+@pytest.fixture(scope="session")
+def fork_server():
+    script = [sys.executable, "-P", str(Path(__file__).with_name("fork_server.py"))]
+    with subprocess.Popen(script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment(80)) as server:
+        yield server
+
+
 @pytest.fixture
-def run():
-    """Run the command with its output in pipes. The output must be valid UTF-8."""
+def run(fork_server, tmp_path_factory):
+    """Run the command in a fork of a process that has already imported it. The output must be valid UTF-8."""
+    outputs = [tmp_path_factory.getbasetemp() / name for name in ("stdout", "stderr")]
 
     def run(*args, stdin=b"", columns=80):
-        done = subprocess.run([*COMMAND, *args], input=as_bytes(stdin), capture_output=True, env=environment(columns))
-        assert b"Traceback" not in done.stderr, done.stderr.decode()
-        return Run(done.returncode, done.stdout.decode(), done.stderr.decode())
+        job = {"args": list(map(os.fsdecode, args)), "stdin": as_bytes(stdin), "outputs": outputs}
+        pickle.dump(job | {"env": environment(columns), "cwd": os.getcwd()}, fork_server.stdin)
+        fork_server.stdin.flush()
+        status = int(fork_server.stdout.readline())
+        return finished(status, *(path.read_bytes() for path in outputs))
 
     return run
+
+
+@pytest.fixture
+def run_process():
+    """Like `run`, in a new Python process: for tests of the locale, of imports, or of the hash seed's effect."""
+
+    def run_process(*args, stdin=b"", columns=80):
+        done = subprocess.run([*COMMAND, *args], input=as_bytes(stdin), capture_output=True, env=environment(columns))
+        return finished(done.returncode, done.stdout, done.stderr)
+
+    return run_process
 
 
 @pytest.fixture

@@ -123,9 +123,9 @@ def test_a_cut_off_call_names_both_causes_where_the_log_cannot_tell(run, command
     assert ("token limit was reached or the logger" in done.err) == names_both
 
 
-def test_output_is_utf8_in_any_locale(run, monkeypatch):
+def test_output_is_utf8_in_any_locale(run_process, monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "latin-1")
-    assert "潮" in run("parse", "-o", "pretty", stdin="潮").out
+    assert "潮" in run_process("parse", "-o", "pretty", stdin="潮").out
 
 
 def test_odd_values_give_valid_json(run):

@@ -116,10 +116,10 @@ def test_the_proxy_does_not_send_to_itself(run):
     assert done.status == 2 and "would send to itself" in done.err
 
 
-def test_only_a_running_proxy_needs_its_extra(run, tmp_path, monkeypatch):
+def test_only_a_running_proxy_needs_its_extra(run_process, tmp_path, monkeypatch):
     for name in ("aiohttp", "yarl", "brotli", "asyncio"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    assert "proxy" in run("--help").out and run("check", "--input", "text", stdin="Hi").status == 0
-    done = run("proxy", "ftp://unused")
+    assert "proxy" in run_process("--help").out and run_process("check", "--input", "text", stdin="Hi").status == 0
+    done = run_process("proxy", "ftp://unused")
     assert done.status == 2 and "needs the `proxy` extra" in done.err
