@@ -22,6 +22,7 @@ lint: $(VENV)/.installed-dev
 
 docs: $(VENV)/.installed-dev  ## Write the generated pages and the picture again.
 	$(BIN)/python docs/generate_formats.py
+	$(BIN)/python docs/generate_findings.py
 	$(BIN)/python docs/replay_svg.py
 
 wheel: $(VENV)/.installed  ## Build a compiled wheel into dist/. It needs a C compiler.

@@ -1,4 +1,4 @@
-"""The pages that list formats and diagnostics agree with the code."""
+"""The pages that list formats, findings and diagnostics agree with the code."""
 
 import re
 import runpy
@@ -8,6 +8,7 @@ import pytest
 import unrender
 from library.judge import ROOT, tool
 from unrender.diagnostics import SEVERITIES
+from unrender_cli.checks import KINDS
 from unrender_cli.core.generation import EVIDENCE_CODES
 
 CODE = r"[a-z]+(?:-[a-z]+)*"
@@ -24,6 +25,17 @@ ROWS = {
 def test_the_page_of_formats_is_not_stale():
     script = runpy.run_path(str(ROOT / "docs/generate_formats.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["page"](), "run: python docs/generate_formats.py"
+
+
+def test_the_tables_of_findings_are_not_stale():
+    script = runpy.run_path(str(ROOT / "docs/generate_findings.py"))
+    for page in script["PAGES"]:
+        assert page.read_text(encoding="utf-8") == script["updated"](page), "run: make docs"
+
+
+def test_every_kind_of_finding_is_documented_and_no_other():
+    page = (ROOT / "docs/check.md").read_text(encoding="utf-8")
+    assert set(re.findall(rf"^\| `({CODE})` \| (?:error|warning|note)", page, re.MULTILINE)) == KINDS
 
 
 def test_every_code_is_documented_and_no_other():

@@ -1,11 +1,10 @@
-"""What went wrong in a generation, whose fault it likely is, and what to type.
+"""Finds what went wrong in a generation, the likely cause, and the fix.
 
-`examination` runs the checks on one generation, `remedies` gives each finding its fix, and an `Examiner` does both for
-a whole input and keeps its `Report`.
+`examine` runs the checks on one generation. An `Examiner` does so for a whole input, and keeps a `Report`.
+findings.toml has the wording of each finding, and remedies.toml has the fixes for each server.
 """
 
-from unrender_cli.checks.examination import examine, kinds_found
-from unrender_cli.checks.examiner import Examiner
-from unrender_cli.checks.faults import KINDS
+from unrender_cli.checks.examiner import Examiner, examine, kinds_found
+from unrender_cli.checks.findings import KINDS
 
 __all__ = ["KINDS", "Examiner", "examine", "kinds_found"]

@@ -1,18 +1,15 @@
-"""Examines the generations, incidents and messages of one input in their order, and keeps the report on them."""
+"""Runs the checks on an input, and records what was checked and what the input does not show."""
 
-from collections import deque
-from collections.abc import Collection, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unrender import Result
-from unrender_cli.checks import history, troubles
-from unrender_cli.checks.coverage import Coverage
-from unrender_cli.checks.examination import findings_on, settled
-from unrender_cli.checks.faults.model import REPEATED_UNSEEN
-from unrender_cli.checks.faults.request import ENCODED_TWICE
-from unrender_cli.checks.findings import Finding
-from unrender_cli.checks.remedies import with_remedy
+from unrender_cli.checks import history, model, request, server, stray_markup, troubles
+from unrender_cli.checks.findings import FAULTS, Finding, cause_first, in_dataset
+from unrender_cli.checks.remedies import how_to_show, with_remedy
 from unrender_cli.checks.report import Report
 from unrender_cli.checks.subject import Subject
 from unrender_cli.core.generation import Generation, Incident, OtherMessage, RowEnd, RowStart, Source
@@ -24,12 +21,102 @@ if TYPE_CHECKING:
     from unrender_cli.checks.roundtrip import RoundTripCheck
 
 _CONVERSATIONS = ("request", "transcript")  # The kinds of input whose generations are turns among other messages.
-_MOST_MESSAGES = 200
+_MAX_MESSAGES = 200
 _RECENT_CALLS = 64
 _REPEATS_TO_NOTE = 5
 
+Check = Callable[[Subject], Iterator[Finding]]
+
+# Each list adds what can be judged when the input shows more of what the model wrote.
+_WITHOUT_THE_TEXT: Sequence[Check] = (server.reported, history.broken, stray_markup.stray_marker)
+_WITHOUT_THE_END = (
+    *_WITHOUT_THE_TEXT,
+    stray_markup.markup_in_calls,
+    stray_markup.missed_stop,
+    model.tools_misused,
+    server.stripped_markers,
+    model.repetition,
+)
+_ALL = (
+    *_WITHOUT_THE_END,
+    request.none_offered,
+    request.tools_not_in_prompt,
+    request.no_tool_parser,
+    request.tool_choice,
+    history.loop,
+    model.malformed,
+    model.cut_off,
+    model.no_answer,
+    model.split_turn,
+    model.wrong_form,
+    model.disguised_call,
+    server.wrong_parser,
+    server.wrong_format,
+    server.parsed_differently,
+    server.empty_reply,
+)
+# If a part of a pasted text was left out, the remaining markers and the finish reason can still be checked.
+_ELIDED = (*_WITHOUT_THE_TEXT, request.no_tool_parser, server.wrong_parser, server.leaked_in_part, model.cut_off)
+
+_PROXY = "record the traffic with `unrender proxy`"
+_MAX_NOTES = 3
+
+
+def examine(pipeline: Pipeline, generation: Generation, result: Result) -> list[Finding]:
+    """Check one generation alone. Return its findings, causes first, each with its fix."""
+    subject = Subject(pipeline, generation, result)
+    return _finalize(subject, _run_checks(subject))
+
+
+def kinds_found(pipeline: Pipeline, generation: Generation) -> set[str]:
+    return {finding.fault.kind for finding in examine(pipeline, generation, pipeline.parse(generation))}
+
+
+def _run_checks(subject: Subject) -> list[Finding]:
+    checks: Sequence[Check] = _ALL
+    found: list[Finding] = []
+    if subject.doubts:
+        checks = _WITHOUT_THE_TEXT if subject.is_damaged else _ELIDED if subject.is_elided else _WITHOUT_THE_END
+        found += _input_warnings(subject)
+    for check in checks:
+        found += check(subject)
+    return found
+
+
+def _input_warnings(subject: Subject) -> Iterator[Finding]:
+    for doubt in subject.doubts:
+        if doubt.code == "elided":
+            yield Finding(FAULTS["elided"], doubt.message)
+        elif doubt.code != "unfinished":
+            yield Finding(FAULTS["damaged-log"], doubt.message)
+        elif "error" not in subject.generation.server_notes:  # An error shows how it ended.
+            yield Finding(FAULTS["unfinished"], doubt.message)
+
+
+def _finalize(subject: Subject, found: list[Finding]) -> list[Finding]:
+    """Drop the findings that another finding explains better, sort the rest, and add their fixes."""
+    if not found:
+        return found
+    remaining = cause_first(finding.fault for finding in found)
+    for fault in list(remaining):
+        if fault in remaining:
+            remaining = [other for other in remaining if other is fault or other.kind not in fault.replaces]
+    kept = [finding for fault in remaining for finding in found if finding.fault == fault]
+    if subject.is_row:
+        return [replace(finding, fault=in_dataset(finding.fault)) for finding in kept]
+    first, *rest = [with_remedy(finding, subject.generation.server, subject) for finding in kept]
+    if first.fault.kind in ("wrong-parser", "no-tool-parser"):  # The same fix also removes the effects.
+        rest = [_with_fix_of(each, first) if each.fault.kind in first.fault.causes else each for each in rest]
+    return [first, *rest]
+
+
+def _with_fix_of(effect: Finding, cause: Finding) -> Finding:
+    return replace(effect, fault=replace(effect.fault, next_step=cause.fault.next_step), fix=cause.fix)
+
 
 class Examiner:
+    """Checks the generations, server errors and messages of one input in order, and keeps the report."""
+
     def __init__(
         self, pipeline: Pipeline, ignored: Collection[str] = (), round_trip: "RoundTripCheck | None" = None
     ) -> None:
@@ -38,34 +125,36 @@ class Examiner:
         self._report = Report(ignored=ignored)
         self.coverage = Coverage(has_template=round_trip is not None)
         self._recent: deque[int] = deque(maxlen=_RECENT_CALLS)  # A hash of each generation's calls.
-        self._in_a_row = 0  # How many of the latest are alike.
-        # Of an input that is a conversation: its messages so far, and where the latest stands.
-        self._messages: deque[Object] = deque(maxlen=_MOST_MESSAGES)
+        self._identical_count = 0  # How many generations in a row made the same calls.
+        # If the input is a conversation: its messages so far, and the position of the latest message.
+        self._messages: deque[Object] = deque(maxlen=_MAX_MESSAGES)
         self._pairing, self._place = history.Pairing(), Source("", 0)
         self._can_pair = True
         self._unlisted = 0  # How many of the latest messages `conversation` has not yet given.
         self._is_row = False
         options = pipeline.options
-        self._is_declared = bool(options.kind or options.format or options.tools or options.template)
+        self._has_input_options = bool(options.kind or options.format or options.tools or options.template)
 
     def examine(self, generation: Generation, result: Result) -> list[Finding]:
         subject = Subject(self._pipeline, generation, result)
-        found = findings_on(subject)
+        found = _run_checks(subject)
         if self._pipeline.model and not self._pipeline.options.format:
             subject, found = self._with_detection(subject, found)
         if self._round_trip:
             found += self._round_trip.examine(generation, result)
         if generation.first_kind in _CONVERSATIONS or self._is_row:
-            of_history = self._as_a_turn(subject)
-            if any(each.fault is ENCODED_TWICE for each in of_history):  # That is why the call cannot be read.
+            of_history = self._check_turn(subject)
+            if any(
+                each.fault is FAULTS["broken-history.encoded_twice"] for each in of_history
+            ):  # That is why the call cannot be read.
                 found = [each for each in found if each.fault.kind != "malformed"]
             found += of_history
         else:
             self._can_pair = False
             found += () if subject.history else self._repeats(subject)
         self.coverage.add(subject)
-        self._report.is_recognized = self._report.is_recognized or self._is_declared or _is_recognized(subject)
-        return self._report.add(generation, result, settled(subject, found))
+        self._report.is_recognized = self._report.is_recognized or self._has_input_options or _is_recognized(subject)
+        return self._report.add(generation, result, _finalize(subject, found))
 
     def take_incident(self, incident: Incident) -> list[Finding]:
         finding = troubles.explained(incident.topic, incident.quote, incident.server)
@@ -77,7 +166,7 @@ class Examiner:
         return self._report.add_findings("", other.source, found)
 
     def take_row(self, edge: RowStart | RowEnd) -> None:
-        """Each row of a data set is a conversation of its own."""
+        """Start a new conversation, because each row of a data set is separate."""
         self._pairing, self._can_pair, self._is_row = history.Pairing(), True, isinstance(edge, RowStart)
         self._messages.clear()
 
@@ -100,20 +189,22 @@ class Examiner:
         return report
 
     def _with_detection(self, subject: Subject, found: list[Finding]) -> tuple[Subject, list[Finding]]:
-        """A template must not hide a finding, as one would that reads another format's call as text."""
+        """Check again with the detected format, because a template may read another format's call as text."""
         detecting = copy(self._pipeline)
         detecting.format = detecting.model = None
         detected = Subject(detecting, subject.generation, detecting.parse(subject.generation))
         if len(subject.calls) > len(detected.calls):  # The template knows a format that the catalog does not.
             return subject, found
-        anyway = findings_on(detected)
-        kinds = {finding.fault.kind for finding in anyway}
-        if len(subject.calls) < len(detected.calls):  # Then what it makes of the text says nothing of the server.
+        without_template = _run_checks(detected)
+        kinds = {finding.fault.kind for finding in without_template}
+        if len(subject.calls) < len(detected.calls):  # The template misses calls, so ignore its parse.
             found = [finding for finding in found if finding.fault.side == "template"]
         hides = kinds.intersection
-        return detected, anyway + [each for each in found if not hides((each.fault.kind, *each.fault.replaces))]
+        return detected, without_template + [
+            each for each in found if not hides((each.fault.kind, *each.fault.replaces))
+        ]
 
-    def _as_a_turn(self, subject: Subject) -> list[Finding]:
+    def _check_turn(self, subject: Subject) -> list[Finding]:
         generation = subject.generation
         # A rendered conversation may hold a result as a user's turn, and a lost call would leave its result alone.
         sent = generation.recorded_message or {}
@@ -126,7 +217,7 @@ class Examiner:
         return found + self._add_message(message, generation.source)
 
     def _add_message(self, message: Object, source: Source) -> list[Finding]:
-        """The messages of a request share one place, so a system's or user's message at another may start the next."""
+        """Add a message to the conversation. A system or user message at a new position may start a new request."""
         role = message.get("role")
         if source != self._place and role in ("system", "user"):
             self._pairing = history.Pairing()
@@ -139,23 +230,23 @@ class Examiner:
         return [found] if found and self._can_pair else []
 
     def _repeats(self, subject: Subject) -> Iterator[Finding]:
-        """A loop where no request shows it. Reading a prompt is dear, so only a call seen before leads to that."""
+        """Find a loop of calls without the request. Reading a prompt is slow, so do that only for a repeated call."""
         key = hash(tuple((call.name, call.arguments) for call in subject.calls))
-        is_familiar = key in self._recent
-        self._in_a_row = self._in_a_row + 1 if is_familiar and key == self._recent[-1] else 1
+        was_seen = key in self._recent
+        self._identical_count = self._identical_count + 1 if was_seen and key == self._recent[-1] else 1
         self._recent.append(key)
         if not subject.calls or subject.doubts:
             return
         prompt = subject.generation.prompt or ""
         if prompt.count(subject.calls[0].name) > 1:
-            if is_familiar or subject.text.rpartition("</think>")[2].strip()[-200:] in prompt:
+            if was_seen or subject.text.rpartition("</think>")[2].strip()[-200:] in prompt:
                 yield from history.loop_in(history.rendered_history(subject), subject.calls)
-        elif subject.generation.server.name and not prompt and self._in_a_row == _REPEATS_TO_NOTE:
-            yield Finding(REPEATED_UNSEEN, shortened(str(subject.calls[0])))
+        elif subject.generation.server.name and not prompt and self._identical_count == _REPEATS_TO_NOTE:
+            yield Finding(FAULTS["repeated-call.results_not_shown"], shortened(str(subject.calls[0])))
 
 
 def _is_recognized(subject: Subject) -> bool:
-    """Whether anything shows that a model wrote this. Any text at all can be read as an answer with no markers."""
+    """Tell whether the text shows any sign of a model. Any text at all parses as a plain answer."""
     if subject.generation.kind not in ("text", "snippet") or subject.result.diagnostics:
         return True
     if (subject.result.message["content"] or "").strip() != subject.text.strip():
@@ -163,3 +254,72 @@ def _is_recognized(subject: Subject) -> bool:
     from unrender_cli.inputs.pasted.marked import markers_in
 
     return bool(markers_in(subject.text))
+
+
+class Coverage:
+    """Counts which parts of each generation the input shows, to say what was checked and what was not."""
+
+    def __init__(self, has_template: bool) -> None:
+        self._has_template = has_template
+        self._generations = self._incidents = 0
+        self._with_calls = 0
+        self._shown: Counter[str] = Counter()  # For each part, how many generations show it.
+        self._server: str | None = None
+        self._is_served = False  # A data set or a conversation has no server and no request to miss.
+        self._notes: dict[str, None] = {}
+        self.never_served = False  # The server failed to start, so no flag would make it log a generation.
+
+    def add(self, subject: Subject) -> None:
+        generation, shown = subject.generation, self._shown
+        self._generations += 1
+        self._server = generation.server.name or self._server
+        self._is_served |= generation.first_kind not in ("dataset", "request", "transcript")
+        shown["raw"] += generation.raw is not None
+        shown["parse"] += subject.sent is not None
+        shown["request"] += generation.request is not None
+        if subject.calls:
+            self._with_calls += 1
+            shown["tools"] += generation.tools is not None
+
+    def add_incident(self, incident: Incident) -> None:
+        self._incidents += 1
+        self._server = incident.server.name or self._server
+        self.never_served = incident.topic == "load_failed"
+
+    def add_note(self, note: str) -> None:
+        """Add a reader's note on what the input lacks."""
+        if len(self._notes) < _MAX_NOTES:
+            self._notes[note] = None
+
+    def checked(self) -> str:
+        """Describe what was checked, for the sentence "No faults in ..."."""
+        if not self._generations:
+            return "the server's own messages" if self._incidents else ""
+        names = {"raw": "the text", "parse": "the server's parse", "request": "the request"}
+        parts = [name for part, name in names.items() if self._shown[part] == self._generations]
+        count = f"{self._generations:,} generation{'s' * (self._generations != 1)}"
+        if not (parts and self._is_served):
+            return f"what the input shows of {count}"
+        return f"{' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))} of {count}"
+
+    def not_checked(self) -> list[str]:
+        """List what the input does not show. Each entry is what is missing, a colon, and how to get it."""
+        if not self._generations:
+            if self._notes or self.never_served or not self._incidents:
+                return list(self._notes)
+            return [f"the model's text: {how_to_show('raw_text', self._server)}"]
+        gaps = [("tools", self._with_calls, "arguments against their schemas", "pass --tools FILE")]
+        if self._is_served:
+            gaps += [
+                ("raw", self._generations, "the model's raw text", how_to_show("raw_text", self._server)),
+                ("parse", self._generations, "the server's parse", _PROXY),
+                ("request", self._generations, "the request", _PROXY),
+            ]
+        missing: dict[str, list[str]] = {}
+        for part, total, what, how in gaps:
+            if (shown := self._shown[part]) < total:
+                missing.setdefault(how, []).append(f"{what} ({total - shown:,} of {total:,})" if shown else what)
+        entries = [f"{' and '.join(parts)}: {how}" for how, parts in missing.items()]
+        if self._shown["raw"] and not self._has_template:
+            entries.append("the chat template: pass --template with the model's file, folder or Hugging Face id")
+        return [*self._notes, *entries]

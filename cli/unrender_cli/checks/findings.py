@@ -1,28 +1,36 @@
-"""What a finding is, and the order in which findings are told."""
+"""The types of a finding, the faults of findings.toml, and the order in which findings are listed."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
+
+import tomli
 
 from unrender.diagnostics import Severity
 from unrender_cli.core.secrets import hide_credentials
 
 Side = Literal["model", "server", "template", "request", "token limit", "log"]
 
+_FIX_THE_ROW = "Fix the row or drop it: a model that is trained on it learns the fault."
+
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """One row of a report. A kind has several faults where the evidence can point to different sides."""
+    """A kind of finding, or one special case of a kind. findings.toml explains the fields."""
 
     kind: str
     severity: Severity
     side: Side
     summary: str
-    next_step: str = field(compare=False)  # It differs between servers, and the fault is the same.
-    other_sides: tuple[Side, ...] = ()  # Possible too. The next step says what would settle it.
-    causes: tuple[str, ...] = ()  # The kinds that it leads to, and so stands before.
-    replaces: tuple[str, ...] = ()  # The kinds that it explains better, which the same generation does not get.
-    remedy: str = ""  # Its table in remedies.toml, which may have a better next step for the server in the input.
+    next_step: str = field(compare=False)  # The same fault has different next steps on different servers.
+    other_sides: tuple[Side, ...] = ()
+    causes: tuple[str, ...] = ()
+    replaces: tuple[str, ...] = ()
+    remedy: str = ""
+    dataset_summary: str = field(default="", compare=False)
+    section: str = field(default="", compare=False)
+    meaning: str = field(default="", compare=False)
 
     @property
     def is_note(self) -> bool:
@@ -34,12 +42,14 @@ class Fault:
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One occurrence of a fault."""
+
     fault: Fault
     detail: str
-    quote: str | None = None  # A line of the log that explains it.
+    quote: str | None = None  # A line of the log that explains the finding.
     fix: str | None = None  # What to paste: flags, a request's field or a command, with nothing left to fill in.
     reproduce: str | None = None  # The command that runs the server's parser on the same text.
-    conversation: tuple[dict[str, Any], ...] | None = None  # Messages that show the fault, where no input does.
+    conversation: tuple[dict[str, Any], ...] | None = None  # Messages that show the fault, for `lint`.
 
     def without_credentials(self) -> "Finding":
         return replace(self, detail=hide_credentials(self.detail), quote=self.quote and hide_credentials(self.quote))
@@ -53,7 +63,7 @@ def is_faulty(findings: Iterable[Finding]) -> bool:
 
 
 def cause_first(faults: Iterable[Fault]) -> list[Fault]:
-    """Each fault once, gravest first, except that those that lead to it go before it. Ties keep their order."""
+    """Sort the distinct faults by severity, but put each cause before its effects. Ties keep their order."""
     waiting = sorted(dict.fromkeys(faults), key=lambda fault: get_args(Severity).index(fault.severity))
     ordered: list[Fault] = []
 
@@ -66,3 +76,47 @@ def cause_first(faults: Iterable[Fault]) -> list[Fault]:
     while waiting:
         take(waiting[0])
     return ordered
+
+
+def in_dataset(fault: Fault) -> Fault:
+    """Return the fault as it applies to a row of a data set, which a person may have written."""
+    if special := FAULTS.get(f"{fault.kind}.in_dataset"):
+        return special
+    if fault.side in ("request", "template", "log"):
+        return fault
+    return Fault(fault.kind, fault.severity, "log", fault.dataset_summary or fault.summary, _FIX_THE_ROW)
+
+
+def load_faults(file_name: str) -> dict[str, Fault]:
+    """Read a table of findings. The keys of the result are `kind` and `kind.case`."""
+    tables = load_table(file_name)
+    groups = {f"@{name}": kinds for name, kinds in tables.pop("groups", {}).items()}
+    faults = {}
+    for kind, table in tables.items():
+        shared = _fields(table, groups)
+        faults[kind] = Fault(kind, **shared)
+        for name, case in table.items():
+            if isinstance(case, dict):
+                faults[f"{kind}.{name}"] = Fault(kind, **shared | _fields(case, groups))
+    return faults
+
+
+def _fields(table: dict[str, Any], groups: dict[str, list[str]]) -> dict[str, Any]:
+    """Return a table's own keys, with lists as tuples and each group replaced by its members."""
+    fields: dict[str, Any] = {}
+    for key, value in table.items():
+        if isinstance(value, list):
+            fields[key] = tuple(member for item in value for member in groups.get(item, [item]))
+        elif not isinstance(value, dict):
+            fields[key] = value
+    return fields
+
+
+def load_table(file_name: str) -> dict[str, Any]:
+    """Read a TOML file of this package."""
+    with open(os.path.join(os.path.dirname(__file__), file_name), "rb") as file:
+        return tomli.load(file)
+
+
+FAULTS = load_faults("findings.toml")
+KINDS = frozenset(fault.kind for fault in FAULTS.values())

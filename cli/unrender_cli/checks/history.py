@@ -6,8 +6,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from unrender.text.json_text import canonical
-from unrender_cli.checks.faults import model, request
-from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.checks.subject import Subject
 from unrender_cli.comparison.messages import SentCall, calls_of
 from unrender_cli.core.generation import Generation, OtherMessage
@@ -52,9 +51,7 @@ class Pairing:
         """For a turn that begins now."""
         waiting, self._open = next(iter(self._open.values()), None), {}
         return (
-            Finding(request.CALL_WITHOUT_RESULT, f"no result follows the call to {_named(waiting)}")
-            if waiting
-            else None
+            Finding(FAULTS["broken-history"], f"no result follows the call to {_named(waiting)}") if waiting else None
         )
 
     def _answer(self, result: Object) -> Finding | None:
@@ -64,7 +61,7 @@ class Pairing:
             return None
         if key is None or self._open.pop(key, None) is None:
             what = f"with the id {id}" if id else repr(shortened(as_text(result.get("content")), 60))
-            return Finding(request.RESULT_WITHOUT_CALL, f"no call waits for the result {what}")
+            return Finding(FAULTS["broken-history.result_without_call"], f"no call waits for the result {what}")
         return None
 
 
@@ -81,12 +78,14 @@ def _named(call: Object) -> str:
 def _encoded_twice(call: Object) -> Finding | None:
     arguments = text_at(call, "function", "arguments")
     if arguments and arguments[0] != "{" and re.match(_ENCODED_TWICE, arguments):
-        return Finding(request.ENCODED_TWICE, f"the call to {_named(call)} has {shortened(arguments, 80)}")
+        return Finding(
+            FAULTS["broken-history.encoded_twice"], f"the call to {_named(call)} has {shortened(arguments, 80)}"
+        )
     return None
 
 
 def broken(subject: Subject) -> Iterator[Finding]:
-    """The first break in the request's history. Those after it tend to follow from it."""
+    """Find the first fault in the request's history. Later faults usually follow from the first."""
     body, pairing = subject.generation.request, Pairing()
     if not (body and subject.history) or body.get("previous_response_id") or body.get("conversation"):
         return  # With either key, the server holds the start of the history.
@@ -109,7 +108,7 @@ def loop(subject: Subject) -> Iterator[Finding]:
 
 
 def loop_in(latest_first: Iterable[Object], calls: list[SentCall]) -> Iterator[Finding]:
-    """Whether these calls begin one more of several rounds that had the same calls and the same results."""
+    """Find a loop: these calls start another round with the same calls and results as the rounds before."""
     earlier, now = _steps(latest_first), _identities(calls)
     steps = list(islice(earlier, _LONGEST_ROUND))
     for period in [at + 1 for at, step in enumerate(steps) if step.calls == now]:
@@ -119,12 +118,12 @@ def loop_in(latest_first: Iterable[Object], calls: list[SentCall]) -> Iterator[F
         is_polling = len(result) < _SHORT_RESULT and re.search(_WAITING, result)
         if (rounds := alike // period) >= (_ROUNDS_OF_POLLING if is_polling else _ROUNDS):
             detail = f"{shortened(str(calls[0]), 100)}, after {rounds} times with the result {shortened(result, 60)!r}"
-            yield Finding(model.REPEATED_CALL, detail)
+            yield Finding(FAULTS["repeated-call"], detail)
             return
 
 
 def _steps(latest_first: Iterable[Object]) -> Iterator[_Step]:
-    """Back to the last turn that made no call, or got no result."""
+    """Yield the steps, latest first, until a turn that made no call or got no result."""
     answers: list[Object] = []
     for message in latest_first:
         if message.get("role") != "assistant":
@@ -142,7 +141,7 @@ def _identities(calls: list[SentCall]) -> list[tuple[str, str]]:
 
 
 def rendered_history(subject: Subject) -> Iterator[Object]:
-    """The messages of a whole prompt, latest first. An assistant's turn is parsed only when it is reached."""
+    """Yield the messages of a prompt, latest first. An assistant's turn is parsed only when it is reached."""
     from unrender_cli.inputs.transcripts import rendered
 
     generation = subject.generation

@@ -1,16 +1,21 @@
-"""Findings on what the model wrote."""
+"""Findings on what the model wrote: malformed or cut-off output, calls in the wrong form, and repetition."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
+from itertools import chain
+from typing import NamedTuple
 
-from unrender_cli.checks.faults import model as faults
-from unrender_cli.checks.faults import request, server
-from unrender_cli.checks.findings import Fault, Finding
-from unrender_cli.checks.plain_schema import plainly_fits
-from unrender_cli.checks.subject import Subject
+import unrender
+from unrender import Format, Tools
+from unrender.text.markers import any_of
+from unrender_cli.checks.findings import FAULTS, Fault, Finding
+from unrender_cli.checks.subject import Subject, format_of
+from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core.generation import EVIDENCE_CODES
-from unrender_cli.core.lookup import decode_at
+from unrender_cli.core.lookup import decode_at, dig
+from unrender_cli.core.stdio import shortened
 
-# Diagnostics that another check reports, with more to go on.
+# Diagnostics that another check reports, with more evidence.
 _REPORTED_ELSEWHERE = {
     "cut-off-call",
     "unknown-tool",
@@ -19,22 +24,49 @@ _REPORTED_ELSEWHERE = {
     "leaked-markup",
     *EVIDENCE_CODES,
 }
-# Diagnostics that mean more than a slip of the model's.
+# Diagnostics that have a fault of their own, in place of `malformed`.
 _FAULT_OF = {
-    "template-misfit": server.TEMPLATE_MISFIT,
-    "call-in-closed-reasoning": faults.CALL_IN_REASONING,
-    "fenced-call": faults.FENCED_CALL,
+    "template-misfit": FAULTS["format-mismatch.given_template"],
+    "call-in-closed-reasoning": FAULTS["misformed-call.in_reasoning"],
+    "fenced-call": FAULTS["misformed-call.fenced"],
 }
+
+_BARE, _CODE = "as bare JSON", "as code"
+_NAME = r'"(name|tool|tool_name|function|function_name|action)"\s*+:\s*+"(?:functions\.)?([\w.:/ -]{1,128})"'
+_ARGUMENTS = {"arguments", "parameters", "args", "params", "input", "action_input", "tool_input"}
+_ENVELOPE = r'(?:[\s\[{]|"\w{1,20}"\s*+:|"function",)*+'
+_TAG = r"(?:<[^<>\n]{1,40}>|\[[A-Z_/]{3,30}\])"
+_NAMING_TAG = r"(?m)^<function=([\w.-]{1,128}+)"
+_WRAPPER = rf"(?:(```)[\w-]*+|({_TAG})){_ENVELOPE}\Z"
+_NOTHING_BEFORE = rf"\s*+(?:(?:```[\w-]*+|{_TAG})\s*+)*+{_ENVELOPE}"
+_NOTHING_AFTER = rf"(?:[\s\]}},;`]|{_TAG})*+"
+# Words near a call that show whether it is an example or a real attempt.
+_EXAMPLE_WORDS = r"(?i)\bexamples?\b|\be\.g\.|\bwould\b|\blooks? like\b|\bsuch as\b|\bsample\b|\bsyntax\b|示例|例如"
+_INTENT_WORDS = r"(?i)\b(?:I will|I['’]ll|I need to|let me(?! know)|let['’]s|going to|calling|now)\b"
+_NEARBY_CHARS = 160
+_SHOW_EVERY_TOKEN = ("llamacpp", "ollama")
+
+_BARRED_TAG = r"</? ?[|｜][^<>\n]{1,60}"
+_KIMI_ID = r'(?<![\w`])functions\.([\w.-]{1,128}+):\d{1,9}+\s*+\{\s*+["}]'
+
+_PROBE_CHARS = 24  # Earlier copies of this much of the end suggest the length of the passage.
+_MAX_TRIES = 8
+_LONGEST_PERIOD = 4000
+_SHORTEST_PHRASE = 8  # A shorter passage, as in a row of dashes, is a loop only if the row is very long.
+# The repeats and the characters that make a loop: where the limit ended the text, and where the input does not say.
+_AT_THE_LIMIT, _OTHERWISE = (4, 100), (8, 200)
 
 
 def malformed(subject: Subject) -> Iterator[Finding]:
     for found in subject.result.diagnostics:
         if found.severity != "note" and found.code not in _REPORTED_ELSEWHERE:
-            fault = _FAULT_OF.get(found.code, faults.MALFORMED if found.severity == "error" else faults.REPAIRED)
-            if subject.generation.raw is None and fault is faults.REPAIRED and not subject.is_row:
-                fault = faults.REPAIRED_AS_SENT
+            fault = _FAULT_OF.get(
+                found.code, FAULTS["malformed"] if found.severity == "error" else FAULTS["malformed.repaired"]
+            )
+            if subject.generation.raw is None and fault is FAULTS["malformed.repaired"] and not subject.is_row:
+                fault = FAULTS["malformed.repaired_without_raw_text"]
             elif subject.generation.raw is None and found.code == "broken-call" and _is_two_objects(found.text or ""):
-                fault = server.JOINED_ARGUMENTS
+                fault = FAULTS["broken-stream.joined_arguments"]
             yield Finding(fault, f"{found.message} [{found.code}]")
 
 
@@ -58,19 +90,21 @@ def cut_off(subject: Subject) -> Iterator[Finding]:
         return
     elif subject.has_answer:
         if generation.finish == "length":
-            yield Finding(faults.CUT_ANSWER, f"it ends after {len(message['content'] or ''):,} characters")
+            yield Finding(FAULTS["cut-off.answer"], f"it ends after {len(message['content'] or ''):,} characters")
     elif reasoning := message.get("reasoning_content"):
         detail = f"no answer after {len(reasoning):,} characters of reasoning"
         if generation.finish == "length":
-            yield Finding(faults.CUT_BEFORE_ANSWER, detail)
+            yield Finding(FAULTS["cut-off.before_answer"], detail)
         elif _ended_unexplained(subject) and "unclosed-reasoning" in subject.codes:
-            yield Finding(faults.ENDED_IN_REASONING, detail)
+            yield Finding(FAULTS["cut-off.in_reasoning"], detail)
     elif generation.finish == "length" and generation.raw is None:
-        yield Finding(faults.CUT_TO_NOTHING, "a server holds a call back until it is whole, so this may have been one")
+        yield Finding(
+            FAULTS["cut-off.empty"], "a server holds a call back until it is complete, so this may have been one"
+        )
 
 
 def _ended_unexplained(subject: Subject) -> bool:
-    """A server's log shows the whole text and its end, but not why it ended."""
+    """Tell whether a server's log shows the end of the text, but not why it ended."""
     generation = subject.generation
     return generation.first_kind == generation.server.name and not (
         generation.finish or generation.may_be_cut or subject.notes
@@ -84,16 +118,16 @@ def _shown_by(subject: Subject, *topics: str) -> str | None:
 def _cause_of_cut(subject: Subject) -> Fault:
     generation = subject.generation
     if "disconnect" in subject.notes:
-        return request.CUT_BY_CLIENT
+        return FAULTS["cut-off.by_client"]
     if "context_full" in subject.notes:
-        return request.CONTEXT_FULL_IN_CALL
+        return FAULTS["cut-off.by_full_context"]
     if "stop_string" in subject.notes:
-        return faults.CUT_BY_STOP_STRING
+        return FAULTS["cut-off.by_stop_string"]
     if "parse_error" in subject.notes and not generation.finish:
-        return faults.CUT_BY_MODEL_OR_LIMIT
+        return FAULTS["cut-off.by_model_or_limit"]
     if generation.finish:
-        return faults.CUT_BY_LIMIT if generation.finish == "length" else faults.CUT_BY_MODEL
-    return faults.CUT_BY_LIMIT_OR_LOGGER if generation.may_be_cut else faults.CUT_UNEXPLAINED
+        return FAULTS["cut-off"] if generation.finish == "length" else FAULTS["cut-off.by_model"]
+    return FAULTS["cut-off.by_limit_or_logger"] if generation.may_be_cut else FAULTS["cut-off.no_finish_reason"]
 
 
 def no_answer(subject: Subject) -> Iterator[Finding]:
@@ -103,7 +137,9 @@ def no_answer(subject: Subject) -> Iterator[Finding]:
     is_explained = any(found.severity != "note" for found in subject.result.diagnostics)
     if generation.server.name and not (is_explained or subject.notes.keys() & {"stop_string", "parse_error"}):
         has_reasoning = subject.result.message.get("reasoning_content")
-        yield Finding(faults.NO_ANSWER, "it stopped after its reasoning" if has_reasoning else "it stopped at once")
+        yield Finding(
+            FAULTS["empty-reply.by_model"], "it stopped after its reasoning" if has_reasoning else "it stopped at once"
+        )
 
 
 def split_turn(subject: Subject) -> Iterator[Finding]:
@@ -111,7 +147,7 @@ def split_turn(subject: Subject) -> Iterator[Finding]:
         before = subject.pipeline.parse(subject.generation.follows).message
         if (before["content"] or "").strip() and "tool_calls" not in before:
             detail = f"the turn ends after {before['content'][-80:]!r}; the next is {subject.calls[0]}"
-            yield Finding(request.SPLIT_TURN, detail)
+            yield Finding(FAULTS["split-turn"], detail)
 
 
 def tools_misused(subject: Subject) -> Iterator[Finding]:
@@ -122,8 +158,253 @@ def tools_misused(subject: Subject) -> Iterator[Finding]:
     for call in subject.calls:
         if call.name not in tools:
             if "unknown_tool" not in subject.notes:
-                yield Finding(faults.NOT_OFFERED, str(call))
-        elif has_arguments and not plainly_fits(call.arguments, schema := tools.parameters(call.name)):
+                yield Finding(FAULTS["tool-not-offered"], str(call))
+        elif has_arguments:
             from unrender_cli.checks.schema import violations
 
-            yield from violations(call, schema)
+            yield from violations(call, tools.parameters(call.name))
+
+
+class Attempt(NamedTuple):
+    """A call that the model tried to make in a form of its own."""
+
+    tool: str
+    form: str
+
+
+_Span = tuple[Attempt, int, int]
+
+
+def wrong_form(subject: Subject) -> Iterator[Finding]:
+    """Find a call that is written as bare or fenced JSON, in invented tags, or as code."""
+    generation = subject.generation
+    if subject.server_found_calls and not subject.calls and "quoted-call" not in subject.codes:
+        names = [call.name for call in calls_of(subject.sent or {})]
+        if attempt := _find_attempt((subject.result.message["content"] or "").strip(), names, True):
+            yield Finding(FAULTS["misformed-call.accepted"], f"it wrote a call to {attempt.tool} {attempt.form}")
+    if subject.server_found_calls or generation.tools == [] or "cut-off-call" in subject.codes:
+        return
+    if (subject.calls or "broken-call" in subject.codes) and not subject.is_unmarked:
+        yield from _in_another_format(subject)
+        return
+    text = subject.text.rpartition("</think>")[2] if subject.calls else subject.result.message["content"] or ""
+    attempt = _find_attempt(text.strip(), _offered(subject), bool(subject.sent)) if re.search(r"[{<(]", text) else None
+    if not attempt or subject.is_constrained or subject.tool_choice[0] == "none":
+        return
+    named = subject.pipeline.format_of(generation)
+    if any(map(subject.reads, (named, subject.model_format, subject.parser_format))):
+        return  # It is the model's own form.
+    asked = _asked_for(subject)
+    detail = f"it wrote a call to {attempt.tool} {attempt.form}"
+    if asked and (attempt.form != _BARE or _nothing_was_stripped(subject, asked)):
+        yield Finding(FAULTS["misformed-call"], f"{detail}, where the {asked.name} format was asked for")
+    elif attempt.form != _BARE and (subject.sent or not subject.calls):
+        yield Finding(FAULTS["misformed-call"], detail)
+    elif subject.sent and not subject.calls:  # A call that we read is compared with the server's parse.
+        yield Finding(FAULTS["leaked-call.no_markers"], f"a call to {attempt.tool} {attempt.form}")
+
+
+def _offered(subject: Subject) -> list[str] | None:
+    """Return the names of the tools. A log without the request may still have them in its prompt."""
+    if (tools := subject.tools) is None and subject.generation.prompt:
+        from unrender_cli.inputs.transcripts.listed_tools import listed_tools
+
+        listed = listed_tools(subject.generation.prompt)
+        tools = Tools(listed) if listed else None
+    return None if tools is None else list(tools)
+
+
+def _in_another_format(subject: Subject) -> Iterator[Finding]:
+    """Find a call in a format other than the one that both the model's name and its prompt show."""
+    own = format_of(subject.generation.server.model)
+    if subject.calls and own and own is not subject.result.format and _is_in_prompt(own, subject):
+        written = subject.result.format
+        if not (subject.reads(own) or subject.reads(subject.parser_format) or _is_in_prompt(written, subject)):
+            detail = f"it wrote a call to {subject.calls[0].name} in the {written} format"
+            yield Finding(FAULTS["misformed-call"], f"{detail}, where the {own} format was asked for")
+
+
+def _is_in_prompt(format: Format, subject: Subject) -> bool:
+    """Tell whether the prompt shows a call in that format. The outermost tag is not enough: formats share it."""
+    if not (format.spec.calls and (prompt := subject.generation.prompt)):
+        return False
+    calls = format.spec.calls[0]
+    layouts = [each[0].text for each in (calls.section_open, calls.open, calls.argument_open) if each]
+    starts = [start for layout in layouts if (start := layout.partition("{")[0].strip())]
+    return (
+        bool(starts) and all(start in prompt for start in starts) and (calls.body != "object" or 'arguments"' in prompt)
+    )
+
+
+def _asked_for(subject: Subject) -> Format | None:
+    """Return the format that the prompt or the server's parser shows."""
+    own = subject.model_format
+    return own if own and _is_in_prompt(own, subject) else subject.parser_format
+
+
+def call_markers(format: Format) -> list[str]:
+    """Return the markers that open a call."""
+    openers = "".join(layout.text for calls in format.spec.calls for layout in (*calls.section_open, *calls.open))
+    return [marker for marker in format.markers if marker in openers]
+
+
+def _nothing_was_stripped(subject: Subject, asked: Format) -> bool:
+    """Tell whether stripped markers are ruled out: all tokens are shown, or stripping would not leave JSON."""
+    generation = subject.generation
+    is_shown = generation.raw is not None and generation.first_kind in _SHOW_EVERY_TOKEN
+    return (is_shown and "hidden_tokens" not in subject.notes) or all(
+        each.body != "object" for each in asked.spec.calls
+    )
+
+
+def _find_attempt(text: str, offered: Collection[str] | None, is_reply: bool) -> Attempt | None:
+    """Find an attempted call. With unknown tools, only a function tag or a final JSON call counts."""
+    tagged = re.findall(_NAMING_TAG, text)[:1]
+    if offered is None and not tagged:
+        for found, start, end in _json_calls(text, None) if '"arguments"' in text else ():
+            is_announced = (
+                is_reply
+                and re.search(_INTENT_WORDS, text[:start][-_NEARBY_CHARS:])
+                and _is_intended(text, found, start, end)
+            )
+            if _is_at_end(text, end) and (_is_at_start(text, start) or is_announced):
+                return found
+        return None
+    if not (named := [name for name in (*(offered or ()), *tagged) if name in text]):
+        return None
+    spans = chain(_json_calls(text, named), _other_calls(text, named))
+    return next((found for found, start, end in spans if _is_intended(text, found, start, end)), None)
+
+
+def _is_at_start(text: str, start: int) -> bool:
+    return start < _NEARBY_CHARS and bool(re.fullmatch(_NOTHING_BEFORE, text[:start]))
+
+
+def _is_at_end(text: str, end: int) -> bool:
+    return bool(re.fullmatch(_NOTHING_AFTER, text[end:]))
+
+
+def _is_intended(text: str, attempt: Attempt, start: int, end: int) -> bool:
+    """Tell a real attempt from an example. A call inside prose counts only if the model announces it."""
+    before, after = text[max(start - _NEARBY_CHARS, 0) : start], text[end : end + _NEARBY_CHARS]
+    if re.search(_EXAMPLE_WORDS, f"{before} {after}"):
+        return False
+    if attempt.form != _CODE and (_is_at_start(text, start) or _is_at_end(text, end)):
+        return True
+    is_all = _is_at_start(text, start) and _is_at_end(text, end)
+    return is_all or (len(text) - end < _NEARBY_CHARS and bool(re.search(_INTENT_WORDS, before)))
+
+
+def _json_calls(text: str, offered: Collection[str] | None) -> Iterator[_Span]:
+    """Yield the first and the last call that is written as JSON."""
+    names = [found for found in re.finditer(_NAME, text) if (found[2] in offered if offered else " " not in found[2])]
+    for found in dict.fromkeys(names[:1] + names[-1:]):
+        start, end = _call_around(text, found.start(), needs_arguments=found[1] == "name" or not offered)
+        if end:
+            wrapper = re.search(_WRAPPER, text[max(start - _NEARBY_CHARS, 0) : start])
+            form = _BARE if not wrapper else "in a code fence" if wrapper[1] else f"in `{wrapper[2]}` tags"
+            yield Attempt(found[2], form), start, end
+
+
+def _call_around(text: str, name_at: int, needs_arguments: bool) -> tuple[int, int]:
+    """Return the span of the JSON call that has this name, or zeros. A tool's definition is not a call."""
+    start = name_at
+    for _ in range(3):  # The arguments may come before the name.
+        if (start := text.rfind("{", 0, start)) < 0:
+            break
+        try:
+            value, end = decode_at(text, start)
+        except (ValueError, RecursionError):
+            continue
+        if end > name_at:
+            is_definition = "description" in value or dig(value, "parameters", "properties")
+            return (0, 0) if is_definition or (needs_arguments and _ARGUMENTS.isdisjoint(value)) else (start, end)
+    return 0, 0
+
+
+def _other_calls(text: str, offered: Collection[str]) -> Iterator[_Span]:
+    names = any_of(offered)
+    # The name is a tag, the value of a tag's attribute, or the text of the first tag in another.
+    named_tag = rf"(?m)^<(?:({names})[\s>/]|([\w:-]++)(?:(?:=| \w++=)[\"']?|>\s*+<\w*name>\s*+)({names})\b)"
+    if tag := re.search(named_tag, text):
+        closer = f"</{tag[1] or tag[2]}>" if f"</{tag[1] or tag[2]}>" in text else "/>"
+        if (end := text.rfind(closer, tag.start())) >= 0:
+            yield Attempt(tag[1] or tag[3], "in tags of its own"), tag.start(), end + len(closer)
+    if code := re.search(rf"(?:\A`?|```\w*+\n|^<\w++>\s*+)(?:print\()?({names})\(", text):
+        body = text[code.end() :].partition("```")[0]
+        if ")" in body and _is_at_end(body, body.rindex(")") + 1):
+            yield Attempt(code[1], _CODE), code.start(), code.end() + len(body)
+    if lines := re.search(rf"(?m)^Action: ?({names}) *+\nAction Input:", text):
+        yield Attempt(lines[1], "as lines of text"), lines.start(), len(text)
+
+
+def disguised_call(subject: Subject) -> Iterator[Finding]:
+    """Find a call that parses as plain text because its markers are misspelled or missing."""
+    content = subject.result.message["content"] or ""
+    if subject.calls or subject.server_found_calls or subject.codes & {"broken-call", "cut-off-call", "quoted-call"}:
+        return
+    if "functions." in content and content.rstrip().endswith("}") and (found := re.search(_KIMI_ID, content)):
+        yield Finding(
+            FAULTS["stripped-markers"], f"a call to {found[1]} has the id of kimi_k2, and none of its markers"
+        )
+    elif "<" in content and re.search(_BARRED_TAG, content):
+        results = (unrender.parse(text, tools=subject.tools) for text in _respellings(content))
+        if result := next((result for result in results if "tool_calls" in result.message), None):
+            name = calls_of(result.message)[0].name
+            yield Finding(
+                FAULTS["misformed-call.lookalike_markers"], f"a call to {name} imitates the {result.format.name} format"
+            )
+
+
+def _respellings(text: str) -> Iterator[str]:
+    """Yield the text with look-alikes corrected: DeepSeek's `｜` and `▁` look like ` | ` and `_`."""
+    pieces = re.split(f"({_BARRED_TAG})", text)
+    for bar, joint in (("|", "_"), ("｜", "_"), ("｜", "▁")):
+        tags = [re.sub(" ?[|｜] ?", bar, tag).replace("_", joint) for tag in pieces[1::2]]
+        yield "".join(between + tag for between, tag in zip(pieces[::2], [*tags, ""], strict=True))
+
+
+def repetition(subject: Subject) -> Iterator[Finding]:
+    """Find a passage that the model repeated until something stopped it."""
+    generation = subject.generation
+    if generation.finish == "stop":  # The model ended it, so it may have been asked to repeat.
+        return
+    fewest, shortest = _AT_THE_LIMIT if generation.finish == "length" else _OTHERWISE
+    text = _last_text(subject)
+    if len(text) < shortest:
+        return
+    found = _repeated_ending(text, fewest) or _repeated_ending(text.rstrip(), fewest)
+    if not found and generation.finish == "length":  # The items of a list are alike, but for their numbers.
+        found = _repeated_ending(re.sub(r"(?m)^ *+\d++(?:[.)] |\.?\Z)", "", text), _OTHERWISE[0])
+    if not found:
+        return
+    unit, times = found
+    is_all = len(unit) * (times + 1) > len(text)
+    if len(unit) * times >= (shortest if len(unit) >= _SHORTEST_PHRASE or is_all else 4 * shortest):
+        yield Finding(FAULTS["repetition"], f"the text ends in {shortened(unit, 80)!r}, {times:,} times over")
+
+
+def _last_text(subject: Subject) -> str:
+    """Return the raw text, or else the field that the server was filling when it ended."""
+    if subject.generation.raw is not None:
+        return subject.generation.raw
+    sent = subject.sent or {}
+    calls = calls_of(sent)
+    return calls[-1].arguments if calls else sent.get("content") or sent.get("reasoning_content") or ""
+
+
+def _repeated_ending(text: str, fewest: int) -> tuple[str, int] | None:
+    """Return the passage that ends the text at least `fewest` times in a row, and its count."""
+    probe, end = text[-_PROBE_CHARS:], len(text) - 1
+    for _ in range(_MAX_TRIES):
+        earlier = text.rfind(probe, max(len(text) - _PROBE_CHARS - _LONGEST_PERIOD, 0), end)
+        if earlier < 0 or not probe:
+            return None
+        unit = text[earlier + len(probe) :]
+        times = 1
+        while text.endswith(unit, 0, len(text) - times * len(unit)):
+            times += 1
+        if times >= fewest:
+            return unit, times
+        end = earlier + len(probe) - 1
+    return None

@@ -1,6 +1,5 @@
 """Gives a finding the next step and the fix for the server and the model in the input, from remedies.toml."""
 
-import os
 import re
 import shlex
 from dataclasses import replace
@@ -9,18 +8,18 @@ from typing import Any
 
 from unrender import Format
 from unrender_cli.checks import launch
-from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.findings import Finding, load_table
 from unrender_cli.checks.subject import Subject, format_of
 from unrender_cli.core.generation import Server
 from unrender_cli.core.lookup import dig
 from unrender_cli.inputs.troubles import trouble_in
 
 _LIMIT_KEYS = ("max_completion_tokens", "max_output_tokens", "n_predict", "max_tokens")
-_LEAST_TOKENS = 4096
-_ROOM_FOR_THE_REPLY = 1024
+_MIN_TOKENS = 4096
+_REPLY_TOKENS = 1024
 _CHARACTERS_PER_TOKEN = 3
 _DIFF_NAMES = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp", "ollama": "ollama"}
-# What a server's parser does to a text, so that running the parser on it shows the fault again.
+# The kinds that a server's parser causes, so `unrender diff` can reproduce them.
 _REPRODUCIBLE = (
     "wrong-parser",
     "leaked-call",
@@ -33,13 +32,17 @@ _REPRODUCIBLE = (
 
 
 def with_remedy(finding: Finding, server: Server, subject: Subject | None = None) -> Finding:
-    """The first row of the fault's table that fits the server, and whose blanks the input can fill."""
+    """Apply the first row of remedies.toml that fits, and whose placeholders the input can fill."""
     fault, facts = finding.fault, Facts(finding, server, subject)
-    is_the_parsers = fault.kind in _REPRODUCIBLE or (subject and "parse_error" in subject.notes)
-    if subject and is_the_parsers and not fault.is_note:
+    is_reproducible = fault.kind in _REPRODUCIBLE or (subject and "parse_error" in subject.notes)
+    if subject and is_reproducible and not fault.is_note:
         finding = replace(finding, reproduce=_diff_command(subject))
     for row in _rows(fault.remedy, server.name):
         if "when" in row and not re.search(row["when"], finding.quote or ""):
+            continue
+        if "format" in row and row["format"] != facts.format:
+            continue
+        if "before_version" in row and _is_at_least(server.version, row["before_version"]):
             continue
         try:
             if "needs" in row:
@@ -52,7 +55,18 @@ def with_remedy(finding: Finding, server: Server, subject: Subject | None = None
     return finding
 
 
+def _is_at_least(version: str | None, minimum: str) -> bool:
+    """Compare versions such as `b8646` or `0.11.2`. An unknown version may be an old one."""
+    return _version_numbers(version or "") >= _version_numbers(minimum)
+
+
+def _version_numbers(version: str) -> list[int]:
+    found = re.match(r"[bv]?(\d{1,9}(?:\.\d{1,9})*)", version)
+    return [int(number) for number in found[1].split(".")] if found else []
+
+
 def how_to_show(part: str, server: str | None) -> str:
+    """Say how to make the server log a part that the input lacks."""
     how: str = _rows(part, server)[0]["how"]
     return how
 
@@ -64,14 +78,11 @@ def _rows(remedy: str, server: str | None) -> list[dict[str, Any]]:
 
 @cache
 def _table() -> dict[str, Any]:
-    import tomli
-
-    with open(os.path.join(os.path.dirname(__file__), "remedies.toml"), "rb") as file:
-        return tomli.load(file)
+    return load_table("remedies.toml")
 
 
 class Facts:
-    """What the blanks in the table stand for. One that the input does not show raises KeyError."""
+    """The values of the placeholders in remedies.toml. A value that the input does not show raises KeyError."""
 
     def __init__(self, finding: Finding, server: Server, subject: Subject | None) -> None:
         self._finding, self._server, self._subject = finding, server, subject
@@ -89,11 +100,11 @@ class Facts:
 
     @property
     def model(self) -> str | None:
-        return _word(self._server.model)
+        return _shell_word(self._server.model)
 
     @cached_property
     def _format(self) -> Format | None:
-        """What the model wrote counts for more than its name, unless it has no markers to tell by."""
+        """The format of the text. The model's name decides only if it fits the text, or the text has no format."""
         subject, named = self._subject, format_of(self._server.model)
         if subject is None or subject.reads(named) or subject.result.format.name == "plain":
             return named
@@ -118,16 +129,12 @@ class Facts:
 
     @property
     def reasoning(self) -> bool:
-        """Whether the generation has any."""
+        """Whether the generation has reasoning."""
         return bool(self._subject and self._subject.result.message.get("reasoning_content"))
-
-    @property
-    def is_lfm2(self) -> bool:
-        return self.format == "lfm2"
 
     @cached_property
     def _sizes(self) -> tuple[int, int]:
-        """The prompt's and the context's, or 0."""
+        """The sizes of the prompt and the context in tokens, or 0 if unknown."""
         known = trouble_in(self._finding.quote or "")
         prompt, context = (known.prompt_tokens, known.context_size) if known else (None, None)
         return prompt or 0, context or self._server.context_size or 0
@@ -135,13 +142,13 @@ class Facts:
     @property
     def larger_context(self) -> int:
         prompt, context = self._sizes
-        return (prompt or context) and _power_of_two(max(prompt + _ROOM_FOR_THE_REPLY, 2 * context, _LEAST_TOKENS))
+        return (prompt or context) and _power_of_two(max(prompt + _REPLY_TOKENS, 2 * context, _MIN_TOKENS))
 
     @property
     def smaller_context(self) -> int:
         if fits := re.search(r"estimated maximum model length is (\d{1,9})", self._finding.quote or ""):
             return int(fits[1])
-        return self._sizes[1] // 2 if self._sizes[1] >= 2 * _LEAST_TOKENS else 0
+        return self._sizes[1] // 2 if self._sizes[1] >= 2 * _MIN_TOKENS else 0
 
     @property
     def limit_key(self) -> str:
@@ -153,7 +160,7 @@ class Facts:
         limit = dig(self._request, self.limit_key) or dig(self._request, "options", "num_predict")
         written = len(self._subject.text) // _CHARACTERS_PER_TOKEN if self._subject else 0
         used = limit if isinstance(limit, int) and limit > 0 else written
-        higher = _power_of_two(max(4 * used, _LEAST_TOKENS))
+        higher = _power_of_two(max(4 * used, _MIN_TOKENS))
         higher = min(higher, self._sizes[1] // 2) if self._sizes[1] else higher
         return higher if higher > used else 0
 
@@ -172,8 +179,8 @@ def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
-def _word(name: str | None) -> str | None:
-    """A name from the input as one word of a shell command, unless it could pass for an option or act on a terminal."""
+def _shell_word(name: str | None) -> str | None:
+    """Quote a name for the shell. Return None if it looks like an option or has control characters."""
     return shlex.quote(name) if name and name.isprintable() and not name.startswith("-") and len(name) < 300 else None
 
 
@@ -192,5 +199,5 @@ def _diff_command(subject: Subject) -> str | None:
         "--reasoning-parser": server.reasoning_parser if server.name != "ollama" else None,
         "--template": options.template or (server.model if has_template else None),
     }
-    given = [f"{option} {word}" for option, value in values.items() if (word := _word(value))]
-    return " ".join(["unrender diff", "-" if file == "<stdin>" else _word(file) or "-", *given])
+    given = [f"{option} {word}" for option, value in values.items() if (word := _shell_word(value))]
+    return " ".join(["unrender diff", "-" if file == "<stdin>" else _shell_word(file) or "-", *given])

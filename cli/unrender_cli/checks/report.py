@@ -1,4 +1,4 @@
-"""The counts over a whole input, in memory that does not grow with it."""
+"""Counts the findings of a whole input, in constant memory."""
 
 import re
 from collections import Counter
@@ -11,8 +11,8 @@ from unrender_cli.checks.findings import Fault, Finding, cause_first, is_faulty
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.stdio import shortened, to_utf8
 
-_MOST_EXAMPLES = 3
-_MOST_TOOLS = 1000  # A model can invent names without end.
+_MAX_EXAMPLES = 3
+_MAX_TOOLS = 1000  # A model can invent names without end.
 _OTHER_TOOLS = "(others)"
 _NOT_RECOGNIZED = (
     "Nothing in the input was recognized. `check` reads server logs, API replies, errors, bug reports, records, data "
@@ -49,7 +49,7 @@ class Tally:
         self.reproduce = self.reproduce or finding.reproduce
         if finding.fix and finding.fix != self.fix and (self.fix is None or _asks_for_more(finding.fix, self.fix)):
             self.fault, self.fix = finding.fault, finding.fix
-        if len(self.examples) < _MOST_EXAMPLES:
+        if len(self.examples) < _MAX_EXAMPLES:
             detail, quote = shortened(finding.detail, 400), finding.quote and shortened(finding.quote, 400)
             self.examples.append(Example(id, source, detail, quote, finding.conversation))
 
@@ -59,13 +59,16 @@ class Tally:
 
 
 def _asks_for_more(fix: str, earlier: str) -> bool:
-    """Whether it is the same fix with a larger size, which serves both cases."""
+    """Tell whether this is the same fix with a larger size, which then covers both cases."""
     is_same = re.sub(r"\d+", "", fix) == re.sub(r"\d+", "", earlier)
     return is_same and (len(fix), fix) > (len(earlier), earlier)
 
 
 class Report:
-    """`checked` names what was looked at, such as "the template". It is empty while that is nothing."""
+    """The result of `check` or `lint`.
+
+    `checked` names what was looked at, such as "the template". It is empty if nothing was checked.
+    """
 
     def __init__(self, checked: str = "", ignored: Collection[str] = ()) -> None:
         self.checked = checked
@@ -79,23 +82,23 @@ class Report:
         self.finish_reasons: Counter[str] = Counter()
         self._ignored = ignored
         self._tallies: dict[Fault, Tally] = {}
-        self._gravest: Counter[str] = Counter()  # The generations and other faulty things, by their gravest finding.
+        self._by_severity: Counter[str] = Counter()  # Faulty generations and other faults, by worst severity.
         self._others = 0
 
     def add(self, generation: Generation, result: Result, findings: Sequence[Finding]) -> list[Finding]:
-        """Count a generation. Gives its findings, less those that are ignored."""
+        """Count a generation. Return its findings, without the ignored kinds."""
         self.generations += 1
         self.formats[result.format.name] += 1
         self.finish_reasons[result.finish_reason] += 1
         for call in result.message.get("tool_calls", ()):
             name = to_utf8(shortened(call["function"]["name"])).decode()  # As it will be written.
-            self.tools[name if name in self.tools or len(self.tools) < _MOST_TOOLS else _OTHER_TOOLS] += 1
+            self.tools[name if name in self.tools or len(self.tools) < _MAX_TOOLS else _OTHER_TOOLS] += 1
         kept = self._count(generation.id, generation.source, findings) if findings else []
         self.faulty += is_faulty(kept)
         return kept
 
     def add_findings(self, id: str, source: Source, findings: Iterable[Finding]) -> list[Finding]:
-        """Likewise for findings that belong to no generation. `id` may be empty."""
+        """Count findings that belong to no generation, as `add` does. `id` may be empty."""
         kept = self._count(id, source, findings)
         self._others += is_faulty(kept)
         return kept
@@ -105,7 +108,7 @@ class Report:
         for finding in kept:
             self._tallies.setdefault(finding.fault, Tally(finding.fault)).add(id, source, finding)
         if is_faulty(kept):
-            self._gravest["error" if any(each.fault.severity == "error" for each in kept) else "warning"] += 1
+            self._by_severity["error" if any(each.fault.severity == "error" for each in kept) else "warning"] += 1
         return kept
 
     @property
@@ -114,7 +117,7 @@ class Report:
 
     @property
     def outcome(self) -> Outcome:
-        if self._gravest:
+        if self._by_severity:
             return "faulty"
         return "inconclusive" if self._why_inconclusive() else "clean"
 
@@ -128,16 +131,16 @@ class Report:
         return None
 
     def status(self, fail_on: str = "warning", max_rate: float = 0) -> int:
-        """A fault that belongs to no generation, such as a refused request, counts as one faulty generation."""
+        """Return the exit status. A fault outside any generation counts as one faulty generation."""
         if self.has_unread_input or self.outcome == "inconclusive":
             return 2
-        failing = {"never": 0, "error": self._gravest["error"], "warning": self._gravest.total()}[fail_on]
+        failing = {"never": 0, "error": self._by_severity["error"], "warning": self._by_severity.total()}[fail_on]
         return int(failing > 0 and failing / (self.generations + self._others) > max_rate)
 
     def tallies(self) -> list[Tally]:
-        """Causes before their effects; otherwise gravest first, then commonest."""
-        commonest = sorted(self._tallies, key=lambda fault: -self._tallies[fault].count)
-        return [self._tallies[fault] for fault in cause_first(commonest)]
+        """Sort the tallies: causes before their effects, then the most severe, then the most common."""
+        by_count = sorted(self._tallies, key=lambda fault: -self._tallies[fault].count)
+        return [self._tallies[fault] for fault in cause_first(by_count)]
 
     @property
     def leading(self) -> Tally | None:

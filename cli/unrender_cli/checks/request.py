@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 import unrender
-from unrender_cli.checks.faults import request as faults
-from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.checks.subject import Subject
 from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core.lookup import text_at
@@ -28,11 +27,11 @@ def none_offered(subject: Subject) -> Iterator[Finding]:
             if subject.history or not re.match(r"[\s\[]*+\{", content):
                 instructions = _instructions_and_calls(subject)
                 calls = [call for call in calls if call.name in instructions]
-        yield from (Finding(faults.NONE_OFFERED, str(call)) for call in calls)
+        yield from (Finding(FAULTS["tool-not-offered.no_tools"], str(call)) for call in calls)
 
 
 def _instructions_and_calls(subject: Subject) -> str:
-    """Give the parts of the history in which a client may have named its tools."""
+    """Return the parts of the history in which a client may have named its tools."""
     return as_text([each for each in subject.history if each.get("role") in _INSTRUCTING_ROLES or "tool_calls" in each])
 
 
@@ -48,10 +47,10 @@ def tools_not_in_prompt(subject: Subject) -> Iterator[Finding]:
     ):
         return
     texts = [text.strip() for message in subject.history if (text := text_at(message, "content"))]
-    is_whole = texts and texts[0] in generation.prompt and texts[-1] in generation.prompt
-    if is_whole and "no_tool_support" not in subject.notes:
+    is_complete = texts and texts[0] in generation.prompt and texts[-1] in generation.prompt
+    if is_complete and "no_tool_support" not in subject.notes:
         is_sure = generation.first_kind not in _NEED_A_FLAG or re.search(_HAS_NO_TOOLS, subject.text)
-        fault = faults.TOOLS_NOT_IN_PROMPT if is_sure else faults.TOOLS_NOT_IN_LOGGED_PROMPT
+        fault = FAULTS["tools-not-in-prompt"] if is_sure else FAULTS["tools-not-in-prompt.unconfirmed"]
         yield Finding(fault, f"the prompt does not name {', '.join(names)}")
 
 
@@ -60,20 +59,25 @@ def no_tool_parser(subject: Subject) -> Iterator[Finding]:
     if server.tool_parser != "" or server.name not in _NEED_A_FLAG or not subject.calls or subject.server_found_calls:
         return
     if tools_of(generation.request) and subject.tool_choice[0] == "auto":  # Else the client parses the text itself.
-        yield Finding(faults.NO_TOOL_PARSER, f"so the client got {subject.calls[0]} as text")
+        yield Finding(FAULTS["no-tool-parser"], f"so the client got {subject.calls[0]} as text")
 
 
 def tool_choice(subject: Subject) -> Iterator[Finding]:
     mode, wanted = subject.tool_choice
     if mode == "none" and subject.calls and subject.generation.tools:
-        yield Finding(faults.CALL_SENT if subject.server_found_calls else faults.CALL_FORBIDDEN, str(subject.calls[0]))
+        yield Finding(
+            FAULTS["tool-choice.call_sent"] if subject.server_found_calls else FAULTS["tool-choice.call_written"],
+            str(subject.calls[0]),
+        )
     if mode != "required" or "tool_choice_ignored" in subject.notes or subject.codes & {"cut-off-call", "broken-call"}:
         return
     asked = f"tool_choice names {wanted}" if wanted else "tool_choice is required"
     names = [call.name for call in subject.calls]
     content = (subject.result.message["content"] or "").strip()
     if wanted and names and wanted not in names:
-        yield Finding(faults.CALL_NOT_FORCED, f"{asked}, and the call is to {names[0]}")
+        yield Finding(FAULTS["tool-choice"], f"{asked}, and the call is to {names[0]}")
     elif content and not (names or subject.server_found_calls or content[0] in "{["):
         is_cut = subject.generation.finish == "length"
-        yield Finding(faults.CALL_NOT_REACHED if is_cut else faults.CALL_NOT_FORCED, f"{asked}, and the reply is text")
+        yield Finding(
+            FAULTS["tool-choice.limit_reached"] if is_cut else FAULTS["tool-choice"], f"{asked}, and the reply is text"
+        )

@@ -1,4 +1,4 @@
-"""Findings on what the chat template makes of a parsed message."""
+"""Checks that the chat template renders a parsed message back to the text that the model wrote."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -9,8 +9,7 @@ from unrender.errors import TemplateError
 from unrender.templates.markup import shared_length
 from unrender.templates.roundtrip import Mismatch, RoundTrip
 from unrender.templates.turns import Turns
-from unrender_cli.checks.faults import server as faults
-from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core.generation import ALL_FIELDS, Generation
 from unrender_cli.parsing.chunking import load_tokenizer, tokens
@@ -26,22 +25,24 @@ class RoundTripCheck:
         self._tokenizer = load_tokenizer(tokenizer) if tokenizer else None
 
     def examine(self, generation: Generation, result: Result) -> Iterator[Finding]:
-        # A text that is cut or broken cannot come back, and is a finding already.
-        is_sound = not any(found.severity == "error" for found in result.diagnostics)
-        is_whole = result.finish_reason != "length" and all(each.severity == "note" for each in generation.diagnostics)
-        if generation.raw is None or not (is_sound and is_whole):
+        # A text that is cut or broken cannot render back, and already has a finding.
+        is_valid = not any(found.severity == "error" for found in result.diagnostics)
+        is_complete = result.finish_reason != "length" and all(
+            each.severity == "note" for each in generation.diagnostics
+        )
+        if generation.raw is None or not (is_valid and is_complete):
             return
         try:
             ours = self._trip.mismatch(generation.raw, result.message, generation.prompt)
             if ours:
-                yield Finding(faults.ROUND_TRIP, self._describe(ours))
+                yield Finding(FAULTS["round-trip"], self._describe(ours))
             sent = generation.server_message
             if sent and generation.server_fields == ALL_FIELDS:
                 theirs = self._trip.mismatch(generation.raw, _with_ids(sent, result), generation.prompt)
                 if theirs and theirs != ours:
-                    yield Finding(faults.SERVER_ROUND_TRIP, self._describe(theirs))
+                    yield Finding(FAULTS["round-trip.server_parse"], self._describe(theirs))
         except TemplateError as error:
-            yield Finding(faults.NOT_RENDERED, str(error))
+            yield Finding(FAULTS["round-trip.not_rendered"], str(error))
 
     def _describe(self, miss: Mismatch) -> str:
         start, end = max(miss.at - _CONTEXT, 0), miss.at + 2 * _CONTEXT

@@ -7,8 +7,7 @@ from functools import cache
 import unrender
 from unrender.text.markers import any_of
 from unrender.text.quotations import Quotations
-from unrender_cli.checks.faults import server as faults
-from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.checks.subject import Subject
 from unrender_cli.core.lookup import json_object, text_at
 from unrender_cli.core.stdio import shortened, to_json
@@ -17,7 +16,7 @@ _NEXT_ROLE = r"\s*+(?:<[^<>\s]{1,30}>\s*+)?+(?:<[|｜]?)?+(?i:user|assistant|mod
 
 
 def stray_marker(subject: Subject) -> Iterator[Finding]:
-    """A closer in a reply's content, whose opener the server's parser took. Alone, a parse reads it as text."""
+    """Find a closing marker in the content whose opening marker the server's parser removed."""
     content = text_at(subject.sent, "content") if subject.generation.raw is None else None
     if not content or "</" not in content or "leaked-markup" in subject.codes:
         return
@@ -26,25 +25,27 @@ def stray_marker(subject: Subject) -> Iterator[Finding]:
         closer, span = found[found.lastindex or 0], found.span(found.lastindex or 0)
         is_taken = text_at(subject.sent, "reasoning_content") if "think" in closer else subject.server_found_calls
         if is_taken and closer.replace("/", "") not in content and not quotations.holds(*span):
-            yield Finding(faults.STRAY_MARKER, f"the content has {closer}: {shortened(content, 100)!r}")
+            yield Finding(
+                FAULTS["leaked-markup.stray_closer"], f"the content has {closer}: {shortened(content, 100)!r}"
+            )
         return
 
 
 def markup_in_calls(subject: Subject) -> Iterator[Finding]:
-    """A parser that cuts a call at the wrong place leaves a marker in its name, or at the edge of a value."""
+    """Find a marker in a call's name or at the edge of a value, left by a parser that split the call wrongly."""
     if subject.generation.raw is not None or not subject.server_found_calls or subject.is_row:
         return
     for call in subject.calls:
         if "<" in call.name:
-            yield Finding(faults.MARKUP_IN_CALL, f"the name is {shortened(call.name, 100)!r}")
+            yield Finding(FAULTS["leaked-markup.in_call"], f"the name is {shortened(call.name, 100)!r}")
         elif "<" in call.arguments:
             for key, value in json_object(call.arguments).items():
                 if isinstance(value, str) and _has_markup_at_its_edge(value.strip()):
-                    yield Finding(faults.MARKUP_IN_CALL, f"{call.name}.{key} is {shortened(value, 100)!r}")
+                    yield Finding(FAULTS["leaked-markup.in_call"], f"{call.name}.{key} is {shortened(value, 100)!r}")
 
 
 def _has_markup_at_its_edge(value: str) -> bool:
-    """A marker that is a whole value, that has its opener or that ends a sentence is only talked about."""
+    """Tell whether a marker leaked. A marker that is the whole value, is paired, or follows a space is only text."""
     delimiters, closers = _ends_of_values()
     if any(value.startswith(each) and value.endswith(each) and value.count(each) == 2 for each in delimiters):
         return True
@@ -55,14 +56,14 @@ def _has_markup_at_its_edge(value: str) -> bool:
 
 @cache
 def _ends_of_values() -> tuple[set[str], set[str]]:
-    """Of all formats, the delimiters of strings and the tags that close a value."""
+    """Return the string delimiters and the tags that close a value, for all formats."""
     syntaxes = [calls for format in unrender.all_formats() for calls in format.spec.calls]
     closers = (calls.argument_close[0].text.strip() for calls in syntaxes if calls.argument_close)
     return {calls.string_delimiter for calls in syntaxes} - {""}, {each for each in closers if each.startswith("</")}
 
 
 def missed_stop(subject: Subject) -> Iterator[Finding]:
-    """The model ended its turn, and generation went on into the next."""
+    """Find generation that continued after the end of the model's turn."""
     message = subject.result.message
     text = subject.text if "next-turn" in subject.codes else message["content"] or ""
     if "<" not in text or subject.is_row:
@@ -71,7 +72,7 @@ def missed_stop(subject: Subject) -> Iterator[Finding]:
     for found in _next_turn().finditer(text):
         if not quotations.holds(*found.span(1)):
             stop = f'"stop": {to_json([found[1]]).decode()}'
-            yield Finding(faults.MISSED_STOP, f"the text goes on after {found[1]}", fix=stop)
+            yield Finding(FAULTS["missed-stop"], f"the text goes on after {found[1]}", fix=stop)
             return
 
 

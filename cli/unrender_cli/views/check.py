@@ -12,12 +12,12 @@ from unrender_cli.checks.report import Example, Report, Tally
 from unrender_cli.core.stdio import as_text, printable, shortened
 from unrender_cli.views.terminal import counted, head, plain, tail
 
-_MOST_NAMES = 12
+_MAX_NAMES = 12
 _MARKS = {"clean": ("✓ ", "content"), "faulty": ("✗ ", "error"), "inconclusive": ("? ", "warning")}
 
 
 def draw(console: Console, report: Report, *, full: bool = False) -> None:
-    """It ends in the verdict and the fix. Unless `full`, what follows from the first fault is kept short."""
+    """Draw the report, ending in the verdict and the fix. Unless `full`, effects of the first fault are kept short."""
     tallies, leading = report.tallies(), report.leading
     if report.generations and (report.is_recognized or tallies):
         _draw_counts(console, report)
@@ -34,14 +34,14 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
     if report.not_checked:
         missing = "; ".join(entry.partition(": ")[0] for entry in report.not_checked)
         if leading and not full:
-            _wrapped(console, plain(f"Not checked: {missing}.", "quiet"), "")
+            _print_wrapped(console, plain(f"Not checked: {missing}.", "quiet"), "")
         else:
             console.print("Not checked:", style="quiet")
             for entry in report.not_checked:
-                _wrapped(console, plain(entry), "- ")
+                _print_wrapped(console, plain(entry), "- ")
         console.line()
     mark, style = _MARKS[report.outcome]
-    _wrapped(console, plain(report.verdict, style), mark)
+    _print_wrapped(console, plain(report.verdict, style), mark)
     if leading:
         _draw_advice(console, leading)
 
@@ -50,28 +50,28 @@ def _draw_counts(console: Console, report: Report) -> None:
     title = counted(report.generations, "generation") + (f", {report.faulty:,} faulty" if report.faulty else "")
     counts = {"formats": report.formats, "tools": report.tools, "finish": report.finish_reasons}
     if report.generations == 1:
-        names = " · ".join(name for each in (report.formats, report.tools) for name in list(each)[:_MOST_NAMES])
+        names = " · ".join(name for each in (report.formats, report.tools) for name in list(each)[:_MAX_NAMES])
         console.print(Text.assemble((title, "bold"), plain(f": {names}")))
     else:
         console.print(title, style="bold")
         for label, each in counts.items():
             if each:
-                _wrapped(console, _counts(each), f"  {label:<9}")
+                _print_wrapped(console, _counts(each), f"  {label:<9}")
     console.line()
 
 
 def _counts(counts: Counter[str]) -> Text:
-    parts = [Text.assemble(plain(name), (f" {count:,}", "bold")) for name, count in counts.most_common(_MOST_NAMES)]
-    if len(counts) > _MOST_NAMES:
-        parts.append(Text(f"and {len(counts) - _MOST_NAMES:,} more", "quiet"))
+    parts = [Text.assemble(plain(name), (f" {count:,}", "bold")) for name, count in counts.most_common(_MAX_NAMES)]
+    if len(counts) > _MAX_NAMES:
+        parts.append(Text(f"and {len(counts) - _MAX_NAMES:,} more", "quiet"))
     return Text(", ").join(parts)
 
 
 def _draw_tally(console: Console, tally: Tally, lines: int | None) -> None:
-    """`lines` is about how many the detail and the quote may each take. With None, all is shown."""
+    """Draw one fault. The detail and the quote each get about `lines` lines, or any number for None."""
     fault = tally.fault
     label = (f"{fault.severity}[{fault.kind}]", fault.severity)
-    _wrapped(console, Text.assemble(label, plain(f": {fault.summary}", "bold")), "")
+    _print_wrapped(console, Text.assemble(label, plain(f": {fault.summary}", "bold")), "")
     examples = tally.examples if lines is None else tally.examples[:1]
     for example in examples:
         _draw_example(console, example, tally.count - len(examples) if example is examples[-1] else 0, lines)
@@ -83,17 +83,17 @@ def _draw_example(console: Console, example: Example, more: int, lines: int | No
     width = console.width - 2
     rest = (f" [{example.id}]" if example.id else "") + (f", and {more:,} more" if more else "")
     place = printable(f"{example.source}{rest}")
-    _wrapped(console, Text(place if lines is None else tail(place, width), "quiet"))
+    _print_wrapped(console, Text(place if lines is None else tail(place, width), "quiet"))
     detail = printable(example.detail.replace("\n", "↵"))
-    _wrapped(console, Text(detail if lines is None else head(detail, lines * width - 12 * (lines - 1))))
+    _print_wrapped(console, Text(detail if lines is None else head(detail, lines * width - 12 * (lines - 1))))
     if example.quote and lines != 1:
         quote = re.sub(" +", " ", example.quote.replace("\n", "↵"))
-        _wrapped(console, plain(quote if lines is None else shortened(quote, 2 * width - 16), "held"), "  > ")
+        _print_wrapped(console, plain(quote if lines is None else shortened(quote, 2 * width - 16), "held"), "  > ")
 
 
 def _draw_advice(console: Console, tally: Tally) -> None:
-    """A command stays on one line, so that it can be copied."""
-    _wrapped(console, plain(tally.fault.next_step))
+    """Draw the next step and the fix. A command stays on one line, so that it can be copied."""
+    _print_wrapped(console, plain(tally.fault.next_step))
     if tally.fix:
         console.print(plain(f"    {tally.fix}", "arguments"), soft_wrap=True)
     if tally.reproduce:
@@ -101,8 +101,8 @@ def _draw_advice(console: Console, tally: Tally) -> None:
         console.print(plain(f"    {tally.reproduce}", "arguments"), soft_wrap=True)
 
 
-def _wrapped(console: Console, text: Text, start: str = "  ") -> None:
-    """The text after `start`, with its further lines indented to match, and no spaces at their ends."""
+def _print_wrapped(console: Console, text: Text, start: str = "  ") -> None:
+    """Print the text after `start`, with a hanging indent and no trailing spaces."""
     indent = " " * (len(start) or 2)
     for at, line in enumerate(text.wrap(console, max(console.width - len(indent), 20), overflow="fold")):
         line.rstrip()
@@ -111,7 +111,7 @@ def _wrapped(console: Console, text: Text, start: str = "  ") -> None:
 
 @contextmanager
 def progress_bar(console: Console, total: int) -> Iterator[Callable[[int], None]]:
-    """Gives a function to call with each number of bytes read."""
+    """Show a progress bar, and yield a function to call with each number of bytes read."""
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
     with Progress(BarColumn(), DownloadColumn(), TimeRemainingColumn(), console=console, transient=True) as progress:

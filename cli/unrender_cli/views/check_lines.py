@@ -16,7 +16,7 @@ from unrender_cli.views.terminal import head, plain, tail
 
 
 def draw_generation(console: Console, generation: Generation, result: Result, findings: Sequence[Finding]) -> None:
-    """Time, id, model, finish reason, calls and findings, as far as the input shows them."""
+    """Draw one line: time, id, model, finish reason, calls and findings, as far as the input shows them."""
     calls = ", ".join(call.name for call in calls_of(result.message))
     cells = [
         (generation.time, "quiet"),
@@ -39,7 +39,7 @@ def draw_conversation(
     *,
     full: bool,
 ) -> None:
-    """A line for each earlier message, unless `full`, and then the reply."""
+    """Draw the earlier messages and then the reply. Unless `full`, each earlier message gets one line."""
     if before is None:
         console.print("The input does not show the conversation before this turn.", style="quiet")
     for earlier in before or ():

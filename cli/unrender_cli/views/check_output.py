@@ -15,8 +15,8 @@ from unrender_cli.core.lookup import Object
 from unrender_cli.core.records import column_fields, record, row_with_findings
 from unrender_cli.parsing.received import with_server_ids
 
-_PATIENCE = 0.4  # Seconds. A pipe that ends sooner is no live log, and gets only the report.
-_MOST_HELD = 100
+_LIVE_AFTER_SECONDS = 0.4  # A pipe that ends sooner is not a live log, and gets only the report.
+_MAX_HELD_LINES = 100
 
 History = list[Object] | None
 
@@ -31,7 +31,7 @@ def show_report(report: Report, output: str | None, *, full: bool = False) -> No
 
 
 def show_verdict(report: Report) -> None:
-    """On standard error, after a listing."""
+    """Print the verdict on standard error, after a listing."""
     stdio.flush()
     stdio.say(report.verdict)
 
@@ -96,16 +96,16 @@ class _OpenRow:
 
 
 class LiveFindings:
-    """A line on standard error for each finding. Unless `at_once`, they are held until a pipe is waited for."""
+    """Prints each finding on standard error. Unless `at_once`, lines are held until the input proves to be live."""
 
     def __init__(self, at_once: bool) -> None:
         self._at_once = at_once
-        self._held: deque[str] = deque(maxlen=_MOST_HELD)
+        self._held: deque[str] = deque(maxlen=_MAX_HELD_LINES)
         self._advised: set[Fault] = set()
         self._first_wait: float | None = None
 
     def add(self, id: str, source: Source, findings: Sequence[Finding]) -> None:
-        if not (self._at_once or self._first_wait):  # A file, so far.
+        if not (self._at_once or self._first_wait):  # So far the input behaves like a file.
             return
         for finding in findings:
             fault = finding.fault
@@ -130,4 +130,4 @@ class LiveFindings:
             stdio.say(self._held.popleft())
 
     def _is_live(self) -> bool:
-        return self._first_wait is not None and time.monotonic() - self._first_wait > _PATIENCE
+        return self._first_wait is not None and time.monotonic() - self._first_wait > _LIVE_AFTER_SECONDS

@@ -3,13 +3,9 @@
 import json
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from jsonschema import Draft202012Validator
 
 from cli.checks.staging import BARE, CALL, CUT, TOOLS, XML_CALL, asks, call, faults, findings, request, sent
 from unrender import Diagnostic
-from unrender_cli.checks.plain_schema import plainly_fits
 from unrender_cli.core.generation import Server
 
 QWEN = {"server": Server("llamacpp", model="Qwen3-8B.gguf"), "kind": "llamacpp", "finish": "stop", "tools": TOOLS}
@@ -136,42 +132,6 @@ def test_a_row_of_a_data_set_blames_no_model_and_no_server(run):
     chat = {"messages": [{"role": "user", "content": "A room."}, {"role": "assistant", "content": CALL}]}
     assert run("check", stdin=[chat, chat]).status == 0
     assert run("check", stdin=chat | {"model": "qwen3"}).only["findings"][0]["kind"] == "leaked-call"
-
-
-KEYS = st.sampled_from("ab")
-VALUES = st.recursive(
-    st.sampled_from([None, True, 0, 1, 1.0, 2.5, "a", "b"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner),
-    max_leaves=4,
-)
-SCHEMAS = st.recursive(
-    st.fixed_dictionaries(
-        {},
-        optional={
-            "type": st.sampled_from(["string", "integer", "number", "boolean", "array", "object", "null"]),
-            "enum": st.sampled_from([["a"], [1], [True]]),
-            "minimum": st.just(1),
-            "maxLength": st.just(0),
-            "minItems": st.just(1),
-            "required": st.just(["a"]),
-        },
-    ),
-    lambda inner: st.fixed_dictionaries(
-        {},
-        optional={
-            "properties": st.dictionaries(KEYS, inner),
-            "items": inner,
-            "anyOf": st.lists(inner, min_size=1, max_size=2),
-            "additionalProperties": st.booleans() | inner,
-        },
-    ),
-    max_leaves=4,
-)
-
-
-@given(VALUES, SCHEMAS)
-def test_the_quick_yes_agrees_with_the_validator(value, schema):
-    assert not plainly_fits(json.dumps(value), schema) or Draft202012Validator(schema).is_valid(value)
 
 
 def test_without_the_prompt_a_call_in_another_format_may_be_either_sides():

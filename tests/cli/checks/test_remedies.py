@@ -1,4 +1,4 @@
-"""What there is to paste."""
+"""The fix that a finding gets for each server."""
 
 import re
 import shlex
@@ -10,7 +10,7 @@ import pytest
 from cli.checks.staging import CALL, CUT, XML_CALL, findings, request, sent
 from unrender_cli import checks
 from unrender_cli.checks import Examiner, remedies
-from unrender_cli.checks.faults import FAULTS
+from unrender_cli.checks.findings import FAULTS
 from unrender_cli.core.generation import Incident, Server, Source
 from unrender_cli.core.options import Options
 from unrender_cli.parsing.pipeline import Pipeline
@@ -108,16 +108,22 @@ def test_a_failed_load_asks_for_no_more_logging():
 
 
 def test_the_table_and_the_faults_agree():
-    assert {fault.remedy for fault in FAULTS} - {""} == set(TABLE)
+    assert {fault.remedy for fault in FAULTS.values()} - {""} == set(TABLE)
     texts = [row.get(key, "") for rows in TABLE.values() for row in rows for key in ("step", "fix")]
     needs = {row["needs"] for rows in TABLE.values() for row in rows if "needs" in row}
     assert needs.union(re.findall(r"\{(\w+)\}", " ".join(texts))) <= set(vars(remedies.Facts))
-    assert {kind for fault in FAULTS for kind in (*fault.causes, *fault.replaces)} <= checks.KINDS
+    keys = {"servers", "format", "before_version", "when", "needs", "step", "fix", "source", "how"}
+    assert {key for rows in TABLE.values() for row in rows for key in row} <= keys
 
 
-def test_the_docs_list_every_kind():
-    page = (Path(__file__).parents[3] / "docs/check.md").read_text()
-    assert set(re.findall(r"^\| `([a-z-]+)` \| (?:error|warning|note)", page, re.MULTILINE)) == checks.KINDS
+@pytest.mark.parametrize(
+    ("version", "is_old"), [("b8606", True), (None, True), ("b8646", False), ("b9222", False), ("b10001", False)]
+)
+def test_only_an_older_build_is_told_which_build_to_get(version, is_old):
+    known = {"kind": "llamacpp", "server": Server("llamacpp", version)}
+    lfm2 = "<|tool_call_start|>[book_room(floor=3)]<|tool_call_end|>"
+    assert ("b8646" in findings(lfm2, **known, **sent(content=lfm2))[0].fault.next_step) == is_old
+    assert "b8646" not in findings(CALL, **known, **sent(content=CALL))[0].fault.next_step
 
 
 def test_formats_gives_each_servers_flags(run, screen):
