@@ -4,7 +4,7 @@ import pytest
 
 from library.judge import ROOT
 from library.templates.test_lint import ARGUMENTS, FAULTS, PROMPT, SOUND
-from unrender_cli.checks.faults import chat_template
+from unrender_cli.checks import chat_template
 
 
 @pytest.fixture
@@ -54,10 +54,10 @@ def test_what_cannot_be_rendered_is_refused(linted, source, said):
 
 
 def test_each_kind_has_its_advice_and_its_row_in_the_docs():
-    assert {fault[2] for fault in FAULTS} <= set(chat_template.FAULTS)
+    assert {fault[2] for fault in FAULTS} <= set(chat_template.LINT_FAULTS)
     rows = re.findall(r"^\| (`[a-z-]+`.*?) \| (error|warning|note) \|", (ROOT / "docs/templates.md").read_text(), re.M)
     documented = {kind: severity for kinds, severity in rows for kind in re.findall("`(.+?)`", kinds)}
-    assert documented == {kind: fault.severity for kind, fault in chat_template.FAULTS.items()}
+    assert documented == {kind: fault.severity for kind, fault in chat_template.LINT_FAULTS.items()}
 
 
 def test_in_a_folder_the_place_is_the_templates_file(run, tmp_path):
