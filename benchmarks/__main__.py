@@ -13,7 +13,7 @@ from unrender.build import BUILD
 
 from . import check, commands, library, logs, pastes, proxy, templates, traps, wide, writing
 from .parsers import PEERS, release_of
-from .run import Run
+from .run import BenchmarkRun
 from .texts import FORMATS
 
 SECTIONS = {
@@ -45,7 +45,7 @@ def _processor() -> str:
     return found[1] if found else platform.machine()
 
 
-def _introduce(run: Run) -> None:
+def _introduce(run: BenchmarkRun) -> None:
     print(", ".join([f"{release_of('unrender')} ({BUILD})", *map(release_of, run.peers)]), end=". ")
     print(f"Python {platform.python_version()} on {platform.system()}, {_processor()}, {os.cpu_count()} cores.")
     print(f"Each time is CPU time, the best of up to {run.repeats} repeats taken in turns, of a checked output.")
@@ -65,7 +65,7 @@ def main() -> None:
     asked = parser.parse_args()
     if unknown := set(asked.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
-    run = Run(list(asked.formats), list(asked.peers), asked.repeats, asked.limit, asked.scale, asked.only)
+    run = BenchmarkRun(list(asked.formats), list(asked.peers), asked.repeats, asked.limit, asked.scale, asked.only)
     for package in (unrender, unrender_cli):  # As an installer does, also where Python is told to write no bytecode.
         compileall.compile_dir(package.__path__[0], quiet=1)
     _introduce(run)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from . import files, logs
 from .programs import UNRENDER, Program
 from .report import Rows, best_of, ratio, table
-from .run import Run
+from .run import BenchmarkRun
 
 _SIZE = 200_000_000
 _SAMPLE = 30  # Requests whose size gives the number that fills a log.
@@ -18,7 +18,7 @@ _INPUTS: dict[str, Callable[[int], Iterator[str]]] = {
 }
 
 
-def check(run: Run) -> None:
+def check(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for name, write in _INPUTS.items():
             if run.only in name:
@@ -29,7 +29,7 @@ def check(run: Run) -> None:
     table("check", method, columns, rows())
 
 
-def _measure(run: Run, write: Callable[[int], Iterator[str]]) -> list[object]:
+def _measure(run: BenchmarkRun, write: Callable[[int], Iterator[str]]) -> list[object]:
     count = max(1, run.scaled(_SIZE) * _SAMPLE // sum(map(len, write(_SAMPLE))))
     path = run.write("input.log", write(count))
     command = [UNRENDER, "check", "--fail-on", "never"]

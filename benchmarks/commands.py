@@ -1,4 +1,4 @@
-"""`unrender parse` beside the least that a Python program could do in its place."""
+"""Times `unrender parse` against a minimal Python program that does the same work."""
 
 import sys
 from collections.abc import Iterator
@@ -8,12 +8,12 @@ from . import files, texts
 from .parsers import parser_names
 from .programs import TIMED, UNRENDER, Program, prints
 from .report import Rows, best_of, ratio, table
-from .run import Run
-from .texts import Message
+from .run import BenchmarkRun
+from .texts import JsonObject
 from .timed.response_templates import response_template
 
 
-def startup(run: Run) -> None:
+def startup(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         floor = Program([sys.executable, "-c", "import typer, orjson, regex"], lambda output: not output)
         for format in run.formats:
@@ -28,8 +28,8 @@ def startup(run: Run) -> None:
     table("Start-up", method, ["Format", "unrender", "Imports", "Ours ÷ imports (≤ 1.6)"], rows())
 
 
-def records(run: Run) -> None:
-    def messages() -> Iterator[Message]:
+def records(run: BenchmarkRun) -> None:
+    def messages() -> Iterator[JsonObject]:
         return (exchange.message for exchange in files.exchanges(count, run.formats))
 
     count = run.scaled(100_000)

@@ -13,9 +13,9 @@ from typing import Any
 from canitoolcall import checks, fixtures, results
 from canitoolcall.adapters.base import ReplayInput
 
+from unrender.message import Message
 from unrender_cli.backends import engine_named, open_backends
 from unrender_cli.backends.contract import Backend, Case, Outcome
-from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core.generation import Generation, Server, Source
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.diffing.discrepancies import run_all
@@ -77,11 +77,9 @@ def is_correct(fixture: Any, whole: Outcome, stream: Outcome | None = None) -> b
     """Outer whitespace does not count, as in the suite's published results."""
 
     def result(outcome: Outcome) -> Any:
-        message = outcome.message or {}
-        calls = tuple(results.ParsedToolCall(call.name, call.arguments) for call in calls_of(message))
-        return results.ParseResult(
-            message.get("content"), message.get("reasoning_content"), calls, outcome.error or None
-        )
+        message = outcome.message or Message()
+        calls = tuple(results.ParsedToolCall(call.name, call.arguments_json) for call in message.calls)
+        return results.ParseResult(message.content, message.reasoning or None, calls, outcome.error or None)
 
     seen = results.Observation(result(whole), {"token": result(stream)} if stream else {})
     status = checks.case_status(checks.run_checks(fixture, FAMILIES[fixture.family], seen))

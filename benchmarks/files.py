@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import unrender
 
 from . import texts
-from .texts import TOOLS, Message
+from .texts import TOOLS, JsonObject
 
 QUESTION = "The weekly report is empty again. Can you find out why, and fix it?"
 PROMPT = f"<|im_start|>user\n{QUESTION}<|im_end|>\n<|im_start|>assistant\n"
@@ -20,7 +20,7 @@ _DISTINCT = 1000  # Later requests repeat the earlier ones' messages, which save
 class Exchange(NamedTuple):
     number: int
     format: str
-    message: Message
+    message: JsonObject
     text: str
     tokens: list[str]
 
@@ -28,7 +28,7 @@ class Exchange(NamedTuple):
     def id(self) -> str:
         return f"chatcmpl-{self.number}"
 
-    def deltas(self) -> list[list[Message]]:
+    def deltas(self) -> list[list[JsonObject]]:
         """What a server would stream after each token, and at the end."""
         parser = unrender.Parser(self.format, tools=TOOLS)
         released = [*map(parser.feed, self.tokens), parser.finish()]
@@ -43,7 +43,7 @@ def exchanges(count: int, formats: Sequence[str] = ("hermes",), *, varied: bool 
 
 
 @cache
-def _reply(format: str, seed: int, is_long: bool) -> tuple[Message, str, list[str]]:
+def _reply(format: str, seed: int, is_long: bool) -> tuple[JsonObject, str, list[str]]:
     message = texts.medium_message(seed) if is_long else texts.short_message(seed)
     text = texts.generation(format, message)
     return message, text, texts.tokens(format, text)
@@ -58,7 +58,7 @@ def completion(exchange: Exchange) -> dict[str, Any]:
     return {"choices": [choice], "id": exchange.id, "model": "coder-7b", "object": "chat.completion"}
 
 
-def chat_chunk(exchange: Exchange, delta: Message, finish: str | None = None) -> str:
+def chat_chunk(exchange: Exchange, delta: JsonObject, finish: str | None = None) -> str:
     choice = {"finish_reason": finish, "index": 0, "delta": delta}
     facts = {"created": 1772460309, "id": exchange.id, "model": "coder-7b", "object": "chat.completion.chunk"}
     return f"data: {dump({'choices': [choice], **facts})}\n\n"

@@ -13,7 +13,7 @@ _LEAST_MEMORY = 2**20
 
 
 class Growth(NamedTuple):
-    """Only what `small` and `large` take beyond the `start` counts, since a fixed cost would hide a steep curve."""
+    """Times at two sizes. The `start` time is subtracted, since a fixed cost would hide a steep curve."""
 
     start: Timing
     small: Timing

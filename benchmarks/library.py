@@ -7,13 +7,13 @@ from unrender.build import IS_COMPILED
 from . import texts
 from .parsers import PEERS, Sample, release_of
 from .report import Rows, Timing, fastest, ratio, table
-from .run import Run
+from .run import BenchmarkRun
 
 _FEED_TARGETS = dict(zip(PEERS, (6, 12, 12) if IS_COMPILED else (3, 1, 1), strict=True))
 _LOADED_TARGET, _FASTEST_TARGET = (3, 3) if IS_COMPILED else (1.5, 1)
 
 
-def feed(run: Run) -> None:
+def feed(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in run.formats:
             sample = Sample(format, texts.medium_message(), streamed=True)
@@ -29,7 +29,7 @@ def feed(run: Run) -> None:
     table("Time per chunk", method, ["Format", "Chunks × characters", "unrender", *run.peers, *targets], rows())
 
 
-def whole(run: Run) -> None:
+def whole(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in run.formats:
             sample = Sample(format, texts.short_message())
@@ -56,7 +56,7 @@ def whole(run: Run) -> None:
     table("A whole message", method, ["Format", "Bytes", "Named", "Detected", *others, *targets], rows())
 
 
-def rust(run: Run) -> None:
+def rust(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in ("kimi_k2", "deepseek_v4"):
             sample = Sample(format, texts.medium_message() | {"reasoning_content": ""}, streamed=True)
@@ -68,7 +68,7 @@ def rust(run: Run) -> None:
     table("Time per chunk beside Rust", method, ["Format", "unrender", "Rust", "Rust ÷ ours (aim: ≥ 1)"], rows())
 
 
-def argument(run: Run) -> None:
+def argument(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in run.formats:
             ours, *peers = run.race(_all_on(_source_file(format, run.scaled(1_000_000)), run))
@@ -78,7 +78,7 @@ def argument(run: Run) -> None:
     table("A long argument", method, ["Format", "unrender", *run.peers, "Fastest peer ÷ ours (≥ 20)"], rows())
 
 
-def scaling(run: Run) -> None:
+def scaling(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in run.formats:
             samples = [_source_file(format, size) for size in (10_000, run.scaled(10_000_000))]
@@ -90,7 +90,7 @@ def scaling(run: Run) -> None:
     table("Time per chunk by length", method, ["Format", "10 KB", "10 MB", "10 MB ÷ 10 KB (≤ 1.5)"], rows())
 
 
-def _all_on(sample: Sample, run: Run) -> list[tuple[str, Sample]]:
+def _all_on(sample: Sample, run: BenchmarkRun) -> list[tuple[str, Sample]]:
     return [(name, sample) for name in ("unrender", *run.peers)]
 
 

@@ -10,7 +10,7 @@ from . import texts
 from .files import PROMPT, REQUEST, Exchange, chat_chunk, completion, dump, exchanges
 from .programs import UNRENDER, Program, prints
 from .report import Rows, best_of, ratio, table
-from .run import Run
+from .run import BenchmarkRun
 
 _ONE_REGEX = r"""
 import re, sys
@@ -43,7 +43,7 @@ _DECODING = """\
 """
 
 
-def log(run: Run) -> None:
+def log(run: BenchmarkRun) -> None:
     def row(name: str, requests: list[Exchange], wrap: Callable[[Iterable[str]], Iterable[str]]) -> list[object]:
         path = run.write("server.log", wrap(_llamacpp_tasks(requests)))
         tokens = sum(len(exchange.tokens) + 1 for exchange in requests)

@@ -1,4 +1,4 @@
-"""Our parser and its peers, each in a process of its own, timed in turns on the same text."""
+"""Times our parser and other parsers in turns on the same text, each in its own process."""
 
 import json
 import sys
@@ -9,23 +9,24 @@ from pathlib import Path
 from typing import Any
 
 import unrender
+from unrender.comparison import compare
+from unrender.message import Message
 from unrender.templates.turns import THINKING
 from unrender_cli import backends
 from unrender_cli.backends import environments
 from unrender_cli.backends.process import Process
-from unrender_cli.comparison.messages import compare
 from unrender_cli.core.message_builder import client_message
 
 from . import texts
 from .report import Timing
-from .texts import Message
+from .texts import JsonObject
 
 PEERS = ("transformers", "vllm", "sglang")
 
 # The others are installed beside the benchmarks.
 _RELEASES = {"vllm": ("vllm", "0.36.0"), "sglang": ("sglang", "1.0.1"), "vllm_rust": ("vllm", "0.30.0")}
 _LAUNCH = "import sys; sys.path += sys.argv[2:]; from timed.worker import main; main(sys.argv[1])"
-_PATIENCE = 300  # Seconds. The worker keeps the time limit itself.
+_WAIT_SECONDS = 300  # The worker enforces the real time limit.
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Sample:
     """A message in a format: whole, or streamed in token-sized chunks."""
 
     format: str
-    message: Message
+    message: JsonObject
     streamed: bool = False
     detected: bool = False  # The parser is not told the format.
 
@@ -53,7 +54,7 @@ class Worker:
         self._process = Process([str(python), "-I", "-c", _LAUNCH, name, *map(str, folders)])
 
     def timer(self, sample: Sample, slot: int, limit: float) -> Callable[[], Timing]:
-        """A function that times the sample. Its first call also checks the message. It takes over the `slot`."""
+        """Return a function that times the sample, and checks the message on its first call. Reuses the `slot`."""
 
         def timings() -> Iterator[Timing]:
             yield self._check(sample, slot, limit)
@@ -74,8 +75,8 @@ class Worker:
             print(f"{self.name}, {sample.format}: {reply['error']:.300}", file=sys.stderr)
             return Timing(fault="raises")
         message = client_message(reply["message"]) if isinstance(reply["message"], list) else reply["message"]
-        message = message if self.name == "unrender" else _trimmed(message)
-        if differences := compare(sample.message, message):
+        message = Message.read(message) if self.name == "unrender" else _trimmed(Message.read(message))
+        if differences := compare(Message.read(sample.message), message):
             print(f"{self.name}, {sample.format}: {differences[0]!s:.300}", file=sys.stderr)
             return Timing(fault="wrong output")
         return Timing(reply["seconds"])
@@ -85,7 +86,7 @@ class Worker:
 
     def _ask(self, job: object) -> Any:
         self._process.send(json.dumps(job).encode())
-        return json.loads(self._process.receive(_PATIENCE))
+        return json.loads(self._process.receive(_WAIT_SECONDS))
 
 
 def release_of(name: str) -> str:
@@ -93,11 +94,11 @@ def release_of(name: str) -> str:
 
 
 def parser_names(engine: str, format: str) -> dict[str, str]:
-    """An engine with no reasoning parser for the format reads its think tags as Qwen's."""
+    """Choose an engine's parsers. Qwen's reasoning parser is used if the format has none."""
     tool_parsers, reasoning_parsers = unrender.get_format(format).engine_names(engine)
     return {"tool_parser": (tool_parsers or [format])[0], "reasoning_parser": (reasoning_parsers or ["qwen3"])[0]}
 
 
 def _trimmed(message: Message) -> Message:
-    """Peers are let off the whitespace around content and reasoning."""
-    return message | {key: (message.get(key) or "").strip() for key in ("content", "reasoning_content")}
+    """Strip the whitespace around content and reasoning, which other parsers are allowed to keep."""
+    return message._replace(content=(message.content or "").strip(), reasoning=message.reasoning.strip())

@@ -7,7 +7,7 @@ from pathlib import Path
 from . import files, logs, texts
 from .programs import UNRENDER, Program
 from .report import Rows, best_of, ratio, table
-from .run import Run
+from .run import BenchmarkRun
 
 _PROSE = "The agent stops after its first call, and the log has no error. It worked with the model before.\n\n"
 
@@ -39,7 +39,7 @@ def _parse(path: Path, is_right: Callable[[str], bool], *options: str) -> Progra
     return Program([UNRENDER, "parse", *options, path], is_right)
 
 
-def _growth(run: Run, name: str, write: Callable[[int], Iterable[str]]) -> list[object]:
+def _growth(run: BenchmarkRun, name: str, write: Callable[[int], Iterable[str]]) -> list[object]:
     def has_calls(count: int) -> Callable[[str], bool]:
         return lambda output: output.count('"name":"read"') == count
 
@@ -51,7 +51,7 @@ def _growth(run: Run, name: str, write: Callable[[int], Iterable[str]]) -> list[
     return [name, one, many, most, size, ratio(most, many, at_most=12), f"{most.memory / many.memory:.1f}x"]
 
 
-def _detection(run: Run) -> Rows:
+def _detection(run: BenchmarkRun) -> Rows:
     inputs = {
         "A call": ("text", [texts.generation("hermes", texts.short_message())]),
         "An answer": ("text", [_PROSE * 10]),
@@ -66,7 +66,7 @@ def _detection(run: Run) -> Rows:
         yield [name, detected, named, ratio(detected, named, at_most=1.1)]
 
 
-def pastes(run: Run) -> None:
+def pastes(run: BenchmarkRun) -> None:
     shapes = {"An issue": _report, "Printed objects": _objects, "Errors": _errors}
     table(
         "Pasted evidence",

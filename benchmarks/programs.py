@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from unrender_cli.comparison.messages import compare
+from unrender.comparison import compare
+from unrender.message import Message
 
 from .report import Timing, peak_bytes
-from .texts import Message
+from .texts import JsonObject
 
 UNRENDER = str(Path(sys.executable).with_name("unrender"))
 TIMED = Path(__file__).with_name("timed")
@@ -41,11 +42,13 @@ class Program:
         return Timing(float(seconds), memory=peak_bytes(int(peak)))
 
 
-def prints(messages: Callable[[], Iterable[Message]], pick: Callable[[Message], Message] = dict) -> Check:
-    """A check that the output has a line for each message. `pick` takes the message out of a line."""
+def prints(messages: Callable[[], Iterable[JsonObject]], pick: Callable[[JsonObject], JsonObject] = dict) -> Check:
+    """Make a check that the output has a line for each message. `pick` takes the message out of a line."""
 
     def check(output: str) -> bool:
-        found, due = [pick(json.loads(line)) for line in output.split("\n") if line], list(messages())
-        return len(found) == len(due) and not any(map(compare, due, found))
+        found, expected = [pick(json.loads(line)) for line in output.split("\n") if line], list(messages())
+        return len(found) == len(expected) and not any(
+            map(compare, map(Message.read, expected), map(Message.read, found))
+        )
 
     return check

@@ -16,7 +16,7 @@ from aiohttp import ClientSession, TCPConnector, web
 
 from .programs import UNRENDER
 from .report import duration, table
-from .run import Run
+from .run import BenchmarkRun
 
 _STREAMS, _CHUNKS, _REQUESTS = 200, 100, 10_000
 _TOOLS = [{"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}]
@@ -45,7 +45,7 @@ class _Setup:
         self._session, self._pid, self._records = session, pid, records
 
     async def ask(self, url: str, seed: int, chunks: int, pause: float) -> tuple[str, list[float]]:
-        """The text that came, and how long each chunk took."""
+        """Return the received text, and the time that each chunk took."""
         messages = [{"role": "user", "content": "Go on. " * 300}]
         body = {"messages": messages, "tools": _TOOLS, "stream": True}
         body |= {"seed": seed, "max_tokens": chunks, "pause": pause}
@@ -69,7 +69,7 @@ class _Setup:
 
 
 @asynccontextmanager
-async def _set_up(run: Run, *options: str) -> AsyncIterator[_Setup]:
+async def _set_up(run: BenchmarkRun, *options: str) -> AsyncIterator[_Setup]:
     app = web.Application()
     app.router.add_post("/v1/chat/completions", _generate)
     await (runner := web.AppRunner(app)).setup()
@@ -88,7 +88,7 @@ async def _set_up(run: Run, *options: str) -> AsyncIterator[_Setup]:
             await runner.cleanup()
 
 
-async def _latency(run: Run, *options: str) -> list[object]:
+async def _latency(run: BenchmarkRun, *options: str) -> list[object]:
     async with _set_up(run, *options) as setup:
         direct: list[float] = []
         proxied: list[float] = []
@@ -101,7 +101,7 @@ async def _latency(run: Run, *options: str) -> list[object]:
     return [" ".join(["proxy", *options]), duration(median(direct)), duration(median(proxied)), verdict, *slowest]
 
 
-async def _many_at_once(run: Run, *options: str) -> list[object]:
+async def _many_at_once(run: BenchmarkRun, *options: str) -> list[object]:
     async with _set_up(run, *options) as setup:
         replies = await asyncio.gather(*(setup.ask(setup.proxied, seed, _CHUNKS, 0.05) for seed in range(_STREAMS)))
         records = {record["request"]["seed"]: record for record in map(json.loads, await setup.recorded(_STREAMS))}
@@ -113,7 +113,7 @@ async def _many_at_once(run: Run, *options: str) -> list[object]:
     return [" ".join(["proxy", *options]), f"{whole} of {_STREAMS}", f"{recorded} of {_STREAMS}", duration(delay)]
 
 
-async def _memory(run: Run) -> list[list[object]]:
+async def _memory(run: BenchmarkRun) -> list[list[object]]:
     rows: list[list[object]] = []
     async with _set_up(run) as setup:
         step = run.scaled(_REQUESTS // 50) * 10
@@ -124,7 +124,7 @@ async def _memory(run: Run) -> list[list[object]]:
     return rows
 
 
-def proxy(run: Run) -> None:
+def proxy(run: BenchmarkRun) -> None:
     modes: list[tuple[str, ...]] = [(), ("--raw",)]
     table(
         "Proxy: a chunk's way to the client",

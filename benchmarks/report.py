@@ -10,7 +10,7 @@ Rows = Iterator[list[object]]
 
 @dataclass
 class Timing:
-    """The best CPU time of a piece of work. One that ran out of time has the limit, and one with a `fault` has none."""
+    """The best CPU time of some work. After a timeout it is the limit, and with a `fault` there is no time."""
 
     seconds: float = inf
     out_of_time: bool = False
@@ -55,7 +55,7 @@ def fastest(timings: Iterable[Timing]) -> Timing:
 
 
 def ratio(above: Timing, below: Timing, *, at_least: float = 0, at_most: float = inf) -> str:
-    """One time divided by another, and whether that is within the bound, if there is one."""
+    """Format the ratio of two times, and whether it is within the optional bound."""
     if above.fault or below.fault or below.out_of_time:
         return "–"
     times = above.seconds / below.seconds

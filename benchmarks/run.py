@@ -12,7 +12,7 @@ from .report import Timing, best_of
 
 
 @dataclass
-class Run:
+class BenchmarkRun:
     formats: list[str]
     peers: list[str]
     repeats: int
@@ -27,7 +27,7 @@ class Run:
         return Path(self.stack.enter_context(TemporaryDirectory()))
 
     def race(self, entries: Iterable[tuple[str, Sample]]) -> list[Timing]:
-        """The best time of each parser on its sample."""
+        """Return the best time of each parser on its sample."""
         runs = [
             self._worker(name).timer(sample, slot, self.limit * (10 if name == "unrender" else 1))
             for slot, (name, sample) in enumerate(entries)

@@ -14,7 +14,7 @@ from . import files, texts
 from .parsers import parser_names
 from .programs import UNRENDER, Program
 from .report import Rows, Timing, best_of, ratio, table
-from .run import Run
+from .run import BenchmarkRun
 from .timed.response_templates import response_template
 
 _TARGET = 2 if IS_COMPILED else 1
@@ -28,7 +28,7 @@ def _time(parse: Callable[[], object]) -> Timing:
     return Timing(time.process_time() - started).per(_MESSAGES)
 
 
-def response(run: Run) -> None:
+def response(run: BenchmarkRun) -> None:
     parsing = import_module("transformers.utils.chat_parsing")
     loading = import_module("transformers.utils.chat_parsing.response_templates")
 
@@ -56,7 +56,7 @@ def response(run: Run) -> None:
     table("A response template", method, columns, rows())
 
 
-def lint(run: Run) -> None:
+def lint(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for branches in (1, run.scaled(200), run.scaled(2000)):
             path = run.write("chat.jinja", files.chat_template(branches))

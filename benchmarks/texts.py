@@ -11,7 +11,7 @@ from unrender.writing.turn import example
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.parsing.chunking import chunker
 
-Message = dict[str, Any]
+JsonObject = dict[str, Any]
 
 FORMATS = ("lfm2", "qwen3_coder", "hermes", "glm47", "deepseek_v31", "openai", "gemma4")
 
@@ -95,37 +95,37 @@ TOOLS = [
 ]
 
 
-def call(name: str, **arguments: Any) -> Message:
+def call(name: str, **arguments: Any) -> JsonObject:
     return {"type": "function", "function": {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)}}
 
 
-def message(reasoning: str, content: str, *calls: Message) -> Message:
+def message(reasoning: str, content: str, *calls: JsonObject) -> JsonObject:
     return {"role": "assistant", "reasoning_content": reasoning, "content": content, "tool_calls": list(calls)}
 
 
-def search(number: int = 0) -> Message:
+def search(number: int = 0) -> JsonObject:
     return call("search_files", query=f"def load_{_NOUNS[number % len(_NOUNS)]}s", limit=20 + number, exact=True)
 
 
-def short_message(seed: int = 0) -> Message:
+def short_message(seed: int = 0) -> JsonObject:
     """About 300 bytes on the wire."""
     return message(prose(40, seed), "I'll look for the function first, and then read its callers.", search(seed))
 
 
-def medium_message(seed: int = 0) -> Message:
+def medium_message(seed: int = 0) -> JsonObject:
     """About 2 KB on the wire: half of it is prose, and half is two calls."""
     writing = call("write_file", path="app/reports.py", text=code(500, seed))
     return message(prose(850, seed), prose(200, seed + 1), search(seed), writing)
 
 
-def file_message(text: str) -> Message:
+def file_message(text: str) -> JsonObject:
     return message(prose(40), "Here is the new file.", call("write_file", path="app/reports.py", text=text))
 
 
-def generation(format: str, message: Message) -> str:
+def generation(format: str, message: JsonObject) -> str:
     """The message as a model of that format writes it, without the end token."""
     spec = unrender.get_format(format).spec
-    # In a history, two templates write these otherwise than their models do, and then the peers lose a part.
+    # Two templates write these differently from their models, which makes other parsers lose a part.
     text = example(spec._replace(render=spec.render._replace(content_last=False)), message)
     return _HEADER_IN_HISTORY.sub(r"<|channel|>commentary\1 <|constrain|>json", text)
 

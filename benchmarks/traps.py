@@ -9,17 +9,18 @@ from functools import cache, partial
 from itertools import chain
 
 import unrender
-from unrender_cli.comparison.messages import compare
+from unrender.comparison import compare
+from unrender.message import Message
 
 from . import texts
 from .growth import MOST_GROWTH, measure_growth
 from .report import Rows, Timing, peak_bytes, table
-from .run import Run
-from .texts import TOOLS, Message
+from .run import BenchmarkRun
+from .texts import TOOLS, JsonObject
 from .timed.limits import OutOfTime, limited_to
 
 # From a format and a size: a text, and its message, or None if all that is certain is that it has no call.
-Trap = Callable[[str, int], tuple[str, Message | None]]
+Trap = Callable[[str, int], tuple[str, JsonObject | None]]
 
 _CLOSERS = {
     "lfm2": "<|tool_call_end|>",
@@ -36,7 +37,7 @@ def _repeated(unit: str, size: int) -> str:
     return unit * (size // len(unit))
 
 
-def _calls(format: str, *calls: Message) -> tuple[str, Message]:
+def _calls(format: str, *calls: JsonObject) -> tuple[str, JsonObject]:
     message = texts.message("", "", *calls)
     return texts.generation(format, message), message
 
@@ -61,7 +62,7 @@ def _unclosed(end: str) -> Trap:
     return lambda format, size: _alone(_call_up_to(format, end))(format, size)
 
 
-def _reasoning_openers(format: str, size: int) -> tuple[str, Message | None]:
+def _reasoning_openers(format: str, size: int) -> tuple[str, JsonObject | None]:
     return _alone(unrender.get_format(format).spec.reasoning[0].open[0].text)(format, size)
 
 
@@ -80,15 +81,15 @@ TRAPS: dict[str, Trap] = {
 }
 
 
-def _whole(text: str, format: str) -> Message:
+def _whole(text: str, format: str) -> JsonObject:
     return unrender.parse(text, format, tools=TOOLS).message
 
 
-def _detected(text: str, _: str) -> Message:
+def _detected(text: str, _: str) -> JsonObject:
     return unrender.parse(text, tools=TOOLS).message
 
 
-def _by_character(text: str, format: str) -> Message:
+def _by_character(text: str, format: str) -> JsonObject:
     parser = unrender.Parser(format, tools=TOOLS)
     events = chain(chain.from_iterable(map(parser.feed, text)), chain.from_iterable(map(parser.finish, [None])))
     return unrender.Result.from_events(events, parser.format).message
@@ -98,14 +99,14 @@ def _peak() -> int:
     return peak_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
-def _cell(parse: Callable[[str, str], Message], trap: str, format: str, size: int, limit: float) -> str:
+def _cell(parse: Callable[[str, str], JsonObject], trap: str, format: str, size: int, limit: float) -> str:
     """Runs in a new process, whose peak memory is then that of this trap."""
 
     make = cache(partial(TRAPS[trap], format))
     peaks: dict[int, int] = {}
 
     def timing(size: int) -> Timing:
-        text, due = make(size)
+        text, expected = make(size)
         began = time.thread_time()
         try:
             with limited_to(limit):
@@ -113,7 +114,7 @@ def _cell(parse: Callable[[str, str], Message], trap: str, format: str, size: in
         except OutOfTime:
             return Timing(limit, out_of_time=True)
         spent, memory = time.thread_time() - began, peaks.setdefault(size, _peak())
-        is_wrong = compare(due, message) if due else "tool_calls" in message
+        is_wrong = compare(Message.read(expected), Message.read(message)) if expected else "tool_calls" in message
         return Timing(fault="wrong output") if is_wrong else Timing(spent, memory=memory)
 
     timing(size // 100)  # Compiles the format's patterns.
@@ -122,8 +123,8 @@ def _cell(parse: Callable[[str, str], Message], trap: str, format: str, size: in
     return str(growth) if growth.failure else f"{growth.large}, {growth}"
 
 
-def traps(run: Run) -> None:
-    def rows(parse: Callable[[str, str], Message], size: int) -> Rows:
+def traps(run: BenchmarkRun) -> None:
+    def rows(parse: Callable[[str, str], JsonObject], size: int) -> Rows:
         for trap in TRAPS:
             if run.only in trap:
                 cells = (pool.submit(_cell, parse, trap, format, size, run.limit).result() for format in run.formats)

@@ -9,11 +9,11 @@ from . import files, logs, texts
 from .growth import MOST_GROWTH, measure_growth
 from .programs import UNRENDER, Check, Program, prints
 from .report import Rows, table
-from .run import Run
-from .texts import Message
+from .run import BenchmarkRun
+from .texts import JsonObject
 
 
-def _messages(count: int, pick: Callable[[Message], Message] = dict) -> Check:
+def _messages(count: int, pick: Callable[[JsonObject], JsonObject] = dict) -> Check:
     return prints(lambda: (exchange.message for exchange in files.exchanges(count)), pick)
 
 
@@ -29,7 +29,7 @@ def _mentions(text: str) -> Callable[[int], Check]:
     return lambda _: lambda output: text in output
 
 
-class Case(NamedTuple):
+class Workload(NamedTuple):
     command: str  # FILE stands for the input, which otherwise comes last.
     input: str
     write: Callable[[int], Iterable[str]]
@@ -42,59 +42,61 @@ _START = len(texts.FORMATS)  # Each input has this many more, so that the start 
 _abridged_log = partial(logs.llamacpp, is_abridged=True)
 
 CASES = [
-    Case("parse", "records", files.records, 10_000),
-    Case("parse -o record", "records", files.records, 10_000, partial(_messages, pick=itemgetter("message"))),
-    Case(
+    Workload("parse", "records", files.records, 10_000),
+    Workload("parse -o record", "records", files.records, 10_000, partial(_messages, pick=itemgetter("message"))),
+    Workload(
         "parse -o completion",
         "records",
         files.records,
         10_000,
         partial(_messages, pick=lambda body: body["choices"][0]["message"]),
     ),
-    Case("parse -o pretty", "records", files.records, 500, _once_each("search_files")),
-    Case("parse", "tools in each of 200 records", files.many_tools, 500, lambda _: _messages(200)),
-    Case("parse", "characters of plain text", files.source_file, 20_000_000, _source_file),
-    Case("parse -o pretty --full", "characters of plain text", files.source_file, 500_000, _mentions("write_file")),
-    Case("parse", "characters in a string literal", files.literal, 10_000_000, _source_file),
-    Case("parse", "rows of a data set", files.dataset, 10_000),
-    Case("parse", "messages", files.messages, 10_000),
-    Case("parse", "response bodies", files.bodies, 10_000),
-    Case("parse", "lines of batch output", files.batch, 10_000),
-    Case("parse", "entries of a HAR file", files.har, 10_000),
-    Case("parse", "event streams", files.event_streams, 2000),
-    Case("parse", "requests, llama.cpp log", _abridged_log, 10_000),
-    Case("parse", "requests, Ollama log", logs.ollama, 2000),
-    Case("parse", "requests, vLLM log", logs.vllm, 10_000),
-    Case("parse", "requests, vLLM log from Docker", logs.docker, 10_000),
-    Case("parse", "requests, SGLang log", logs.sglang, 3000),
-    Case("parse", "requests, OVMS log", logs.ovms, 5000),
-    Case("parse", "requests, LM Studio log", logs.lmstudio, 10_000),
-    Case("replay -o trace", "records", files.records, 2000, _once_each('"finish_reason":"tool_calls"')),
-    Case("replay -o sse", "records", files.records, 2000, _once_each("data: [DONE]")),
-    Case("replay -o pretty", "records", files.records, 200, _once_each("╭─ [chatcmpl-")),
-    Case("replay -o trace", "characters of plain text", files.source_file, 1_000_000, _mentions("write_file")),
-    Case("replay -o sse", "characters of plain text", files.source_file, 1_000_000, _mentions("write_file")),
-    Case("replay -o pretty --full", "characters of plain text", files.source_file, 50_000, _mentions("write_file")),
-    Case("detect", "records", files.records, 20_000, _once_each('"lfm2"', 7)),
-    Case("check", "records", files.saved_records, 5000, _mentions("dropped-call"), status=1),
-    Case("check -o pretty", "records", files.saved_records, 5000, _mentions("dropped-call"), status=1),
-    Case("check", "requests, llama.cpp log", _abridged_log, 2000, lambda count: lambda output: str(count) in output),
-    Case("diff", "records", files.saved_records, 10_000, _mentions("call-invented"), status=1),
-    Case("diff -o pretty", "records", files.saved_records, 5000, _mentions("call-invented"), status=1),
-    Case("diff FILE", "messages", files.messages, 10_000, lambda _: lambda output: "call-" not in output),
-    Case(
+    Workload("parse -o pretty", "records", files.records, 500, _once_each("search_files")),
+    Workload("parse", "tools in each of 200 records", files.many_tools, 500, lambda _: _messages(200)),
+    Workload("parse", "characters of plain text", files.source_file, 20_000_000, _source_file),
+    Workload("parse -o pretty --full", "characters of plain text", files.source_file, 500_000, _mentions("write_file")),
+    Workload("parse", "characters in a string literal", files.literal, 10_000_000, _source_file),
+    Workload("parse", "rows of a data set", files.dataset, 10_000),
+    Workload("parse", "messages", files.messages, 10_000),
+    Workload("parse", "response bodies", files.bodies, 10_000),
+    Workload("parse", "lines of batch output", files.batch, 10_000),
+    Workload("parse", "entries of a HAR file", files.har, 10_000),
+    Workload("parse", "event streams", files.event_streams, 2000),
+    Workload("parse", "requests, llama.cpp log", _abridged_log, 10_000),
+    Workload("parse", "requests, Ollama log", logs.ollama, 2000),
+    Workload("parse", "requests, vLLM log", logs.vllm, 10_000),
+    Workload("parse", "requests, vLLM log from Docker", logs.docker, 10_000),
+    Workload("parse", "requests, SGLang log", logs.sglang, 3000),
+    Workload("parse", "requests, OVMS log", logs.ovms, 5000),
+    Workload("parse", "requests, LM Studio log", logs.lmstudio, 10_000),
+    Workload("replay -o trace", "records", files.records, 2000, _once_each('"finish_reason":"tool_calls"')),
+    Workload("replay -o sse", "records", files.records, 2000, _once_each("data: [DONE]")),
+    Workload("replay -o pretty", "records", files.records, 200, _once_each("╭─ [chatcmpl-")),
+    Workload("replay -o trace", "characters of plain text", files.source_file, 1_000_000, _mentions("write_file")),
+    Workload("replay -o sse", "characters of plain text", files.source_file, 1_000_000, _mentions("write_file")),
+    Workload("replay -o pretty --full", "characters of plain text", files.source_file, 50_000, _mentions("write_file")),
+    Workload("detect", "records", files.records, 20_000, _once_each('"lfm2"', 7)),
+    Workload("check", "records", files.saved_records, 5000, _mentions("dropped-call"), status=1),
+    Workload("check -o pretty", "records", files.saved_records, 5000, _mentions("dropped-call"), status=1),
+    Workload(
+        "check", "requests, llama.cpp log", _abridged_log, 2000, lambda count: lambda output: str(count) in output
+    ),
+    Workload("diff", "records", files.saved_records, 10_000, _mentions("call-invented"), status=1),
+    Workload("diff -o pretty", "records", files.saved_records, 5000, _mentions("call-invented"), status=1),
+    Workload("diff FILE", "messages", files.messages, 10_000, lambda _: lambda output: "call-" not in output),
+    Workload(
         "shrink --code cut-off-call",
         "characters of a cut-off call",
         files.broken_call,
         2_000_000,
         _mentions("tool_call"),
     ),
-    Case("derive", "branches of a chat template", files.chat_template, 2000, _mentions('extends = "hermes"')),
+    Workload("derive", "branches of a chat template", files.chat_template, 2000, _mentions('extends = "hermes"')),
 ]
 
 
-def wide(run: Run) -> None:
-    def program(case: Case, size: int) -> Program:
+def wide(run: BenchmarkRun) -> None:
+    def program(case: Workload, size: int) -> Program:
         path = run.write(f"input-{size}", case.write(size))
         arguments = [path if word == "FILE" else word for word in case.command.split()]
         return Program([UNRENDER, *arguments, path], case.check(size), case.status, limit=30)

@@ -5,34 +5,37 @@ import json
 from collections.abc import Callable
 
 import unrender
-from unrender_cli.comparison.messages import compare
+from unrender.comparison import compare
+from unrender.message import Message
 
 from . import files, texts
 from .growth import measure_growth
 from .programs import UNRENDER, Program, prints
 from .report import Rows, table
-from .run import Run
-from .texts import Message
+from .run import BenchmarkRun
+from .texts import JsonObject
 
 _FORMAT = "qwen3_coder"
 
 
-def _read_back(record: Message) -> Message:
+def _read_back(record: JsonObject) -> JsonObject:
     given = {key: record.get(key) for key in ("tools", "prompt", "finish")}
     return unrender.parse(record["raw"], _FORMAT, **given).message
 
 
-def writing(run: Run) -> None:
+def writing(run: BenchmarkRun) -> None:
     numbers = itertools.count()
 
-    def render(messages: list[Message]) -> Program:
+    def render(messages: list[JsonObject]) -> Program:
         path = run.write(f"render-{next(numbers)}.jsonl", (files.dump(message) + "\n" for message in messages))
         return Program([UNRENDER, "render", "-f", _FORMAT, path], prints(lambda: messages, _read_back))
 
     def fuzz(count: int) -> Program:
         def is_right(output: str) -> bool:
             records = [json.loads(line) for line in output.split("\n") if line]
-            return len(records) == count and not any(compare(each["expected"], _read_back(each)) for each in records)
+            return len(records) == count and not any(
+                compare(Message.read(each["expected"]), Message.read(_read_back(each))) for each in records
+            )
 
         return Program([UNRENDER, "fuzz", "-f", _FORMAT, "--count", str(count)], is_right)
 

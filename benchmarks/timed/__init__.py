@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
-Message = dict[str, Any]
+JsonObject = dict[str, Any]
 Stream = tuple[Callable[[Any], Any], Callable[[], Any]]
 
 
@@ -30,10 +30,10 @@ class BaseSubject(ABC):
         """A new parser's function for each step, and its function for the end."""
 
     @abstractmethod
-    def whole_message(self, output: Any) -> Message: ...
+    def whole_message(self, output: Any) -> JsonObject: ...
 
     @abstractmethod
-    def streamed_message(self, outputs: list[Any]) -> Message: ...
+    def streamed_message(self, outputs: list[Any]) -> JsonObject: ...
 
 
 def adapters(module: str) -> Any:

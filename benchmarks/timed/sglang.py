@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from . import BaseSubject, Message, Stream, adapters
+from . import BaseSubject, JsonObject, Stream, adapters
 
 serving = adapters("worker").load("sglang").serving
 
@@ -42,17 +42,17 @@ class Subject(BaseSubject):
 
         return feed, finish
 
-    def whole_message(self, output: Any) -> Message:
+    def whole_message(self, output: Any) -> JsonObject:
         thought, [(text, calls)] = output
         functions = [{"name": call.name, "arguments": call.parameters} for call in calls]
         return {"reasoning_content": thought, "content": text, "tool_calls": functions}
 
-    def streamed_message(self, outputs: list[Any]) -> list[Message]:
+    def streamed_message(self, outputs: list[Any]) -> list[JsonObject]:
         deltas = [{"reasoning_content": thought} for thought, _ in outputs]
         for _, segments in outputs:
             deltas += [{"content": text, "tool_calls": list(map(_fragment, calls))} for text, calls in segments]
         return list(deltas)
 
 
-def _fragment(call: Any) -> Message:
+def _fragment(call: Any) -> JsonObject:
     return {"index": call.tool_index, "function": {"name": call.name, "arguments": call.parameters}}

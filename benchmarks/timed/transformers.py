@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from . import BaseSubject, Message, Stream
+from . import BaseSubject, JsonObject, Stream
 from .response_templates import response_template
 
 parsing = import_module("transformers.utils.chat_parsing")
@@ -21,9 +21,9 @@ class Subject(BaseSubject):
         parser = parsing.ResponseParser(self.template, prefix="", tools=self.setup.tools)
         return parser.feed, parser.finalize
 
-    def whole_message(self, output: Message) -> Message:
+    def whole_message(self, output: JsonObject) -> JsonObject:
         return output
 
-    def streamed_message(self, outputs: list[Any]) -> Message:
-        message: Message = outputs[-1][0]
+    def streamed_message(self, outputs: list[Any]) -> JsonObject:
+        message: JsonObject = outputs[-1][0]
         return message

@@ -5,7 +5,7 @@ from typing import Any
 
 import unrender
 
-from . import BaseSubject, Message, Stream
+from . import BaseSubject, JsonObject, Stream
 
 
 class Subject(BaseSubject):
@@ -16,9 +16,9 @@ class Subject(BaseSubject):
         parser = unrender.Parser(self.setup.tool_parser, tools=self.setup.tools)
         return parser.feed, parser.finish
 
-    def whole_message(self, output: unrender.Result) -> Message:
+    def whole_message(self, output: unrender.Result) -> JsonObject:
         return output.message
 
-    def streamed_message(self, outputs: list[Any]) -> Message:
+    def streamed_message(self, outputs: list[Any]) -> JsonObject:
         format = unrender.get_format(self.setup.tool_parser)
         return unrender.Result.from_events(chain.from_iterable(outputs), format).message

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from . import BaseSubject, Message, Stream, adapters
+from . import BaseSubject, JsonObject, Stream, adapters
 
 engine = adapters("worker").load("vllm")
 
@@ -18,7 +18,7 @@ class Subject(BaseSubject):
         self.switches = setup.template_switches
         self.is_harmony = setup.tool_parser == "openai"
         if not self.is_harmony:
-            self._new()  # The stand-in learns its tokens from this parser. Later ones get a plain dict of them.
+            self._new()  # The stub tokenizer learns its tokens here. Later parsers get a plain dict.
             tokens = {*setup.markers, *self.tokenizer.special}
             self.tokenizer.vocab = {token: self.tokenizer.id_of(token) for token in tokens}
 
@@ -45,10 +45,10 @@ class Subject(BaseSubject):
             lambda: parse_delta("", list(self.tokenizer.end_ids), request, [], finished=True),
         )
 
-    def whole_message(self, output: Any) -> Message:
+    def whole_message(self, output: Any) -> JsonObject:
         reasoning, content, calls = output
         functions = [{"name": call.name, "arguments": call.arguments} for call in calls or ()]
         return {"reasoning_content": reasoning, "content": content, "tool_calls": functions}
 
-    def streamed_message(self, outputs: list[Any]) -> list[Message]:
+    def streamed_message(self, outputs: list[Any]) -> list[JsonObject]:
         return [delta.model_dump() for delta in outputs if delta]

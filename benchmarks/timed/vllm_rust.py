@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from . import BaseSubject, Message, Stream, adapters
+from . import BaseSubject, JsonObject, Stream, adapters
 
 adapters("stubs").install("vllm")
 rust = import_module("vllm._rust_tool_parser")
@@ -27,13 +27,13 @@ class Subject(BaseSubject):
 
         return feed, parser.finish
 
-    def streamed_message(self, outputs: list[Any]) -> list[Message]:
+    def streamed_message(self, outputs: list[Any]) -> list[JsonObject]:
         deltas = ({"content": each.normal_text, "tool_calls": list(map(_fragment, each.calls))} for each in outputs)
         return list(deltas)
 
-    def whole_message(self, output: Any) -> list[Message]:
+    def whole_message(self, output: Any) -> list[JsonObject]:
         return self.streamed_message(output)
 
 
-def _fragment(call: Any) -> Message:
+def _fragment(call: Any) -> JsonObject:
     return {"index": call.tool_index, "function": {"name": call.name, "arguments": call.arguments}}

@@ -22,7 +22,7 @@ class Work:
         self.steps = subject.steps(chunks or [text])
 
     def first_run(self, limit: float) -> dict[str, Any]:
-        """The only run whose output is kept, and so the one that is checked."""
+        """Run once and keep the output, so that it can be checked."""
         start = time.thread_time()
         with limited_to(limit):
             output = self._outputs() if self.is_streamed else self.subject.whole(self.steps[0])

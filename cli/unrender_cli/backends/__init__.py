@@ -1,4 +1,4 @@
-"""Other parsers that `--with` names. A new engine is a row in `engines.ENGINES`."""
+"""Opens the parsers that `--with` names. To add an engine, add a row to `engines.ENGINES`."""
 
 import os
 import re
@@ -24,7 +24,7 @@ _ENGINE = re.compile(r"([\w.-]+)(?:==([\w.+]+)|@(.+))?", re.DOTALL)
 
 
 def known_names() -> list[str]:
-    """The parsers that can be named with no place or command."""
+    """List the parsers that need no path or command."""
     built = (environment.name for environment in environments.cached())
     return [*_BUILT_IN, *ENGINES, *(name for name in built if engine_named(name))]
 
@@ -34,7 +34,7 @@ def open_backends(names: Sequence[str], settings: Settings) -> Iterator[list[Bac
     """Open the parsers, the reference first. A single name is compared with ours; no name means `recorded`."""
     with ExitStack() as stack:
         if len(names) == 1 and names[0] != "recorded":
-            ours = Ours(stands_in=True)
+            ours = Ours(is_default_reference=True)
             yield [ours, stack.enter_context(closing(open_backend(names[0], settings)))][: 1 + (names[0] != ours.name)]
         else:
             names = names if len(names) > 1 else ["recorded", "unrender"]
@@ -57,7 +57,7 @@ def open_backend(name: str, settings: Settings) -> Backend:
 
 
 def engine_named(name: str) -> tuple[Engine, str | None, str | None] | None:
-    """The engine in a value of `--with`, with the version or the path that follows it."""
+    """Split a value of `--with` into its engine, version and path. Return None if it names no engine."""
     found = _ENGINE.fullmatch(name)
     engine = found and ENGINES.get(_SPELLINGS.get(found[1].lower(), found[1].lower()))
     return (engine, found[2], found[3]) if found and engine else None
@@ -72,7 +72,7 @@ def _other_unrender(name: str, settings: Settings) -> Backend:
 
 
 def git_url(place: str) -> str:
-    """A URL for any of the ways in which git names a repository, with the `@REF` or `#REF` that may follow it."""
+    """Convert any git address to a URL. A trailing `@REF` or `#REF` is kept as `@REF`."""
     place = re.sub(r"#(?=[^#=]+$)", "@", place.removeprefix("git+"))
     if "://" in place:
         return place

@@ -14,7 +14,7 @@ from unrender_cli.core import extras, stdio
 
 _CHANNELS = ["conda-forge"]
 _CPU_BUILDS = "cpu*"
-_PACKAGES = "conda-packages"  # Environments hold hard links into it, so builds share their 900 MB of libraries.
+_PACKAGES = "conda-packages"  # Environments hard-link to this folder, so builds share 900 MB of libraries.
 
 
 def versions(package: str) -> list[str]:

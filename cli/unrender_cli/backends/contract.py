@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from unrender import Detection, Result, get_format
-from unrender_cli.comparison.messages import Message
+from unrender.message import Message
 from unrender_cli.core.generation import ALL_FIELDS, Generation
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.records import input_record
@@ -19,7 +19,7 @@ from unrender_cli.parsing.pipeline import Pipeline
 PLAIN = "plain"  # The format of a text with no markers.
 _LONGEST_ERROR = 600
 
-TimedDelta = tuple[int, dict[str, Any]]  # A delta, after the number of characters that the parser had been fed.
+TimedDelta = tuple[int, dict[str, Any]]  # The number of characters fed so far, and a delta.
 
 
 class Failure(StrEnum):
@@ -29,7 +29,7 @@ class Failure(StrEnum):
     TIMEOUT = "timeout"
     UNSUPPORTED = "unsupported"
     NO_FORMAT = "no-format"  # Reported once for the run, not as a finding.
-    NOT_RUN = "not-run"  # It needs more than we can give it, such as the model's own tokenizer.
+    NOT_RUN = "not-run"  # The parser needs something we lack, such as the model's own tokenizer.
     CONSTRAINED = "constrained"  # The server made the model write something else, so its parser never saw the text.
     HARNESS_FAULT = "harness-fault"
 
@@ -60,7 +60,7 @@ class Outcome:
     failure: Failure | None = None
     error: str = ""
     names: tuple[str, ...] = ()  # The parser's own names for what it ran.
-    fields: tuple[str, ...] = ALL_FIELDS  # What the message shows.
+    fields: tuple[str, ...] = ALL_FIELDS  # The fields that the message is known to show.
     from_server: bool = False
     origin: Generation | None = None  # The source generation, when two inputs are compared.
     deltas: Sequence[TimedDelta] = ()  # Empty if the parser does not show its deltas.
@@ -77,13 +77,12 @@ class Outcome:
     def of_deltas(
         cls, parser: str, streamed: bool, deltas: Sequence[TimedDelta], error: str | None, names: tuple[str, ...]
     ) -> "Outcome":
-        """What a client has after these deltas, and after the error that may follow them."""
+        """Build the outcome that a client sees after these deltas and the optional error."""
         if error:
             return replace(cls.failed(parser, streamed, Failure.EXCEPTION, error, names), deltas=deltas)
-        message = client_message(delta for _, delta in deltas)
-        for call in message.get("tool_calls", ()):
-            call.pop("id", None)  # Engines draw it at random.
-        return cls(parser, streamed, message, names=names, deltas=deltas)
+        message = Message.read(client_message(delta for _, delta in deltas))
+        calls = tuple(call._replace(id="") for call in message.calls)  # Engines choose ids at random.
+        return cls(parser, streamed, message._replace(calls=calls), names=names, deltas=deltas)
 
     @property
     def label(self) -> str:
@@ -113,7 +112,7 @@ class Case:
 
     @property
     def alias(self) -> str | None:
-        """An engine's name for the format, if the user or the input gave one. It picks among that engine's parsers."""
+        """The engine's name for the format, if the user or the input gave it. It selects the engine's parser."""
         format = self.found.format
         names = self.pipeline.options.format, self.generation.format, self.generation.format_hint
         return next((name for name in names if name and name in format.aliases and get_format(name) == format), None)
@@ -130,7 +129,7 @@ class Case:
         return input_record(self.generation, self.found.format, chunks)
 
 
-Rehearsal = tuple[Case, list[str] | None]  # The arguments of a coming `Backend.parse`.
+PrefetchJob = tuple[Case, list[str] | None]  # The arguments of a later call of `Backend.parse`.
 
 
 class Backend(ABC):
@@ -138,14 +137,14 @@ class Backend(ABC):
 
     name: str  # The value of `--with` that selects it.
     version = ""  # Set if the name has no version.
-    runs = True  # It can parse text that it has not seen.
-    needs_text = False  # It can do nothing with a capture that holds only a parse.
-    needs_format = False  # It has no parser to choose for a text with no markers.
-    needs_template = False  # It derives its parser from the model's chat template.
-    rehearses = False  # It is much faster on texts that `rehearse` has announced.
-    stands_in = False  # It is the reference only because the user named none, and gives way to a record's `expected`.
+    runs = True  # Can parse new text, unlike a recorded parse.
+    needs_text = False  # Cannot use a capture that holds only a parse.
+    needs_format = False  # Cannot choose a parser for a text with no markers.
+    needs_template = False  # Derives its parser from the model's chat template.
+    prefetches = False  # Is much faster on texts that were passed to `prefetch`.
+    is_default_reference = False  # The user named no reference. A record's `expected` replaces this backend.
 
-    def rehearse(self, coming: Sequence[Rehearsal]) -> None:  # noqa: B027
+    def prefetch(self, upcoming: Sequence[PrefetchJob]) -> None:  # noqa: B027
         """Announce the next calls of `parse`, in order, so that the backend can prepare them together."""
 
     @abstractmethod
@@ -153,4 +152,4 @@ class Backend(ABC):
         """Parse the whole text, or stream it if `chunks` are given."""
 
     def close(self) -> None:  # noqa: B027
-        """End any process that it started."""
+        """End any process that the backend started."""

@@ -26,7 +26,7 @@ class Engine(ABC):
     repository: str  # On GitHub.
 
     def version(self, text: str) -> Version:
-        """The version that a user means, as in `0.24.0`, `v0.24.0` or `b9222`."""
+        """Read a version such as `0.24.0`, `v0.24.0` or `b9222`."""
         try:
             return Version(re.sub("^[bv]", "", text, flags=re.IGNORECASE))
         except InvalidVersion:
@@ -37,7 +37,7 @@ class Engine(ABC):
         return f"{self.name}=={version}"
 
     def changes_url(self, *releases: str) -> str:
-        """The page with the commits between two releases."""
+        """Return the URL of the commits between two releases."""
         versions = sorted((name.partition("==")[2] for name in releases), key=self.version)
         tags = (f"v{version}" if version[0].isdigit() else version for version in versions)
         return f"https://github.com/{self.repository}/compare/{'...'.join(tags)}"
@@ -57,7 +57,7 @@ class Engine(ABC):
 
 @dataclass(frozen=True)
 class PythonEngine(Engine):
-    """It runs in a worker, through the module of its name in `adapters`."""
+    """An engine that runs in a worker process, through the module of the same name in `adapters`."""
 
     source_folder: str  # Where a checkout has the package.
 
@@ -73,11 +73,11 @@ class PythonEngine(Engine):
             return Worker(name, self.name, Environment(path), settings)
         for root in (path / self.source_folder, path):
             if (root / self.name / "__init__.py").exists():
-                return Worker(name, self.name, self._newest_at_hand(), settings, source=root)
+                return Worker(name, self.name, self._newest_cached(), settings, source=root)
         raise UnrenderError(f"{path} is neither a virtual environment nor a source checkout of {self.name}")
 
-    def _newest_at_hand(self) -> Environment:
-        """A release's environment, which lends a checkout the packages that its parsers import."""
+    def _newest_cached(self) -> Environment:
+        """Return the newest cached environment, to supply the packages that a checkout imports."""
         names = (each.name.partition("==") for each in environments.cached() if each.python.exists())
         newest = max((self.version(version) for name, _, version in names if name == self.name), default=None)
         return environments.release(self.name, str(newest) if newest else None)
@@ -85,7 +85,7 @@ class PythonEngine(Engine):
 
 @dataclass(frozen=True)
 class ServerEngine(Engine):
-    """A program from the conda-forge package of its name, which a class in `servers` drives."""
+    """An engine that is a program from conda-forge. A class in `servers` drives the program."""
 
     program: str
     backend: str  # The module and the class, which are imported only when they run.

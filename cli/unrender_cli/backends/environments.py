@@ -1,10 +1,14 @@
-"""Environments for other parsers: built on demand, the Python ones with uv, and kept in the user's cache folder."""
+"""Builds environments for other parsers on demand, and keeps them in the user's cache folder."""
 
 import os
 import shutil
+import signal
 import sys
+import tempfile
+import threading
 import tomllib
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from importlib.metadata import distributions
@@ -17,7 +21,6 @@ from packaging.version import Version
 from platformdirs import user_cache_path
 
 from unrender import UnrenderError
-from unrender_cli.backends.build_folders import UNFINISHED, build_folder, locked
 from unrender_cli.backends.installer import run_installer
 from unrender_cli.core import extras, stdio
 
@@ -33,7 +36,9 @@ _LINUX = "x86_64-manylinux_2_39"
 # Only the wheel's Python code runs, so one for Linux and a common Python version works everywhere.
 _WHEEL_ONLY = ["--only-binary", ":all:", "--python-version", f"3.{min(sys.version_info.minor, 12)}"]
 _WHEEL_ONLY += [] if sys.platform == "linux" else ["--python-platform", _LINUX]
-_LARGEST_LIBRARY = 20_000_000  # Larger ones hold GPU kernels: up to a gigabyte that nothing loads.
+_LARGEST_LIBRARY = 20_000_000  # Larger libraries hold GPU kernels: up to a gigabyte that nothing loads.
+
+UNFINISHED = ".unfinished-"  # In the name of each build's temporary folder. A running build locks its folder.
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def cache_folder() -> Path:
 
 
 def cached() -> list[Environment]:
-    """Every environment in the cache, and the remains of builds that were killed."""
+    """List the environments in the cache, including the leftovers of killed builds."""
     return [Environment(path) for path in sorted(cache_folder().glob("*")) if path.is_dir()]
 
 
@@ -94,13 +99,13 @@ def release(engine: str, version: str | None) -> Environment:
 
 
 def wheels_between(engine: str, oldest: Version, newest: Version) -> Iterator[Version]:
-    """The versions after `oldest` and before `newest`, from the newest down. uv cannot list them, only pick one."""
+    """Yield the versions between the two, newest first. uv cannot list versions, only resolve one at a time."""
     while (newest := Version(_resolve(f"{engine}>={oldest},<{newest}", *_WHEEL_ONLY)["version"])) > oldest:
         yield newest
 
 
 def revision(url: str) -> Environment:
-    """The environment of unrender at a git URL, which may end with `@REF`."""
+    """Return the environment of unrender at a git URL, which may end with `@REF`."""
     requirement = f"unrender @ git+{url}"
     name = f"unrender@{_resolve(requirement)['vcs']['commit-id'][:12]}"
 
@@ -138,7 +143,7 @@ def built(name: str, fill: Callable[[Environment], None], works: Callable[[Envir
 
 
 def _needed_by(engine: str, environment: Environment) -> dict[str, str]:
-    """The requirements to install, by name, within the bounds that this release of the engine declares."""
+    """Return the requirements to install, by name, with the bounds that this release of the engine declares."""
     folders = [str(folder) for folder in environment.path.glob("**/site-packages")]
     needed = {name: name for name in _ASSUMED}
     for requirement in map(Requirement, next(iter(distributions(name=engine, path=folders))).requires or ()):
@@ -149,7 +154,7 @@ def _needed_by(engine: str, environment: Environment) -> dict[str, str]:
 
 
 def _resolve(requirement: str, *options: str) -> Any:
-    """What uv would install for a requirement, as an entry of a pylock.toml."""
+    """Return what uv would install for a requirement, as an entry of a pylock.toml."""
     arguments = ["--no-deps", "--format", "pylock.toml", "--python", sys.executable, *options]
     return tomllib.loads(_uv("pip", "compile", "-", *arguments, requirement=requirement))["packages"][0]
 
@@ -171,3 +176,56 @@ def _uv(*arguments: str, requirement: str = "", temporary_folder: Path | None = 
     if done.returncode:
         raise UnrenderError(f"uv could not install it:\n{done.stderr.strip()}")
     return done.stdout
+
+
+@contextmanager
+def build_folder(cache: Path, name: str) -> Iterator[Path]:
+    """Make a folder for one build, and remove it afterwards. Also remove the folders of builds that were killed."""
+    cache.mkdir(parents=True, exist_ok=True)
+    with _exit_on_signals(), ExitStack() as stack:
+        with locked(cache, wait=True):  # So that no other build sees the new folder before it is locked.
+            for leftover in cache.glob(f"*{UNFINISHED}*"):
+                with locked(leftover) as is_unused:
+                    if is_unused:
+                        shutil.rmtree(leftover, ignore_errors=True)
+            folder = Path(tempfile.mkdtemp(prefix=name + UNFINISHED, dir=cache))
+            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.enter_context(locked(folder))
+        yield folder
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool = False) -> Iterator[bool]:
+    """Try to lock a folder, and yield whether that worked. The system releases the lock however the process ends."""
+    with ExitStack() as stack:
+        is_locked = False
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+                stack.callback(os.close, descriptor)
+                fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                is_locked = True
+        yield is_locked
+
+
+@contextmanager
+def _exit_on_signals() -> Iterator[None]:
+    """Turn SIGTERM and SIGHUP into SystemExit, so that clean-up code runs. An ignored signal (nohup) stays ignored."""
+    is_main_thread = threading.current_thread() is threading.main_thread()
+    known = (getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if is_main_thread and hasattr(signal, name))
+    numbers = [number for number in known if signal.getsignal(number) == signal.SIG_DFL]
+
+    def leave(number: int, _: object) -> None:
+        for each in numbers:
+            signal.signal(each, signal.SIG_IGN)  # A closing terminal may send SIGHUP twice.
+        sys.exit(128 + number)
+
+    for number in numbers:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

@@ -1,17 +1,22 @@
-"""A generation as a server would meet it: the request that led to it, and the text that reaches the parser."""
+"""Describes a generation as a server would see it: the request, the launch flags and the text that is parsed."""
 
 import re
 from functools import cache, cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import unrender
-from unrender import Format, UnrenderError
+from unrender import Format, Tools, UnrenderError
+from unrender.message import Message
+from unrender.templates.turns import THINKING
 from unrender.text.end_tokens import EndTokens
+from unrender.writing.reply import Call
+from unrender.writing.schemas import tools_for
+from unrender_cli.backends.adapters.tokenizer import keep_whole
 from unrender_cli.backends.contract import Case
-from unrender_cli.backends.offered_tools import offered_tools, without_prose
 from unrender_cli.core import stdio
-from unrender_cli.core.lookup import Object
+from unrender_cli.core.lookup import Object, json_object
+from unrender_cli.core.options import Settings
 
 if TYPE_CHECKING:
     from unrender_cli.models import Model
@@ -20,6 +25,11 @@ _SUFFIX = re.compile(r"</?\w+(:\w+)>")
 # Markers that are special tokens for every model that writes them, by each model's tokenizer_config.json. Any other
 # counts as special only where the model's files say so, since a wrong guess would hide it from a correct parser.
 _ALWAYS_SPECIAL = {"<|python_tag|>": "Llama 3", "<|python_start|>": "Llama 4", "<|python_end|>": "Llama 4"}
+
+_PLAIN_THINK_TAGS = "deepseek_r1"
+
+_PROSE_KEYS = ("description", "title", "examples")
+_MAX_SCHEMA_DEPTH = 16
 
 
 class Exchange:
@@ -33,16 +43,21 @@ class Exchange:
         self.prompt = format.prompt_tail(generation.prompt or "")
         self.suffix = _suffix(format, self.prompt + self.text)
         self.opener, self.closer = _think_tags(format, self.prompt + self.text, self.suffix)
-        self.opens_itself = bool(self.opener) and self.text.lstrip().startswith(self.opener.strip())
-        self.thinking = self.in_reasoning or self.opens_itself or "reasoning_content" in case.result.message
+        self.text_opens_reasoning = bool(self.opener) and self.text.lstrip().startswith(self.opener.strip())
+        self.thinking = self.in_reasoning or self.text_opens_reasoning or "reasoning_content" in case.result.message
 
     @cached_property
     def tools(self) -> list[Object]:
-        return offered_tools(self.case)
+        """The tools that another parser is offered, in the shape of a chat request."""
+        given = self.case.generation.tools
+        tools = Tools(_invented_tools(self.case) if given is None else given)
+        empty = {"type": "object", "properties": {}}
+        functions = ({"name": name, "parameters": tools.parameters(name) or empty} for name in tools)
+        return [{"type": "function", "function": function} for function in functions]
 
     @property
     def bare_tools(self) -> list[Object]:
-        """The tools for a server that renders them into a prompt, where every letter costs time."""
+        """The tools without descriptions. A server renders them into a prompt, where each character costs time."""
         return [tool | {"function": without_prose(tool["function"]) | {"description": ""}} for tool in self.tools]
 
     @cached_property
@@ -59,7 +74,7 @@ class Exchange:
 
     @cached_property
     def added_tokens(self) -> dict[str, bool]:
-        """The markers that are one token, and whether each is special: one that a server may hide from its parser."""
+        """Maps each one-token marker to whether it is special. A server may hide special tokens from its parser."""
         model, spec = _model_of(self.case, may_fetch=False), self.format.spec
         known = model.added_tokens if model else {}
         markers = (marker for marker in self.markers if marker not in spec.end or spec.messages.open)
@@ -68,41 +83,41 @@ class Exchange:
         return {marker: marker in _ALWAYS_SPECIAL for marker in markers}
 
     def parser_names(self, engine: str) -> tuple[list[str], list[str]]:
-        """An engine's tool parsers and reasoning parsers for the format. Those that the input names come first."""
+        """List an engine's tool parsers and reasoning parsers for the format. Those that the input names are first."""
         server = self.case.generation.server
         named = {self.case.alias, server.tool_parser, server.reasoning_parser}
         tool_parsers, reasoning_parsers = self.format.engine_names(engine)
         return (
-            sorted(tool_parsers, key=lambda name: (name not in named, -self.likeness(name))),
+            sorted(tool_parsers, key=lambda name: (name not in named, -self.name_similarity(name))),
             sorted(reasoning_parsers, key=lambda name: name not in named),
         )
 
-    def likeness(self, parser: str) -> int:
-        """The letters of a parser's name that the model's has too: `llama4_pythonic` is meant for Llama 4."""
+    def name_similarity(self, parser: str) -> int:
+        """Count the letters that a parser's name shares with the model's: `llama4_pythonic` fits Llama 4."""
         writers = (model for marker, model in _ALWAYS_SPECIAL.items() if marker in self.text)
         model = _letters(" ".join(filter(None, [self.case.model, self.case.pipeline.options.template, *writers])))
         words = [_letters(re.sub(r"(?<=\d)p(?=\d)", "", word)) for word in re.split("[_-]", parser)]
         return sum(len(word) for word in words if word in model) if words[0] in model else 0
 
     def without_end(self, chunks: list[str]) -> list[str]:
-        """The chunks of `text`, from those of the whole generation."""
+        """Remove the end token, and anything after it, from the generation's chunks."""
         size, starts = len(self.text), accumulate(map(len, chunks), initial=0)
         return [chunk[: size - start] for chunk, start in zip(chunks, starts, strict=False) if start < size]
 
     def adapted_to(self, opens_reasoning: bool | None) -> tuple[str, int]:
-        """What to put before the text, and how much of its start to skip, for it to follow a server's own prompt."""
+        """Fit the text to a server's own prompt. Return a prefix to add, and the number of characters to skip."""
         if opens_reasoning is None or opens_reasoning == self.in_reasoning or not self.opener:
             return "", 0
         if not opens_reasoning:
-            return "" if self.opens_itself else self.opener, 0
-        if not self.opens_itself:
+            return "" if self.text_opens_reasoning else self.opener, 0
+        if not self.text_opens_reasoning:
             return self.closer, 0
         rest = self.text.lstrip().removeprefix(self.opener.strip())
         return "", len(self.text) - len(rest.removeprefix(self.opener[len(self.opener.rstrip()) :]))
 
 
 def chat_template_of(case: Case, *, may_fetch: bool = True) -> str | None:
-    """From `--template`, else from the log, else from the Hugging Face model that `--format` or the input names."""
+    """Find the chat template: in `--template`, else in the log, else in the named Hugging Face model."""
     if not case.pipeline.model and case.generation.server.chat_template:
         return case.generation.server.chat_template
     model = _model_of(case, may_fetch=may_fetch)
@@ -133,21 +148,77 @@ def _letters(name: str) -> str:
 
 
 def _suffix(format: Format, text: str) -> str:
-    """What some checkpoints add to every marker, as in `<think:x>`. Their tokenizer tells the engine."""
-    has_one = any("{suffix}" in layout.text for layout in format.spec.layouts())
-    return found[1] if has_one and (found := _SUFFIX.search(text)) else ""
+    """Find the suffix that some checkpoints add to every marker, as in `<think:x>`."""
+    has_suffix = any("{suffix}" in layout.text for layout in format.spec.layouts())
+    return found[1] if has_suffix and (found := _SUFFIX.search(text)) else ""
 
 
 @cache
 def _variants(format: Format) -> list[Format]:
-    """A format for each of this one's call syntaxes, if it has several."""
+    """Split a format with several call syntaxes into a format for each."""
     spec = format.spec
     alone = [Format(spec._replace(calls=(calls,)), format.source, format.end_tokens) for calls in spec.calls]
     return alone if len(alone) > 1 else []
 
 
 def _think_tags(format: Format, text: str, suffix: str) -> tuple[str, ...]:
-    """The format's reasoning opener and closer, in the spelling that the text uses."""
+    """Return the format's reasoning opener and closer, in the spelling that the text uses."""
     pairs = (block.pair for block in format.grammar.blocks if block.pair.close)
     spellings = (tuple(tags[0].text.replace("{suffix}", suffix) for tags in (p.open, p.close)) for p in pairs)
     return max(spellings, key=lambda tags: any(tag.strip() in text for tag in tags), default=("", ""))
+
+
+def engine_job(engine: str, case: Case, chunks: list[str] | None, settings: Settings) -> dict[str, Any]:
+    """Build a worker's job: how a user would start the engine, and the text. `adapters.run_job` reads it."""
+    exchange = Exchange(case)
+    format, raw, in_reasoning, thinking = exchange.format, exchange.text, exchange.in_reasoning, exchange.thinking
+    opener, closer = exchange.opener, exchange.closer
+
+    tool_parsers, reasoning_parsers = exchange.parser_names(engine)
+    tags = [opener.strip(), closer.strip(), *(layout.text.strip() for layout in format.spec.content.open)]
+    if format.spec.calls and not (tool_parsers or settings.tool_parsers):
+        reasoning_parsers = []  # Without a tool parser, the result would look like a lost call.
+    elif tool_parsers and not (thinking or format.spec.messages.open or any(tag and tag in raw for tag in tags)):
+        reasoning_parsers = []  # As for a model that does not reason.
+    elif thinking and opener.strip() == "<think>" and not format.spec.content.open:
+        reasoning_parsers += unrender.get_format(_PLAIN_THINK_TAGS).engine_names(engine)[1]
+    probe = f"{'' if in_reasoning else opener}Hm.{closer}Hello." if thinking and closer else ""
+    server = {
+        "format": format.name,
+        "tool_parsers": settings.tool_parsers or tool_parsers,
+        "reasoning_parsers": [name for name in settings.reasoning_parsers or reasoning_parsers if name != "none"],
+        "probe": None if settings.reasoning_parsers else probe,
+        "setup": {
+            "tools": exchange.tools,
+            "markers": exchange.markers,
+            "special_tokens": [marker for marker, is_special in exchange.added_tokens.items() if is_special],
+            "marker_suffix": exchange.suffix,
+            "prompt": exchange.prompt or opener * in_reasoning,
+            "thinking": thinking,
+            "template_switches": THINKING["on" if thinking else "off"],
+            "in_reasoning": in_reasoning,
+            "finish": case.generation.finish or "stop",
+        },
+    }
+    if chunks is not None:
+        chunks = keep_whole(exchange.without_end(chunks), exchange.markers if exchange.suffix else ())
+    return {"server": server, "raw": raw, "chunks": chunks}
+
+
+def _invented_tools(case: Case) -> list[Object]:
+    """Invent tools that fit the calls. Servers need tools to parse a call, and schemas to type its values."""
+    calls = Message.read(case.generation.expected or case.result.message).calls
+    return tools_for(
+        [Call(call.name, json_object(call.arguments)) for call in calls] or [Call("tool", {})], _MAX_SCHEMA_DEPTH
+    )
+
+
+def without_prose(value: Any) -> Any:
+    """Remove descriptions and examples from tools. They affect the prompt, but not the parse."""
+    if isinstance(value, list):
+        return [without_prose(item) for item in value]
+    if isinstance(value, dict):
+        # An object under such a key is the schema of an argument with that name.
+        kept = (key for key, item in value.items() if key not in _PROSE_KEYS or isinstance(item, dict))
+        return {key: without_prose(value[key]) for key in kept}
+    return value

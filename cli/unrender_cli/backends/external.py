@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from unrender import UnrenderError
+from unrender.message import Message
 from unrender_cli.backends.contract import Backend, CannotStart, Case, Failure, Outcome
 from unrender_cli.backends.environments import Environment
-from unrender_cli.backends.jobs import engine_job
+from unrender_cli.backends.exchange import engine_job
 from unrender_cli.backends.process import Ended, Process
 from unrender_cli.core.lookup import dig
 from unrender_cli.core.options import Settings
@@ -49,12 +50,12 @@ class _External(Backend):
         if "failure" in reply:
             return Outcome.failed(self.name, streamed, Failure(reply["failure"]), reply["error"], names)
         if "message" in reply:
-            return Outcome(self.name, streamed, reply["message"], names=names)
+            return Outcome(self.name, streamed, Message.read(reply["message"]), names=names)
         return Outcome.of_deltas(self.name, streamed, reply.get("deltas", ()), reply.get("error"), names)
 
     @abstractmethod
     def ask(self, case: Case, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
-        """The parts of a reply, which has a `message`, `deltas`, or an `error` and perhaps the kind of `failure`."""
+        """Yield the parts of a reply. A reply has a `message`, `deltas`, or an `error` with an optional `failure`."""
 
     def close(self) -> None:
         if self.process:
@@ -63,7 +64,7 @@ class _External(Backend):
 
 
 class Worker(_External):
-    """With `source`, the engine's code comes from that folder, and only what it imports from the environment."""
+    """An engine in a worker process. With `source`, its code comes from there, and not from the environment."""
 
     def __init__(
         self, name: str, engine: str, environment: Environment, settings: Settings, source: Path | None = None
@@ -84,7 +85,7 @@ class Worker(_External):
             self.close()
             reply = {"failure": Failure.HARNESS_FAULT, "error": f"the worker failed before the parse began: {error}"}
         yield reply
-        if "error" not in reply:  # The parse has begun, and so has its time.
+        if "error" not in reply:  # The parse has begun, so the timeout applies now.
             yield json.loads(process.receive(self.settings.timeout))
 
     def _start(self) -> Process:
@@ -128,7 +129,7 @@ class Command(_External):
             is_message = isinstance(reply, dict) and reply.keys() & {"role", "content", "tool_calls"}
             return {"message": checked_message(reply if is_message else dig(reply, "message"), "`message`")}
         except (ValueError, RecursionError) as error:
-            self.close()  # Its next line could be the rest of this answer.
+            self.close()  # The command's next line could be the rest of this answer.
             said = shortened(line.decode(errors="replace").strip())
             return {"failure": Failure.HARNESS_FAULT, "error": f"its answer is no record ({error}): {said}"}
 

@@ -38,7 +38,7 @@ class Process:
         self._requests.put(b"")
 
     def receive(self, seconds: float) -> bytes:
-        """The next line that is not blank. Raises TimeoutError or Ended."""
+        """Return the next line that is not blank. Raises TimeoutError or Ended."""
         try:
             line = self._replies.get(timeout=seconds)
         except Empty:

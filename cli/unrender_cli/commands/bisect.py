@@ -1,12 +1,11 @@
 """`unrender bisect`."""
 
 from unrender_cli.backends import open_backends
-from unrender_cli.commands.backend_options import Releases, Strict
-from unrender_cli.commands.options import Chunk, Files, Full, PrettyOrJson, Tokenizer
+from unrender_cli.commands.options import Chunk, Files, Full, PrettyOrJson, Releases, Strict, Tokenizer
 from unrender_cli.core import stdio
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.diffing import bisection
-from unrender_cli.diffing.cases import comparisons
+from unrender_cli.diffing.cases import compare_parsers
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
 from unrender_cli.views.diff_lines import change_record
@@ -33,9 +32,9 @@ def bisect(
     """
     engine, pipeline = bisection.engine_of(releases or []), Pipeline(options)
     with open_backends(releases or [], settings) as backends:
-        change = bisection.first_change(comparisons(pipeline, files, backends, chunker(chunk, tokenizer)), strict)
-    generation = change.case.generation
-    stdio.say(f"{generation.source}: [{generation.id}] differs between {change.old.label} and {change.new.label}")
+        change = bisection.first_change(compare_parsers(pipeline, files, backends, chunker(chunk, tokenizer)), strict)
+    generation, (old, new) = change.case.generation, change.outcomes
+    stdio.say(f"{generation.source}: [{generation.id}] differs between {old.label} and {new.label}")
     change = bisection.narrowed(change, engine, settings, strict)
     if (output or stdio.default_output("json")) == "json":
         stdio.write_json(change_record(change, engine))

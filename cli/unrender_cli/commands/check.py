@@ -11,8 +11,7 @@ import typer
 from unrender import UnrenderError
 from unrender_cli import inputs
 from unrender_cli.checks import KINDS, Examiner
-from unrender_cli.commands.check_options import FailOn, Ignore, refuse_unknown_kinds
-from unrender_cli.commands.options import Files, Full, Tokenizer, output_option
+from unrender_cli.commands.options import FailOn, Files, Full, Ignore, Tokenizer, output_option, refuse_unknown_kinds
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation, InputProblem, OtherMessage, RowEnd, RowStart
 from unrender_cli.core.options import Options

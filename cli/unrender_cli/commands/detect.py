@@ -17,7 +17,7 @@ def detect(options: Options, files: Files = None, output: PrettyOrJson = None) -
     """
     pipeline = Pipeline(options)
     show = _write if (output or stdio.default_output("json")) == "json" else _draw
-    spans: list[SpanUse] = []  # A paste's come before its first generation.
+    spans: list[SpanUse] = []  # The spans of a paste arrive before its first generation.
     pipeline.on_span = spans.append
     for detected in pipeline.each(files, pipeline.detect):
         show(spans, detected)
@@ -38,8 +38,7 @@ def _write(spans: list[SpanUse], detected: tuple[Generation, Detection] | None) 
 
 def _draw(spans: list[SpanUse], detected: tuple[Generation, Detection] | None) -> None:
     from unrender_cli.views import formats, terminal
-    from unrender_cli.views.spans import draw_spans
 
-    draw_spans(terminal.console(), spans)
+    formats.draw_spans(terminal.console(), spans)
     if detected:
         formats.draw_detection(terminal.console(), *detected)

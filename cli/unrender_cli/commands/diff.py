@@ -3,15 +3,14 @@
 from contextlib import ExitStack
 
 from unrender_cli.backends import open_backends
-from unrender_cli.commands.backend_options import Strict, With
-from unrender_cli.commands.options import Chunk, Files, Full, PrettyOrJson, Tokenizer
+from unrender_cli.commands.options import Chunk, Files, Full, PrettyOrJson, Strict, Tokenizer, With
 from unrender_cli.core import stdio
 from unrender_cli.core.options import Options, Settings
-from unrender_cli.diffing import cases, pairing
+from unrender_cli.diffing import cases
 from unrender_cli.diffing.discrepancies import DiffCounts
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
-from unrender_cli.views.diff_lines import Digest, discrepancy_record
+from unrender_cli.views.diff_lines import Examples, discrepancy_record
 
 
 def diff(
@@ -38,27 +37,27 @@ def diff(
 
     Example: unrender diff server.log --with vllm==0.11.0 --with vllm==0.36.0
     """
-    pipeline, counts, digest, cut = Pipeline(options), DiffCounts(strict), Digest(full), chunker(chunk, tokenizer)
+    pipeline, counts, examples, cut = Pipeline(options), DiffCounts(strict), Examples(full), chunker(chunk, tokenizer)
     is_pretty = (output or stdio.default_output("json")) == "pretty"
     with ExitStack() as stack:
         if parsers or len(files or ()) < 2:
             backends = stack.enter_context(open_backends(parsers or [], settings))
-            comparisons = cases.comparisons(pipeline, files, backends, cut if parsers else None)
+            comparisons = cases.compare_parsers(pipeline, files, backends, cut if parsers else None)
         else:
-            comparisons = pairing.comparisons(pipeline, files or [])
+            comparisons = cases.compare_inputs(pipeline, files or [])
         if is_pretty:
             from unrender_cli.views import diff as view
 
-            stack.enter_context(view.drawing(counts, digest))
+            stack.enter_context(view.drawing(counts, examples))
         for comparison in comparisons:
             for discrepancy in counts.add(comparison):
                 if is_pretty:
-                    digest.add(discrepancy)
+                    examples.add(discrepancy)
                 else:
                     stdio.write_json(discrepancy_record(discrepancy, strict))
                     stdio.flush()
     if not is_pretty:
         stdio.say(str(counts))
     if not counts.compared and not pipeline.status:
-        stdio.say(f"unrender: error: {counts.why_nothing(bool(parsers))}")
+        stdio.say(f"unrender: error: {counts.why_nothing_compared(bool(parsers))}")
     return max(pipeline.status, counts.status)

@@ -8,14 +8,13 @@ import typer
 
 from unrender import Format, UnrenderError
 from unrender_cli.backends import open_backends
-from unrender_cli.commands.backend_options import Strict
-from unrender_cli.commands.options import Chunk, PrettyOrJson, Tokenizer
+from unrender_cli.commands.options import Chunk, PrettyOrJson, Strict, Tokenizer
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.core.records import input_record
 from unrender_cli.diffing.discrepancies import DiffCounts
-from unrender_cli.fuzzing.causes import Trials
+from unrender_cli.fuzzing.causes import CauseFinder
 from unrender_cli.fuzzing.corpus import Corpus
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
@@ -46,8 +45,8 @@ def fuzz(
 ) -> int:
     """Make generations whose right answer is known, and find where a parser gets them wrong.
 
-    Without --with it writes them, as records with `expected`. With it, it gives the smallest case of each cause of
-    failure, and the status is 1 if there is one.
+    Without --with it writes them, as records with `expected`. With --with, it gives the smallest case of each
+    cause of failure, and the status is 1 if there is one.
 
     Example: unrender fuzz -f glm47 --with sglang==1.0.1 --count 500
     """
@@ -70,11 +69,11 @@ def fuzz(
 
     counts = DiffCounts(strict)
     with open_backends([parser], settings) as backends:
-        trials = Trials(corpus, pipeline, backends, cut, counts)
+        finder = CauseFinder(corpus, pipeline, backends, cut, counts)
         with progress(counts) if is_pretty else nullcontext():
-            causes = list(islice(trials.causes(count), None if full else _MOST_CAUSES + 1))
+            causes = list(islice(finder.causes(count), None if full else _MOST_CAUSES + 1))
     if not counts.compared:
-        raise UnrenderError(f"nothing could be compared: {trials.obstacle}")
+        raise UnrenderError(f"nothing could be compared: {finder.first_failure}")
     shown = causes if full else causes[:_MOST_CAUSES]
     for cause in shown:
         found = cause.discrepancy
@@ -86,9 +85,9 @@ def fuzz(
     stdio.flush()
     stdio.say(f"{counts}; {len(shown)} cause{'s' * (len(shown) != 1)}")
     if len(shown) < len(causes):
-        stdio.say("there are more causes, with more twists; --full finds them all")
-    if trials.obstacle:
-        stdio.say(f"not compared, for example: {trials.obstacle}")
+        stdio.say("there are more causes, with more mutations; --full finds them all")
+    if finder.first_failure:
+        stdio.say(f"not compared, for example: {finder.first_failure}")
     return max(counts.status, int(bool(causes)))
 
 

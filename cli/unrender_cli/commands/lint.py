@@ -1,8 +1,7 @@
 """`unrender lint`."""
 
-from unrender_cli.commands.check_options import FailOn, Ignore, refuse_unknown_kinds
 from unrender_cli.commands.derive import Template
-from unrender_cli.commands.options import Full, PrettyOrJson
+from unrender_cli.commands.options import FailOn, Full, Ignore, PrettyOrJson, refuse_unknown_kinds
 from unrender_cli.models import Model
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from inspect import Parameter
 from typing import Annotated, Any, Literal, get_args
 
@@ -10,8 +10,12 @@ import typer
 
 import unrender
 from unrender_cli import inputs
-from unrender_cli.commands.backend_options import SETTINGS
 from unrender_cli.core.options import Options, Settings
+
+_FORMS = (
+    "llama.cpp, ollama, vllm, sglang, transformers (each also with ==VERSION or @PATH), "
+    "unrender, recorded, unrender@GIT-URL@REF or cmd:COMMAND"
+)
 
 
 def format_names() -> list[str]:
@@ -85,14 +89,82 @@ Full = Annotated[bool, typer.Option("--full", help="In the pretty view, fold not
 
 
 def output_option(in_a_pipe: str) -> Any:
-    """The `-o` of a command that draws `pretty` on a terminal."""
+    """Declare the `-o` of a command whose default on a terminal is `pretty`."""
     return typer.Option("-o", "--output", help=f"Default: pretty on a terminal, {in_a_pipe} in a pipe.")
 
 
 PrettyOrJson = Annotated[Literal["pretty", "json"] | None, output_option("json")]
 
 
-_GROUPS: dict[str, tuple[type, dict[str, Any]]] = {"options": (Options, _OPTIONS), "settings": (Settings, SETTINGS)}
+def _known_names() -> list[str]:
+    from unrender_cli import backends  # `replay` needs the backends only with --with.
+
+    return backends.known_names()
+
+
+def _parser_option(name: str, metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Parsers", **more)
+
+
+With = Annotated[
+    list[str] | None,
+    _parser_option(
+        "--with",
+        "PARSER",
+        f"{_FORMS}. Repeatable; one alone is compared with unrender.",
+        autocompletion=_known_names,
+    ),
+]
+OtherParser = Annotated[
+    str | None,
+    _parser_option("--with", "PARSER", f"Show its deltas too: {_FORMS}.", autocompletion=_known_names),
+]
+Releases = Annotated[
+    list[str] | None,
+    _parser_option(
+        "--with",
+        "RELEASE",
+        "Twice: ENGINE==VERSION with the old result, then with the new one. Without a version, the newest.",
+        autocompletion=_known_names,
+    ),
+]
+# How the command line takes each field of `Settings`.
+_SETTINGS = {
+    "tool_parsers": Annotated[
+        list[str] | None,
+        _parser_option(
+            "--tool-parser", "NAME", "An engine's tool parser. Repeatable: each takes the first that it has."
+        ),
+    ],
+    "reasoning_parsers": Annotated[
+        list[str] | None,
+        _parser_option("--reasoning-parser", "NAME", "An engine's reasoning parser, or none. Repeatable."),
+    ],
+    "timeout": Annotated[
+        float,
+        _parser_option("--timeout", "SECONDS", "How long a parser may take on one generation.", min=0.01, max=86400),
+    ],
+}
+Strict = Annotated[bool, typer.Option("--strict", help="Count differences in whitespace alone, and excused ones.")]
+
+FailOn = Annotated[
+    Literal["error", "warning", "never"],
+    typer.Option("--fail-on", help="The severity that makes the status 1.", rich_help_panel="Gating"),
+]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--ignore", metavar="KIND", help="Leave out this kind of finding. Repeatable.", rich_help_panel="Gating"
+    ),
+]
+
+
+def refuse_unknown_kinds(kinds: list[str] | None, known: Collection[str]) -> None:
+    if unknown := [kind for kind in kinds or () if kind not in known]:
+        raise unrender.UnrenderError(f"there is no finding {unknown[0]!r}; the kinds are {', '.join(sorted(known))}")
+
+
+_GROUPS: dict[str, tuple[type, dict[str, Any]]] = {"options": (Options, _OPTIONS), "settings": (Settings, _SETTINGS)}
 
 
 def with_shared_options(command: Callable[..., int | None]) -> Callable[..., int | None]:

@@ -32,7 +32,7 @@ def proxy(
     raw: Raw = False,
     output: Output = None,
 ) -> int:
-    """Stand between a client and its server, and record and check every call.
+    """Forward a client's requests to its server, and record and check every call.
 
     Point the client's base URL at the proxy. Ctrl-C ends it with a report.
 
@@ -41,7 +41,7 @@ def proxy(
     with importing("proxy", "the proxy"):
         from unrender_cli.proxy.addresses import Upstream
         from unrender_cli.proxy.recorder import Recorder
-        from unrender_cli.proxy.server import Server
+        from unrender_cli.proxy.server import ProxyServer
         from unrender_cli.proxy.shutdown import Shutdown
     from unrender_cli.checks import Examiner
     from unrender_cli.parsing.pipeline import Pipeline
@@ -52,12 +52,12 @@ def proxy(
     pipeline = Pipeline(options)
     examiner, view = Examiner(pipeline), ProxyView(output or stdio.default_output("record"))
     unwritten = 0
-    with Server(Upstream(url), host, port, raw=raw) as server, Shutdown(server.stop) as shutdown:
+    with ProxyServer(Upstream(url), host, port, raw=raw) as server, Shutdown(server.stop) as shutdown:
         view.note(f"listening on {server.url}; use that in place of {server.upstream.origin}")
         if not server.is_local:
             view.note("warning: whoever can reach this address can use the server")
         recorder = Recorder(server, view.first_place())
-        for call in server.handover:
+        for call in server.recordings:
             if isinstance(call, str):
                 view.note(call)
                 continue
@@ -68,9 +68,9 @@ def proxy(
                 for generation in recorder.generations(call):
                     result = with_server_ids(generation, pipeline.parse(generation))
                     view.show(generation, result, examiner.examine(generation, result))
-            except Exception as error:  # Whatever goes wrong here, the traffic goes on.
+            except Exception as error:  # No error in recording may stop the traffic.
                 view.failed(error)
-            unwritten += shutdown.has_abandoned_stdout  # It was abandoned during this call's record.
+            unwritten += shutdown.has_abandoned_stdout  # Standard output was abandoned during this record.
         if unwritten:
             calls = counted(unwritten, "call")
             view.note(f"error: standard output is not being read, so the records of {calls} were not written")

@@ -53,12 +53,12 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
             text = stdio.printable(done.text) + "\n" if sys.stdout.isatty() else done.text
             stdio.write(b"\n" * bool(number) + text.encode())
         else:
-            from unrender_cli.views import rendered as view
+            from unrender_cli.views import terminal
 
-            view.draw(written, format)
+            terminal.draw_raw_text(terminal.heading(written, format.name), written, format)
         untyped = f"{format} writes no types, so give parse the tools with this text; -o record holds them"
         for note in (*done.notes, *[untyped] * bool(done.needed_tools and shape != "record")):
-            if note not in noted:  # It is about the format, so once is enough.
+            if note not in noted:  # The note is about the format, so once is enough.
                 noted.add(note)
                 stdio.flush()
                 stdio.say(f"{generation.source}: note: [{generation.id}] {note}")
@@ -66,7 +66,7 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
 
 
 def _message_of(generation: Generation, pipeline: Pipeline) -> dict[str, Any]:
-    """A message is taken as it is given, whatever its text quotes. Anything else is parsed."""
+    """Return a saved message unchanged, even if its text quotes markup. Parse any other input."""
     if generation.recorded_message is not None:
         return generation.recorded_message
     result = pipeline.parse(generation)

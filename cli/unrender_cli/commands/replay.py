@@ -6,8 +6,16 @@ from typing import Annotated, Literal
 import typer
 
 from unrender import UnrenderError
-from unrender_cli.commands.backend_options import Beside
-from unrender_cli.commands.options import Chunk, Files, Full, ReasoningKey, Received, Tokenizer, output_option
+from unrender_cli.commands.options import (
+    Chunk,
+    Files,
+    Full,
+    OtherParser,
+    ReasoningKey,
+    Received,
+    Tokenizer,
+    output_option,
+)
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.options import Options, Settings
@@ -26,7 +34,7 @@ def replay(
     settings: Settings,
     files: Files = None,
     output: Output = None,
-    parser: Beside = None,
+    parser: OtherParser = None,
     received: Received = False,
     reasoning_key: ReasoningKey = "reasoning_content",
     chunk: Chunk = "auto",
@@ -37,7 +45,7 @@ def replay(
 ) -> int:
     """Feed each generation to the parser chunk by chunk, and show every delta.
 
-    With --with, another parser's deltas stand beside them, and the chunk at which the two part is marked.
+    With --with, another parser's deltas are shown too, and the first chunk at which the two differ is marked.
 
     Example: unrender replay server.log --id 18 --delay 0.1
     """
@@ -52,7 +60,7 @@ def replay(
         other = None
         if backend:
             generation = cases.with_leaked_text(generation, pipeline)
-            other = parting.other_stream(Case(pipeline, generation), cut, backend)
+            other = streams.compare_streams(Case(pipeline, generation), cut, backend)
         steps = Replay(pipeline, generation, cut, delay)
         if shape == "trace":
             replay_lines.write_trace(steps, other, received=received, reasoning_key=reasoning_key)
@@ -70,7 +78,7 @@ def replay(
         if parser:
             from unrender_cli.backends import open_backend
             from unrender_cli.backends.contract import Case
-            from unrender_cli.diffing import cases, parting
+            from unrender_cli.diffing import cases, streams
 
             backend = stack.enter_context(closing(open_backend(parser, settings)))
         for generation, played in pipeline.each(files, play):

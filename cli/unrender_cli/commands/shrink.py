@@ -12,14 +12,13 @@ from unrender.diagnostics import SEVERITIES
 from unrender_cli import checks
 from unrender_cli.backends import open_backends
 from unrender_cli.backends.contract import Case
-from unrender_cli.commands.backend_options import Strict, With
-from unrender_cli.commands.options import Chunk, Files, Tokenizer
+from unrender_cli.commands.options import Chunk, Files, Strict, Tokenizer, With
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import EVIDENCE_CODES
 from unrender_cli.core.options import Options, Settings
-from unrender_cli.diffing.cases import comparisons
+from unrender_cli.diffing.cases import compare_parsers
 from unrender_cli.diffing.discrepancies import Comparison, DiffCounts, Discrepancy, run
-from unrender_cli.diffing.invariants import shrink_discrepancy, shrink_finding
+from unrender_cli.diffing.shrink_case import shrink_discrepancy, shrink_finding
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
 from unrender_cli.views import bug_report, engine_tests
@@ -44,7 +43,8 @@ Output = Annotated[
     ),
 ]
 Budget = Annotated[
-    float, typer.Option("--budget", metavar="SECONDS", min=0, help="When to settle for the best so far.")
+    float,
+    typer.Option("--budget", metavar="SECONDS", min=0, help="Stop after this time, with the smallest case so far."),
 ]
 
 
@@ -77,7 +77,7 @@ def shrink(
             if not (shrunk := next((shrunk for _, shrunk in tried if shrunk), None)):
                 raise UnrenderError(f"nothing to shrink: no generation has {code}")
         else:
-            found = _first(comparisons(reader, files, backends, cut if parsers else None), strict, bool(parsers))
+            found = _first(compare_parsers(reader, files, backends, cut if parsers else None), strict, bool(parsers))
             shrunk = shrink_discrepancy(replace(found, case=Case(pipeline, found.case.generation)), backends, budget)
         stdio.say(f"{shrunk.case.generation.source}: [{shrunk.case.generation.id}] {shrunk.remark}")
         if (output or stdio.default_output("record")) == "record":
@@ -93,11 +93,11 @@ def shrink(
 
 
 def _first(comparisons: Iterable[Comparison], strict: bool, ran_parsers: bool) -> Discrepancy:
-    """The first generation's that has any, and one in a whole result before one in a stream."""
+    """Find the first discrepancy that counts. Prefer a complete result to a stream."""
     counts = DiffCounts(strict)
     for comparison in comparisons:
         if counted := [discrepancy for discrepancy in counts.add(comparison) if discrepancy.counts(strict)]:
             return min(counted, key=lambda discrepancy: discrepancy.chunks is not None)
     if not counts.compared:
-        raise UnrenderError(counts.why_nothing(ran_parsers))
+        raise UnrenderError(counts.why_nothing_compared(ran_parsers))
     raise UnrenderError("nothing to shrink: no generation shows a difference (see --with, --code and --strict)")

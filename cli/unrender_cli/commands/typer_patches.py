@@ -46,7 +46,7 @@ class QuickCommand(_PlainHelp, TyperCommand):
 
 
 def _fits(value: object, hint: Any) -> bool:
-    """Whether a value from the command line already has the type that `hint` asks for."""
+    """Return whether a value from the command line already has the type that `hint` asks for."""
     if get_origin(hint) is Literal:
         return value in get_args(hint)
     if get_origin(hint) is list:

@@ -3,13 +3,13 @@
 import re
 
 from unrender import Result
-from unrender_cli.comparison.messages import Difference, Kind
+from unrender.comparison import Difference, Kind
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.stdio import to_utf8
 
 
 def excuse(found: Difference, generation: Generation, result: Result) -> str | None:
-    """Why the server, on the right of the difference, is not at fault. `result` is our parse."""
+    """Return why the server (the right side of the difference) is not at fault. `result` is our parse."""
     if "disconnect" in generation.server_notes:
         return "the client left before the end"
     if generation.tools == [] and "tool_calls" in result.message:
@@ -18,18 +18,18 @@ def excuse(found: Difference, generation: Generation, result: Result) -> str | N
     error = next((each for each in result.diagnostics if each.severity == "error"), None)
     if error and (is_in_text or found.kind in (Kind.CALL_INVENTED, Kind.CALL_RECOVERED)):
         return f"{error.message}, and what to keep of that is each parser's choice"
-    if is_in_text and "tool_calls" in result.message and _is_a_closer_more(found):
+    if is_in_text and "tool_calls" in result.message and _lacks_only_a_closing_tag(found):
         return "a closing tag follows the call, which the server took for a part of it"
     return _early_stop(found, generation, result.format.markers) if is_in_text else None
 
 
-def _is_a_closer_more(found: Difference) -> bool:
+def _lacks_only_a_closing_tag(found: Difference) -> bool:
     ours, theirs = (found.left or "").strip(), (found.right or "").strip()
     return ours.startswith(theirs) and bool(re.fullmatch(r"\s*+</\w{1,40}>", ours.removeprefix(theirs)))
 
 
 def _early_stop(found: Difference, generation: Generation, markers: tuple[str, ...]) -> str | None:
-    """Why the server left out the very end of a text, if that is all."""
+    """Return why the server left out the end of a text, if that is the only difference."""
     ours, theirs = (to_utf8(text or "").decode().strip().rstrip("\ufffd") for text in (found.left, found.right))
     if not ours.startswith(theirs):
         return None

@@ -1,4 +1,4 @@
-"""What the user said about how to read generations, and how to run other parsers."""
+"""The user's options for reading generations, and for running other parsers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,1 +1,1 @@
-"""Find where parsers disagree, and cut such a case down."""
+"""Finds where parsers disagree, and shrinks such a case."""

@@ -1,44 +1,40 @@
-"""Find the release of an engine with which a result begins."""
+"""Finds the release of an engine in which a result changed."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unrender import UnrenderError
+from unrender.comparison import compare
 from unrender_cli.backends import engine_named, open_backend
 from unrender_cli.backends.contract import CannotStart, Case, Failure, Outcome
 from unrender_cli.backends.engines import Engine
-from unrender_cli.comparison.messages import Difference, Kind, compare
 from unrender_cli.core import stdio
 from unrender_cli.core.options import Settings
-from unrender_cli.diffing.discrepancies import Comparison
+from unrender_cli.diffing.discrepancies import Comparison, Discrepancy
 
 _NO_RESULT = (Failure.NOT_RUN, Failure.HARNESS_FAULT, Failure.NO_FORMAT)
 
 
 @dataclass(frozen=True)
-class Change:
-    """Two releases' results on a generation, whole or streamed, which are not the same."""
+class Change(Discrepancy):
+    """The results of two releases on one generation. Either result may be a failure."""
 
-    case: Case
-    old: Outcome
-    new: Outcome
-    chunks: list[str] | None
-    untested: Sequence[str] = ()  # The releases between them.
+    untested: Sequence[str] = ()  # The releases between the two.
 
-    @property
-    def differences(self) -> list[Difference]:
-        if self.old.message is None or self.new.message is None:
-            return []
-        return compare(self.old.message, self.new.message, markers=self.case.found.format.markers)
+    @classmethod
+    def between(cls, case: Case, old: Outcome, new: Outcome, chunks: list[str] | None) -> "Change":
+        markers = case.found.format.markers
+        differences = compare(old.message, new.message, markers=markers) if old.message and new.message else []
+        return cls(case, (old, new), differences, chunks)
 
     def counts(self, strict: bool) -> bool:
-        is_changed = any(strict or difference.kind is not Kind.WHITESPACE for difference in self.differences)
-        return is_changed or self.old.failure != self.new.failure
+        old, new = self.outcomes
+        return old.failure != new.failure or (bool(self.differences) and super().counts(strict))
 
 
 def engine_of(names: Sequence[str]) -> Engine:
-    """The engine of which these are two releases."""
+    """Return the engine of two release names."""
     named = [found for found in map(engine_named, names) if found and not found[2]]
     if len(names) != 2 or len(named) != 2 or named[0][0] != named[1][0]:
         raise UnrenderError(
@@ -48,7 +44,7 @@ def engine_of(names: Sequence[str]) -> Engine:
 
 
 def first_change(comparisons: Iterable[Comparison], strict: bool) -> Change:
-    """The first generation on which the two releases differ: in their whole results, or else in their streams."""
+    """Find the first generation on which the two releases differ, in their complete results or in their streams."""
     reason = "nothing could be compared"
     has_compared = False
     for comparison in comparisons:
@@ -57,7 +53,9 @@ def first_change(comparisons: Iterable[Comparison], strict: bool) -> Change:
             if missing := next((outcome for outcome in outcomes if outcome.failure in _NO_RESULT), None):
                 reason = f"{missing.parser} gives no result: {missing.error}"
             elif len(outcomes) == 2:
-                change = Change(comparison.case, outcomes[0], outcomes[1], comparison.chunks if streamed else None)
+                change = Change.between(
+                    comparison.case, outcomes[0], outcomes[1], comparison.chunks if streamed else None
+                )
                 if change.counts(strict):
                     return change
                 if outcomes[0].failure in (Failure.UNSUPPORTED, Failure.CONSTRAINED):
@@ -68,8 +66,9 @@ def first_change(comparisons: Iterable[Comparison], strict: bool) -> Change:
 
 
 def narrowed(change: Change, engine: Engine, settings: Settings, strict: bool) -> Change:
-    """The change between the closest two releases that run, of which only the second gives the `new` result."""
-    case, chunks, old, new = change.case, change.chunks, change.old, change.new
+    """Bisect to the closest two releases that run, of which only the second gives the new result."""
+    case, chunks = change.case, change.chunks
+    old, new = first, last = change.outcomes
     names = releases = [old.parser, *_between(engine, old.parser, new.parser), new.parser]
     while len(names) > 2:
         name = names[middle := len(names) // 2]
@@ -78,14 +77,15 @@ def narrowed(change: Change, engine: Engine, settings: Settings, strict: bool) -
         if outcome.failure in _NO_RESULT:
             stdio.say(f"  skipped: {outcome.error}")
             names = names[:middle] + names[middle + 1 :]
-        elif Change(case, outcome, change.new, chunks).counts(strict):
-            is_third = Change(case, outcome, change.old, chunks).counts(strict)
+        elif Change.between(case, outcome, last, chunks).counts(strict):
+            is_third = Change.between(case, outcome, first, chunks).counts(strict)
             stdio.say("  old, though unlike either end" if is_third else "  old")
             old, names = outcome, names[middle:]
         else:
             stdio.say("  new")
             new, names = outcome, names[: middle + 1]
-    return Change(case, old, new, chunks, releases[releases.index(old.parser) + 1 : releases.index(new.parser)])
+    untested = releases[releases.index(old.parser) + 1 : releases.index(new.parser)]
+    return replace(Change.between(case, old, new, chunks), untested=untested)
 
 
 def _between(engine: Engine, first: str, last: str) -> list[str]:

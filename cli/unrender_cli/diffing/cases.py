@@ -1,39 +1,50 @@
-"""The generations of an input, made ready for other parsers."""
+"""Turns inputs into comparisons: of several parsers on one input, or of the parses that two inputs recorded."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 
 from unrender import UnrenderError
-from unrender_cli.backends.contract import PLAIN, Backend, Case
+from unrender.comparison import match_up
+from unrender.message import Message
+from unrender_cli.backends.builtin import recorded_outcome
+from unrender_cli.backends.contract import PLAIN, Backend, Case, Failure, Outcome
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation
-from unrender_cli.diffing.discrepancies import Comparison, rehearsed, run
+from unrender_cli.diffing.discrepancies import Comparison, prefetched, run
 from unrender_cli.parsing import quoted
 from unrender_cli.parsing.chunking import Chunker
 from unrender_cli.parsing.pipeline import Pipeline
 from unrender_cli.parsing.recovery import sent_message
 
+# The most reliable key is first. An id that we made up says nothing about a generation, so it is not used.
+_PAIRING_KEYS: list[Callable[[Generation], Hashable | None]] = [
+    lambda generation: (generation.raw, generation.id) if generation.id_given else None,
+    lambda generation: generation.raw,
+    lambda generation: generation.id if generation.id_given else None,
+]
 
-def comparisons(
+
+def compare_parsers(
     pipeline: Pipeline, files: Sequence[str] | None, backends: Sequence[Backend], cut: Chunker | None
 ) -> Iterator[Comparison]:
-    """Every generation run on the backends. One that is refused is reported, and the rest go on."""
+    """Run each generation on the backends. A generation that cannot be parsed is reported and skipped."""
     generations = pipeline.read(files)
     if any(backend.needs_text for backend in backends):
         generations = (with_leaked_text(generation, pipeline) for generation in generations)
     if any(backend.needs_format for backend in backends):
         generations = _with_formats(generations, pipeline)
     cases = (Case(pipeline, generation) for generation in generations)
-    for case in rehearsed(cases, backends, cut, is_live="-" in (files or ["-"])):
+    for case in prefetched(cases, backends, cut, is_live="-" in (files or ["-"])):
         for _, comparison in pipeline.each_of([case.generation], lambda _: run(case, backends, cut)):  # noqa: B023
             yield comparison
 
 
 def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
-    """Where a server parsed no call and sent the markup on as text, that is the text to try again."""
+    """If the server parsed no call and sent the markup as text, use that text as the raw text."""
     if generation.quoted_part:
         stdio.say(f"{generation.source}: note: [{generation.id}] is run inside the markers that the server took off")
         return quoted.with_markers(generation)
@@ -42,7 +53,7 @@ def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
     if generation.raw is not None or sent.get("tool_calls") or not isinstance(text := sent.get(field), str):
         return generation
     leaked = Case(pipeline, replace(generation, raw=text, prompt=None))
-    with suppress(UnrenderError):  # It is reported where it is parsed.
+    with suppress(UnrenderError):  # The error is reported later, when the generation is parsed.
         if "tool_calls" in leaked.result.message or any(marker in text for marker in leaked.found.format.markers):
             stdio.say(f"{generation.source}: note: [{generation.id}] has no raw text, so its `{field}` is run")
             return (
@@ -52,14 +63,14 @@ def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
 
 
 def _with_formats(generations: Iterable[Generation], pipeline: Pipeline) -> Iterator[Generation]:
-    """An answer with no markers gets the format of the same model's last calls, or waits for its first."""
+    """Give an answer with no markers the format of the same model's last call, or else of its first later call."""
     known: dict[str | None, str] = {}
     waiting: dict[str | None, list[Generation]] = defaultdict(list)
     for generation in generations:
         model = generation.format_hint
         try:
             format = pipeline.detect(generation).format
-        except UnrenderError:  # It is reported where it is parsed.
+        except UnrenderError:  # The error is reported later, when the generation is parsed.
             yield generation
             continue
         is_unmarked = format == PLAIN and generation.raw is not None
@@ -75,3 +86,42 @@ def _with_formats(generations: Iterable[Generation], pipeline: Pipeline) -> Iter
         stdio.say("unrender: note: no generation shows the model's format; pass -f to run engines on plain answers")
     for answers in waiting.values():
         yield from answers
+
+
+def compare_inputs(pipeline: Pipeline, files: Sequence[str]) -> Iterator[Comparison]:
+    """Compare the recorded parses of two inputs, in the first input's order. Unpaired generations come last."""
+    if len(files) != 2:
+        raise UnrenderError("diff takes one input or two; more go only with --with")
+    old, new = (list(pipeline.read([file])) for file in files)
+    for pair in _pairs(old, new):
+        yield _compare_pair(
+            {side: Case(pipeline, each) for side, each in zip(("old", "new"), pair, strict=True) if each}
+        )
+
+
+def _compare_pair(cases: dict[str, Case]) -> Comparison:
+    first = next(iter(cases.values()))
+    if len(cases) == 1:
+        return Comparison(first, [Outcome(side, origin=first.generation) for side in cases], (), is_unpaired=True)
+    old, new = (
+        replace(recorded_outcome(side, each.generation), origin=each.generation) for side, each in cases.items()
+    )
+    if old.failure is new.failure is Failure.EXCEPTION:  # Both runs failed, so nothing changed.
+        old, new = (replace(outcome, failure=None, message=Message()) for outcome in (old, new))
+    markers = () if old.message == new.message else {marker for case in cases.values() for marker in _markers(case)}
+    return Comparison(first, [old, new], markers)
+
+
+def _pairs(old: list[Generation], new: list[Generation]) -> Iterable[tuple[Generation | None, Generation | None]]:
+    if any({generation.kind for generation in side} == {"messages"} for side in (old, new)):
+        stdio.say("unrender: note: bare messages are paired by line; `parse -o record` keeps their text and ids")
+        return zip_longest(old, new)
+    pairs, only_old, only_new = match_up(old, new, _PAIRING_KEYS)
+    return [*pairs, *((generation, None) for generation in only_old), *((None, generation) for generation in only_new)]
+
+
+def _markers(case: Case) -> Sequence[str]:
+    try:
+        return case.found.format.markers
+    except UnrenderError:  # Another version saved the record, in a format that this version lacks.
+        return ()

@@ -1,4 +1,4 @@
-"""Set parsers' results on one generation against each other."""
+"""Runs parsers on one generation, and compares their results."""
 
 import select
 import sys
@@ -8,15 +8,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from unrender import UnrenderError
+from unrender.comparison import Difference, Kind, compare
+from unrender.message import Message
 from unrender_cli.backends.builtin import Ours
-from unrender_cli.backends.contract import PLAIN, Backend, Case, Failure, Outcome, Rehearsal
+from unrender_cli.backends.contract import PLAIN, Backend, Case, Failure, Outcome, PrefetchJob
 from unrender_cli.comparison.allowed_differences import excuse
-from unrender_cli.comparison.messages import Difference, Kind, compare
 from unrender_cli.parsing.chunking import Chunker
 
 UNPAIRED, EXCUSED = "unpaired", "excused"
-EXPECTED = "expected"  # Stands for a parser where a record gives the right message.
-BATCH = 128  # Generations that are announced to a backend at once.
+EXPECTED = "expected"  # Used as the parser's name for a record's expected message.
+BATCH = 128  # The number of generations that a backend prefetches at once.
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,12 @@ class Discrepancy:
     case: Case
     outcomes: tuple[Outcome, ...]
     differences: Sequence[Difference] = ()
-    chunks: list[str] | None = None  # Those of a streamed result.
+    chunks: list[str] | None = None  # Set if a result is streamed.
     excuse: str | None = None  # Why the difference is no fault.
 
     @property
     def kinds(self) -> list[str]:
-        """Gravest first."""
+        """The kinds of difference, most serious first."""
         if len(self.outcomes) == 1:
             return [self.outcomes[0].failure or UNPAIRED]
         if self.excuse:
@@ -43,7 +44,7 @@ class Discrepancy:
         return " → ".join(outcome.label for outcome in self.outcomes)
 
     def counts(self, strict: bool) -> bool:
-        """Whether it makes the results different."""
+        """Return whether the results count as different."""
         failure = self.outcomes[0].failure
         return failure.blames_parser if failure else strict or self.kinds[0] not in (Kind.WHITESPACE, EXCUSED)
 
@@ -60,12 +61,12 @@ class Comparison:
 
     @property
     def is_comparable(self) -> bool:
-        """Two parsers gave a message, or the only one did."""
+        """Whether two parsers gave a message, or the only parser did."""
         wholes = [outcome for outcome in self.outcomes if not outcome.streamed]
         return sum(outcome.message is not None for outcome in wholes) >= min(2, len(wholes))
 
     def discrepancies(self) -> Iterator[Discrepancy]:
-        """Each whole result against the first, and each stream against the same parser's whole result."""
+        """Compare each complete result with the first, and each stream with the same parser's complete result."""
         if self.is_unpaired:
             yield Discrepancy(self.case, (self.outcomes[0],))
         reference: Outcome | None = None
@@ -77,7 +78,7 @@ class Comparison:
             if outcome.failure:
                 yield Discrepancy(self.case, (outcome,), chunks=chunks)
             elif partner and (differences := self._compare(partner, outcome)):
-                reason = self._excuse(partner, outcome) or self._guess(partner, outcome, differences)
+                reason = self._excuse(partner, outcome) or self._guessed_type_excuse(partner, outcome, differences)
                 yield Discrepancy(self.case, (partner, outcome), differences, chunks, reason)
             if not outcome.streamed:
                 whole = None if outcome.failure else outcome
@@ -85,18 +86,18 @@ class Comparison:
 
     def _compare(self, left: Outcome, right: Outcome) -> list[Difference]:
         fields = [name for name in left.fields if name in right.fields]
-        return compare(left.message or {}, right.message or {}, fields=fields, markers=self.markers)
+        return compare(left.message or Message(), right.message or Message(), fields=fields, markers=self.markers)
 
-    def _guess(self, left: Outcome, right: Outcome, differences: Sequence[Difference]) -> str | None:
-        """An engine is not at fault for a type that we only guessed."""
+    def _guessed_type_excuse(self, left: Outcome, right: Outcome, differences: Sequence[Difference]) -> str | None:
+        """Excuse an engine for a type that we only guessed."""
         is_against_ours = self.case.generation.tools is None and left.parser == Ours.name and bool(right.deltas)
         is_type = {each.kind for each in differences} - {Kind.WHITESPACE} == {Kind.TYPE_CHANGED}
         if is_against_ours and is_type and any(each.code == "guessed-type" for each in self.case.result.diagnostics):
-            return "the input has no tools, so the type is a guess; --tools settles it"
+            return "the input has no tools, so the type is a guess; pass --tools to check it"
         return None
 
     def _excuse(self, left: Outcome, right: Outcome) -> str | None:
-        """Where a server's parse is set against a parse of its text: the reason, if every difference has one."""
+        """Excuse a server's parse that differs from a parse of its text, if each difference has a reason."""
         if left.from_server == right.from_server or left.origin or self.case.generation.raw is None:
             return None
         differences = self._compare(right, left) if left.from_server else self._compare(left, right)
@@ -109,8 +110,8 @@ def run(case: Case, backends: Sequence[Backend], cut: Chunker | None) -> Compari
     """Give a generation to each parser: whole, and then streamed if there is a way to `cut` it."""
     has_text, format = case.generation.raw is not None, case.result.format
     comparison = Comparison(case, [], format.markers, list(cut(case.generation, format)) if cut and has_text else None)
-    if case.generation.expected is not None and any(backend.stands_in for backend in backends):
-        comparison.outcomes.append(Outcome(EXPECTED, message=case.generation.expected))
+    if case.generation.expected is not None and any(backend.is_default_reference for backend in backends):
+        comparison.outcomes.append(Outcome(EXPECTED, message=Message.read(case.generation.expected)))
         backends = backends[-1:]
     for backend in backends:
         whole = outcome_of(backend, case)
@@ -121,7 +122,7 @@ def run(case: Case, backends: Sequence[Backend], cut: Chunker | None) -> Compari
 
 
 def outcome_of(backend: Backend, case: Case, chunks: list[str] | None = None) -> Outcome:
-    """The backend's result, if the case has what it needs."""
+    """Run the backend, or return a failure if the case lacks what the backend needs."""
     if backend.needs_text and case.generation.raw is None:
         return Outcome(backend.name, failure=Failure.UNSUPPORTED, error="the input holds no raw text")
     if backend.needs_format and case.result.format == PLAIN:
@@ -130,15 +131,15 @@ def outcome_of(backend: Backend, case: Case, chunks: list[str] | None = None) ->
 
 
 def run_all(cases: Iterable[Case], backends: Sequence[Backend], cut: Chunker | None) -> Iterator[Comparison]:
-    """`run` for each case, in order. A server is many times faster so than with one case at a time."""
-    return (run(case, backends, cut) for case in rehearsed(cases, backends, cut))
+    """Run each case in order, with prefetching, which makes a server many times faster."""
+    return (run(case, backends, cut) for case in prefetched(cases, backends, cut))
 
 
-def rehearsed(
+def prefetched(
     cases: Iterable[Case], backends: Sequence[Backend], cut: Chunker | None, *, is_live: bool = False
 ) -> Iterator[Case]:
-    """The same cases, announced to the backends in batches. A batch does not wait for a live standard input."""
-    if not any(backend.rehearses for backend in backends):
+    """Yield the cases, and let the backends prefetch them in batches. A batch does not wait for live input."""
+    if not any(backend.prefetches for backend in backends):
         yield from cases
         return
     remaining = iter(cases)
@@ -146,20 +147,20 @@ def rehearsed(
         batch = [first]
         while len(batch) < BATCH and (not is_live or _input_is_ready()) and (case := next(remaining, None)):
             batch.append(case)
-        coming: list[Rehearsal] = []
+        upcoming: list[PrefetchJob] = []
         for case in batch:
-            with suppress(UnrenderError):  # It is reported where the case is run.
-                coming.append((case, None))
-                coming += [(case, list(cut(case.generation, case.result.format)))] if cut else []
+            with suppress(UnrenderError):  # The error is reported later, when the case is run.
+                upcoming.append((case, None))
+                upcoming += [(case, list(cut(case.generation, case.result.format)))] if cut else []
         for backend in backends:
-            backend.rehearse(coming)
+            backend.prefetch(upcoming)
         yield from batch
 
 
 def _input_is_ready() -> bool:
     try:
         return bool(select.select([sys.stdin], [], [], 0)[0])
-    except OSError:  # Windows can ask that of sockets only.
+    except OSError:  # On Windows, `select` works only on sockets.
         return True
 
 
@@ -172,7 +173,7 @@ class DiffCounts:
     compared: int = 0
     different: int = 0
     kinds: Counter[tuple[str, str]] = field(default_factory=Counter)  # Generations, by subject and kind.
-    obstacle: str = ""  # The first reason that a parser gave no message.
+    first_failure: str = ""  # The first reason that a parser gave no message.
 
     def add(self, comparison: Comparison) -> list[Discrepancy]:
         """Count a comparison, and return its discrepancies."""
@@ -180,16 +181,18 @@ class DiffCounts:
         different = any(discrepancy.counts(self.strict) for discrepancy in discrepancies)
         self.generations += 1
         failed = (outcome for outcome in comparison.outcomes if outcome.failure not in (None, Failure.NO_FORMAT))
-        self.obstacle = self.obstacle or next((f"{outcome.parser}: {outcome.error}" for outcome in failed), "")
+        self.first_failure = self.first_failure or next(
+            (f"{outcome.parser}: {outcome.error}" for outcome in failed), ""
+        )
         self.compared += comparison.is_comparable or different
         self.different += different
         self.kinds.update((discrepancy.subject, kind) for discrepancy in discrepancies for kind in discrepancy.kinds)
         return discrepancies
 
-    def why_nothing(self, ran_parsers: bool) -> str:
+    def why_nothing_compared(self, ran_parsers: bool) -> str:
         if self.generations and not ran_parsers:
             return "nothing could be compared; where the input records no parse, use --with"
-        return f"nothing could be compared; {self.obstacle}".removesuffix("; ")
+        return f"nothing could be compared; {self.first_failure}".removesuffix("; ")
 
     @property
     def status(self) -> int:

@@ -1,7 +1,7 @@
-"""Cut a generation, its chunks and its tools down for as long as a fault still shows.
+"""Shrinks a generation, its chunks and its tools for as long as a fault still shows.
 
-A cut can also set off another bug that looks the same. So the shrinker finds the fault's trigger, a stretch of the text
-without which the fault is gone, and takes a cut only if that still holds.
+A cut can trigger another bug that looks the same. So the shrinker finds the fault's trigger: a span of the text
+without which the fault is gone. A cut is accepted only if removing the trigger still removes the fault.
 """
 
 import json
@@ -15,27 +15,27 @@ from typing import Any, TypeVar
 
 from unrender.text.markers import any_of
 
-_WIDEST_SEARCH = 120  # Among this many pieces or fewer, every stretch is tried.
-_MOST_EDGES = 40  # Of markers, between any two of which a trigger is looked for.
-_FORESEEN = 48  # Candidates that a judge is told of at once.
+_EXHAUSTIVE_SEARCH_PIECES = 120  # With this many pieces or fewer, every span is tried.
+_MOST_EDGES = 40  # A trigger is searched for between any two of this many marker edges.
+_PREFETCH_CANDIDATES = 48
 _SCHEMA_WORDS = frozenset({
     "type", "function", "name", "parameters", "input_schema", "properties",
     "object", "array", "string", "integer", "number", "boolean", "null",
 })  # fmt: skip
 
 T = TypeVar("T")
-Stretch = tuple[int, int]
+Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Specimen:
+class Candidate:
     raw: str
     cuts: tuple[int, ...]  # Where one chunk ends and the next starts.
     tools: list[Any] | None
-    trigger: Stretch | None = None
+    trigger: Span | None = None
 
     @classmethod
-    def of(cls, chunks: Sequence[str], tools: list[Any] | None) -> "Specimen":
+    def of(cls, chunks: Sequence[str], tools: list[Any] | None) -> "Candidate":
         return cls("".join(chunks), tuple(accumulate(map(len, chunks)))[:-1], tools)
 
     @property
@@ -43,12 +43,12 @@ class Specimen:
         return [self.raw[start:end] for start, end in pairwise((0, *self.cuts, len(self.raw))) if start < end]
 
     @property
-    def control(self) -> "Specimen":
-        """The same without the trigger."""
+    def control(self) -> "Candidate":
+        """This candidate without its trigger."""
         return self.edited(*self.trigger or (0, 0))
 
-    def edited(self, start: int, end: int, text: str = "") -> "Specimen":
-        """With `text` in place of `raw[start:end]`. A position within that stretch stays within `text`."""
+    def edited(self, start: int, end: int, text: str = "") -> "Candidate":
+        """Replace `raw[start:end]` with `text`. A position inside that span stays inside `text`."""
         stop = start + len(text)
 
         def moved(position: int) -> int:
@@ -56,30 +56,30 @@ class Specimen:
 
         trigger = self.trigger and (moved(self.trigger[0]), moved(self.trigger[1]))
         cuts = tuple(dict.fromkeys(map(moved, self.cuts)))
-        return Specimen(self.raw[:start] + text + self.raw[end:], cuts, self.tools, trigger)
+        return Candidate(self.raw[:start] + text + self.raw[end:], cuts, self.tools, trigger)
 
 
-class Judge(ABC):
-    """Any of its methods may raise to end the search."""
+class Oracle(ABC):
+    """Decides whether a candidate shows the fault. Any method may raise to end the search."""
 
-    foresees = False  # It is much faster on specimens that it has been told of.
+    prefetches = False  # Is much faster on candidates that were passed to `prefetch`.
 
     @abstractmethod
-    def shows_fault(self, specimen: Specimen) -> bool: ...
+    def shows_fault(self, candidate: Candidate) -> bool: ...
 
-    def is_fair(self, specimen: Specimen) -> bool:
-        """A cheap test that comes first: whether it is a text that the fault could be reported with."""
+    def is_valid(self, candidate: Candidate) -> bool:
+        """Test whether the candidate could be used in a bug report. This cheap test runs before `shows_fault`."""
         return True
 
-    def foresee(self, specimens: Sequence[Specimen]) -> None:  # noqa: B027
-        """Learn what `shows_fault` is likely to be asked next."""
+    def prefetch(self, candidates: Sequence[Candidate]) -> None:  # noqa: B027
+        """Prepare the candidates that `shows_fault` will probably get next."""
 
 
 class Shrinker:
-    """`best` is at every moment the smallest specimen that shows the fault."""
+    """`best` is at every moment the smallest candidate that shows the fault."""
 
-    def __init__(self, start: Specimen, markers: Sequence[str], judge: Judge) -> None:
-        self.best, self._judge = start, judge
+    def __init__(self, start: Candidate, markers: Sequence[str], oracle: Oracle) -> None:
+        self.best, self._oracle = start, oracle
         # A marker keeps the line ends beside it. Parsers rely on them, as every template writes them.
         marker = rf"(?P<marker>\n?(?:{any_of(markers)})\n?)"
         self._piece = re.compile(rf"(?s){marker}|>\n|\\.|(?P<word>[^\W_]+(?:_[^\W_]+)*)|.")
@@ -92,48 +92,48 @@ class Shrinker:
             self._find_trigger()
             self._cut_text()
             self._cut_tools()
-        self._neutralize()
+        self._anonymize()
 
-    def _accept_first(self, candidates: Iterable[tuple[T, Specimen]], *, is_new_text: bool = True) -> T | None:
+    def _accept_first(self, candidates: Iterable[tuple[T, Candidate]], *, is_new_text: bool = True) -> T | None:
         """Make the first candidate that shows the same fault the best one, and return the label that came with it."""
-        fair = (pair for pair in candidates if self._is_fair(pair[1]))
-        while batch := list(islice(fair, _FORESEEN if self._judge.foresees else 1)):
-            self._judge.foresee([each for _, one in batch for each in (one, one.control)[: 1 + bool(one.trigger)]])
+        valid = (pair for pair in candidates if self._is_valid(pair[1]))
+        while batch := list(islice(valid, _PREFETCH_CANDIDATES if self._oracle.prefetches else 1)):
+            self._oracle.prefetch([each for _, one in batch for each in (one, one.control)[: 1 + bool(one.trigger)]])
             for label, candidate in batch:
-                shows_fault = not is_new_text or self._judge.shows_fault(candidate)
-                if shows_fault and not (candidate.trigger and self._judge.shows_fault(candidate.control)):
+                shows_fault = not is_new_text or self._oracle.shows_fault(candidate)
+                if shows_fault and not (candidate.trigger and self._oracle.shows_fault(candidate.control)):
                     self.best = candidate
                     return label
         return None
 
-    def _is_fair(self, candidate: Specimen) -> bool:
+    def _is_valid(self, candidate: Candidate) -> bool:
         empties_a_key = candidate.raw.count('"":') > self.best.raw.count('"":')  # That would look like the cause.
-        return candidate != self.best and not empties_a_key and self._judge.is_fair(candidate)
+        return candidate != self.best and not empties_a_key and self._oracle.is_valid(candidate)
 
-    def _sweep(self, size: Callable[[], int], without: Callable[[int, int], Specimen]) -> None:
-        """Try the best specimen `without` stretches of its items: long ones first, and in the end every one."""
-        taken: Stretch | None = 0, size()
+    def _sweep(self, size: Callable[[], int], without: Callable[[int, int], Candidate]) -> None:
+        """Try to remove spans of items from the best candidate: long spans first, and single items last."""
+        taken: Span | None = 0, size()
         while taken:
-            taken = self._accept_first((stretch, without(*stretch)) for stretch in _stretches(size(), *taken))
+            taken = self._accept_first((span, without(*span)) for span in _spans(size(), *taken))
 
     def _find_trigger(self) -> None:
-        """Narrow it down for as long as a part of it will do."""
+        """Narrow the trigger for as long as a part of it is enough."""
         while self._accept_first(enumerate(self._narrower_triggers()), is_new_text=False) is not None:
             pass
 
-    def _narrower_triggers(self) -> Iterator[Specimen]:
+    def _narrower_triggers(self) -> Iterator[Candidate]:
         start, end = self.best.trigger or (0, len(self.best.raw))
         pieces = list(self._piece.finditer(self.best.raw, start, end))
         edges = sorted({start, end, *(edge for piece in pieces if piece["marker"] for edge in piece.span())})
-        # Of two that leave the same text, the later one ends with its own closer.
-        stretches = sorted(combinations(edges[:_MOST_EDGES], 2), key=lambda pair: (pair[1] - pair[0], -pair[0]))
+        # If two spans leave the same text, prefer the later span, which ends with its own closer.
+        spans = sorted(combinations(edges[:_MOST_EDGES], 2), key=lambda pair: (pair[1] - pair[0], -pair[0]))
         starts, width = [piece.start() for piece in pieces], len(pieces)
-        while (width := width // 2) > len(pieces) // _WIDEST_SEARCH:
-            stretches += pairwise([*starts[::width], end])
-        return (replace(self.best, trigger=stretch) for stretch in stretches)
+        while (width := width // 2) > len(pieces) // _EXHAUSTIVE_SEARCH_PIECES:
+            spans += pairwise([*starts[::width], end])
+        return (replace(self.best, trigger=span) for span in spans)
 
     def _join_chunks(self) -> None:
-        def without(start: int, end: int) -> Specimen:
+        def without(start: int, end: int) -> Candidate:
             return replace(self.best, cuts=self.best.cuts[:start] + self.best.cuts[end:])
 
         self._sweep(lambda: len(self.best.cuts), without)
@@ -148,7 +148,7 @@ class Shrinker:
         self._sweep(size, lambda start, end: self.best.edited(bounds[start], bounds[min(end, len(bounds) - 1)]))
 
     def _cut_tools(self) -> None:
-        def without(start: int, end: int) -> Specimen:
+        def without(start: int, end: int) -> Candidate:
             tools = self.best.tools or []
             return replace(self.best, tools=tools[:start] + tools[end:])
 
@@ -160,7 +160,7 @@ class Shrinker:
             while accept_any(_prunings(self.best.tools)):
                 pass
 
-    def _neutralize(self) -> None:
+    def _anonymize(self) -> None:
         """Put a letter or a digit in place of each word, the same one throughout the text and the tools."""
         in_tools = self._words(json.dumps(self.best.tools, ensure_ascii=False))
         words = dict.fromkeys([*self._words(self.best.raw), *(word for word in in_tools if word not in _SCHEMA_WORDS)])
@@ -183,9 +183,9 @@ class Shrinker:
         return self._accept_first(enumerate(choices)) is not None
 
 
-def _stretches(total: int, start: int, end: int) -> Iterator[Stretch]:
-    """Stretches of so many items, from this one on: the rest of its width, and then ever narrower ones."""
-    is_thorough, width = total <= _WIDEST_SEARCH, end - start
+def _spans(total: int, start: int, end: int) -> Iterator[Span]:
+    """Yield spans of `total` items: the remaining spans of this width, and then narrower spans."""
+    is_thorough, width = total <= _EXHAUSTIVE_SEARCH_PIECES, end - start
     while width:
         starts = range(start, total - width + 1) if is_thorough else range(start, total, width)
         yield from ((first, first + width) for first in starts)
@@ -205,7 +205,7 @@ def _neutral_names() -> Iterator[str]:
 
 
 def _prunings(value: Any) -> Iterator[Any]:
-    """Every copy of a JSON value that lacks one item or member other than a `type`, the outer ones first."""
+    """Yield each copy of a JSON value with one item or member removed, outermost first. `type` is kept."""
     if isinstance(value, dict):
         yield from ({name: item for name, item in value.items() if name != key} for key in value if key != "type")
         yield from ({**value, key: pruned} for key in value for pruned in _prunings(value[key]))

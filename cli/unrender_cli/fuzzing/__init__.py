@@ -1,4 +1,4 @@
-"""Generations whose right answer is known, since they are written from it, and the ways in which a parser fails them.
+"""Writes generations from known messages, and finds the ways in which a parser gets them wrong.
 
-Each is a plain call with a few twists. A failure's cause is the fewest twists with which it still fails.
+Each generation is a plain call with a few mutations. A failure's cause is the smallest set of them that still fails.
 """

@@ -43,7 +43,7 @@ class Model:
         return derive(self.turns, self._name)
 
     def format(self) -> Format:
-        """A response template says how to parse, so it comes before what the chat template implies."""
+        """Return the model's format. A response template is preferred, since it says how to parse."""
         if self.files.response_template is not None:
             from unrender.templates.response import load_response_template
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def print_response_template(format: Format, turns: "Turns | None" = None) -> None:
-    """`turns` is the chat template that the format came from, if any."""
+    """Print the format as a response template. `turns` is the chat template that it came from, if any."""
     from unrender.templates.export import export
 
     exported = export(format, turns)

@@ -1,4 +1,4 @@
-"""Tells when a text is not what a model's template describes, so that its calls or its answer would be missed."""
+"""Detects a text that does not fit a model's template, so that its calls or its answer would be missed."""
 
 import re
 
@@ -11,7 +11,7 @@ _CONTROL_TOKEN = r"<[|｜][^\s<>]{1,64}[|｜]>"
 
 
 def misfit(text: str, result: Result, tools: Tools | None) -> Diagnostic | None:
-    """A warning about what the template left over, as content, in the reasoning or in no field at all."""
+    """Warn about text that the template left unparsed: in the content, in the reasoning or in no field."""
     if hidden := _call_in_reasoning(text, result):
         return hidden
     strays = [found.text for found in result.diagnostics if found.code == "stray-text" and found.text]
@@ -25,7 +25,7 @@ def misfit(text: str, result: Result, tools: Tools | None) -> Diagnostic | None:
 
 
 def _call_in_reasoning(text: str, result: Result) -> Diagnostic | None:
-    """A format with a spec tells of that itself. It explains a reply that has no answer and no call."""
+    """Warn about a call inside the reasoning. Only response templates need this: a spec reports it already."""
     message = result.message
     reasoning = message.get("reasoning_content")
     if result.format.end_tokens or not reasoning or message["content"] or "tool_calls" in message:
@@ -47,7 +47,7 @@ def _other_format(left_over: str, result: Result, tools: Tools | None) -> str | 
 
 
 def _markup(left_over: str, result: Result) -> str | None:
-    """A format with a spec knows its own markers wherever they stand. A response template does not."""
+    """Find markup left in the text. Only response templates need this: a spec knows its markers everywhere."""
     if result.format.end_tokens:
         return None
     found = re.search(f"{_CONTROL_TOKEN}|{any_of(result.format.markers)}", _CODE.sub("", left_over))

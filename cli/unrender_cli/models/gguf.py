@@ -25,7 +25,7 @@ def is_gguf(path: str) -> bool:
 
 
 def read_config(path: str) -> dict[str, Any]:
-    """The templates and the special tokens, as tokenizer_config.json would have them."""
+    """Read the templates and the special tokens, in the shape of tokenizer_config.json."""
     with open(path, "rb") as file:
         try:
             metadata = _Reader(file).metadata()

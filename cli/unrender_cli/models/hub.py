@@ -7,7 +7,7 @@ _LARGEST_DOWNLOAD = 16 << 20
 
 
 class Repository:
-    """Once the Hub has failed, only the local cache is asked, as in transformers."""
+    """A model on the Hub. After the Hub fails once, only the local cache is used, as in transformers."""
 
     def __init__(self, model: str) -> None:
         with extras.importing("models", "a model id"):
@@ -17,7 +17,7 @@ class Repository:
         self._has_warned = bool(HF_HUB_OFFLINE)
 
     def locate(self, name: str) -> str | None:
-        """The path of a copy of the file, or None if there is no such file."""
+        """Return the path of a local copy of the file, or None if there is no such file."""
         import huggingface_hub as hub
 
         if self._failure is None:
@@ -39,7 +39,7 @@ class Repository:
         return cached
 
     def raise_failure(self) -> None:
-        """For when a needed file was not found: the cause may be that it could not be asked for."""
+        """Raise the Hub's earlier error, if any. Call this when a needed file was not found."""
         if self._failure is not None:
             cause = "no such file, no template in the cache, and it cannot be fetched from Hugging Face"
             raise UnrenderError(f"{self._model}: {cause}: {self._failure}")

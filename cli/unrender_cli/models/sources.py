@@ -35,7 +35,7 @@ class ModelFiles(NamedTuple):
 
 
 def is_model_id(source: str) -> bool:
-    """Whether the user means a repository. A mistyped path must not go to the network."""
+    """Return whether the source names a repository. A mistyped path must not go to the network."""
     is_path = os.path.isdir(os.path.dirname(source)) or source.endswith(_FILE_SUFFIXES)
     return bool(_MODEL_ID.fullmatch(source)) and not is_path
 
@@ -69,13 +69,13 @@ def _added_tokens(config: Config) -> dict[str, bool]:
 
 
 def tokenizer_tokens(source: str) -> dict[str, bool]:
-    """The added tokens in a local model's tokenizer.json, where transformers 5 leaves them. The file is large."""
+    """Read the added tokens in a local model's tokenizer.json, where transformers 5 keeps them. This is slow."""
     path = os.path.join(os.path.dirname(source) if os.path.basename(source) == _CONFIG else source, "tokenizer.json")
     return _added_tokens(_read_file(path)) if os.path.isfile(path) else {}
 
 
 def _chosen(templates: Any) -> str | None:
-    """Of named templates, the one that is used when a request has tools."""
+    """Choose among named templates as for a request with tools."""
     if isinstance(templates, list):
         templates = {str(each.get("name")): each.get("template") for each in templates if isinstance(each, dict)}
     if isinstance(templates, Mapping):

@@ -1,5 +1,5 @@
-"""Passes a client's calls to one server, and makes generations of them.
+"""Forwards a client's calls to one server, and turns them into generations.
 
-The traffic has a thread of its own (`server`, `relay`), which only hands over what it saw. All reading, checking and
-writing is done by the command's thread (`recorder`), so that this work cannot delay or break a call.
+The traffic has its own thread (`server`, `relay`), which only queues what it saw. The command's thread (`recorder`)
+does all parsing, checking and writing, so that this work cannot delay or break a call.
 """

@@ -7,10 +7,9 @@ from multidict import CIMultiDict
 
 from unrender_cli.core.stdio import to_json
 from unrender_cli.inputs.captures.exchange import refusal
-from unrender_cli.proxy.calls import Call
-from unrender_cli.proxy.raw_requests import RawRequest, RawRequests
+from unrender_cli.proxy.raw import RawRequest, RawRequests, Stripper
 from unrender_cli.proxy.reply_start import ReplyStart
-from unrender_cli.proxy.stripping import stripped
+from unrender_cli.proxy.traffic import ProxiedCall
 
 Send = Callable[[CIMultiDict[str], bytes], Awaitable[ClientResponse]]
 
@@ -22,7 +21,7 @@ _REFUSAL_SECONDS = 0.05
 class RawExchange:
     """`send` makes one request to the server, and points `call.reply` at an empty copy of its reply."""
 
-    def __init__(self, requests: RawRequests, request: RawRequest, call: Call, send: Send) -> None:
+    def __init__(self, requests: RawRequests, request: RawRequest, call: ProxiedCall, send: Send) -> None:
         self._requests, self._request, self._call, self._send = requests, request, call, send
 
     async def start(self) -> tuple[ClientResponse, AsyncIterator[bytes], bool]:
@@ -38,7 +37,7 @@ class RawExchange:
             return second.reply, self._second_body(first, second), False
         if self._call.reply.encoding or not first.reply.ok:
             return first.reply, first.rest(), False
-        chunks = stripped(self._first_body(first), self._request.keys, first.is_stream, self._call.server)
+        chunks = Stripper(self._request.keys, first.is_stream, self._call.server).strip(self._first_body(first))
         return first.reply, chunks, True
 
     def _may_be_refusal(self, first: ReplyStart) -> bool:

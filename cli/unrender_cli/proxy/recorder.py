@@ -1,4 +1,4 @@
-"""Makes generations of the calls that went through, with the readers of captures."""
+"""Turns proxied calls into generations, with the capture readers."""
 
 from dataclasses import replace
 
@@ -8,32 +8,31 @@ from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.lookup import Object, json_object, text_at
 from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange, refusal
-from unrender_cli.proxy.calls import Body, Call
-from unrender_cli.proxy.raw_requests import WITHOUT
-from unrender_cli.proxy.raw_text import add_raw_text
-from unrender_cli.proxy.server import Server
+from unrender_cli.proxy.raw import NO_RAW_TEXT, add_raw_text
+from unrender_cli.proxy.server import ProxyServer
+from unrender_cli.proxy.traffic import Body, ProxiedCall
 
 _REMEMBERED_IDS = 2000  # Ollama draws its ids from a thousand.
 
 
 class Recorder:
-    """A generation's source is its line among the records, from `first` on."""
+    """Records calls. A generation's source is its line in the output, counted from `first`."""
 
-    def __init__(self, server: Server, first: Source) -> None:
+    def __init__(self, server: ProxyServer, first: Source) -> None:
         self._server, self._next = server, first
         self._repeats: dict[str, int] = {}
 
-    def generations(self, call: Call) -> list[Generation]:
+    def generations(self, call: ProxiedCall) -> list[Generation]:
         request, reply = json_object(_text_of(call.request, "request")), _text_of(call.reply, "reply")
         events = list(events_in(reply))
         error = call.failure or (refusal(call.status, reply) if call.status >= 400 else None)
-        ending = Ending(error, call.was_left, call.was_stopped)
+        ending = Ending(error, call.client_left, call.was_stopped)
         sent = [*call.headers.items(), *call.url.query.items()]
         keys = [*self._server.upstream.secrets, *secrets.in_headers(sent)]
         generations = read_exchange(request, events, "proxy", self._next, ending, keys)
         if not generations and not any(map(api_of, events)):
             what = "a redirect, which leads past the proxy" if call.status // 100 == 3 else "of no known API"
-            self._server.handover.say_once(f"a reply was not recorded: it is {what}")
+            self._server.recordings.say_once(f"a reply was not recorded: it is {what}")
         for generation in generations:
             generation.source, self._next = self._next, Source(self._next.file, self._next.line + 1)
             generation.id = self._unique(generation.id) if generation.id else str(generation.source.line)
@@ -50,14 +49,14 @@ class Recorder:
         count = self._repeats[id] = self._repeats.get(id, 0) + 1
         return id if count == 1 else f"{id}#{count}"
 
-    def _add_raw_text(self, generation: Generation, call: Call, events: list[Object]) -> None:
+    def _add_raw_text(self, generation: Generation, call: ProxiedCall, events: list[Object]) -> None:
         server = self._server
 
         def detokenize(ids: list[int]) -> str | None:
             return server.run(server.raw.detokenize(call, text_at(generation.request, "model"), ids))
 
         if not add_raw_text(generation, events, detokenize):
-            server.handover.say_once(f"--raw: the server does not list all the tokens of a reply; {WITHOUT}")
+            server.recordings.say_once(f"--raw: the server does not list all the tokens of a reply; {NO_RAW_TEXT}")
 
 
 def _text_of(body: Body, name: str) -> str:

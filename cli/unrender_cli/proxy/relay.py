@@ -1,4 +1,4 @@
-"""Passes one request to the server and its reply back."""
+"""Passes one request to the server, and its reply back to the client."""
 
 import asyncio
 import os
@@ -8,19 +8,27 @@ import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 
-from aiohttp import ClientConnectorError, ClientResponse, ClientSession, web
-from multidict import CIMultiDict
+from aiohttp import ClientConnectorError, ClientResponse, ClientSession, http_writer, web
+from multidict import CIMultiDict, MultiMapping
 
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.proxy.addresses import Upstream, is_web_page, names_loopback
-from unrender_cli.proxy.calls import NETWORK_ERRORS, Body, Call, Handover, body_chunks, start_of
-from unrender_cli.proxy.headers import end_to_end
+from unrender_cli.proxy.raw import RawRequests
 from unrender_cli.proxy.raw_exchange import RawExchange
-from unrender_cli.proxy.raw_requests import RawRequests
+from unrender_cli.proxy.traffic import NETWORK_ERRORS, Body, ProxiedCall, RecordingQueue, body_chunks, read_up_to_limit
 
 RequestBody = bytes | AsyncIterator[bytes] | None
 
 _GENERATES = re.compile(r"/(?:completions?|responses|messages|api/chat|api/generate)/?$")
+
+# RFC 9110, section 7.6.1. aiohttp answers Expect itself, and writes the server's own Host.
+_HOP_BY_HOP = frozenset(
+    (
+        *("connection", "keep-alive", "proxy-connection", "te", "trailer", "transfer-encoding", "upgrade"),
+        *("proxy-authenticate", "proxy-authorization", "expect", "host"),
+    )
+)
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")  # RFC 9110, section 5.5.
 
 
 class RelayedResponse(web.StreamResponse):
@@ -39,33 +47,38 @@ async def drop_default_headers(_: web.Request, response: web.StreamResponse) -> 
 
 class Relay:
     def __init__(
-        self, upstream: Upstream, session: ClientSession, handover: Handover, raw: RawRequests | None, is_local: bool
+        self,
+        upstream: Upstream,
+        session: ClientSession,
+        recordings: RecordingQueue,
+        raw: RawRequests | None,
+        is_local: bool,
     ) -> None:
-        self._upstream, self._session, self._handover, self._raw = upstream, session, handover, raw
+        self._upstream, self._session, self._recordings, self._raw = upstream, session, recordings, raw
         self._is_local = is_local
         self.is_stopping = False
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         if refusal := self._refusal(request):
-            self._handover.say_once(f"refused a request: {refusal}")
+            self._recordings.say_once(f"refused a request: {refusal}")
             return _error(403, refusal)
         if request.method == "CONNECT" or (url := self._upstream.address_of(request.rel_url)) is None:
             return _error(400, "only paths under the server's URL are passed on")
-        call = Call(url, end_to_end(request.headers), Body(request.headers.get("Content-Encoding", "")))
+        call = ProxiedCall(url, end_to_end(request.headers), Body(request.headers.get("Content-Encoding", "")))
         if self._upstream.authorization:
             call.headers["Authorization"] = self._upstream.authorization
         if request.method != "POST" or not _GENERATES.search(url.path):
             return await self._pass(request, call, request.content.iter_any() if request.body_exists else None, False)
-        body = await start_of(request.content)
+        body = await read_up_to_limit(request.content)
         call.request.add(body)
         try:
             data = body_chunks(body, request.content) if len(body) > LIMIT else body
             return await self._pass(request, call, data, True)
         except asyncio.CancelledError:
-            call.was_stopped, call.was_left = self.is_stopping, not self.is_stopping
+            call.was_stopped, call.client_left = self.is_stopping, not self.is_stopping
             raise
         finally:
-            self._handover.put(call)
+            self._recordings.put(call)
 
     def _refusal(self, request: web.Request) -> str | None:
         """Return why a request is refused, if it is. This guards against DNS rebinding and cross-site forms."""
@@ -75,12 +88,14 @@ class Relay:
             return "it comes from a web page, which may not use the credentials in the server's URL"
         return None
 
-    async def _pass(self, request: web.Request, call: Call, body: RequestBody, is_recorded: bool) -> web.StreamResponse:
+    async def _pass(
+        self, request: web.Request, call: ProxiedCall, body: RequestBody, is_recorded: bool
+    ) -> web.StreamResponse:
         response: web.StreamResponse | None = None
         try:
             async with AsyncExitStack() as open_replies:  # Closing a reply early makes the server stop generating.
                 response, chunks = await self._send(request.method, call, body, is_recorded, open_replies)
-                call.was_left = not await _deliver(request, response, chunks)
+                call.client_left = not await _deliver(request, response, chunks)
         except NETWORK_ERRORS as error:
             what = "broke off its reply" if response else "gave no reply"
             call.failure = f"{self._upstream.origin} {what}: {_cause(error)}"
@@ -91,7 +106,7 @@ class Relay:
         return response
 
     async def _send(
-        self, method: str, call: Call, body: RequestBody, is_recorded: bool, open_replies: AsyncExitStack
+        self, method: str, call: ProxiedCall, body: RequestBody, is_recorded: bool, open_replies: AsyncExitStack
     ) -> tuple[RelayedResponse, AsyncIterator[bytes]]:
         """Send the request to the server. Return the response for the client, and its body."""
 
@@ -146,3 +161,22 @@ def _error(status: int, message: str) -> web.Response:
     """Make an error response that the clients of OpenAI, Anthropic and Ollama can all show."""
     error = {"type": "proxy_error", "message": f"unrender proxy: {message}"}
     return web.json_response({"type": "error", "error": error}, status=status)
+
+
+def end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    """Return the headers without those that are meant for one connection only."""
+    named = {name.strip().lower() for value in headers.getall("Connection", ()) for name in value.split(",")}
+    dropped = _HOP_BY_HOP | named
+    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
+
+
+def keep_header_bytes() -> None:
+    """Make aiohttp write header bytes that are not UTF-8. It reads them as surrogates, and has no setting for this."""
+    http_writer._serialize_headers = _serialize
+
+
+def _serialize(status_line: str, headers: CIMultiDict[str]) -> bytes:
+    lines = [status_line, *(f"{name}: {value}" for name, value in headers.items())]
+    if any(map(_CONTROL_CHARACTER.search, lines)):
+        raise ValueError("a header has a control character")
+    return "\r\n".join([*lines, "", ""]).encode(errors="surrogateescape")

@@ -11,7 +11,7 @@ from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.inputs.captures.exchange import events_in
 from unrender_cli.inputs.captures.openai import says_something
-from unrender_cli.proxy.calls import NETWORK_ERRORS, STREAM_TYPES, Body, body_chunks
+from unrender_cli.proxy.traffic import NETWORK_ERRORS, STREAM_TYPES, Body, body_chunks
 
 
 class ReplyStart:

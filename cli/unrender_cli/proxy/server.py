@@ -15,11 +15,10 @@ from yarl import URL
 
 from unrender import UnrenderError
 from unrender_cli.proxy.addresses import Upstream, is_loopback
-from unrender_cli.proxy.calls import Handover
 from unrender_cli.proxy.connection import ClientConnection, ProbingTransport
-from unrender_cli.proxy.headers import keep_header_bytes
-from unrender_cli.proxy.raw_requests import RawRequests
-from unrender_cli.proxy.relay import Relay, drop_default_headers
+from unrender_cli.proxy.raw import RawRequests
+from unrender_cli.proxy.relay import Relay, drop_default_headers, keep_header_bytes
+from unrender_cli.proxy.traffic import RecordingQueue
 
 T = TypeVar("T")
 
@@ -30,11 +29,11 @@ _GC_THRESHOLD_OBJECTS = 2000  # Other commands delay garbage collection, but eac
 _SWITCH_INTERVAL_SECONDS = 0.0002  # How long the recorder may keep the interpreter while a chunk waits.
 
 
-class Server:
-    """Listens inside a `with` block. `handover` yields each call as it ends, until `stop` is called."""
+class ProxyServer:
+    """Listens inside a `with` block. `recordings` yields each call as it ends, until `stop` is called."""
 
     def __init__(self, upstream: Upstream, host: str, port: int, *, raw: bool) -> None:
-        self.upstream, self.handover = upstream, Handover()
+        self.upstream, self.recordings = upstream, RecordingQueue()
         self.url = URL.build(scheme="http", host=host, port=port)
         self.is_local = is_loopback(host)
         self._host, self._port, self._wants_raw = host, port, raw
@@ -53,7 +52,7 @@ class Server:
         self.run(self._session.close())
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Have the traffic's thread do some work, and wait for it."""
+        """Run a coroutine in the traffic's thread, and wait for its result."""
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
     def stop(self) -> None:
@@ -69,9 +68,9 @@ class Server:
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             **_HEADER_LIMITS,
         )
-        self.raw = RawRequests(self._session, self.handover)
+        self.raw = RawRequests(self._session, self.recordings)
         raw = self.raw if self._wants_raw else None
-        self._relay = Relay(self.upstream, self._session, self.handover, raw, self.is_local)
+        self._relay = Relay(self.upstream, self._session, self.recordings, raw, self.is_local)
 
         @web.middleware  # Not a route, so that it gets every path as it was sent.
         async def everything(request: web.Request, handler: object) -> web.StreamResponse:
@@ -118,4 +117,4 @@ class Server:
         try:
             await self._runner.cleanup()
         finally:
-            self.handover.close()
+            self.recordings.close()

@@ -1,4 +1,4 @@
-"""The report of `shrink`, in Markdown. Whatever comes from the input stands in a code block that it cannot close."""
+"""Writes the report of `shrink` in Markdown. Text from the input is put in code blocks that it cannot close."""
 
 import re
 import shlex
@@ -10,12 +10,11 @@ from typing import Any
 from unrender_cli.backends.builtin import recorded_outcome, server_of
 from unrender_cli.backends.contract import Backend, Case, Outcome
 from unrender_cli.backends.exchange import chat_template_of
-from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core.options import Settings
 from unrender_cli.core.secrets import mask_private
 from unrender_cli.core.stdio import to_json
 from unrender_cli.diffing.discrepancies import Comparison
-from unrender_cli.diffing.invariants import Shrunk, codes_of
+from unrender_cli.diffing.shrink_case import Shrunk, codes_of
 
 _TEMPLATE_FILE = "chat_template.jinja"
 
@@ -69,7 +68,7 @@ def _versions(case: Case, backends: Sequence[Backend]) -> Iterator[str]:
 
 
 def _format_options(case: Case, needs_template: bool) -> list[str]:
-    """Those that the record cannot stand in for."""
+    """Return the format options that a record cannot hold."""
     options, format = case.pipeline.options, case.found.format
     name = (case.alias or format.name) if format.builtin else options.format
     if needs_template or not name:
@@ -78,7 +77,7 @@ def _format_options(case: Case, needs_template: bool) -> list[str]:
 
 
 def _diff(backends: Sequence[Backend], settings: Settings, strict: bool) -> list[str]:
-    names = [backend.name for backend in backends if not backend.stands_in or len(backends) == 1]
+    names = [backend.name for backend in backends if not backend.is_default_reference or len(backends) == 1]
     options = {
         "--with": names,
         "--tool-parser": settings.tool_parsers,
@@ -90,7 +89,7 @@ def _diff(backends: Sequence[Backend], settings: Settings, strict: bool) -> list
 
 
 def _quoted(word: str) -> str:
-    """For a shell, and with no name of a home folder."""
+    """Quote a word for a shell, and hide the home folder's name."""
     parts = re.split(rf"(?<![\w/]){re.escape(str(Path.home()))}(?=/)", word)
     return '"$HOME"'.join(part and shlex.quote(mask_private(part)) for part in parts)
 
@@ -100,10 +99,10 @@ def _result(outcome: Outcome) -> Iterator[str]:
     if outcome.message is None:
         yield f"  {outcome.failure}: {mask_private(outcome.error)}"
         return
-    if reasoning := outcome.message.get("reasoning_content"):
-        yield f"  reasoning: {_json(reasoning)}"
-    yield f"  content: {_json(outcome.message.get('content'))}"
-    yield from (f"  call: {call}" for call in calls_of(outcome.message))
+    if outcome.message.reasoning:
+        yield f"  reasoning: {_json(outcome.message.reasoning)}"
+    yield f"  content: {_json(outcome.message.content)}"
+    yield from (f"  call: {call}" for call in outcome.message.calls)
 
 
 def _json(value: Any) -> str:

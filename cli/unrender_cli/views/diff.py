@@ -1,6 +1,6 @@
 """`diff` and `bisect` on a terminal: a summary, and the results side by side with the differing characters marked."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from difflib import SequenceMatcher
 
@@ -10,16 +10,16 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from unrender.comparison import Kind
 from unrender.templates.markup import shared_length
 from unrender_cli.backends.contract import Failure, Outcome
 from unrender_cli.backends.engines import Engine
-from unrender_cli.comparison.messages import Difference, Kind, calls_of
 from unrender_cli.core.stdio import printable, shortened
 from unrender_cli.diffing.bisection import Change
 from unrender_cli.diffing.discrepancies import EXCUSED, UNPAIRED, DiffCounts, Discrepancy
 from unrender_cli.parsing.pipeline import text_of
 from unrender_cli.views import terminal
-from unrender_cli.views.diff_lines import Digest
+from unrender_cli.views.diff_lines import Examples
 from unrender_cli.views.terminal import counted, heading, plain, visible
 
 _ORDER: list[str] = [Failure.HARNESS_FAULT, Failure.EXCEPTION, Failure.TIMEOUT, *Kind, UNPAIRED, EXCUSED, *Failure]
@@ -35,47 +35,47 @@ def progress(counts: DiffCounts) -> AbstractContextManager[object]:
 
 
 @contextmanager
-def drawing(counts: DiffCounts, digest: Digest) -> Iterator[None]:
+def drawing(counts: DiffCounts, examples: Examples) -> Iterator[None]:
     """Show the progress, and all the rest at the end, also when Ctrl-C ends a live input."""
     try:
         with progress(counts):
             yield
     finally:
         if counts.generations:
-            _draw(terminal.console(), counts, digest)
+            _draw(terminal.console(), counts, examples)
 
 
-def _draw(console: Console, counts: DiffCounts, digest: Digest) -> None:
+def _draw(console: Console, counts: DiffCounts, examples: Examples) -> None:
     console.print(f"{counted(counts.generations, 'generation')}: {counts}", style="bold")
     if counts.kinds:
         console.print(_summary(counts))
-    for discrepancy in sorted(digest.discrepancies, key=lambda discrepancy: _ORDER.index(discrepancy.kinds[0])):
+    for discrepancy in sorted(examples.discrepancies, key=lambda discrepancy: _ORDER.index(discrepancy.kinds[0])):
         console.print(heading(discrepancy.case.generation, ", ".join(discrepancy.kinds)))
         if discrepancy.excuse:
             console.print(plain(f"  no fault: {discrepancy.excuse}"))
-        console.print(sides(discrepancy, digest.full))
-    if digest.left_out:
-        console.print(f"… and {digest.left_out:,} more; --full shows them", style="quiet")
+        console.print(sides(discrepancy, examples.full))
+    if examples.left_out:
+        console.print(f"… and {examples.left_out:,} more; --full shows them", style="quiet")
 
 
 def draw_change(change: Change, engine: Engine, full: bool) -> None:
-    console, outcomes = terminal.console(), (change.old, change.new)
-    discrepancy = Discrepancy(change.case, outcomes, change.differences)
-    console.print(heading(change.case.generation, *discrepancy.kinds))
+    console, (old, new) = terminal.console(), change.outcomes
+    console.print(heading(change.case.generation, *change.kinds))
     if change.differences:
-        console.print(sides(discrepancy, full))
+        console.print(sides(change, full))
     else:
-        console.print(terminal.fields({outcome.label: plain(_gist(outcome)) for outcome in outcomes}, "bold"), "")
-    console.print(plain(f"The new result begins with {change.new.parser}.", "bold"))
-    gap = f"{', '.join(change.untested)} could not be run" if change.untested else "no release between them can be had"
-    console.print(plain(f"{change.old.parser} is the last without it; {gap}."))
-    console.print(plain(f"The change is in {engine.changes_url(change.old.parser, change.new.parser)}"), soft_wrap=True)
+        console.print(terminal.fields({each.label: plain(_summary_of(each)) for each in (old, new)}, "bold"), "")
+    console.print(plain(f"The new result begins with {new.parser}.", "bold"))
+    untested = ", ".join(change.untested)
+    gap = f"{untested} could not be run" if untested else "No release between the two is available"
+    console.print(plain(f"{old.parser} has the old result. {gap}."))
+    console.print(plain(f"The change is in {engine.changes_url(old.parser, new.parser)}"), soft_wrap=True)
 
 
-def _gist(outcome: Outcome) -> str:
+def _summary_of(outcome: Outcome) -> str:
     if outcome.message is None:
         return f"{outcome.failure}: {outcome.error}"
-    parts = [outcome.message.get("content"), *map(str, calls_of(outcome.message))]
+    parts = [outcome.message.content, *map(str, outcome.message.calls)]
     return shortened("\n".join(filter(None, parts)), _LONGEST) or "no content and no call"
 
 
@@ -100,14 +100,11 @@ def _alone(discrepancy: Discrepancy) -> Text:
 def sides(discrepancy: Discrepancy, full: bool) -> Table | Text:
     if not discrepancy.differences:
         return _alone(discrepancy)
-    return side_by_side([outcome.title for outcome in discrepancy.outcomes], discrepancy.differences, full)
-
-
-def side_by_side(titles: Sequence[str], differences: Sequence[Difference], full: bool) -> Table:
+    differences = discrepancy.differences
     table = Table(box=box.ROUNDED, border_style="quiet", header_style="", expand=True, show_lines=True)
     table.add_column(style="quiet", overflow="fold", max_width=28)
-    for title in titles:
-        table.add_column(plain(title, "bold"), ratio=1, overflow="fold")
+    for outcome in discrepancy.outcomes:
+        table.add_column(plain(outcome.title, "bold"), ratio=1, overflow="fold")
     shown = differences if full else differences[:10]
     for difference in shown:
         place = plain(f"{shortened(difference.path, 80)}\n{difference.kind}")
@@ -118,7 +115,7 @@ def side_by_side(titles: Sequence[str], differences: Sequence[Difference], full:
 
 
 def marked(left: str, right: str, full: bool = False) -> tuple[Text, Text]:
-    """Both texts, with what only one of them has marked and its whitespace visible."""
+    """Highlight the parts that only one of the texts has, and make their whitespace visible."""
     start = shared_length(left, right)
     end = shared_length(left[start:][::-1], right[start:][::-1])
     before, after = left[:start], left[len(left) - end :]

@@ -27,16 +27,16 @@ def discrepancy_record(discrepancy: Discrepancy, strict: bool) -> dict[str, Any]
 
 
 def change_record(change: Change, engine: Engine) -> dict[str, Any]:
-    generation = change.case.generation
+    generation, (old, new) = change.case.generation, change.outcomes
     return {
         "id": generation.id,
         "source": place(generation.source),
-        "last_old": change.old.parser,
-        "first_new": change.new.parser,
+        "last_old": old.parser,
+        "first_new": new.parser,
         "untested": change.untested,
-        "changes": engine.changes_url(change.old.parser, change.new.parser),
+        "changes": engine.changes_url(old.parser, new.parser),
         "differences": [asdict(difference) for difference in change.differences],
-        "results": [_result(change.old), _result(change.new)],
+        "results": [_result(old), _result(new)],
     }
 
 
@@ -45,7 +45,7 @@ def _result(outcome: Outcome) -> dict[str, Any]:
         "parser": outcome.parser,
         "streamed": outcome.streamed,
         "ran": outcome.names,
-        "message": outcome.message,
+        "message": outcome.message and outcome.message.to_openai(),
         "failure": outcome.failure,
         "error": outcome.error,
     }
@@ -54,7 +54,7 @@ def _result(outcome: Outcome) -> dict[str, Any]:
 
 
 @dataclass
-class Digest:
+class Examples:
     """The first few discrepancies of each kind between each two parsers, or with `full` all of them."""
 
     full: bool

@@ -5,11 +5,11 @@ from pprint import pformat
 from typing import Any
 
 from unrender import UnrenderError
+from unrender.message import Message
 from unrender.templates.turns import THINKING
 from unrender_cli.backends import engine_named
 from unrender_cli.backends.adapters.tokenizer import keep_whole
 from unrender_cli.backends.exchange import Exchange
-from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core.options import Settings
 from unrender_cli.core.secrets import mask_private
 from unrender_cli.diffing.discrepancies import Comparison
@@ -127,7 +127,7 @@ _STYLES = {
     "vllm": (_VLLM, _VLLM_WHOLE, _VLLM_STREAMED, "tests/tool_parsers"),
     "sglang": (_SGLANG, _SGLANG_WHOLE, _SGLANG_STREAMED, "test/registered/function_call"),
 }
-_NEED_THE_TOKENIZER = ("openai", "hy_v3", "hy_v4")  # Formats whose parsers read the real model's.
+_NEED_THE_TOKENIZER = ("openai", "hy_v3", "hy_v4")  # Their parsers need the real tokenizer.
 
 
 def has_style(parser: str) -> bool:
@@ -135,7 +135,7 @@ def has_style(parser: str) -> bool:
 
 
 def test_file(comparison: Comparison, settings: Settings, *, strict: bool) -> str:
-    """A test that the last engine among the results fails, until it gives our message or the expected one."""
+    """Write a test that the last faulty engine fails until it gives our message, or the expected message."""
     case = comparison.case
     if (format := case.found.format.name) in _NEED_THE_TOKENIZER:
         raise UnrenderError(f"a test of {format} needs the model's own tokenizer; use -o markdown or -o record")
@@ -146,8 +146,8 @@ def test_file(comparison: Comparison, settings: Settings, *, strict: bool) -> st
     (outcome, kind), exchange = results[0], Exchange(case)
     engine, names = _engine(outcome.parser), list(outcome.names)
     file, whole, streamed, folder = _STYLES[engine]
-    right = case.generation.expected or case.result.message
-    texts = [right.get(key) or "" for key in ("content", "reasoning_content")]
+    right = Message.read(case.generation.expected or case.result.message)
+    texts = [right.content or "", right.reasoning]
     content, reasoning = texts if strict else (text.strip() for text in texts)
     markers = sorted(exchange.markers, key=len, reverse=True)
     chunks = keep_whole(exchange.without_end(comparison.chunks or []), markers if engine == "vllm" else ())
@@ -161,7 +161,7 @@ def test_file(comparison: Comparison, settings: Settings, *, strict: bool) -> st
         "TOOLS": exchange.tools or None,
         "MODEL_OUTPUT": exchange.text,
         "CHUNKS": chunks,
-        "EXPECTED_CALLS": [(call.name, json.loads(call.arguments)) for call in calls_of(right)],
+        "EXPECTED_CALLS": [(call.name, json.loads(call.arguments_json)) for call in right.calls],
         "EXPECTED_CONTENT": content,
         "EXPECTED_REASONING": reasoning,
     }

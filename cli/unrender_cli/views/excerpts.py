@@ -27,7 +27,7 @@ def _lines(generation: Generation, found: Diagnostic, width: int) -> Iterator[Te
     text, start, end = text_of(generation), found.start, found.end
     yield Text.assemble((f"{found.severity}[{found.code}]", found.severity), plain(f": {found.message}", "bold"))
     place = f"{generation.source} [{generation.id}]"
-    if not end:  # It concerns the whole generation, or text that the input does not hold.
+    if not end:  # The diagnostic is about the complete generation, or about text that the input lacks.
         yield Text.assemble((" --> ", "quiet"), plain(place))
         if found.text:
             yield Text.assemble(("  = ", "quiet"), visible(shortened(found.text)))

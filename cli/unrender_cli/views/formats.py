@@ -1,17 +1,21 @@
-"""The catalog, and what detection found, on a terminal."""
+"""Draws the output of `formats` and `detect` on a terminal."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.syntax import Syntax
+from rich.table import Table
 from rich.text import Text
 
 from unrender import Detection, Format
 from unrender_cli.checks.launch import SERVERS
-from unrender_cli.core.generation import Generation
+from unrender_cli.core.generation import Generation, SpanUse
 from unrender_cli.core.stdio import printable
 from unrender_cli.views.terminal import counted, fields, heading, plain
+
+_SPAN_STYLES = {"generation": "content", "request": "arguments", "error": "error", "hints": "note", "left out": "quiet"}
 
 
 def draw_catalog(console: Console, formats: Sequence[Format]) -> None:
@@ -25,7 +29,7 @@ def draw_catalog(console: Console, formats: Sequence[Format]) -> None:
 
 
 def draw_format(console: Console, format: Format, launch: Mapping[str, Mapping[str, str | None]]) -> None:
-    """The flags come last, where they stay on the screen."""
+    """Draw one format. The launch flags come last, so that they stay on the screen."""
     console.print(Text.assemble(plain(format.name, "call"), "  ", plain(format.description)), end="\n\n")
     example = plain(format.example())
     example.highlight_words(format.markers, "arguments")
@@ -57,3 +61,14 @@ def draw_detection(console: Console, generation: Generation, found: Detection) -
     }
     console.print(heading(generation))
     console.print(Padding(fields(rows), (0, 0, 1, 2)))
+
+
+def draw_spans(console: Console, spans: Sequence[SpanUse]) -> None:
+    for file, uses in groupby(spans, lambda span: span.source.file):
+        table = Table.grid(padding=(0, 2))
+        for span in uses:
+            first, last = span.source.line, span.last_line
+            lines = "prose" if span.use == "hints" else f"line {first}" if first == last else f"lines {first}-{last}"
+            table.add_row(plain(lines, "quiet"), plain(span.use, _SPAN_STYLES[span.use]), plain(span.what))
+        console.print(plain(file, "bold"))
+        console.print(Padding(table, (0, 0, 1, 2), expand=False))

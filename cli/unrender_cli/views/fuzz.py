@@ -7,13 +7,11 @@ from unrender.text.json_text import dumps
 from unrender_cli.core.generation import Generation
 from unrender_cli.fuzzing.causes import Failed
 from unrender_cli.views import diff
-from unrender_cli.views.rendered import marked_up
-from unrender_cli.views.terminal import console, fields, plain, visible
+from unrender_cli.views.terminal import console, draw_raw_text, fields, marked_up, plain, visible
 
 
-def draw_case(generation: Generation, twists: str, format: Format) -> None:
-    console().print(_heading(generation, twists))
-    console().print(marked_up(generation.raw or "", format), soft_wrap=True, end="\n\n")
+def draw_case(generation: Generation, mutations: str, format: Format) -> None:
+    draw_raw_text(_heading(generation, mutations), generation, format)
 
 
 def draw_cause(cause: Failed, format: Format, full: bool) -> None:
@@ -31,5 +29,5 @@ def draw_cause(cause: Failed, format: Format, full: bool) -> None:
     console().print(fields(rows), diff.sides(discrepancy, full), "")
 
 
-def _heading(generation: Generation, twists: str) -> Text:
-    return Text.assemble(plain(f"[{generation.id}]  ", "quiet"), plain(twists, "bold"))
+def _heading(generation: Generation, mutations: str) -> Text:
+    return Text.assemble(plain(f"[{generation.id}]  ", "quiet"), plain(mutations, "bold"))

@@ -13,7 +13,7 @@ def completion(generation: Generation, result: Result) -> dict[str, Any]:
 
 
 def envelope(kind: str, generation: Generation, format: Format) -> dict[str, Any]:
-    """What OpenAI's objects hold around their choices. There is no clock, so that output is repeatable."""
+    """Build the fields around the choices of an OpenAI object. `created` is 0, so that output is repeatable."""
     return {"id": generation.id, "object": kind, "created": 0, "model": format.name}
 
 

@@ -9,6 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from unrender import Result
+from unrender.message import Message
 from unrender.text.json_text import dumps, loads
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.stdio import as_text, printable
@@ -23,7 +24,6 @@ _FIELD_LABELS = {
     "tool_calls": "calls",
     "arguments": "arguments",
 }
-_OWN_ROWS = ("role", "reasoning_content", "content", "tool_calls")
 
 
 def draw(
@@ -33,7 +33,10 @@ def draw(
     title = Text.assemble(plain(f"[{generation.id}]", "bold not dim"), facts)
     side_by_side = received and console.width >= _ROOM_FOR_TWO
     place = tail(printable(str(generation.source)), console.width // (1 + side_by_side) - 8)
-    panels = [_panel(title, place, result.message, full), *([_received_panel(generation, full)] if received else [])]
+    panels = [
+        _panel(title, place, Message.read(result.message), full),
+        *([_received_panel(generation, full)] if received else []),
+    ]
     if side_by_side:
         row = Table.grid(Column(ratio=1), Column(ratio=1), expand=True)
         row.add_row(*panels)
@@ -45,35 +48,31 @@ def draw(
 def _received_panel(generation: Generation, full: bool) -> Panel:
     title = plain("the client received", "not dim")
     if (message := received_message(generation)) is None:
-        return _panel(title, "", {}, full, "(the input does not show it)")
+        return _panel(title, "", Message(), full, "(the input does not show it)")
     unseen = [label for field, label in _FIELD_LABELS.items() if field not in generation.server_fields]
-    return _panel(title, f"not shown in full: {', '.join(unseen)}" if unseen else "", message, full)
+    return _panel(title, f"not shown in full: {', '.join(unseen)}" if unseen else "", Message.read(message), full)
 
 
 def draw_other(console: Console, source: Source, message: dict[str, Any], *, full: bool = False) -> None:
-    """A message of a conversation that is not the assistant's."""
+    """Draw a message that is not the assistant's."""
     shown = {key: as_text(value) for key, value in message.items() if value and key != "tool_calls"}
     place = tail(printable(str(source)), console.width - 8)
-    console.print(_panel(plain(message["role"], "not dim"), place, shown, full))
+    console.print(_panel(plain(message["role"], "not dim"), place, Message.read(shown), full))
 
 
-def _panel(title: Text, subtitle: str, message: dict[str, Any], full: bool, empty: str = "(an empty message)") -> Panel:
+def _panel(title: Text, subtitle: str, message: Message, full: bool, empty: str = "(an empty message)") -> Panel:
     rows = Table.grid(padding=(0, 2))
     rows.add_column(no_wrap=True, min_width=len("reasoning"))
     rows.add_column(overflow="fold")
-    for label, key in (("reasoning", "reasoning_content"), ("content", "content")):
-        if text := message.get(key):
-            rows.add_row(Text(label, label), _folded(text, "quiet" if label == "reasoning" else "", full))
-    for index, call in enumerate(message.get("tool_calls") or ()):
-        name = plain(call["function"]["name"], "bold")
-        lines = [
-            Text.assemble(name, "  ", plain(as_text(call.get("id") or ""), "quiet")),
-            *_arguments(as_text(call["function"].get("arguments") or ""), full),
-        ]
-        rows.add_row(Text(f"call {index}", "call"), Text("\n").join(lines))
-    for key, value in message.items():
-        if key not in _OWN_ROWS:
-            rows.add_row(plain(key, "content"), _folded(as_text(value), "", full))
+    if message.reasoning:
+        rows.add_row(Text("reasoning", "reasoning"), _folded(message.reasoning, "quiet", full))
+    if message.content:
+        rows.add_row(Text("content", "content"), _folded(message.content, "", full))
+    for index, call in enumerate(message.calls):
+        name = Text.assemble(plain(call.name, "bold"), "  ", plain(call.id, "quiet"))
+        rows.add_row(Text(f"call {index}", "call"), Text("\n").join([name, *_arguments(call.arguments, full)]))
+    for key, value in message.extra.items():
+        rows.add_row(plain(key, "content"), _folded(as_text(value), "", full))
 
     return Panel(
         rows if rows.row_count else Text(empty, "quiet"),
@@ -86,7 +85,7 @@ def _panel(title: Text, subtitle: str, message: dict[str, Any], full: bool, empt
 
 
 def _arguments(arguments: str, full: bool) -> Iterator[Text]:
-    """A line for each argument, as JSON. A string of several lines is shown as those lines."""
+    """Yield a line of JSON for each argument. A string of several lines is shown as those lines."""
     try:
         members = loads(arguments).items()
     except (ValueError, RecursionError, AttributeError):  # A server may send anything.

@@ -1,4 +1,4 @@
-"""What the proxy writes. An output that fails is given up, so that the calls can go on."""
+"""Writes the proxy's output. An output that fails is abandoned, so that calls are still forwarded."""
 
 import os
 import sys
@@ -28,10 +28,10 @@ class ProxyView:
         is_watched = not self._writes_records or (sys.stderr.isatty() and not sys.stdout.isatty())
         self._console = terminal.console(stderr=self._writes_records) if is_watched else None
         self._details = LiveFindings(at_once=True)
-        self._explained: set[Fault] = set()  # Each is spelled out the first time only.
+        self._explained: set[Fault] = set()  # Each fault is explained only the first time.
 
     def first_place(self) -> Source:
-        """Where the first record goes, so that the report can point into the file."""
+        """Return the file and line of the first record, so that the report can refer to them."""
         path = os.path.realpath("/dev/stdout")
         if self._writes_records and os.path.isfile(path):
             with suppress(OSError), open(path, "rb") as earlier:
@@ -47,9 +47,11 @@ class ProxyView:
             with suppress(OSError):
                 check_lines.draw_generation(self._console, brief, result, findings)
                 self._console.file.flush()
-                news = [each for each in findings if not each.fault.is_note and each.fault not in self._explained]
-                self._explained.update(each.fault for each in news)
-                self._details.add("", generation.source, news)
+                unexplained = [
+                    each for each in findings if not each.fault.is_note and each.fault not in self._explained
+                ]
+                self._explained.update(each.fault for each in unexplained)
+                self._details.add("", generation.source, unexplained)
 
     def _write(self, line: bytes) -> None:
         if len(line) >= LIMIT:  # No command would read it.
@@ -67,7 +69,7 @@ class ProxyView:
             stdio.say(f"unrender: {text}")
 
     def failed(self, error: Exception) -> None:
-        """Only our own errors are known to quote no credential."""
+        """Report a recording error. Only our own messages are shown, since others could quote a credential."""
         cause = hide_credentials(str(error)) if isinstance(error, UnrenderError) else type(error).__name__
         self.note(f"error: a call was passed on and not recorded: {cause}")
 

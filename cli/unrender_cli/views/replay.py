@@ -22,7 +22,7 @@ from unrender_cli.views import message
 from unrender_cli.views.terminal import counted, head, heading, plain, tail, visible
 
 if TYPE_CHECKING:
-    from unrender_cli.diffing.parting import OtherStream
+    from unrender_cli.diffing.streams import StreamComparison
 
 # A long run of chunks that all feed one field is folded to its first and last rows.
 _RUN_START, _RUN_END = 32, 6
@@ -42,10 +42,10 @@ class _Row(NamedTuple):
     held: int
     events: list[Event]
     others: Sequence[Event]  # What the other parser released.
-    parts: bool
+    diverges: bool
 
 
-def draw(console: Console, replay: Replay, other: "OtherStream | None", *, received: bool, full: bool) -> None:
+def draw(console: Console, replay: Replay, other: "StreamComparison | None", *, received: bool, full: bool) -> None:
     generation = replay.generation
     events: list[Event] = []
 
@@ -54,18 +54,20 @@ def draw(console: Console, replay: Replay, other: "OtherStream | None", *, recei
         for step, (chunk, held, released) in enumerate(replay.steps()):
             end += len(chunk or "")
             events.extend(released)
-            others, parts = (other.released[step], step == other.parts_at) if other else ((), False)
-            yield _Row(step + 1, chunk, end, held, released, others, parts)
+            others, diverges = (other.released[1][step], step == other.diverges_at) if other else ((), False)
+            yield _Row(step + 1, chunk, end, held, released, others, diverges)
 
     console.print(heading(generation, replay.format.name))
-    table = _Table(console, generation.raw or "", replay.format.markers, other.outcome.parser if other else None, full)
+    table = _Table(
+        console, generation.raw or "", replay.format.markers, other.outcomes[1].parser if other else None, full
+    )
     table.add_header()
     for row in rows() if full or replay.delay else _folded(rows()):
         if isinstance(row, int):
             table.add_fold(row)
         else:
             table.add_row(row)
-        if replay.delay or table.is_due:
+        if replay.delay or table.needs_flush:
             table.flush()
     table.flush()
     message.draw(console, generation, Result.from_events(events, replay.format), full=full, received=received)
@@ -73,29 +75,29 @@ def draw(console: Console, replay: Replay, other: "OtherStream | None", *, recei
         _draw_verdict(console, other, full)
 
 
-def _draw_verdict(console: Console, other: "OtherStream", full: bool) -> None:
-    from unrender_cli.views.diff import side_by_side
+def _draw_verdict(console: Console, other: "StreamComparison", full: bool) -> None:
+    from unrender_cli.views.diff import sides
 
-    outcome = other.outcome
+    outcome = other.outcomes[1]
     if other.differences:
-        console.print(side_by_side(["unrender", outcome.title], other.differences, full))
+        console.print(sides(other, full))
     elif outcome.failure:
         console.print(plain(f"{outcome.title}: {outcome.failure}: {outcome.error}"))
-    if other.parts_at is not None:
-        place = "the end" if other.parts_at == len(other.released) - 1 else f"chunk {other.parts_at + 1}"
-        console.print(plain(f"{outcome.parser} parts from unrender at {place}.", "error"))
+    if other.diverges_at is not None:
+        place = "the end" if other.diverges_at == len(other.released[1]) - 1 else f"chunk {other.diverges_at + 1}"
+        console.print(plain(f"{outcome.parser} first differs from unrender at {place}.", "error"))
     elif not outcome.failure:
         console.print(plain(f"{outcome.title} gives the same message.", "bold"))
 
 
 def _folded(rows: Iterator[_Row]) -> Iterator[_Row | int]:
-    """The rows, with the middle of each long run replaced by its number of rows."""
+    """Yield the rows, and replace the middle of each long run with its number of rows."""
     fields: dict[int, type] = {}  # What each parser released last.
     length = 0
     latest: deque[_Row] = deque(maxlen=_RUN_END)
     for row in rows:
         released = [(side, type(event)) for side, events in enumerate((row.events, row.others)) for event in events]
-        if row.parts or any(kind not in _TEXT_FIELDS or kind is not fields.get(side) for side, kind in released):
+        if row.diverges or any(kind not in _TEXT_FIELDS or kind is not fields.get(side) for side, kind in released):
             if (hidden := length - _RUN_START - _RUN_END) > 0:
                 yield hidden
             yield from latest
@@ -126,7 +128,7 @@ class _Table:
         self._widths = (number, chunk, middle, room - chunk - middle)
 
     @property
-    def is_due(self) -> bool:
+    def needs_flush(self) -> bool:
         return len(self._segments) > _SEGMENTS_AT_ONCE
 
     def flush(self) -> None:
@@ -155,19 +157,19 @@ class _Table:
             held = self._raw[row.end - min(row.held, middle_width + 1) : row.end]
             middle = [(tail(visible(held), middle_width), "held")]
             last = self._released(row.events, last_width) if row.events or row.held else [("markup", "quiet")]
-        if row.parts:
-            self._add_line(f"{'▼':>{self._widths[0]}} they part here ".ljust(self._console.width, "━"), "error")
+        if row.diverges:
+            self._add_line(f"{'▼':>{self._widths[0]}} first difference ".ljust(self._console.width, "━"), "error")
         self._add(*zip_longest([(number, "quiet")], chunk, middle, last, fillvalue=_BLANK))
 
     def _released(self, events: Sequence[Event], width: int) -> list[_Cell]:
         return [
             (("" if number else label).ljust(_LABEL_WIDTH) + words, line_style)
-            for label, text, style in map(_described, events)
+            for label, text, style in map(_label_text_style, events)
             for number, (words, line_style) in enumerate(self._wrap(text, style, width - _LABEL_WIDTH))
         ]
 
     def _wrap(self, text: str, style: str, width: int) -> list[_Cell]:
-        """A text as the lines of a cell. Of a long one only the two ends are shown."""
+        """Wrap a text into the lines of a cell. A long text shows only its start and end."""
         if self._full or len(text) <= width * _MOST_CELL_LINES:
             return [(line, style) for line in ([text] if cell_len(text) <= width else chop_cells(text, width))]
         start, end = text[: width * 3], text[-width * 2 :]
@@ -187,8 +189,7 @@ class _Table:
         self._segments += [Segment(head(text, self._console.width), self._style(style)), Segment.line()]
 
 
-def _described(event: Event) -> tuple[str, str, str]:
-    """An event's label, text and style."""
+def _label_text_style(event: Event) -> tuple[str, str, str]:
     match event:
         case Content(text) | Reasoning(text) | Arguments(_, text):
             field = _TEXT_FIELDS[type(event)]

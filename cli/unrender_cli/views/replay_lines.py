@@ -12,10 +12,10 @@ from unrender_cli.parsing.replay import Replay
 from unrender_cli.views.json_lines import envelope
 
 if TYPE_CHECKING:
-    from unrender_cli.diffing.parting import OtherStream
+    from unrender_cli.diffing.streams import StreamComparison
 
 
-def write_trace(replay: Replay, other: "OtherStream | None", *, received: bool, reasoning_key: str) -> None:
+def write_trace(replay: Replay, other: "StreamComparison | None", *, received: bool, reasoning_key: str) -> None:
     sent = received_message(replay.generation)
     for step, (chunk, held, events) in enumerate(replay.steps()):
         deltas: list[dict[str, Any]] = []
@@ -36,13 +36,13 @@ def write_trace(replay: Replay, other: "OtherStream | None", *, received: bool, 
         write_json(line)
 
 
-def _other_step(other: "OtherStream", step: int, reasoning_key: str) -> dict[str, Any]:
-    deltas = filter(None, map(to_delta, other.released[step]))
+def _other_step(other: "StreamComparison", step: int, reasoning_key: str) -> dict[str, Any]:
+    deltas = filter(None, map(to_delta, other.released[1][step]))
     fields: dict[str, Any] = {"deltas": [with_reasoning_key(delta, reasoning_key) for delta in deltas]}
-    if step == other.parts_at:
+    if step == other.diverges_at:
         fields["parts"] = True
-    if step == len(other.released) - 1:
-        outcome = other.outcome
+    if step == len(other.released[1]) - 1:
+        outcome = other.outcomes[1]
         fields |= {"parser": outcome.parser, "ran": outcome.names, "differences": list(map(asdict, other.differences))}
         fields |= {"failure": outcome.failure, "error": outcome.error} if outcome.failure else {}
     return fields

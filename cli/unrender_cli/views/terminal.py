@@ -10,6 +10,8 @@ from rich.table import Table
 from rich.text import Text
 from rich.theme import Theme
 
+from unrender import Format
+from unrender.text.markers import any_of
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.stdio import printable
 
@@ -41,22 +43,22 @@ def console(stderr: bool = False) -> Console:
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Text from the input, made harmless."""
+    """Make text from the input safe to draw."""
     return Text(printable(text), style)
 
 
 def visible(text: str) -> str:
-    """Text from the input on one line, made harmless, with signs for its whitespace."""
+    """Make text from the input safe to draw on one line, with symbols for its whitespace."""
     return printable(text).translate(_WHITESPACE)
 
 
 def head(text: str, width: int) -> str:
-    """As much of a line's start as fits in `width` cells."""
+    """Return as much of a line's start as fits in `width` cells."""
     return text if cell_len(text) <= width else set_cell_size(text, max(width - 1, 0)).rstrip(" ") + "…"
 
 
 def tail(text: str, width: int) -> str:
-    """As much of a line's end as fits in `width` cells."""
+    """Return as much of a line's end as fits in `width` cells."""
     return head(text[::-1], width)[::-1]
 
 
@@ -65,17 +67,29 @@ def counted(number: int, noun: str) -> str:
 
 
 def heading(generation: Generation, *facts: str) -> Text:
-    """The line that names a generation."""
+    """Build the line that names a generation."""
     return Text("  ").join(
         [plain(f"[{generation.id}]", "bold"), plain(" · ".join([*facts, str(generation.source)]), "quiet")]
     )
 
 
 def fields(rows: Mapping[str, RenderableType], label_style: str = "quiet") -> Table:
-    """Labels with their values beside them."""
+    """Build a table of labels and values."""
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")
     for label, value in rows.items():
         table.add_row(plain(label, label_style), value)
     return table
+
+
+def marked_up(raw: str, format: Format) -> Text:
+    """Return the text with the format's markers highlighted."""
+    text = plain(raw)
+    text.highlight_regex(any_of(format.markers), "marker")
+    return text
+
+
+def draw_raw_text(title: Text, generation: Generation, format: Format) -> None:
+    console().print(title)
+    console().print(marked_up(generation.raw or "", format), soft_wrap=True, end="\n\n")

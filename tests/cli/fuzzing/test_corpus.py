@@ -3,11 +3,12 @@ from itertools import islice
 import pytest
 
 import unrender
+from unrender.comparison import compare
+from unrender.message import Message
 from unrender.writing.reply import Call, Reply
-from unrender_cli.comparison.messages import compare
 from unrender_cli.core.message_builder import client_message
+from unrender_cli.fuzzing.ambiguity import AmbiguityCheck
 from unrender_cli.fuzzing.corpus import Corpus
-from unrender_cli.fuzzing.readings import Readings
 
 STRING = {"type": "string"}
 
@@ -20,18 +21,20 @@ def test_we_read_every_generation_as_expected_whole_and_streamed(format):
         deltas = [delta for chunk in generation.chunks or generation.raw for delta in stream.feed(chunk)]
         streamed = client_message([*deltas, *stream.finish("stop")])
         for message in (unrender.parse(generation.raw, format, finish="stop", **given).message, streamed):
-            assert compare(generation.expected, message) == [], f"{recipe}: {generation.raw!r}"
+            assert compare(Message.read(generation.expected), Message.read(message)) == [], (
+                f"{recipe}: {generation.raw!r}"
+            )
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_every_twist_comes_early_with_any_seed(seed):
+def test_every_mutation_comes_early_with_any_seed(seed):
     corpus = Corpus(unrender.get_format("glm47"), seed)
-    first = islice(corpus, len(corpus.twists))
-    assert {name for recipe, _ in first for name in recipe.names} == set(corpus.twists)
+    first = islice(corpus, len(corpus.mutations))
+    assert {name for recipe, _ in first for name in recipe.names} == set(corpus.mutations)
 
 
 @pytest.mark.parametrize(
-    ("format", "value", "schema", "has_one"),
+    ("format", "value", "schema", "is_unambiguous"),
     [
         ("glm47", "a<", STRING, True),
         ("glm47", "a</arg_value> b", STRING, True),
@@ -47,12 +50,12 @@ def test_every_twist_comes_early_with_any_seed(seed):
         ("hermes", "a</tool_call>", STRING, True),
     ],
 )
-def test_a_value_with_two_readings_is_kept_out(format, value, schema, has_one):
+def test_a_value_with_two_readings_is_kept_out(format, value, schema, is_unambiguous):
     reply = Reply(calls=[Call("f", {"a": value})])
-    assert Readings(unrender.get_format(format)).has_one(reply, {"a": schema}) == has_one
+    assert AmbiguityCheck(unrender.get_format(format)).is_unambiguous(reply, {"a": schema}) == is_unambiguous
 
 
 def test_prose_may_hold_the_start_of_a_marker_but_no_whole_one():
-    readings = Readings(unrender.get_format("hermes"))
-    assert readings.has_one(Reply(content="a <tool"), {})
-    assert not readings.has_one(Reply(reasoning="a </think> b"), {})
+    check = AmbiguityCheck(unrender.get_format("hermes"))
+    assert check.is_unambiguous(Reply(content="a <tool"), {})
+    assert not check.is_unambiguous(Reply(reasoning="a </think> b"), {})

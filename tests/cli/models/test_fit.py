@@ -9,7 +9,7 @@ from unrender_cli.models import Model
 from unrender_cli.models.fit import misfit
 
 HARBOUR = SAMPLES.parent / "response_templates" / "harbour.json"
-HERMES = 'Looking.\n<tool_call>\n{"name": "tide_table", "arguments": {"days": 2}}\n</tool_call>'
+HERMES = 'Looking.\n<tool_call>\n{"name": "get_forecast", "arguments": {"days": 2}}\n</tool_call>'
 
 
 def reason(text, format):
@@ -23,7 +23,7 @@ def reason(text, format):
         (HERMES, "a call unread, which `--format hermes` reads"),
         ("<think>Hm.</think>Yes.", "reasoning unread"),
         ("Yes.<|finished|>", "`<|finished|>`"),
-        ("<signal tide_table>{}</signal>", "`</signal>`"),
+        ("<signal get_forecast>{}</signal>", "`</signal>`"),
     ],
 )
 def test_a_response_template_that_does_not_fit(text, expected):
@@ -54,6 +54,6 @@ def test_a_chat_template_that_does_not_fit():
 
 
 def test_a_call_that_the_reasoning_hides():
-    format, call = Model(str(HARBOUR)).format(), '<signal to=tide_table>{"days": 2}</signal>'
+    format, call = Model(str(HARBOUR)).format(), '<signal to=get_forecast>{"days": 2}</signal>'
     assert "a call stands in the reasoning" in reason(f"<plan>So: {call}</plan>", format)
     assert reason(f"<plan>So: {call}</plan>{call}", format) is None

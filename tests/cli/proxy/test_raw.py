@@ -8,11 +8,10 @@ import pytest
 
 from proxy_setup import CALL_TEXT, CHAT, QUESTION, completion, encoded, event, kinds, proxy_to
 from unrender_cli.core.generation import Generation, Source
-from unrender_cli.proxy.raw_text import add_raw_text
-from unrender_cli.proxy.stripping import Stripper
+from unrender_cli.proxy.raw import Stripper, add_raw_text
 
 TOKENS = ["<tool_call>", CALL_TEXT[11:-12], "</tool_call>"]
-CALL = {"index": 0, "id": "c1", "function": {"name": "tide", "arguments": '{"port": "Oban"}'}}
+CALL = {"index": 0, "id": "c1", "function": {"name": "tide", "arguments": '{"port": "Oslo"}'}}
 STREAMED = QUESTION | {"stream": True}
 
 

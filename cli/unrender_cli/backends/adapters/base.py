@@ -38,7 +38,7 @@ class Setup:
     finish: str = "stop"
 
     def request(self) -> dict[str, Any]:
-        """The body of a chat request."""
+        """Build the body of a chat request."""
         body = {"model": "model", "messages": [{"role": "user", "content": "Hello."}]}
         offer = {"tools": self.tools, "tool_choice": "auto"} if self.tools else {}
         return {**body, **offer, "chat_template_kwargs": self.template_switches}
@@ -55,12 +55,12 @@ class Adapter(ABC):
     @staticmethod
     @abstractmethod
     def parser_names() -> tuple[Iterable[str], Iterable[str]]:
-        """The tool parsers and the reasoning parsers that this version has."""
+        """List the tool parsers and the reasoning parsers that this version has."""
 
     @abstractmethod
     def whole(self, text: str) -> Deltas:
-        """The response that is not streamed."""
+        """Return the response without streaming."""
 
     @abstractmethod
     def stream(self, chunks: Sequence[str]) -> Deltas:
-        """The response that is streamed."""
+        """Return the streamed response."""

@@ -12,14 +12,14 @@ from . import stubs
 from .base import Adapter, EngineError, Setup, Unsupported
 from .tokenizer import Tokenizer
 
-Reply = dict[str, Any]
+JobResult = dict[str, Any]
 
 
 def describe(error: BaseException) -> str:
     return str(error) if isinstance(error, EngineError) else f"{type(error).__name__}: {error}"
 
 
-def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str]], None]) -> Reply:
+def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str]], None]) -> JobResult:
     """Parse the job's text, or its chunks if it has any. `begin` gets the parsers' names as their time starts."""
     chunks = job.get("chunks")
     try:
@@ -31,7 +31,7 @@ def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str
     stubs.misused.clear()
     begin([name for name in (adapter.setup.tool_parser, adapter.setup.reasoning_parser) if name])
     try:
-        reply: Reply = {"deltas": adapter.whole(job["raw"]) if chunks is None else adapter.stream(chunks)}
+        reply: JobResult = {"deltas": adapter.whole(job["raw"]) if chunks is None else adapter.stream(chunks)}
     except Exception as error:
         _note_if_ours(error)
         reply = {"error": describe(error), "deltas": error.deltas if isinstance(error, EngineError) else []}
@@ -42,7 +42,7 @@ def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str
 
 @lru_cache(maxsize=64)
 def _ready(engine: type[Adapter], server: str, streamed: bool) -> Adapter:
-    """An adapter that has shown on a plain answer that it works."""
+    """Create an adapter, and test it on a plain answer."""
     wanted = json.loads(server)
     tool_parsers, reasoning_parsers = map(set, engine.parser_names())
     setup = Setup(**wanted["setup"], tool_parser=_first_known(wanted["tool_parsers"], tool_parsers))
@@ -69,7 +69,7 @@ def _first_known(names: Sequence[str], known: Iterable[str]) -> str | None:
 
 
 def _fits(engine: type[Adapter], setup: Setup, probe: str) -> bool:
-    """Whether a reasoning parser suits the model: it finds reasoning in a simple reply just if there is some."""
+    """Test whether a reasoning parser finds reasoning in a simple reply exactly when there is some."""
     try:
         adapter = engine(setup)
         replies = [adapter.whole(probe or adapter.plain_answer)]
@@ -91,7 +91,7 @@ def _note_if_ours(error: BaseException | None) -> None:
 
 
 def watch_logged_errors() -> None:
-    """Parsers and servers catch most exceptions and only log them, which would hide a fault of ours."""
+    """Watch logged exceptions. Engines catch and log most exceptions, which would hide a fault of ours."""
     make_record = logging.getLogRecordFactory()
 
     def watching(*args: Any, **kwargs: Any) -> logging.LogRecord:

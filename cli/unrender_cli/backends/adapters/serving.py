@@ -1,4 +1,4 @@
-"""What it takes to call the chat endpoint of a server that has no model behind it."""
+"""Helpers to call the chat endpoint of a server that has no model."""
 
 import asyncio
 import inspect
@@ -25,8 +25,8 @@ def call_with(function: Callable[..., T], /, **known: Any) -> T:
     return function(**arguments)
 
 
-class Arrivals:
-    """A model's outputs as if it were generating them, each given with the number of characters out by then."""
+class ModelOutputs:
+    """Yields a model's outputs one by one. `fed` is the number of characters yielded so far."""
 
     def __init__(self, outputs: Iterable[tuple[int, Any]]) -> None:
         self._outputs = outputs
@@ -42,23 +42,23 @@ def wait(work: Awaitable[T]) -> T:
 
 
 def message_of(response: Any) -> Deltas:
-    """The message in a response body, which is a pydantic model or already JSON."""
+    """Read the message in a response body, which is a pydantic model or JSON."""
     body = json.loads(response.body) if hasattr(response, "body") else response.model_dump()
     message = _choices(body)[0]["message"]
-    # A whole message's calls stand apart, whatever index the engine gives them.
+    # The calls of a complete message are separate, whatever index the engine gives them.
     calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
     return [(0, message | {"tool_calls": calls})]
 
 
-def deltas_of(events: AsyncIterator[str], arrivals: Arrivals) -> Deltas:
-    """The deltas in server-sent events."""
+def deltas_of(events: AsyncIterator[str], model_outputs: ModelOutputs) -> Deltas:
+    """Read the deltas in server-sent events."""
     deltas: Deltas = []
 
     async def collect() -> None:
         async for event in events:
             if event.startswith("data: {"):
                 choices = _choices(json.loads(event.removeprefix("data: ")), deltas)
-                deltas.extend((arrivals.fed, choice["delta"]) for choice in choices)
+                deltas.extend((model_outputs.fed, choice["delta"]) for choice in choices)
 
     wait(collect())
     return deltas

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import base
 from .base import Deltas, Setup
-from .serving import Arrivals, call_with, deltas_of, message_of
+from .serving import ModelOutputs, call_with, deltas_of, message_of
 from .stubs import Inert
 from .tokenizer import Tokenizer, without_tokens
 
@@ -48,10 +48,10 @@ class Adapter(base.Adapter):
                 yield len(text), self._output(text, finished=False)
             yield len(text) + 1, self._output(text + self._kept_end_token(text), finished=True)
 
-        arrivals = Arrivals(outputs())
-        vars(self.manager)["generate_request"] = lambda *_: arrivals.generate()
+        model_outputs = ModelOutputs(outputs())
+        vars(self.manager)["generate_request"] = lambda *_: model_outputs.generate()
         request = serving.ChatCompletionRequest(**self.setup.request(), stream=True)
-        return deltas_of(call_with(self.server._generate_chat_stream, request=request, raw_request=None), arrivals)
+        return deltas_of(call_with(self.server._generate_chat_stream, request=request, raw_request=None), model_outputs)
 
     def _output(self, text: str, *, finished: bool) -> dict[str, Any]:
         finish = {"type": self.setup.finish, "matched": None} if finished else None
@@ -61,7 +61,7 @@ class Adapter(base.Adapter):
         return {"text": text, "output_ids": [], "meta_info": {**facts, "finish_reason": finish}}
 
     def _kept_end_token(self, text: str) -> str:
-        """The detokenizer removes every end token but the one that ends a Harmony call."""
+        """Return the end token that the detokenizer keeps: only the token that ends a Harmony call."""
         header = text.rpartition("<|start|>")[2].partition("<|message|>")[0]
         is_call = self.setup.tool_parser == "gpt-oss" and "to=" in header
         return "<|call|>" if is_call and self.setup.finish == "stop" else ""

@@ -25,7 +25,7 @@ def is_parser(module: str) -> bool:
 
 
 class Inert:
-    """Passes for a module, class, function, decorator, type or setting; it is false and empty, and does nothing."""
+    """Acts as a module, class, function, decorator, type or setting. It is false and empty, and does nothing."""
 
     __name__ = __version__ = "0"
 
@@ -103,7 +103,7 @@ def install(engine: str) -> None:
 
 
 def _is_guarded(frame: FrameType) -> bool:
-    """Whether the frame's current line stands in a `try` block."""
+    """Return whether the frame's current line is inside a `try` block."""
     depth = sys.maxsize
     for line in reversed(linecache.getlines(frame.f_code.co_filename)[: frame.f_lineno]):
         code = line.lstrip()

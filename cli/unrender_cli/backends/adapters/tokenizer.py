@@ -1,4 +1,4 @@
-"""A tokenizer that stands in for the model's, whose files are not at hand."""
+"""A substitute for the model's tokenizer, whose files are not available."""
 
 import re
 import sys
@@ -75,7 +75,7 @@ def keep_whole(chunks: Sequence[str], tokens: Iterable[str]) -> list[str]:
 
 
 def without_tokens(text: str, tokens: Iterable[str]) -> str:
-    """The text as `skip_special_tokens` leaves it."""
+    """Remove the tokens, as `skip_special_tokens` does."""
     return re.sub(_any_of(frozenset(tokens)), "", text)
 
 

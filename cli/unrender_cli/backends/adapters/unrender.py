@@ -6,10 +6,10 @@ from typing import Any
 
 import unrender
 
-from .run_job import Reply, describe
+from .run_job import JobResult, describe
 
 
-def answer(record: dict[str, Any], begin: Callable[[list[str]], None]) -> Reply:
+def answer(record: dict[str, Any], begin: Callable[[list[str]], None]) -> JobResult:
     raw, finish, format = record["raw"], record.get("finish"), record.get("format")
     given = {"tools": record.get("tools"), "prompt": record.get("prompt")}
     begin([])
@@ -31,7 +31,7 @@ def answer(record: dict[str, Any], begin: Callable[[list[str]], None]) -> Reply:
 
 
 def _load(source: str) -> unrender.Format:
-    """A spec is TOML, which cannot begin with a brace, and a response template is JSON."""
+    """Load a spec or a response template. Only the template, which is JSON, can begin with a brace."""
     if not source.startswith("{"):
         return unrender.load_format(source)
     from unrender.templates.response import load_response_template

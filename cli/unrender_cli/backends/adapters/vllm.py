@@ -8,7 +8,7 @@ from typing import Any
 
 from . import base
 from .base import Deltas, Setup
-from .serving import Arrivals, call_with, deltas_of, message_of, wait
+from .serving import ModelOutputs, call_with, deltas_of, message_of, wait
 from .stubs import Inert
 from .tokenizer import Tokenizer, keep_whole, without_tokens
 
@@ -70,15 +70,19 @@ class Adapter(base.Adapter):
         )
 
     def whole(self, text: str) -> Deltas:
-        arrivals = Arrivals(self._steps([text], stream=False))
-        return message_of(wait(self._respond(self.server.chat_completion_full_generator, arrivals, stream=False)))
+        model_outputs = ModelOutputs(self._steps([text], stream=False))
+        return message_of(wait(self._respond(self.server.chat_completion_full_generator, model_outputs, stream=False)))
 
     def stream(self, chunks: Sequence[str]) -> Deltas:
-        arrivals = Arrivals(self._steps(keep_whole(chunks, {*self.tokenizer.special, *self.hidden}), stream=True))
-        return deltas_of(self._respond(self.server.chat_completion_stream_generator, arrivals, stream=True), arrivals)
+        model_outputs = ModelOutputs(
+            self._steps(keep_whole(chunks, {*self.tokenizer.special, *self.hidden}), stream=True)
+        )
+        return deltas_of(
+            self._respond(self.server.chat_completion_stream_generator, model_outputs, stream=True), model_outputs
+        )
 
     def _hidden_tokens(self) -> Sequence[str]:
-        """The special tokens, unless a parser's `adjust_request` has the detokenizer keep them."""
+        """Return the special tokens that are hidden: none if a parser's `adjust_request` keeps them."""
         if not self.setup.special_tokens:
             return ()
         request = serving.ChatCompletionRequest(**self.setup.request())
@@ -92,7 +96,7 @@ class Adapter(base.Adapter):
                 request = parser(self.tokenizer).adjust_request(request)
         return () if request.skip_special_tokens is False else self.setup.special_tokens
 
-    def _respond(self, generator: Any, arrivals: Arrivals, *, stream: bool) -> Any:
+    def _respond(self, generator: Any, model_outputs: ModelOutputs, *, stream: bool) -> Any:
         request = serving.ChatCompletionRequest(**self.setup.request(), stream=stream)
         switches = self.setup.template_switches
         made_by_endpoint: dict[str, Any] = {"chat_template_kwargs": switches}
@@ -104,7 +108,7 @@ class Adapter(base.Adapter):
         return call_with(
             generator,
             request=request,
-            result_generator=arrivals.generate(),
+            result_generator=model_outputs.generate(),
             request_id="request",
             model_name="model",
             conversation=[],
@@ -113,7 +117,7 @@ class Adapter(base.Adapter):
         )
 
     def _steps(self, chunks: Sequence[str], *, stream: bool) -> Iterable[tuple[int, Any]]:
-        """The model's output. An end token has an id and no text, and in a stream it is a step of its own."""
+        """Yield the model's output. An end token has an id and no text, and is a separate step in a stream."""
         prompt = self.tokenizer.encode(self.setup.prompt)
         steps = [(chunk, self.tokenizer.encode(chunk)) for chunk in chunks]
         if stream and (self.setup.finish == "stop" or not steps):

@@ -29,7 +29,7 @@ def main(engine: str, source: str = "") -> None:
     replies = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Engines log to standard output.
 
-    def send(reply: run_job.Reply) -> None:
+    def send(reply: run_job.JobResult) -> None:
         print(json.dumps(reply), file=replies, flush=True)
 
     installed = _revision(source) if source else version(engine)

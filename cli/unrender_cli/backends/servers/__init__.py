@@ -1,1 +1,1 @@
-"""Stock llama.cpp and Ollama servers as parsers. Each is asked to chat with a model that recites the generation."""
+"""Unmodified llama.cpp and Ollama servers as parsers. Each serves a model that outputs the generation."""

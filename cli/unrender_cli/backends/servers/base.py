@@ -1,4 +1,4 @@
-"""What llama.cpp and Ollama have in common as backends: turning generations into a script, and having it recited."""
+"""The shared base of llama.cpp and Ollama: builds a scripted model from generations, and requests each text."""
 
 import re
 from abc import abstractmethod
@@ -9,9 +9,10 @@ from itertools import accumulate, dropwhile
 from pathlib import Path
 
 from unrender import UnrenderError
+from unrender.templates.markup import shared_length
 from unrender.text.markers import MARKER, any_of
 from unrender_cli.backends.adapters.tokenizer import keep_whole
-from unrender_cli.backends.contract import Backend, Case, Failure, Outcome, Refusal, Rehearsal, TimedDelta
+from unrender_cli.backends.contract import Backend, Case, Failure, Outcome, PrefetchJob, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.backends.process import Ended
 from unrender_cli.backends.servers.local_server import HttpReply, LocalServer
@@ -27,17 +28,17 @@ _DEFAULT_BOS, _DEFAULT_EOS = "<|begin_of_script|>", "<|end_of_script|>"
 
 
 @dataclass(frozen=True)
-class Plan:
+class RequestPlan:
     """How a server is asked for one generation."""
 
     request: Object  # Without the messages and the limit.
     names: tuple[str, ...]
     longest_prompt: int  # In tokens, with no padding.
-    opens_reasoning: bool | None = None  # Whether the server takes the prompt to have done so, if that matters.
+    opens_reasoning: bool | None = None  # Whether the server assumes that the prompt did, if that matters.
 
 
 @dataclass(frozen=True)
-class Take:
+class ScriptEntry:
     """A text in the script. `ends` has the character offset after each token."""
 
     tokens: tuple[str, ...]
@@ -48,47 +49,47 @@ class Take:
 
     @property
     def limit(self) -> int:
-        """A model that has left its text must not run on through the next."""
+        """The token limit, which keeps a model that leaves this text from running into the next."""
         return len(self.tokens) + (not self.is_cut)
 
     def fed(self, tokens: int) -> int:
-        """The characters of the generation that so many tokens hold. The end token counts as one more."""
+        """Convert a number of tokens to a number of characters. The end token counts as one character."""
         return self.ends[min(tokens, len(self.ends) - 1)]
 
 
 class ScriptedServer(Backend):
-    """A new script means loading a new model, so each holds as many of the rehearsed texts as `script_size` allows."""
+    """A server with a scripted model. Loading a model is slow, so each script holds many prefetched texts."""
 
-    needs_text = rehearses = True
+    needs_text = prefetches = True
     script_size: int  # In tokens. A longer script is loaded less often, and makes each prompt longer.
 
     def __init__(self, name: str, binary: Path, settings: Settings) -> None:
         self.name, self.binary, self.settings = name, binary, settings
         self.model = ScriptedModel({}, _DEFAULT_BOS, _DEFAULT_EOS)
-        self.starts: dict[Take, int] = {}
-        self.spelled: set[str] = set()  # Markers that turned out to be no single token.
+        self.starts: dict[ScriptEntry, int] = {}
+        self.split_markers: set[str] = set()  # Markers that turned out to be no single token.
         self._template: str | None = None
         self._server: LocalServer | None = None
-        self._coming: Sequence[Rehearsal] = ()
+        self._upcoming: Sequence[PrefetchJob] = ()
 
     @abstractmethod
     def start(self, server: LocalServer) -> None:
         """Start the server with `self.model`."""
 
     @abstractmethod
-    def plan(self, exchange: Exchange) -> Plan:
-        """May raise a Refusal, and may ask the server."""
+    def plan(self, exchange: Exchange) -> RequestPlan:
+        """Plan the request for a generation. May query the server, and may raise a Refusal."""
 
     @abstractmethod
-    def recite(self, plan: Plan, take: Take, streamed: bool) -> tuple[list[TimedDelta], str | None]:
-        """The deltas, and the server's error if it gave one. Raises a Refusal if it did not generate the text."""
+    def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
+        """Return the deltas and any error of the server. Raises a Refusal if the server generated other text."""
 
     def chat_template(self, case: Case) -> str | None:
-        """The template that goes into the model's file."""
+        """Return the chat template for the model's file."""
         return None
 
-    def rehearse(self, coming: Sequence[Rehearsal]) -> None:
-        self._coming = coming
+    def prefetch(self, upcoming: Sequence[PrefetchJob]) -> None:
+        self._upcoming = upcoming
 
     def parse(self, case: Case, chunks: list[str] | None = None) -> Outcome:
         streamed, names = chunks is not None, tuple[str, ...]()
@@ -97,10 +98,10 @@ class ScriptedServer(Backend):
                 self._template = template
                 self.load([], case)
             plan = self.plan(exchange := Exchange(case))
-            names, take = plan.names, _take(exchange, plan, chunks, self.spelled)
-            if take not in self.starts:
-                self.load([take, *self._upcoming_takes(case)], case)
-            deltas, error = self.recite(plan, take, streamed)
+            names, entry = plan.names, _script_entry(exchange, plan, chunks, self.split_markers)
+            if entry not in self.starts:
+                self.load([entry, *self._upcoming_entries(case)], case)
+            deltas, error = self.generate(plan, entry, streamed)
         except Refusal as refusal:
             return Outcome.failed(self.name, streamed, refusal.failure, str(refusal), names)
         except TimeoutError:
@@ -122,29 +123,29 @@ class ScriptedServer(Backend):
                 raise
         return self._server
 
-    def load(self, takes: Sequence[Take], case: Case) -> None:
-        """Make the model that recites these takes."""
+    def load(self, entries: Sequence[ScriptEntry], case: Case) -> None:
+        """Make the model that outputs these entries."""
         named = case.pipeline.model.files.tokens if case.pipeline.model else {}
         eos = named.get("eos_token") or next(iter(case.found.format.spec.end), _DEFAULT_EOS)
-        special = {marker: is_control for take in takes for marker, is_control in take.special.items()}
-        if any(eos in take.tokens for take in takes):  # It is another format's marker.
+        special = {marker: is_control for entry in entries for marker, is_control in entry.special.items()}
+        if any(eos in entry.tokens for entry in entries):  # The end token is a marker in another format's text.
             eos = _DEFAULT_EOS
         self.model = ScriptedModel(special, named.get("bos_token") or _DEFAULT_BOS, eos, self._template)
-        in_order = sorted(dict.fromkeys(takes), key=lambda take: take.earliest)
-        self.starts = {take: self.model.add(take.tokens, take.earliest) for take in in_order}
+        in_order = sorted(dict.fromkeys(entries), key=lambda entry: entry.earliest)
+        self.starts = {entry: self.model.add(entry.tokens, entry.earliest) for entry in in_order}
         self.model_changed()
 
     def model_changed(self) -> None:
         self.close()
 
-    def chat(self, path: str, body: Object, take: Take, shortest_prompt: int) -> HttpReply:
-        """Ask for a take, with a message that is as long as it takes to reach it."""
-        start = self.starts[take]
-        seconds = self.settings.timeout + (start + take.limit) * _SECONDS_PER_TOKEN
+    def chat(self, path: str, body: Object, entry: ScriptEntry, shortest_prompt: int) -> HttpReply:
+        """Request an entry. The message is padded so that the prompt ends where the entry starts."""
+        start = self.starts[entry]
+        seconds = self.settings.timeout + (start + entry.limit) * _SECONDS_PER_TOKEN
         return self.server.post(path, body | {"messages": messages(start - shortest_prompt)}, seconds)
 
-    def check_position(self, take: Take, prompt_tokens: int | None) -> None:
-        if prompt_tokens not in (None, self.starts[take]):
+    def check_position(self, entry: ScriptEntry, prompt_tokens: int | None) -> None:
+        if prompt_tokens not in (None, self.starts[entry]):
             raise Refusal(Failure.NOT_RUN, "the length of this template's prompt cannot be steered")
 
     def close(self) -> None:
@@ -152,38 +153,45 @@ class ScriptedServer(Backend):
             self._server.stop()
             self._server = None
 
-    def _upcoming_takes(self, current: Case) -> list[Take]:
-        takes: dict[Take, None] = {}
+    def _upcoming_entries(self, current: Case) -> list[ScriptEntry]:
+        entries: dict[ScriptEntry, None] = {}
         size = 0
-        for case, chunks in dropwhile(lambda coming: coming[0].generation != current.generation, self._coming):
+        for case, chunks in dropwhile(lambda upcoming: upcoming[0].generation != current.generation, self._upcoming):
             with suppress(Refusal, UnrenderError):  # `parse` reports the error when it reaches this case.
                 if case.generation.raw is not None and self.chat_template(case) == self._template:
-                    take = _take(exchange := Exchange(case), self.plan(exchange), chunks, self.spelled)
-                    size += 0 if take in takes else len(take.tokens)
+                    entry = _script_entry(exchange := Exchange(case), self.plan(exchange), chunks, self.split_markers)
+                    size += 0 if entry in entries else len(entry.tokens)
                     if size > self.script_size and case.generation != current.generation:
                         break
-                    takes[take] = None
-        return list(takes)
+                    entries[entry] = None
+        return list(entries)
 
 
 def messages(padding: int = 0) -> list[Object]:
-    """Each letter of padding is one more token."""
+    """Build the request's messages. Each letter of padding is one more token."""
     return [{"role": "user", "content": "Go" + "o" * padding}]
+
+
+def request_refused(error: str | None) -> Refusal:
+    return Refusal(Failure.NOT_RUN, f"it refuses the request before any text is generated: {error}")
 
 
 def off_script(emitted: str, meant: str) -> Refusal:
     """Say where the server made the model depart from the generation."""
-    same = next((at for at, pair in enumerate(zip(emitted, meant, strict=False)) if len(set(pair)) > 1), None)
-    same = min(len(emitted), len(meant)) if same is None else same
+    same = shared_length(emitted, meant)
     wrote, instead = (repr(shortened(text[same:], 60)) if text[same:] else "the end" for text in (emitted, meant))
     place = f"after {meant[max(same - 30, 0) : same]!r}" if same else "at the start"
     return Refusal(Failure.CONSTRAINED, f"it lets no model write this text: {place} it forced {wrote} for {instead}")
 
 
-def _take(exchange: Exchange, plan: Plan, chunks: list[str] | None, spelled: set[str]) -> Take:
+def _script_entry(
+    exchange: Exchange, plan: RequestPlan, chunks: list[str] | None, split_markers: set[str]
+) -> ScriptEntry:
     """Split a text into tokens: one for each chunk, except that a marker is always a separate token."""
     case = exchange.case
-    special = {marker: is_control for marker, is_control in exchange.added_tokens.items() if marker not in spelled}
+    special = {
+        marker: is_control for marker, is_control in exchange.added_tokens.items() if marker not in split_markers
+    }
     chunks = exchange.without_end(list(chunker()(case.generation, exchange.format)) if chunks is None else chunks)
     lead, skipped = exchange.adapted_to(plan.opens_reasoning)
     starts = accumulate(map(len, chunks), initial=0)
@@ -198,4 +206,4 @@ def _take(exchange: Exchange, plan: Plan, chunks: list[str] | None, spelled: set
         raise Refusal(Failure.NOT_RUN, f"a scripted model recites at most {_LONGEST_TEXT:,} tokens")
     ends = tuple(accumulate([*map(len, tokens), 1], initial=skipped - len(lead)))
     is_cut = case.generation.finish == "length" and bool(tokens)
-    return Take(tuple(to_utf8(token).decode() for token in tokens), plan.longest_prompt, is_cut, ends, special)
+    return ScriptEntry(tuple(to_utf8(token).decode() for token in tokens), plan.longest_prompt, is_cut, ends, special)

@@ -34,7 +34,7 @@ class HttpReply(NamedTuple):
 
     @property
     def error(self) -> str | None:
-        """What a client is told, also where a stream that began well breaks off."""
+        """The error that a client sees, also in the middle of a stream."""
         errors = (each.get("error", each) for each in self.objects if "error" in each or "code" in each)
         said = next((error if isinstance(error, str) else text_at(error, "message") for error in errors), None)
         if self.status >= HTTPStatus.BAD_REQUEST:

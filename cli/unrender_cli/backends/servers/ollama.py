@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from unrender_cli.backends.contract import Failure, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
-from unrender_cli.backends.servers.base import Plan, ScriptedServer, Take, messages
+from unrender_cli.backends.servers.base import RequestPlan, ScriptedServer, ScriptEntry, messages, request_refused
 from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
@@ -16,7 +16,7 @@ from unrender_cli.core.options import Settings
 FROM_TEMPLATE = "template"  # In place of a parser's name.
 _CHAT = "/api/chat"
 _BARE_PROMPT = "{{ range .Messages }}{{ .Content }}{{ end }}"  # A built-in parser does not look at the prompt.
-_ROOM_FOR_A_TEMPLATE = 2  # Times its size and that of the tools.
+_ROOM_FOR_A_TEMPLATE = 2  # A factor on the size of the template and the tools.
 
 
 class _Modelfile(NamedTuple):
@@ -57,7 +57,7 @@ class Ollama(ScriptedServer):
         self._created.clear()
         self._prompt_sizes.clear()
 
-    def plan(self, exchange: Exchange) -> Plan:
+    def plan(self, exchange: Exchange) -> RequestPlan:
         modelfile = self._choose(exchange)
         self._modelfiles[modelfile.name] = modelfile
         request: Object = {"model": modelfile.name, "tools": exchange.bare_tools}
@@ -66,15 +66,15 @@ class Ollama(ScriptedServer):
         longest = len(messages()[0]["content"])
         if not modelfile.parser:
             longest += _ROOM_FOR_A_TEMPLATE * (len(modelfile.template) + len(json.dumps(request)))
-        plan = Plan(request, (modelfile.parser or FROM_TEMPLATE,), longest)
-        return Plan(request, plan.names, longest, self._opens_reasoning(plan, exchange))
+        plan = RequestPlan(request, (modelfile.parser or FROM_TEMPLATE,), longest)
+        return RequestPlan(request, plan.names, longest, self._opens_reasoning(plan, exchange))
 
-    def recite(self, plan: Plan, take: Take, streamed: bool) -> tuple[list[TimedDelta], str | None]:
-        reply = self._ask(plan, take, streamed)
+    def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
+        reply = self._ask(plan, entry, streamed)
         if reply.error:
-            self.close()  # After a parser's error, the next request can hang for good.
-        elif (generated := reply.body.get("eval_count", 0)) < len(take.tokens):
-            written = "".join(take.tokens[:generated])[-30:]
+            self.close()  # After a parser's error, the next request can hang forever.
+        elif (generated := reply.body.get("eval_count", 0)) < len(entry.tokens):
+            written = "".join(entry.tokens[:generated])[-30:]
             cause = f"after {written!r}" if reply.body.get("done") else "for repeating a token"
             raise Refusal(Failure.CONSTRAINED, f"it lets no model write this text: it stopped the model {cause}")
         deltas, generated = [], 0
@@ -82,24 +82,24 @@ class Ollama(ScriptedServer):
             generated += len(list_at(event, "logprobs"))
             if "message" in event:
                 is_known = generated and not event.get("done")
-                deltas.append((take.fed(generated if is_known else take.limit), event["message"]))
+                deltas.append((entry.fed(generated if is_known else entry.limit), event["message"]))
         return deltas, reply.error
 
-    def _ask(self, plan: Plan, take: Take, streamed: bool) -> HttpReply:
+    def _ask(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> HttpReply:
         self._create(self._modelfiles[plan.request["model"]])
         shortest = self._prompt_size(plan)
-        request = plan.request | {"stream": streamed, "logprobs": streamed, "options": self._options(take.limit)}
-        reply = self.chat(_CHAT, request, take, shortest)
+        request = plan.request | {"stream": streamed, "logprobs": streamed, "options": self._options(entry.limit)}
+        reply = self.chat(_CHAT, request, entry, shortest)
         if reply.status == 400:
-            raise Refusal(Failure.NOT_RUN, f"it refuses the request before any text is generated: {reply.error}")
-        self.check_position(take, reply.body.get("prompt_eval_count"))
+            raise request_refused(reply.error)
+        self.check_position(entry, reply.body.get("prompt_eval_count"))
         return reply
 
     def _options(self, limit: int) -> Object:
         sampling = {"temperature": 0, "top_k": 1, "repeat_penalty": 1, "num_predict": limit}
         return sampling | {"num_ctx": self.model.context_size, "num_thread": 1, "num_gpu": 0}
 
-    def _prompt_size(self, plan: Plan) -> int:
+    def _prompt_size(self, plan: RequestPlan) -> int:
         if self._modelfiles[plan.request["model"]].parser:
             return plan.longest_prompt
         key = json.dumps(plan.request)
@@ -107,19 +107,21 @@ class Ollama(ScriptedServer):
             request = plan.request | {"messages": messages(), "stream": False, "options": self._options(1)}
             reply = self.server.post(_CHAT, request)
             if reply.error:
-                raise Refusal(Failure.NOT_RUN, f"it refuses the request before any text is generated: {reply.error}")
+                raise request_refused(reply.error)
             self._prompt_sizes[key] = reply.body["prompt_eval_count"]
         return self._prompt_sizes[key]
 
     def _choose(self, exchange: Exchange) -> _Modelfile:
-        """The first that this release can serve tools with, and among those one that reasons if the model does."""
+        """Choose the first Modelfile that supports tools in this release, and reasoning too if the model reasons."""
         given = chat_template_of(exchange.case, may_fetch=False)
         own = given if given and ".ToolCalls" in given else None
         names = self.settings.tool_parsers or ([] if own else exchange.parser_names("ollama")[0]) or [FROM_TEMPLATE]
         template = own or _go_template(exchange)
         choices = [_Modelfile(name) for name in names if name != FROM_TEMPLATE]
         if template and (FROM_TEMPLATE in names or not self.settings.tool_parsers):
-            is_for_others = exchange.case.model and not any(map(exchange.likeness, names))  # As `qwen3` to Qwen 2.5.
+            is_for_others = exchange.case.model and not any(
+                map(exchange.name_similarity, names)
+            )  # As `qwen3` to Qwen 2.5.
             place = 0 if is_for_others and not (self.settings.tool_parsers or exchange.case.alias) else len(choices)
             choices.insert(place, _Modelfile(template=template))
         usable = [choice for choice in choices if "tools" in self._capabilities_of(choice)]
@@ -138,13 +140,13 @@ class Ollama(ScriptedServer):
             self._capabilities[modelfile] = shown.get("capabilities", [] if modelfile.parser else ["tools"])
         return self._capabilities[modelfile]
 
-    def _opens_reasoning(self, plan: Plan, exchange: Exchange) -> bool | None:
-        """Whether the parser starts inside reasoning, as the prompt of its own model would have it."""
+    def _opens_reasoning(self, plan: RequestPlan, exchange: Exchange) -> bool | None:
+        """Test whether the parser starts inside reasoning, as it would after its own model's prompt."""
         if "think" not in plan.request or not exchange.closer:
             return None
         key = self._modelfiles[plan.request["model"]], exchange.thinking, exchange.closer
         if key not in self._start_states:
-            probe = Take(("Hm.", exchange.closer, "Hello."), plan.longest_prompt)
+            probe = ScriptEntry(("Hm.", exchange.closer, "Hello."), plan.longest_prompt)
             self.load([probe], exchange.case)
             reasoning = text_at(self._ask(plan, probe, False).body, "message", "thinking")
             self._start_states[key] = bool(reasoning)
@@ -165,13 +167,13 @@ class Ollama(ScriptedServer):
 
 
 def _go_template(exchange: Exchange) -> str | None:
-    """For calls that are JSON objects, a template from which Ollama derives its parser as it does for their models."""
+    """Write a Go template from which Ollama derives a parser. Works only for calls that are JSON objects."""
     calls = next(iter(exchange.variant.spec.calls), None)
     if not calls or calls.body != "object" or any(layout.text for layout in calls.open):
         return None
     opener, closer = (tags[0].text.lstrip() if tags else "" for tags in (calls.section_open, calls.section_close))
     if opener and (spaced := re.search(rf"{re.escape(opener.strip())} ?", exchange.text)) and calls.brackets:
-        opener = spaced[0]  # Templates differ in the space before the list, which Ollama takes for a part of the tag.
+        opener = spaced[0]  # Templates differ in the space before the list, which Ollama reads as part of the tag.
     name, arguments = (json.dumps(keys[0]) for keys in (calls.name_keys, calls.arguments_keys))
     call = "{" + name + ': "{{ .Function.Name }}", ' + arguments + ": {{ .Function.Arguments }}}"
     listed = "{{ range .ToolCalls }}" + call + "{{ end }}"

@@ -1,7 +1,7 @@
-"""A GGUF model of under a megabyte that recites texts, so that a server's parser can be run without weights.
+"""A GGUF model of under a megabyte that outputs given texts, so that a server's parser can be run without weights.
 
 It is a GPT-2 whose only input is the position: what it says after n tokens is entry n of its script, whatever those
-tokens were. The texts stand one after another in the script, and a request picks one by the length of its prompt.
+tokens were. The texts follow each other in the script, and a request picks one by the length of its prompt.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,12 +11,12 @@ from unrender_cli.core import extras
 
 _BITS = 16  # Of a token's id. The hidden state holds them and their negation, which layer norm leaves as it is.
 _WIDTH = 2 * _BITS
-_LEAD = 400  # In logits, of the scripted token. No sampling setting overcomes that; only a grammar does.
+_LEAD = 400  # The scripted token's lead in logits. Only a grammar can overcome it.
 _CONTEXT_STEP = 256  # Servers round the context up to a multiple of this, and each position needs its entry.
 
 
 class ScriptedModel:
-    """`special` tells of each marker token whether it is a control token; the others are user-defined."""
+    """`special` maps each marker to True for a control token, or False for a user-defined token."""
 
     def __init__(self, special: Mapping[str, bool], bos: str, eos: str, chat_template: str | None = None) -> None:
         self._special = {**special, bos: True, eos: True}

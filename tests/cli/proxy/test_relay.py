@@ -15,7 +15,7 @@ import pytest
 
 from proxy_setup import CALL_TEXT, PATIENCE, QUESTION, SSE, completion, encoded, event, kinds, proxy_to
 from unrender_cli.inputs.blocks import LIMIT
-from unrender_cli.proxy.calls import Body, Call, Handover, zstd
+from unrender_cli.proxy.traffic import Body, ProxiedCall, RecordingQueue, zstd
 
 START, END = event({"role": "assistant", "content": "At "}), event({"content": "six."}, "stop") + b"data: [DONE]\n\n"
 
@@ -211,12 +211,12 @@ def test_calls_go_on_while_the_output_is_not_read_and_once_it_is_closed(mock):
 
 
 def test_calls_are_dropped_when_too_many_wait_and_that_is_said():
-    body, handover = Body(), Handover()
+    body, recordings = Body(), RecordingQueue()
     body.add(bytes(LIMIT))
     for _ in range(9):
-        handover.put(Call(None, None, body))
-    handover.close()
-    assert [type(item) for item in handover] == [Call] * 4 + [str]
+        recordings.put(ProxiedCall(None, None, body))
+    recordings.close()
+    assert [type(item) for item in recordings] == [ProxiedCall] * 4 + [str]
 
 
 def test_ctrl_c_saves_the_open_call_and_check_finds_the_same_in_the_records(mock, run):

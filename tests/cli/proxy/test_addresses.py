@@ -1,5 +1,6 @@
 import base64
 import json
+import os
 import socket
 
 import pytest
@@ -119,7 +120,7 @@ def test_the_proxy_does_not_send_to_itself(run):
 def test_only_a_running_proxy_needs_its_extra(run_process, tmp_path, monkeypatch):
     for name in ("aiohttp", "yarl", "brotli", "asyncio"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     assert "proxy" in run_process("--help").out and run_process("check", "--input", "text", stdin="Hi").status == 0
     done = run_process("proxy", "ftp://unused")
     assert done.status == 2 and "needs the `proxy` extra" in done.err

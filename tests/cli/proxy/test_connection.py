@@ -1,4 +1,4 @@
-"""Clients that close their sending side. test_traffic.py has the clients that leave."""
+"""Clients that close their sending side. test_relay.py has the clients that leave."""
 
 import http.client
 import socket

@@ -1,4 +1,4 @@
-"""What the traffic's thread hands to the recorder."""
+"""The calls that pass through the proxy, and the queue that takes them to the recorder."""
 
 import sys
 import zlib
@@ -70,7 +70,7 @@ class Body:
         return data
 
 
-async def start_of(content: StreamReader) -> bytes:
+async def read_up_to_limit(content: StreamReader) -> bytes:
     """Read a complete body, or stop soon after the size limit."""
     data = bytearray()
     while len(data) <= LIMIT and (chunk := await content.readany()):
@@ -89,7 +89,7 @@ async def body_chunks(start: bytes, rest: StreamReader, copy: Body | None = None
 
 
 @dataclass(slots=True)
-class Call:
+class ProxiedCall:
     """One request to a model, and its result."""
 
     url: URL = field(repr=False)
@@ -101,27 +101,27 @@ class Call:
     server: str | None = None
     lists_tokens: bool = False  # The reply should list the generated tokens.
     failure: str | None = None  # Why the reply broke off, or never came.
-    was_left: bool = False  # The client went away before the end.
+    client_left: bool = False  # The client went away before the end.
     was_stopped: bool = False  # The proxy was stopped before the end.
 
     @property
-    def weight(self) -> int:
+    def size(self) -> int:
         return len(self.request.data) + len(self.reply.data) + _CALL_OVERHEAD_BYTES
 
 
-class Handover:
+class RecordingQueue:
     """A queue that never makes the traffic wait: when the recorder is too far behind, calls are dropped."""
 
     def __init__(self) -> None:
-        self._queue: SimpleQueue[Call | str | None] = SimpleQueue()
+        self._queue: SimpleQueue[ProxiedCall | str | None] = SimpleQueue()
         self._put = self._taken = 0  # Bytes. Each is written by one thread only.
         self._is_dropping = False
         self._said: set[str] = set()
 
-    def put(self, call: Call) -> None:
+    def put(self, call: ProxiedCall) -> None:
         is_full = self._put - self._taken > _MOST_WAITING_BYTES
         if not is_full:
-            self._put += call.weight
+            self._put += call.size
             self._queue.put(call)
         elif not self._is_dropping:
             self._queue.put("the output was not read for too long, so some calls here were passed on unrecorded")
@@ -135,12 +135,12 @@ class Handover:
     def close(self) -> None:
         self._queue.put(None)
 
-    def __iter__(self) -> Iterator[Call | str]:
+    def __iter__(self) -> Iterator[ProxiedCall | str]:
         """Yield the calls, and the notes for the user. A note on the last call may come after the end."""
         is_open = True
         while is_open or not self._queue.empty():
             if (item := self._queue.get()) is None:
                 is_open = False
                 continue
-            self._taken += item.weight if isinstance(item, Call) else 0
+            self._taken += item.size if isinstance(item, ProxiedCall) else 0
             yield item

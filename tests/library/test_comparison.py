@@ -1,13 +1,14 @@
 import pytest
 
-from unrender_cli.comparison.messages import Difference, Kind, compare
+from unrender.comparison import Difference, Kind, compare
+from unrender.message import Message
 
 MARKERS = ("<tool_call>", "</tool_call>", "<think>", "</think>")
 
 
 def message(*calls, content=None, reasoning=None):
     tool_calls = [{"id": f"id{id(calls)}", "function": {"name": name, "arguments": text}} for name, text in calls]
-    return {"content": content, "reasoning_content": reasoning, "tool_calls": tool_calls}
+    return Message.read({"content": content, "reasoning_content": reasoning, "tool_calls": tool_calls})
 
 
 def kinds(left, right, **options):
@@ -65,7 +66,7 @@ def test_a_leaked_call_in_either_direction():
 
 
 def test_texts():
-    assert kinds(message(content=""), {"content": None}) == []
+    assert kinds(message(content=""), Message()) == []
     assert kinds(message(content="Hi."), message(content="\nHi.\n")) == [Kind.WHITESPACE]
     assert kinds(message(content="Hi."), message(content="Ho.")) == [Kind.TEXT_CHANGED]
     moved = kinds(message(reasoning="Hm.", content="Hi."), message(content="Hm.</think>\nHi."))
@@ -82,5 +83,5 @@ def test_only_the_given_fields_count():
     ("left", "right", "is_same"), [("0.12345678901234567890", "0.12345678901234568", False), ("1.50", "15e-1", True)]
 )
 def test_numbers_are_compared_by_their_digits(left, right, is_same):
-    old, new = ({"tool_calls": [{"function": {"name": "pay", "arguments": f'{{"sum": {n}}}'}}]} for n in (left, right))
+    old, new = (message(("pay", f'{{"sum": {n}}}')) for n in (left, right))
     assert [found.kind for found in compare(old, new)] == ([] if is_same else [Kind.VALUE_CHANGED])

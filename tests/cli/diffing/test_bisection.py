@@ -2,6 +2,7 @@ import pytest
 from packaging.version import Version
 
 from unrender import UnrenderError
+from unrender.message import Message
 from unrender_cli.backends.contract import Backend, CannotStart, Case, Outcome
 from unrender_cli.backends.engines import ENGINES, Engine
 from unrender_cli.core.generation import Generation, Source
@@ -24,7 +25,7 @@ class Release(Backend):
         if self.letter == "!":
             raise CannotStart("it aborts")
         content = "a" if self.letter.isupper() and chunks is None else self.letter
-        return Outcome(self.name, chunks is not None, {"content": content})
+        return Outcome(self.name, chunks is not None, Message(content))
 
 
 class Toy(Engine):
@@ -42,7 +43,8 @@ def bisect(monkeypatch):
         ends = [releases[0], releases[-1]][:: -1 if backwards else 1]
         change = bisection.first_change(run_all([CASE], ends, chunker()), strict=False)
         found = bisection.narrowed(change, Toy("toy", "toy/toy"), Settings(), strict=False)
-        return [int(name.removeprefix("toy==")) for name in (found.old.parser, *found.untested, found.new.parser)]
+        old, new = found.outcomes
+        return [int(name.removeprefix("toy==")) for name in (old.parser, *found.untested, new.parser)]
 
     return bisect
 

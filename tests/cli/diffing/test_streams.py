@@ -3,7 +3,7 @@ import pytest
 from unrender_cli.backends.contract import Backend, Case, Outcome
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.options import Options
-from unrender_cli.diffing.parting import other_stream
+from unrender_cli.diffing.streams import compare_streams
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
 
@@ -37,14 +37,16 @@ class Scripted(Backend):
     ],
     ids=["late and spelled otherwise", "drops a word", "leaks the call", "leaks the closer", "fails"],
 )
-def test_streams_part_at_the_first_text_that_only_one_has(deltas, error, step):
+def test_streams_diverge_at_the_first_text_that_only_one_has(deltas, error, step):
     generation = Generation("1", Source("-", 1), "".join(CHUNKS), chunks=CHUNKS)
-    assert other_stream(Case(Pipeline(Options()), generation), chunker(), Scripted(deltas, error)).parts_at == step
+    assert (
+        compare_streams(Case(Pipeline(Options()), generation), chunker(), Scripted(deltas, error)).diverges_at == step
+    )
 
 
 def test_the_table_has_both_parsers_and_the_mark(screen, command):
     parser = command('reply = {"content": "Hi."}')
     lines = screen("replay", "--with", parser, stdin={"chunks": CHUNKS}).splitlines()
-    [mark] = [number for number, line in enumerate(lines) if "they part here" in line]
+    [mark] = [number for number, line in enumerate(lines) if "first difference" in line]
     assert lines[mark + 1].startswith("  2 │ <tool_call>")
     assert any("(end)" in line and line.rstrip().endswith("Hi.") for line in lines)

@@ -25,14 +25,14 @@ def faulty(tmp_path):
     return faulty
 
 
-def test_the_seed_decides_the_corpus(run):
-    one, again, other = (run("fuzz", "-f", "hermes", "--count", "9", "--seed", seed) for seed in "112")
+def test_the_seed_decides_the_corpus(run_process):
+    one, again, other = (run_process("fuzz", "-f", "hermes", "--count", "9", "--seed", seed) for seed in "112")
     assert one.out == again.out != other.out
     assert len(one.lines) == 9
     assert all(record.keys() >= {"raw", "format", "tools", "expected"} for record in one.lines)
 
 
-def test_a_sound_parser_has_no_findings(run):
+def test_a_correct_parser_has_no_findings(run):
     done = run("fuzz", "-f", "qwen3_coder", "--with", "unrender")
     assert (done.status, done.out) == (0, "")
     assert "200 the same" in done.err

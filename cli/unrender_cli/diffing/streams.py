@@ -1,4 +1,4 @@
-"""Another parser's stream beside ours, and the chunk at which the two part."""
+"""Compares another parser's stream with ours, and finds the first chunk at which they differ."""
 
 import json
 import re
@@ -7,15 +7,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, zip_longest
 
 from unrender import Result
+from unrender.comparison import Kind, compare
 from unrender.events import Arguments, CallDropped, CallStart, Content, Event, Reasoning
+from unrender.message import Message
 from unrender.text.json_text import canonical
+from unrender_cli.backends.builtin import Ours
 from unrender_cli.backends.contract import Backend, Case, Outcome
-from unrender_cli.comparison.messages import Difference, Kind, compare
 from unrender_cli.core.message_builder import MessageBuilder
-from unrender_cli.diffing.discrepancies import outcome_of
+from unrender_cli.diffing.discrepancies import Discrepancy, outcome_of
 from unrender_cli.parsing.chunking import Chunker
 from unrender_cli.parsing.replay import Replay
 
@@ -25,38 +28,39 @@ _IN_JSON_STRING = re.compile(r"(?s)\\u[dD][89abAB]\w\w\\u\w{4}|\\u\w{4}|\\.|.")
 Released = Sequence[Sequence[Event]]  # By step.
 
 
-@dataclass(frozen=True)
-class OtherStream:
-    outcome: Outcome
-    released: Released
-    differences: Sequence[Difference]  # Of its message from ours.
-    parts_at: int | None  # The step, from 0. That one parser holds text back for longer is no parting.
+@dataclass(frozen=True, kw_only=True)
+class StreamComparison(Discrepancy):
+    """Our stream and another parser's stream of one generation, in that order. The two may agree."""
+
+    released: tuple[Released, Released]
+
+    @cached_property
+    def diverges_at(self) -> int | None:
+        """The first step, from 0, at which the streams differ. Holding text back for longer is not a difference."""
+        if failure := self.outcomes[1].failure:
+            return _first_difference(*self.released, is_cut_short=True) if failure.blames_parser else None
+        return _first_difference(*self.released) if self.differences else None
 
 
-def other_stream(case: Case, cut: Chunker, backend: Backend) -> OtherStream:
-    """What the backend releases at each step of our own replay."""
+def compare_streams(case: Case, cut: Chunker, backend: Backend) -> StreamComparison:
+    """Stream the chunks of our own replay through the backend, and compare the results."""
     steps = list(Replay(case.pipeline, case.generation, cut).steps())
     chunks = [chunk for chunk, _, _ in steps if chunk is not None]
     outcome = outcome_of(backend, case, chunks)
-    ours, theirs = [events for _, _, events in steps], _by_step(outcome, chunks)
-    if outcome.message is None:
-        failed_at = _first_departure(ours, theirs, is_cut_short=True)
-        return OtherStream(
-            outcome, theirs, (), failed_at if outcome.failure and outcome.failure.blames_parser else None
-        )
-    format = case.result.format
-    message = Result.from_events([event for events in ours for event in events], format).message
-    differences = compare(message, outcome.message, fields=outcome.fields, markers=format.markers)
-    counted = [difference for difference in differences if difference.kind is not Kind.WHITESPACE]
-    return OtherStream(outcome, theirs, counted, _first_departure(ours, theirs) if counted else None)
+    ours, format = [events for _, _, events in steps], case.result.format
+    message = Message.read(Result.from_events([event for events in ours for event in events], format).message)
+    found = compare(message, outcome.message, fields=outcome.fields, markers=format.markers) if outcome.message else []
+    differences = [difference for difference in found if difference.kind is not Kind.WHITESPACE]
+    outcomes = Outcome(Ours.name, message=message), outcome
+    return StreamComparison(case, outcomes, differences, chunks, released=(ours, _by_step(outcome, chunks)))
 
 
 def _by_step(outcome: Outcome, chunks: Sequence[str]) -> Released:
-    """Its deltas as our events. A parser that shows only its message releases that at the end."""
+    """Convert a parser's deltas to our events. A message without deltas is released at the last step."""
     ends = list(accumulate(map(len, chunks)))
     released: list[list[Event]] = [[] for _ in range(len(chunks) + 1)]
     builder, named = MessageBuilder(as_client=True), dict[int, str]()
-    for fed, delta in outcome.deltas or [(sum(map(len, chunks)) + 1, dict(outcome.message or {}))]:
+    for fed, delta in outcome.deltas or [(sum(map(len, chunks)) + 1, (outcome.message or Message()).to_openai())]:
         reasoning, content = len(builder.reasoning), len(builder.content)
         arguments = [len(call.arguments) for call in builder.calls.values()]
         builder.add_openai(delta, is_delta=bool(outcome.deltas))
@@ -71,8 +75,8 @@ def _by_step(outcome: Outcome, chunks: Sequence[str]) -> Released:
     return released
 
 
-def _first_departure(ours: Released, theirs: Released, *, is_cut_short: bool = False) -> int:
-    """The first step at which either releases what the other never has in that place."""
+def _first_difference(ours: Released, theirs: Released, *, is_cut_short: bool = False) -> int:
+    """Find the first step at which one stream releases text that the other never has in that place."""
     left, right, steps = _fields(ours), _fields(theirs), [len(ours) - 1]
     for field in left.keys() | right.keys():
         is_json = field[0] is Arguments
@@ -86,7 +90,7 @@ def _first_departure(ours: Released, theirs: Released, *, is_cut_short: bool = F
 
 
 def _fields(released: Released) -> dict[tuple[type, int], list[tuple[int, str]]]:
-    """The pieces of each field, with their steps. Calls are numbered without those that were dropped."""
+    """Group the pieces by field, with their steps. Dropped calls are left out of the numbering."""
     dropped = sorted(event.index for events in released for event in events if isinstance(event, CallDropped))
     fields: dict[tuple[type, int], list[tuple[int, str]]] = defaultdict(list)
     for step, events in enumerate(released):
@@ -100,7 +104,7 @@ def _fields(released: Released) -> dict[tuple[type, int], list[tuple[int, str]]]
 
 
 def _letters(pieces: Sequence[tuple[int, str]], is_json: bool) -> Iterator[tuple[int, str]]:
-    """A field's characters with their steps, without the spacing and escaping that parsers are free to choose."""
+    """Yield a field's characters with their steps, ignoring differences in spacing and escaping."""
     text, steps = "".join(piece for _, piece in pieces), [step for step, piece in pieces for _ in piece]
     for token in re.finditer(rf"(?s){_JSON_STRING}|\S" if is_json else r"\S", text):
         for found in _IN_JSON_STRING.finditer(text, *token.span()):

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from unrender_cli.backends.offered_tools import without_prose
-from unrender_cli.diffing.shrinker import Judge, Shrinker, Specimen
+from unrender_cli.backends.exchange import without_prose
+from unrender_cli.diffing.shrinker import Candidate, Oracle, Shrinker
 
 SIMPLE = f"cmd:{sys.executable} samples/diff/simple_parser.py"
 PRIVATE = re.compile("billing|invoice|summary|append_line|Add a line|secret")
@@ -92,20 +92,20 @@ def test_nothing_to_shrink_is_an_error(run, flags, cause):
     assert cause in result.err
 
 
-class Matches(Judge):
-    def __init__(self, fault, fair=".*"):
-        self.fault, self.fair = fault, fair
+class Matches(Oracle):
+    def __init__(self, fault, valid=".*"):
+        self.fault, self.valid = fault, valid
 
-    def shows_fault(self, specimen):
-        return bool(re.fullmatch(self.fault, specimen.raw))
+    def shows_fault(self, candidate):
+        return bool(re.fullmatch(self.fault, candidate.raw))
 
-    def is_fair(self, specimen):
-        return bool(re.fullmatch(self.fair, specimen.raw))
+    def is_valid(self, candidate):
+        return bool(re.fullmatch(self.valid, candidate.raw))
 
 
 def test_the_shrinker_removes_stretches_that_must_go_together():
-    judge = Matches(r"(\(\w+ \w+\))*\(\w+ !\)(\(\w+ \w+\))*")
-    shrinker = Shrinker(Specimen.of(["(one two)" * 9 + "(three !)" + "(four five)" * 9], None), (), judge)
+    oracle = Matches(r"(\(\w+ \w+\))*\(\w+ !\)(\(\w+ \w+\))*")
+    shrinker = Shrinker(Candidate.of(["(one two)" * 9 + "(three !)" + "(four five)" * 9], None), (), oracle)
     shrinker.run()
     assert shrinker.best.raw == "(a !)"
 

@@ -1,4 +1,4 @@
-"""What can be unusual about a reply. In a text, `…` stands for ordinary words."""
+"""The mutations that make a reply unusual. In a text, `…` is a placeholder for ordinary words."""
 
 from collections.abc import Iterable, Iterator
 from enum import Enum, auto
@@ -13,18 +13,18 @@ from unrender.writing.schemas import schema_of
 from unrender.writing.turn import has_unmarked_calls
 
 
-class Part(Enum):
-    """What a twist changes, and what its `choice` is. A case is cut down in this order."""
+class Target(Enum):
+    """What a mutation changes, and what its `choice` is. A case is cut down in this order."""
 
     VALUE = auto()  # A `Typed`.
     PROSE = auto()  # What the reasoning and the text say.
     NAME = auto()  # The tool's name.
     KEY = auto()  # The first value's key.
     JOINED = auto()  # The strings become one.
-    NESTED = auto()  # "array" or "object", in which each value stands.
-    NEIGHBOURS = auto()  # The sides on which plain arguments stand.
+    NESTED = auto()  # "array" or "object", which wraps each value.
+    NEIGHBOURS = auto()  # The sides that get plain arguments.
     NO_ARGUMENTS = auto()
-    CALLS = auto()  # A letter for each: `t` has the twists, `p` is a plain call to another tool.
+    CALLS = auto()  # A letter for each: `t` has the mutations, `p` is a plain call to another tool.
     ANSWER = auto()  # There is no call.
     BEFORE = auto()
     AFTER = auto()
@@ -39,13 +39,13 @@ class Typed(NamedTuple):
     schema: dict[str, Any]
 
 
-class Twist(NamedTuple):
+class Mutation(NamedTuple):
     name: str
-    part: Part
+    target: Target
     choice: Any = None
 
 
-Row = tuple[str, Part, Iterable[Any]]
+Row = tuple[str, Target, Iterable[Any]]
 
 _STRINGS = {
     "an empty string": [""],
@@ -102,24 +102,24 @@ _PROSE = {
 _KEYS = ["file-path", "a.b", "größe", "$top", "two words", "ids[]", "name", "arguments", "type", "from", "_", "X1"]
 
 
-def all_twists(spec: Spec, random: Random) -> dict[str, list[Twist]]:
-    """The twists that apply to a format, by name and the plainest first."""
+def all_mutations(spec: Spec, random: Random) -> dict[str, list[Mutation]]:
+    """List the mutations that apply to a format, by name, with the simplest choice first."""
     rows = [*_of_text(spec), *(_of_calls(spec, random) if spec.calls else ())]
-    return {name: [Twist(name, part, choice) for choice in choices] for name, part, choices in rows}
+    return {name: [Mutation(name, target, choice) for choice in choices] for name, target, choices in rows}
 
 
 def _of_text(spec: Spec) -> Iterator[Row]:
-    yield from ((name, Part.PROSE, texts) for name, texts in _PROSE.items())
-    # With most of a marker, it could as well be one that was cut off.
+    yield from ((name, Target.PROSE, texts) for name, texts in _PROSE.items())
+    # A longer start could be read as a marker that was cut off.
     starts = _starts([marker[:5] for marker in (*_call_openers(spec)[:1], *_think_tags(spec)[1:])])
-    yield "text that ends in the start of a marker", Part.PROSE, [f"… {start}" for start in starts]
-    yield "the start of a marker in the text", Part.PROSE, [f"… {start} …" for start in starts]
+    yield "text that ends in the start of a marker", Target.PROSE, [f"… {start}" for start in starts]
+    yield "the start of a marker in the text", Target.PROSE, [f"… {start} …" for start in starts]
     if spec.reasoning:
-        yield "reasoning", Part.REASONING, [None]
+        yield "reasoning", Target.REASONING, [None]
         if not (spec.messages.open or spec.reasoning[0].interleaved):
-            yield "reasoning that the prompt opened", Part.OPENED, [None]
-    yield "several tokens in a chunk", Part.CHUNKS, [10**6, 2, 3, 8]
-    yield "single characters as chunks", Part.CHUNKS, [0]
+            yield "reasoning that the prompt opened", Target.OPENED, [None]
+    yield "several tokens in a chunk", Target.CHUNKS, [10**6, 2, 3, 8]
+    yield "single characters as chunks", Target.CHUNKS, [0]
 
 
 def _of_calls(spec: Spec, random: Random) -> Iterator[Row]:
@@ -137,23 +137,23 @@ def _of_calls(spec: Spec, random: Random) -> Iterator[Row]:
     }
     values = strings | {name: [loads(text) for text in texts] for name, texts in _JSON_VALUES.items()}
     values["a deeply nested value"] = sorted(([_tree(random, 4)] for _ in range(20)), key=lambda tree: len(dumps(tree)))
-    yield from ((name, Part.VALUE, [Typed(v, schema_of([v])) for v in each]) for name, each in values.items())
-    yield from ((name, Part.VALUE, choices) for name, choices in _SCHEMAS.items())
-    yield "an unusual name", Part.NAME, ["get-time", "files.read", "mcp__git__log", "Read2", "ping_all", "function"]
-    yield "an unusual key", Part.KEY, _KEYS
-    yield "both in one string", Part.JOINED, [None]
-    yield "inside a list or an object", Part.NESTED, ["array", "object"]
-    yield "several arguments", Part.NEIGHBOURS, [("after",), ("before",), ("before", "after")]
-    yield "no arguments", Part.NO_ARGUMENTS, [None]
-    yield "parallel calls", Part.CALLS, ["tp", "pt", "tt", "ptp"]
-    yield "an answer with no call", Part.ANSWER, [None]
+    yield from ((name, Target.VALUE, [Typed(v, schema_of([v])) for v in each]) for name, each in values.items())
+    yield from ((name, Target.VALUE, choices) for name, choices in _SCHEMAS.items())
+    yield "an unusual name", Target.NAME, ["get-time", "files.read", "mcp__git__log", "Read2", "ping_all", "function"]
+    yield "an unusual key", Target.KEY, _KEYS
+    yield "both in one string", Target.JOINED, [None]
+    yield "inside a list or an object", Target.NESTED, ["array", "object"]
+    yield "several arguments", Target.NEIGHBOURS, [("after",), ("before",), ("before", "after")]
+    yield "no arguments", Target.NO_ARGUMENTS, [None]
+    yield "parallel calls", Target.CALLS, ["tp", "pt", "tt", "ptp"]
+    yield "an answer with no call", Target.ANSWER, [None]
     if not has_unmarked_calls(spec):
-        yield "text before the calls", Part.BEFORE, [None]
+        yield "text before the calls", Target.BEFORE, [None]
     if (calls.section_close or calls.close) and not (spec.messages.open or spec.content.open):
-        yield "text after the calls", Part.AFTER, [None]
+        yield "text after the calls", Target.AFTER, [None]
     places = [place for place, layout in enumerate(calls.open) if not layout.tolerated]
     if len(places) > 1:
-        yield "a spelling of the call", Part.SPELLING, places
+        yield "a spelling of the call", Target.SPELLING, places
 
 
 def _texts(spec: Spec, *layouts: Layouts) -> list[str]:
@@ -161,7 +161,7 @@ def _texts(spec: Spec, *layouts: Layouts) -> list[str]:
 
 
 def _call_openers(spec: Spec) -> list[str]:
-    """The markers that open a section and a call, without what follows them."""
+    """Return the markers that open a section and a call, without the text after them."""
     texts = _texts(spec, spec.calls[0].section_open, spec.calls[0].open) if spec.calls else []
     return [found[0] if (found := MARKER.search(text)) else text for text in texts if text != "f"]
 

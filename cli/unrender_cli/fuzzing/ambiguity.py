@@ -1,4 +1,4 @@
-"""Keeps out what a format cannot write, or writes as it would write another message. No parser is asked."""
+"""Rejects a message that a format cannot write, or writes like another message. No parser is used."""
 
 import re
 from collections.abc import Iterator
@@ -14,12 +14,12 @@ from unrender.writing.reply import Call, Reply
 from unrender.writing.turn import has_unclosed_reasoning
 
 
-class Readings:
+class AmbiguityCheck:
     def __init__(self, format: Format) -> None:
         self._spec, self._markers = format.spec, format.markers
 
-    def has_one(self, reply: Reply, schemas: dict[str, Any]) -> bool:
-        """`schemas` are those of the arguments, by key."""
+    def is_unambiguous(self, reply: Reply, schemas: dict[str, Any]) -> bool:
+        """Return whether the reply's text has only one meaning. `schemas` maps each argument's key to its schema."""
         if reply.reasoning and reply.content and has_unclosed_reasoning(self._spec):
             return False
         texts = (reply.reasoning, reply.content, reply.afterword)
@@ -30,7 +30,7 @@ class Readings:
         )
 
     def _is_prose(self, text: str) -> bool:
-        """Nothing escapes a marker in prose, and the text's end must not run on into the marker that follows."""
+        """Test that the text holds no marker, and that its end does not join with a following marker."""
         return all(_ends_at(text, marker) for marker in self._prose_markers)
 
     @cached_property
@@ -39,7 +39,7 @@ class Readings:
         return {*self._markers, *(text for text in texts if not text.isalpha())}
 
     def _has_plain_words(self, call: Call) -> bool:
-        """Names and keys that no quotes enclose."""
+        """Test that the name and the keys are valid where the format writes them without quotes."""
         body = self._spec.calls[0].body
         if body == "python":
             return all(word.isidentifier() and not iskeyword(word) for word in (*call.name.split("."), *call.arguments))
@@ -65,7 +65,7 @@ class Readings:
 
     @cached_property
     def _ends_a_value(self) -> re.Pattern[str]:
-        """What a bare value cannot hold: a next key, or a closer that more markup or the value's end follows."""
+        """Matches what an unquoted value cannot hold: a key's opener, or a closer before markup or at the end."""
         spec, calls = self._spec, self._spec.calls[0]
 
         def pattern(layout: Layout) -> str:
@@ -91,7 +91,7 @@ def _leaves(value: Any) -> Iterator[Any]:
 
 
 def _fits_twice(value: Any, schema: dict[str, Any]) -> bool:
-    """Whether a union takes the value's bare text both as a string and as something else."""
+    """Return whether a union type accepts the unquoted text both as a string and as another type."""
     options = schema.get("anyOf") or schema.get("oneOf") or [schema]
     types = {name for option in options for name in _listed(option.get("type"))}
     if "string" not in types or len(types) == 1:

@@ -1,0 +1,264 @@
+"""Shrinks a case while it shows the same fault, and masks what must not be posted."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from unrender import Tools, UnrenderError
+from unrender.comparison import Difference, Kind, compare
+from unrender.message import Message
+from unrender.templates.markup import shared_length
+from unrender_cli import checks
+from unrender_cli.backends.contract import Backend, Case, Outcome
+from unrender_cli.backends.exchange import without_prose
+from unrender_cli.core.generation import Generation, Server
+from unrender_cli.core.records import VERSION, evidence_fields
+from unrender_cli.core.secrets import Known, mask_private
+from unrender_cli.core.secrets.posting import credentials_in, masked
+from unrender_cli.diffing.cases import with_leaked_text
+from unrender_cli.diffing.discrepancies import EXPECTED, Comparison, Discrepancy
+from unrender_cli.diffing.shrinker import Candidate, Oracle, Shrinker
+from unrender_cli.parsing.pipeline import text_of
+
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")""")
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+@dataclass(frozen=True)
+class Shrunk:
+    case: Case
+    chunks: list[str] | None  # Only where the fault is in a stream.
+    remark: str
+    shows_fault: bool = True
+
+    def record(self) -> dict[str, Any]:
+        """Build an input record that shows the fault. It includes any parse that cannot be run again."""
+        generation = self.case.generation
+        record = self.case.record(self.chunks) | ({"format": self.case.alias} if self.case.alias else {})
+        recorded = evidence_fields(generation)
+        if generation.expected is not None:
+            record["expected"] = generation.expected
+        if generation.recorded_message is not None:
+            recorded |= {"saved_from": generation.first_kind, "message": generation.recorded_message}
+        return {"version": VERSION, **record, **recorded} if recorded else record
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _CaseOracle(Oracle):
+    def __init__(self, original: Case, seconds: float) -> None:
+        self.original, self.seconds = original, seconds
+        self._deadline, self._codes = time.monotonic() + seconds, codes_of(original)
+
+    def case_of(self, candidate: Candidate) -> Case:
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
+        return _case_of(self.original, candidate)
+
+    def is_valid(self, candidate: Candidate) -> bool:
+        """Reject a text that is malformed in a new way, since that would show another fault."""
+        case, control = self.case_of(candidate), self.case_of(candidate.control)
+        with suppress(UnrenderError):
+            if self._has_no_new_problem(case):
+                return not candidate.trigger or (self._has_no_new_problem(control) and _is_valid_control(control, case))
+        return False
+
+    def _has_no_new_problem(self, case: Case) -> bool:
+        return codes_of(case) <= self._codes and case.found.in_reasoning == self.original.found.in_reasoning
+
+
+class _FindingOracle(_CaseOracle):
+    def __init__(self, original: Case, seconds: float, code: str, find: Callable[[Case], set[str]]) -> None:
+        super().__init__(original, seconds)
+        self._code, self._find, self._allowed = code, find, find(original)
+
+    def shows_fault(self, candidate: Candidate) -> bool:
+        found = self._find(self.case_of(candidate))
+        return self._code in found and found <= self._allowed
+
+
+class _DiscrepancyOracle(_CaseOracle):
+    def __init__(self, discrepancy: Discrepancy, backends: Sequence[Backend], seconds: float) -> None:
+        super().__init__(discrepancy.case, seconds)
+        self._fault, self._backends = discrepancy, {backend.name: backend for backend in backends}
+        self.prefetches = any(backend.prefetches for backend in backends)
+
+    def prefetch(self, candidates: Sequence[Candidate]) -> None:
+        for name, backend in self._backends.items():
+            if backend.prefetches:
+                modes = [outcome.streamed for outcome in self._fault.outcomes if outcome.parser == name]
+                backend.prefetch(
+                    [(self.case_of(s), s.chunks if streamed else None) for s in candidates for streamed in modes]
+                )
+
+    def shows_fault(self, candidate: Candidate) -> bool:
+        case = self.case_of(candidate)
+        outcomes = [
+            Outcome(EXPECTED, message=Message.read(case.result.message))
+            if old.parser == EXPECTED
+            else self._backends[old.parser].parse(case, candidate.chunks if old.streamed else None)
+            for old in self._fault.outcomes
+        ]
+        found = Comparison(case, outcomes, case.found.format.markers).discrepancies()
+        return any(is_same_fault(self._fault, new) for new in found)
+
+
+def shrink_discrepancy(discrepancy: Discrepancy, backends: Sequence[Backend], seconds: float) -> Shrunk:
+    """Shrink while the same two results show the same fault. Our parse replaces an equal expected message."""
+    case, parsers = discrepancy.case, {outcome.parser for outcome in discrepancy.outcomes}
+    if any(backend.name in parsers and not backend.runs for backend in backends):
+        return _not_shrunk(case, None, "one side is the parse that the input recorded, which cannot be run again")
+    if EXPECTED in parsers:
+        differences = compare(Message.read(case.generation.expected or {}), Message.read(case.result.message))
+        if any(difference.kind is not Kind.WHITESPACE for difference in differences):
+            return _not_shrunk(
+                case, None, "unrender does not give the expected message either, so it cannot judge a cut"
+            )
+    shrunk = _shrink(_DiscrepancyOracle(discrepancy, backends, seconds), discrepancy.chunks)
+    if not shrunk:
+        return _not_shrunk(
+            case, discrepancy.chunks, "the fault does not show again on the text alone, with secrets masked"
+        )
+    if EXPECTED in parsers:
+        shrunk.case.generation.expected = shrunk.case.result.message
+    return shrunk
+
+
+def shrink_finding(case: Case, code: str, seconds: float) -> Shrunk | None:
+    """Shrink while a diagnostic, or else a finding of `check`, remains. Return None if the case has neither."""
+    for find in (codes_of, kinds_of)[: 1 + (code in checks.KINDS)]:
+        if code in find(case):
+            with_text = Case(case.pipeline, with_leaked_text(case.generation, case.pipeline))
+            shrunk = _shrink(_FindingOracle(with_text, seconds, code, find), None)
+            shrunk = shrunk or _not_shrunk(
+                case, None, "it rests on what the server or the client did, and not on the text alone"
+            )
+            return replace(shrunk, shows_fault=code in find(shrunk.case))
+    return None
+
+
+def codes_of(case: Case) -> set[str]:
+    return {diagnostic.code for diagnostic in case.result.diagnostics}
+
+
+def kinds_of(case: Case) -> set[str]:
+    return checks.kinds_found(case.pipeline, case.generation)
+
+
+def _is_valid_control(control: Case, case: Case) -> bool:
+    """Test that the control only loses text. It must keep a call, and must not turn markup into text."""
+    less, more = Message.read(control.result.message), Message.read(case.result.message)
+    return bool(less.calls) == bool(more.calls) and _letters(less) <= _letters(more)
+
+
+def _letters(message: Message) -> Counter[str]:
+    return Counter("".join([message.content or "", message.reasoning, *map(str, message.calls)]))
+
+
+def _shrink(oracle: _CaseOracle, chunks: list[str] | None) -> Shrunk | None:
+    """Shrink the oracle's case. Return None if the text alone does not show the fault."""
+    case = oracle.original
+    start = _candidate_of(case, chunks)
+    shrinker = Shrinker(start, case.found.format.markers, oracle)
+    try:
+        if case.generation.raw is None or not (oracle.is_valid(start) and oracle.shows_fault(start)):
+            return None
+        shrinker.run()
+        remark = f"Cut down from {len(start.raw):,} characters to {len(shrinker.best.raw):,}."
+    except _OutOfTime:
+        remark = f"Stopped after {oracle.seconds:g} s, so it may still hold the original words and tools."
+    return Shrunk(_case_of(case, shrinker.best), None if chunks is None else shrinker.best.chunks, remark)
+
+
+def _not_shrunk(case: Case, chunks: list[str] | None, reason: str) -> Shrunk:
+    """Keep the complete text and its recorded parse, with only the tools that the text names."""
+    old, whole, known = case.generation, _candidate_of(case, chunks), _credentials_of(case)
+    if whole.tools:
+        text = text_of(old) + str(old.server_message)
+        named = [tool for tool in whole.tools if any(name in text for name in Tools([tool]))]
+        whole = replace(whole, tools=named or None)
+    bare = _case_of(case, whole).generation
+    recorded = ("server_message", "recorded_message", "server_notes", "expected")
+    generation = replace(
+        bare,
+        server=replace(bare.server, name=old.server.name, version=old.server.version),
+        server_fields=old.server_fields,
+        may_be_cut=old.may_be_cut,
+        **{name: masked(getattr(old, name), known) for name in recorded},
+    )
+    return Shrunk(Case(case.pipeline, generation), chunks and whole.chunks, f"Not cut down: {reason}.")
+
+
+def _candidate_of(case: Case, chunks: list[str] | None) -> Candidate:
+    """Make the first candidate. Secrets are masked now, since a cut could remove the words that identify them."""
+    known = _credentials_of(case)
+    whole = Candidate.of(chunks or [case.generation.raw or ""], masked(without_prose(case.generation.tools), known))
+    return replace(whole, raw=mask_private(whole.raw, known))
+
+
+def _credentials_of(case: Case) -> Known:
+    old = case.generation
+    messages = (case.result.message, old.server_message, old.recorded_message, old.expected)
+    return credentials_in(*messages, old.raw, old.tools, old.request)
+
+
+def _case_of(original: Case, candidate: Candidate) -> Case:
+    """Make a case of the candidate. From the original, keep only the format, start state and choice of parser."""
+    old, format = original.generation, original.found.format
+    server = Server(
+        model=original.model and mask_private(original.model),
+        tool_parser=old.server.tool_parser,
+        reasoning_parser=old.server.reasoning_parser,
+        chat_template=old.server.chat_template,
+    )
+    generation = Generation(
+        mask_private(old.id),
+        old.source,
+        None if old.raw is None else candidate.raw,
+        kind=old.kind,
+        saved_from=old.saved_from,
+        format=(original.alias or format.name) if format.builtin else None,
+        tools=candidate.tools,
+        prompt=old.prompt and format.prompt_tail(old.prompt),
+        finish=old.finish,
+        server=server,
+    )
+    return Case(original.pipeline, generation)
+
+
+def is_same_fault(old: Discrepancy, new: Discrepancy) -> bool:
+    """Return whether the same two results differ in no new way, or the same parser gives the same error."""
+    if (old.subject, old.kinds[0]) != (new.subject, new.kinds[0]):
+        return False
+    if old.outcomes[0].error:
+        echoed = {word for each in (old, new) for word in _WORD.findall(each.case.generation.raw or "")}
+        return _error_wording(old.outcomes[0].error, echoed) == _error_wording(new.outcomes[0].error, echoed)
+    return _signature(new) <= _signature(old)
+
+
+def _error_wording(error: str, echoed: set[str]) -> list[str]:
+    """Return an error's words, without the positions and the text that it quotes."""
+    return [word for word in _WORD.findall(_QUOTED.sub("", error.partition("…")[0])) if word not in echoed]
+
+
+def _signature(discrepancy: Discrepancy) -> set[tuple[object, ...]]:
+    counted = [each for each in discrepancy.differences if each.kind is not Kind.WHITESPACE] or discrepancy.differences
+    return {(each.kind, each.path.partition("[")[0], each.side, _change(each)) for each in counted}
+
+
+def _change(difference: Difference) -> str:
+    """Say whether the right side lacks a part of the left, adds a part, or replaces a part."""
+    left, right = difference.left or "", difference.right or ""
+    if difference.kind is Kind.TEXT_CHANGED:
+        left, right = "".join(left.split()), "".join(right.split())
+    elif difference.kind is not Kind.VALUE_CHANGED:
+        return ""
+    start = shared_length(left, right)
+    shared = start + shared_length(left[start:][::-1], right[start:][::-1])
+    return "lacks" if shared == len(right) else "adds" if shared == len(left) else "replaces"

@@ -1,0 +1,359 @@
+"""`--raw`: asks a server to list its tokens, rebuilds the text from them, and removes them from the client's reply."""
+
+import asyncio
+import re
+from collections import Counter, deque
+from collections.abc import AsyncIterator, Callable, Collection, Hashable
+from contextlib import suppress
+from functools import cache
+from typing import Any, NamedTuple
+
+from aiohttp import ClientSession, ClientTimeout
+from multidict import CIMultiDict
+
+from unrender.message import Message
+from unrender.text.json_text import dumps
+from unrender_cli.core.generation import Generation
+from unrender_cli.core.lookup import Object, decode_at, dig, json_object, list_at, text_at
+from unrender_cli.inputs.blocks import LIMIT
+from unrender_cli.inputs.captures.errors import error_text
+from unrender_cli.inputs.captures.openai import says_something
+from unrender_cli.inputs.captures.servers import server_of
+from unrender_cli.inputs.pending import whole_characters
+from unrender_cli.inputs.troubles import trouble_in
+from unrender_cli.proxy.reply_start import ReplyStart
+from unrender_cli.proxy.traffic import NETWORK_ERRORS, ProxiedCall, RecordingQueue, read_up_to_limit
+
+# What is added to a chat request. A server's name is also the `owned_by` of its models, except for Ollama.
+_KEYS: dict[str | None, Object] = {
+    "llamacpp": {"logprobs": True, "top_logprobs": 1},  # The default lists 20 alternatives; 0 lists no tokens.
+    "ollama": {"logprobs": True},  # api/types.go
+    "sglang": {"logprobs": True},  # srt/entrypoints/openai/serving_chat.py
+    "vllm": {"return_token_ids": True},  # Before 0.36, a stream's logprobs lack the tokens that a parser holds back.
+    None: {"logprobs": True},
+}
+_CHAT, _OLLAMA_CHAT = "/chat/completions", "/api/chat"
+_QUERY_TIMEOUT = ClientTimeout(total=5)
+_INVALID_REQUEST = (400, 422)
+_AFTER_GENERATING = ("parse_error", "unknown_tool", "tool_choice_ignored")  # Topics in troubles.toml.
+_MOST_UNCLEAR_REFUSALS = 2  # A single failure may have had another cause, such as a rate limit.
+NO_RAW_TEXT = "such replies are recorded without raw text"
+
+Detokenize = Callable[[list[int]], str | None]
+
+_PROMPT_TOKENS = 16  # Enough to see whether the prompt opens reasoning.
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+
+# A key of the request, and those that it fills in a reply or its choice.
+_FILLED = {"logprobs": ("logprobs",), "return_token_ids": ("token_ids", "prompt_token_ids")}
+# OpenAI's API gives null for a key that was not asked for. Some servers leave the key out.
+_OMIT_KEY = ("llamacpp", "ollama")
+_WRITE_NULL = ("vllm", "sglang")
+
+
+class RawRequest(NamedTuple):
+    """A request with the keys that make the server list its tokens."""
+
+    keys: Object
+    body: bytes
+    headers: CIMultiDict[str]
+    kind: Hashable  # The server refuses the keys in all requests of one kind, or in none.
+
+    def is_clearly_refused(self, failed: ReplyStart) -> bool:
+        """Whether the error says that the request is invalid, or names an added key."""
+        statuses = failed.reply.status, dig(failed.error, "error", "code"), failed.error.get("code")
+        names_key = any(key.encode() in failed.held for key in self.keys)
+        return names_key or any(status in _INVALID_REQUEST for status in statuses)
+
+
+class RawRequests:
+    def __init__(self, session: ClientSession, recordings: RecordingQueue) -> None:
+        self._session, self._recordings = session, recordings
+        self._accepted: set[Hashable] = set()
+        self._refused: set[Hashable] = set()
+        self._unclear_refusals: Counter[Hashable] = Counter()
+        self._identifying = asyncio.Lock()
+        self._is_identified = False
+        self._server: str | None = None
+        self._can_detokenize = True
+
+    async def prepare(self, call: ProxiedCall) -> RawRequest | None:
+        """Return the call's request with the keys that --raw adds, or None to send it unchanged."""
+        path = call.url.path.rstrip("/")
+        if not path.endswith((_CHAT, _OLLAMA_CHAT)):
+            if path.endswith(("/messages", "/responses")):
+                self._recordings.say_once(
+                    f"--raw: only chat completions list their tokens; on other APIs, {NO_RAW_TEXT}"
+                )
+            return None
+        if call.request.encoding or not (request := json_object(call.request.data.decode(errors="surrogateescape"))):
+            return None
+        server = call.server = await self._identify(call) if path.endswith(_CHAT) else "ollama"
+        kind = path, str(request.get("model")), bool(request.get("stream")), bool(request.get("tools"))
+        if reason := _unsupported_reason(request, server):
+            self._recordings.say_once(f"--raw: {reason}; {NO_RAW_TEXT}")
+        if reason or kind in self._refused or (not self._can_detokenize and server == "vllm"):
+            return None
+        keys = _KEYS[server]
+        if any(request.get(key) for key in keys):
+            call.lists_tokens = True  # The client already asks for the tokens.
+            return None
+        try:
+            body = dumps(request | keys, compact=True).encode(errors="backslashreplace")
+        except (ValueError, RecursionError):
+            return None
+        return RawRequest(keys, body, _own_headers(call), kind)
+
+    def may_be_refused(self, request: RawRequest, failed: ReplyStart) -> bool:
+        """Whether the added keys may have caused an error, so that the request is worth sending again without them."""
+        trouble = trouble_in(error_text(failed.error))
+        if (trouble and trouble.topic in _AFTER_GENERATING) or dig(failed.error, "error", "failed_generation"):
+            return False  # A second generation could succeed, and hide the fault that the user is looking for.
+        return not self.was_accepted(request) or request.is_clearly_refused(failed)
+
+    def was_accepted(self, request: RawRequest) -> bool:
+        return request.kind in self._accepted
+
+    def mark_accepted(self, request: RawRequest) -> None:
+        self._accepted.add(request.kind)
+
+    def mark_refused(self, request: RawRequest, failed: ReplyStart) -> None:
+        """Note that a request failed with the added keys and worked without them."""
+        key = next(iter(request.keys))
+        self._unclear_refusals[request.kind] += 1
+        if request.is_clearly_refused(failed) or self._unclear_refusals[request.kind] >= _MOST_UNCLEAR_REFUSALS:
+            self._refused.add(request.kind)
+            self._recordings.say_once(f"--raw: the server refuses `{key}`; {NO_RAW_TEXT}")
+        else:
+            self._recordings.say_once(f"--raw: a request failed with `{key}` and worked without it; {NO_RAW_TEXT}")
+
+    async def detokenize(self, call: ProxiedCall, model: str | None, ids: list[int]) -> str | None:
+        """Ask llama.cpp or vLLM for the text of tokens, including control tokens."""
+        if not self._can_detokenize:
+            return None
+        root = call.url.raw_path.rstrip("/").removesuffix(_CHAT).removesuffix("/v1")
+        answer = await self._fetch(call, f"{root}/detokenize", {"model": model, "tokens": ids})
+        if (text := text_at(answer, "content") or text_at(answer, "prompt")) is None:
+            self._can_detokenize = False
+            self._recordings.say_once(f"--raw: the server gives token ids and has no /detokenize; {NO_RAW_TEXT}")
+        return text
+
+    async def _identify(self, call: ProxiedCall) -> str | None:
+        async with self._identifying:
+            if not self._is_identified:
+                models = await self._fetch(call, call.url.raw_path.rstrip("/").removesuffix(_CHAT) + "/models")
+                owner = text_at(models, "data", 0, "owned_by")
+                self._server, self._is_identified = owner if owner in _KEYS else None, models is not None
+        return self._server
+
+    async def _fetch(self, call: ProxiedCall, path: str, body: Object | None = None) -> Object | None:
+        """Send a request of the proxy's own, and return the answer. None means that a later try may work."""
+        url = call.url.with_path(path, encoded=True, keep_query=True)
+        headers = _own_headers(call)
+        headers["Content-Type"] = "application/json"
+        try:
+            async with self._session.request(
+                "POST" if body else "GET",
+                url,
+                json=body,
+                headers=headers,
+                allow_redirects=False,
+                timeout=_QUERY_TIMEOUT,
+            ) as reply:
+                if reply.status in (401, 403, 503):
+                    return None
+                return json_object((await read_up_to_limit(reply.content)).decode(errors="replace"))
+        except TimeoutError:
+            return {}
+        except NETWORK_ERRORS:
+            return None
+
+
+def _unsupported_reason(request: Object, server: str | None) -> str | None:
+    if server == "llamacpp" and request.get("stream"):
+        return "llama.cpp lists all tokens only in a whole reply, not in a stream"
+    if request.get("n") not in (None, 1):
+        return "it takes one choice for each request"
+    is_forced = request.get("tool_choice") == "required" or isinstance(request.get("tool_choice"), dict)
+    if is_forced and server in ("vllm", "sglang"):
+        return "a forced call is not written in the model's own format"
+    return None
+
+
+def _own_headers(call: ProxiedCall) -> CIMultiDict[str]:
+    """Return the client's headers, adjusted for a different body and an uncompressed reply."""
+    headers = call.headers.copy()
+    headers.popall("Content-Length", None)
+    headers["Accept-Encoding"] = "identity"
+    return headers
+
+
+def add_raw_text(generation: Generation, events: list[Object], detokenize: Detokenize) -> bool:
+    """Give the generation its text, unless the tokens cover less than the client received."""
+    is_ids = any(list_at(event, "choices", 0, "token_ids") for event in events)
+    hidden: list[str] = []
+    if is_ids:
+        ids = [id for event in events for id in list_at(event, "choices", 0, "token_ids")]
+        count, pieces = len(ids), [detokenize(ids)]
+    else:
+        entries = [entry for event in events for entry in _listed_tokens(event)]
+        count = len(entries)
+        if entries and generation.finish == "stop" and not _token_text(entries[-1]):
+            entries.pop()  # The end token.
+        spell = cache(lambda id: detokenize([id]))
+        # llama.cpp gives no text for a control token that it hides from its parser.
+        pieces = [
+            _token_text(entry) or (spell(entry["id"]) if isinstance(entry.get("id"), int) else "") for entry in entries
+        ]
+        hidden = [piece for piece, entry in zip(pieces, entries, strict=True) if piece and not _token_text(entry)]
+    if None in pieces:
+        return True  # `detokenize` has reported the cause.
+    chunks = [piece for piece in whole_characters([piece or "" for piece in pieces]) if piece]
+    sent = Message.read(generation.server_message or {})
+    raw = _with_split_characters("".join(chunks), sent)
+    if raw is None or not count or not _is_complete(raw, count, events, generation):
+        return False
+    generation.raw = raw
+    generation.chunks = chunks if len(chunks) > 1 and raw == "".join(chunks) else None
+    if hidden:
+        generation.server_notes["hidden_tokens"] = " ".join(dict.fromkeys(hidden))
+    if is_ids and (prompt := list_at(events[0], "prompt_token_ids")):
+        generation.prompt = detokenize(prompt[-_PROMPT_TOKENS:])
+    elif raw.strip() and raw.strip() == sent.reasoning.strip():
+        generation.prompt = "<think>"  # Nothing else shows that the prompt had opened the reasoning.
+    stops = dig(generation.request, "stop") or dig(generation.request, "options", "stop")
+    for stop in stops if isinstance(stops, list) else [stops]:
+        if stop and isinstance(stop, str) and stop in raw:
+            generation.server_notes.setdefault("stop_string", stop)
+    return True
+
+
+def _listed_tokens(event: Object) -> list[Object]:
+    entries = list_at(event, "logprobs") or list_at(event, "choices", 0, "logprobs", "content")
+    return [entry for entry in entries if isinstance(entry, dict)]
+
+
+def _token_text(entry: Object) -> str:
+    with suppress(TypeError, ValueError):
+        if listed := list_at(entry, "bytes"):
+            return bytes(listed).decode(errors="surrogateescape")
+    return text_at(entry, "token") or ""
+
+
+def _with_split_characters(raw: str, sent: Message) -> str | None:
+    """Restore characters from the message. Ollama lists a token that is part of a character as U+FFFD."""
+    if "\ufffd" not in raw:
+        return raw
+    texts = [sent.reasoning, sent.content or "", *map(str, sent.calls)]
+    whole = deque(_NOT_ASCII.findall("\n".join(texts)))
+    parts: list[str] = []
+    end = 0
+    for found in _NOT_ASCII.finditer(raw):
+        start, is_broken, _ = found[0].partition("\ufffd")
+        if whole and whole[0].startswith(start) and whole[0].endswith(found[0].rpartition("\ufffd")[2]):
+            parts += raw[end : found.start()], whole.popleft()
+            end = found.end()
+        elif is_broken:
+            return None
+    return "".join(parts) + raw[end:]
+
+
+def _is_complete(raw: str, listed: int, events: list[Object], generation: Generation) -> bool:
+    """Test that all tokens are listed. Hosted APIs list only the content, and some servers only what they parsed."""
+    counts = (dig(event, "usage", "completion_tokens") or event.get("eval_count") for event in reversed(events))
+    if isinstance(generated := next(filter(None, counts), None), int):
+        # The end token may be missing, and the tokens of one character may be listed as one.
+        slack = 1 + len(raw.encode(errors="replace")) - len(raw)
+        if listed + 1 >= generated or (listed + slack < generated and "stop" not in (generation.request or ())):
+            return listed + 1 >= generated
+    elif generation.server.name == "llamacpp":
+        return False
+    sent = Message.read(generation.server_message or {})
+    reasoning, content = ("".join(text.split()) for text in (sent.reasoning, sent.content or ""))
+    has_names = all(call.name in raw for call in sent.calls)
+    return has_names and len("".join(raw.split())) >= len(reasoning) + len(content) + bool(reasoning and content)
+
+
+class Stripper:
+    """Strips a reply chunk by chunk. It holds back an incomplete line of a stream, or all of any other reply."""
+
+    def __init__(self, added: Collection[str], is_stream: bool, server: str | None) -> None:
+        self._keys = [key for name in added for key in _FILLED.get(name, ())]
+        self._is_stream, self._server = is_stream, server
+        self._held = bytearray()
+        self._is_too_long = self._has_dropped = self._has_begun = False
+        self._omits_key = False  # Whether an unknown server left the key out of its last choice without tokens.
+
+    async def strip(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        async for chunk in chunks:
+            if ready := self.feed(chunk):
+                yield ready
+        yield self.finish()
+
+    def feed(self, chunk: bytes) -> bytes:
+        self._held += chunk
+        self._is_too_long |= len(self._held) > LIMIT
+        if self._is_too_long:
+            ready, self._held = self._held, bytearray()
+            return bytes(ready)
+        if not (self._is_stream and b"\n" in chunk):
+            return b""
+        *lines, self._held = self._held.split(b"\n")
+        return b"".join(self._stripped(line + b"\n") for line in lines)
+
+    def finish(self) -> bytes:
+        return self._stripped(self._held)
+
+    def _stripped(self, line: bytearray) -> bytes:
+        follows_dropped, self._has_dropped = self._has_dropped, False
+        if not line.strip():
+            return b"" if follows_dropped else bytes(line)
+        text = line.decode(errors="surrogateescape")
+        event = json_object(text.removeprefix("data:"))
+        choice = dig(event, "choices", 0)
+        filled = [
+            (key, value) for key in self._keys for holder in (event, choice) if (value := dig(holder, key)) is not None
+        ]
+        if filled and self._is_stream and self._only_lists_tokens(event):
+            self._has_dropped = True
+            return b""
+        self._has_begun |= bool(event)
+        if isinstance(choice, dict) and not filled:
+            self._omits_key = not any(key in choice for key in self._keys)
+        for key, value in filled:
+            text = _without(text, key, value, self._writes_null(event))
+        return text.encode(errors="surrogateescape")
+
+    def _writes_null(self, event: Object) -> bool:
+        server = self._server or server_of(event).name
+        return server in _WRITE_NULL or not (server in _OMIT_KEY or self._omits_key)
+
+    def _only_lists_tokens(self, event: Object) -> bool:
+        """Return whether the event exists only to list tokens, while the server's parser holds the text back."""
+        if event.get("done") is False:
+            return not says_something(event.get("message"))
+        choice = dig(event, "choices", 0)
+        has_tokens = list_at(choice, "logprobs", "content") or list_at(choice, "token_ids")
+        brings_role = dig(choice, "delta", "role") and not self._has_begun
+        says_more = brings_role or says_something(dig(choice, "delta")) or dig(choice, "finish_reason")
+        return bool(has_tokens) and not says_more
+
+
+def _without(text: str, key: str, value: Any, as_null: bool) -> str:
+    """Remove a JSON member, or set it to null. Its value tells it apart from a call's argument of the same name."""
+    end = 0
+    for found in re.finditer(rf'([,{{])\s*+"{key}"\s*+:\s*+', text):
+        if found.start() < end:
+            continue
+        try:
+            given, end = decode_at(text, found.end())
+        except (ValueError, RecursionError):
+            continue
+        if given != value:
+            continue
+        if as_null:
+            return f"{text[: found.end()]}null{text[end:]}"
+        if found[1] == ",":
+            return text[: found.start()] + text[end:]
+        return text[: found.start() + 1] + text[end:].lstrip().removeprefix(",")
+    return text
