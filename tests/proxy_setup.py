@@ -16,7 +16,7 @@ CHAT = "/v1/chat/completions"
 SSE = {"Content-Type": "text/event-stream"}
 TOOLS = [{"type": "function", "function": {"name": "tide", "parameters": {"properties": {"port": {"type": "string"}}}}}]
 QUESTION = {"model": "m", "messages": [{"role": "user", "content": "High tide?"}], "tools": TOOLS}
-CALL_TEXT = '<tool_call>\n{"name": "tide", "arguments": {"port": "Oban"}}\n</tool_call>'
+CALL_TEXT = '<tool_call>\n{"name": "tide", "arguments": {"port": "Oslo"}}\n</tool_call>'
 
 
 def encoded(value):

@@ -3,8 +3,7 @@
 from library.judge import ROOT
 from unrender_cli.core.generation import Source
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange
-from unrender_cli.proxy.raw_text import add_raw_text
-from unrender_cli.proxy.stripping import Stripper
+from unrender_cli.proxy.raw import Stripper, add_raw_text
 
 LISTED = b'[{"id":7,"token":"Hi","bytes":[72,105]},{"id":8,"token":"\\ufffd","bytes":[]}]'
 

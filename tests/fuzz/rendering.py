@@ -4,10 +4,11 @@ import json
 from itertools import islice
 
 import unrender
+from unrender.comparison import compare
 from unrender.errors import RenderError
+from unrender.message import Message
 from unrender.rendering import rendering
 from unrender.writing.reply import read_reply
-from unrender_cli.comparison.messages import compare
 from unrender_cli.fuzzing.corpus import Corpus
 
 FORMATS = unrender.all_formats()
@@ -29,4 +30,4 @@ def run(data):
     except RenderError:
         return
     back = unrender.parse(done.text, format, tools=done.needed_tools, finish="stop").message
-    assert not compare(message, back, fields=("tool_calls", "arguments"))
+    assert not compare(Message.read(message), Message.read(back), fields=("tool_calls", "arguments"))
