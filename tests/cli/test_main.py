@@ -41,7 +41,7 @@ def test_a_parse_into_a_pipe_loads_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "unrender_cli", "parse", "-o", "record", "--id", "1", "-"]
     done = subprocess.run(command, input="<tool_call>{", capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert loaded & {"typer", "rich", "pydantic", "jinja2", "jsonschema_rs"} == {"typer"}
+    assert loaded & {"typer", "rich", "pydantic", "jinja2", "jsonschema"} == {"typer"}
 
 
 def test_each_result_comes_before_the_next_record_and_ctrl_c_ends_quietly(start):
