@@ -15,15 +15,17 @@ from canitoolcall.adapters.base import ReplayInput
 
 from unrender.message import Message
 from unrender_cli.backends import engine_named, open_backends
-from unrender_cli.backends.contract import Backend, Case, Outcome
-from unrender_cli.core.generation import Generation, Server, Source
+from unrender_cli.backends.contract import Backend, Outcome
+from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.options import Options, Settings
+from unrender_cli.core.servers import Server
 from unrender_cli.diffing.discrepancies import run_all
 from unrender_cli.parsing.chunking import chunker
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
 FAMILIES = fixtures.load_families()
-Suite = list[tuple[Any, Case]]
+Suite = list[tuple[Any, Parsed]]
 # The file in llama.cpp's models/templates for each model that has its own there, or that of a sibling.
 TEMPLATES = {
     "deepseek-ai/DeepSeek-V3.1": "deepseek-ai-DeepSeek-V3.1",
@@ -69,7 +71,7 @@ def suites_by_model(templates: Path | None) -> dict[str, Suite]:
             finish="length" if given.truncated else "stop",
             server=Server(chat_template=template.read_text() if template else None),
         )
-        suites[given.model].append((fixture, Case(pipeline, generation)))
+        suites[given.model].append((fixture, Parsed(pipeline, generation)))
     return suites
 
 

@@ -17,7 +17,7 @@ FORMATS = unrender.all_formats()
 def seeds():
     for number, format in enumerate(FORMATS):
         for _, generation in islice(Corpus(format, number), 4):
-            yield bytes([number]) + json.dumps(generation.expected).encode()
+            yield bytes([number]) + json.dumps(generation.saved.expected).encode()
 
 
 def run(data):

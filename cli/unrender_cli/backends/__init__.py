@@ -13,13 +13,14 @@ from unrender_cli.backends.contract import Backend
 from unrender_cli.backends.engines import ENGINES, Engine
 from unrender_cli.backends.external import Command, Worker
 from unrender_cli.core.options import Settings
+from unrender_cli.core.servers import SERVERS
 
 FORMS = (
     f"{', '.join(ENGINES)} (each also with ==VERSION or @PATH), "
     "unrender, recorded, unrender@GIT-URL[@REF] or cmd:COMMAND"
 )
 _BUILT_IN: dict[str, type[Backend]] = {"unrender": Ours, "recorded": Recorded}
-_SPELLINGS = dict.fromkeys(("llamacpp", "llama-cpp", "llama_cpp", "llama-server"), "llama.cpp")
+_SPELLINGS = {spelling: known.engine for known in SERVERS.values() for spelling in known.engine_spellings}
 _ENGINE = re.compile(r"([\w.-]+)(?:==([\w.+]+)|@(.+))?", re.DOTALL)
 
 

@@ -4,17 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cached_property
 from typing import Any
 
-from unrender import Detection, Result, get_format
+from unrender.comparison import ALL_FIELDS
 from unrender.message import Message
-from unrender_cli.core.generation import ALL_FIELDS, Generation
+from unrender_cli.core.generation import Generation
 from unrender_cli.core.message_builder import client_message
-from unrender_cli.core.records import input_record
 from unrender_cli.core.secrets import hide_credentials
 from unrender_cli.core.stdio import shortened
-from unrender_cli.parsing.pipeline import Pipeline
+from unrender_cli.parsing.parsed import Parsed
 
 PLAIN = "plain"  # The format of a text with no markers.
 _LONGEST_ERROR = 600
@@ -80,7 +78,7 @@ class Outcome:
         """Build the outcome that a client sees after these deltas and the optional error."""
         if error:
             return replace(cls.failed(parser, streamed, Failure.EXCEPTION, error, names), deltas=deltas)
-        message = Message.read(client_message(delta for _, delta in deltas))
+        message = client_message(delta for _, delta in deltas)
         calls = tuple(call._replace(id="") for call in message.calls)  # Engines choose ids at random.
         return cls(parser, streamed, message._replace(calls=calls), names=names, deltas=deltas)
 
@@ -95,41 +93,7 @@ class Outcome:
         return f"{self.label} ({' + '.join(self.names)})" if self.names else self.label
 
 
-@dataclass
-class Case:
-    """A generation, with this version's detection and parse of it."""
-
-    pipeline: Pipeline
-    generation: Generation
-
-    @cached_property
-    def found(self) -> Detection:
-        return self.pipeline.detect(self.generation)
-
-    @cached_property
-    def result(self) -> Result:
-        return self.pipeline.parse(self.generation)
-
-    @property
-    def alias(self) -> str | None:
-        """The engine's name for the format, if the user or the input gave it. It selects the engine's parser."""
-        format = self.found.format
-        names = self.pipeline.options.format, self.generation.format, self.generation.format_hint
-        return next((name for name in names if name and name in format.aliases and get_format(name) == format), None)
-
-    @property
-    def model(self) -> str | None:
-        """What the user or the input calls the model."""
-        given = (name for name in (self.pipeline.options.format, self.generation.format) if name)
-        format = self.found.format
-        named = (name for name in given if format.builtin and name != format.name and name not in format.aliases)
-        return next(named, self.generation.server.model or self.generation.format_hint)
-
-    def record(self, chunks: list[str] | None) -> dict[str, Any]:
-        return input_record(self.generation, self.found.format, chunks)
-
-
-PrefetchJob = tuple[Case, list[str] | None]  # The arguments of a later call of `Backend.parse`.
+PrefetchJob = tuple[Parsed, list[str] | None]  # The arguments of a later call of `Backend.parse`.
 
 
 class Backend(ABC):
@@ -148,7 +112,7 @@ class Backend(ABC):
         """Announce the next calls of `parse`, in order, so that the backend can prepare them together."""
 
     @abstractmethod
-    def parse(self, case: Case, chunks: list[str] | None = None) -> Outcome:
+    def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
         """Parse the whole text, or stream it if `chunks` are given."""
 
     def close(self) -> None:  # noqa: B027

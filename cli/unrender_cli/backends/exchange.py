@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import unrender
 from unrender import Format, Tools, UnrenderError
-from unrender.message import Message
 from unrender.templates.turns import THINKING
 from unrender.text.end_tokens import EndTokens
 from unrender.writing.reply import Call
 from unrender.writing.schemas import tools_for
 from unrender_cli.backends.adapters.tokenizer import keep_whole
-from unrender_cli.backends.contract import Case
 from unrender_cli.core import stdio
 from unrender_cli.core.lookup import Object, json_object
 from unrender_cli.core.options import Settings
+from unrender_cli.parsing.parsed import Parsed
 
 if TYPE_CHECKING:
     from unrender_cli.models import Model
@@ -33,14 +32,14 @@ _MAX_SCHEMA_DEPTH = 16
 
 
 class Exchange:
-    def __init__(self, case: Case) -> None:
-        generation, format = case.generation, case.found.format
-        self.case, self.format, self.in_reasoning = case, format, case.found.in_reasoning
+    def __init__(self, case: Parsed) -> None:
+        generation, format = case.generation, case.detection.format
+        self.case, self.format, self.in_reasoning = case, format, case.detection.in_reasoning
         # A server stops at an end token and does not pass its text on. Where a turn is a series of messages,
         # another format's end token could close one of them.
         endings = EndTokens(format.spec.end) if format.spec.messages.open else format.endings
         self.text = endings.split(generation.raw or "")[0]
-        self.prompt = format.prompt_tail(generation.prompt or "")
+        self.prompt = format.prompt_tail(generation.request.prompt or "")
         self.suffix = _suffix(format, self.prompt + self.text)
         self.opener, self.closer = _think_tags(format, self.prompt + self.text, self.suffix)
         self.text_opens_reasoning = bool(self.opener) and self.text.lstrip().startswith(self.opener.strip())
@@ -49,7 +48,7 @@ class Exchange:
     @cached_property
     def tools(self) -> list[Object]:
         """The tools that another parser is offered, in the shape of a chat request."""
-        given = self.case.generation.tools
+        given = self.case.generation.request.tools
         tools = Tools(_invented_tools(self.case) if given is None else given)
         empty = {"type": "object", "properties": {}}
         functions = ({"name": name, "parameters": tools.parameters(name) or empty} for name in tools)
@@ -116,7 +115,7 @@ class Exchange:
         return "", len(self.text) - len(rest.removeprefix(self.opener[len(self.opener.rstrip()) :]))
 
 
-def chat_template_of(case: Case, *, may_fetch: bool = True) -> str | None:
+def chat_template_of(case: Parsed, *, may_fetch: bool = True) -> str | None:
     """Find the chat template: in `--template`, else in the log, else in the named Hugging Face model."""
     if not case.pipeline.model and case.generation.server.chat_template:
         return case.generation.server.chat_template
@@ -127,7 +126,7 @@ def chat_template_of(case: Case, *, may_fetch: bool = True) -> str | None:
 _fetched: dict[str, "Model | None"] = {}
 
 
-def _model_of(case: Case, *, may_fetch: bool) -> "Model | None":
+def _model_of(case: Parsed, *, may_fetch: bool) -> "Model | None":
     name = case.model or ""
     if may_fetch and not case.pipeline.model and name not in _fetched:
         from unrender_cli.models import Model
@@ -168,7 +167,7 @@ def _think_tags(format: Format, text: str, suffix: str) -> tuple[str, ...]:
     return max(spellings, key=lambda tags: any(tag.strip() in text for tag in tags), default=("", ""))
 
 
-def engine_job(engine: str, case: Case, chunks: list[str] | None, settings: Settings) -> dict[str, Any]:
+def engine_job(engine: str, case: Parsed, chunks: list[str] | None, settings: Settings) -> dict[str, Any]:
     """Build a worker's job: how a user would start the engine, and the text. `adapters.run_job` reads it."""
     exchange = Exchange(case)
     format, raw, in_reasoning, thinking = exchange.format, exchange.text, exchange.in_reasoning, exchange.thinking
@@ -205,9 +204,9 @@ def engine_job(engine: str, case: Case, chunks: list[str] | None, settings: Sett
     return {"server": server, "raw": raw, "chunks": chunks}
 
 
-def _invented_tools(case: Case) -> list[Object]:
+def _invented_tools(case: Parsed) -> list[Object]:
     """Invent tools that fit the calls. Servers need tools to parse a call, and schemas to type its values."""
-    calls = Message.read(case.generation.expected or case.result.message).calls
+    calls = (case.generation.saved.expected or case.message).calls
     return tools_for(
         [Call(call.name, json_object(call.arguments)) for call in calls] or [Call("tool", {})], _MAX_SCHEMA_DEPTH
     )

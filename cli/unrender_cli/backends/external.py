@@ -11,7 +11,7 @@ from typing import Any
 
 from unrender import UnrenderError
 from unrender.message import Message
-from unrender_cli.backends.contract import Backend, CannotStart, Case, Failure, Outcome
+from unrender_cli.backends.contract import Backend, CannotStart, Failure, Outcome
 from unrender_cli.backends.environments import Environment
 from unrender_cli.backends.exchange import engine_job
 from unrender_cli.backends.process import Ended, Process
@@ -19,6 +19,7 @@ from unrender_cli.core.lookup import dig
 from unrender_cli.core.options import Settings
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.records import checked_message
+from unrender_cli.parsing.parsed import Parsed
 
 _SETUP_SECONDS = 180  # For imports, which do not count as parse time.
 _SILENT_SECONDS = 2  # After this time, a command is assumed to be waiting for the end of its input.
@@ -34,7 +35,7 @@ class _External(Backend):
         self.name, self.settings = name, settings
         self.process: Process | None = None
 
-    def parse(self, case: Case, chunks: list[str] | None = None) -> Outcome:
+    def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
         reply: dict[str, Any] = {}
         streamed = chunks is not None
         try:
@@ -54,7 +55,7 @@ class _External(Backend):
         return Outcome.of_deltas(self.name, streamed, reply.get("deltas", ()), reply.get("error"), names)
 
     @abstractmethod
-    def ask(self, case: Case, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
+    def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
         """Yield the parts of a reply. A reply has a `message`, `deltas`, or an `error` with an optional `failure`."""
 
     def close(self) -> None:
@@ -75,7 +76,7 @@ class Worker(_External):
         self.command = [str(environment.python), "-I", "-c", _LAUNCH, str(Path(__file__).parent), engine]
         self.command += [str(source)] if source else []
 
-    def ask(self, case: Case, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
+    def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
         job = json.dumps(self._job(case, chunks)).encode()
         process = self.process or self._start()
         process.send(job)
@@ -97,12 +98,16 @@ class Worker(_External):
             raise CannotStart(f"unrender's worker for {self.name} did not start: {error}") from None
         return process
 
-    def _job(self, case: Case, chunks: list[str] | None) -> dict[str, Any]:
+    def _job(self, case: Parsed, chunks: list[str] | None) -> dict[str, Any]:
         if self.engine != "unrender":
             return engine_job(self.engine, case, chunks, self.settings)
         # What this version detected is withheld, since detection may be what changed.
         generation, bound = case.generation, case.pipeline.format_of(case.generation)
-        given = {"format": bound and bound.name, "format_hint": generation.format_hint, "prompt": generation.prompt}
+        given = {
+            "format": bound and bound.name,
+            "format_hint": generation.format_hint,
+            "prompt": generation.request.prompt,
+        }
         return case.record(chunks) | given | ({"spec": bound.source} if bound and not bound.builtin else {})
 
 
@@ -117,7 +122,7 @@ class Command(_External):
             raise UnrenderError(f"{name}: there is no such program")
         self.answers_at_once = True
 
-    def ask(self, case: Case, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
+    def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
         yield self._read(self._exchange(json.dumps(case.record(chunks)).encode()))
 
     def _read(self, line: bytes) -> dict[str, Any]:

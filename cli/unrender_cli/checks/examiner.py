@@ -7,25 +7,24 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unrender import Result
-from unrender_cli.checks import history, model, request, server, stray_markup, troubles
+from unrender_cli.checks import history, model, request, server, server_events, stray_markup
 from unrender_cli.checks.findings import FAULTS, Finding, cause_first, in_dataset
 from unrender_cli.checks.remedies import how_to_show, with_remedy
 from unrender_cli.checks.report import Report
-from unrender_cli.checks.subject import Subject
-from unrender_cli.core.generation import Generation, Incident, OtherMessage, RowEnd, RowStart, Source
+from unrender_cli.core.generation import Generation, OtherMessage, RowEnd, RowStart, ServerEvent, Source
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.stdio import shortened
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
 if TYPE_CHECKING:
     from unrender_cli.checks.roundtrip import RoundTripCheck
 
-_CONVERSATIONS = ("request", "transcript")  # The kinds of input whose generations are turns among other messages.
 _MAX_MESSAGES = 200
 _RECENT_CALLS = 64
 _REPEATS_TO_NOTE = 5
 
-Check = Callable[[Subject], Iterator[Finding]]
+Check = Callable[[Parsed], Iterator[Finding]]
 
 # Each list adds what can be judged when the input shows more of what the model wrote.
 _WITHOUT_THE_TEXT: Sequence[Check] = (server.reported, history.broken, stray_markup.stray_marker)
@@ -64,36 +63,40 @@ _MAX_NOTES = 3
 
 def examine(pipeline: Pipeline, generation: Generation, result: Result) -> list[Finding]:
     """Check one generation alone. Return its findings, causes first, each with its fix."""
-    subject = Subject(pipeline, generation, result)
-    return _finalize(subject, _run_checks(subject))
+    parsed = _for_checks(pipeline, generation, result)
+    return _finalize(parsed, _run_checks(parsed))
 
 
 def kinds_found(pipeline: Pipeline, generation: Generation) -> set[str]:
     return {finding.fault.kind for finding in examine(pipeline, generation, pipeline.parse(generation))}
 
 
-def _run_checks(subject: Subject) -> list[Finding]:
+def _for_checks(pipeline: Pipeline, generation: Generation, result: Result) -> Parsed:
+    return Parsed(pipeline, generation, model.without_markers_in_code(result, generation))
+
+
+def _run_checks(parsed: Parsed) -> list[Finding]:
     checks: Sequence[Check] = _ALL
     found: list[Finding] = []
-    if subject.doubts:
-        checks = _WITHOUT_THE_TEXT if subject.is_damaged else _ELIDED if subject.is_elided else _WITHOUT_THE_END
-        found += _input_warnings(subject)
+    if parsed.input_warnings:
+        checks = _WITHOUT_THE_TEXT if parsed.is_damaged else _ELIDED if parsed.is_elided else _WITHOUT_THE_END
+        found += _input_warnings(parsed)
     for check in checks:
-        found += check(subject)
+        found += check(parsed)
     return found
 
 
-def _input_warnings(subject: Subject) -> Iterator[Finding]:
-    for doubt in subject.doubts:
-        if doubt.code == "elided":
-            yield Finding(FAULTS["elided"], doubt.message)
-        elif doubt.code != "unfinished":
-            yield Finding(FAULTS["damaged-log"], doubt.message)
-        elif "error" not in subject.generation.server_notes:  # An error shows how it ended.
-            yield Finding(FAULTS["unfinished"], doubt.message)
+def _input_warnings(parsed: Parsed) -> Iterator[Finding]:
+    for warning in parsed.input_warnings:
+        if warning.code == "elided":
+            yield Finding(FAULTS["elided"], warning.message)
+        elif warning.code != "unfinished":
+            yield Finding(FAULTS["damaged-log"], warning.message)
+        elif not parsed.generation.client_error:  # An error shows how it ended.
+            yield Finding(FAULTS["unfinished"], warning.message)
 
 
-def _finalize(subject: Subject, found: list[Finding]) -> list[Finding]:
+def _finalize(parsed: Parsed, found: list[Finding]) -> list[Finding]:
     """Drop the findings that another finding explains better, sort the rest, and add their fixes."""
     if not found:
         return found
@@ -102,9 +105,9 @@ def _finalize(subject: Subject, found: list[Finding]) -> list[Finding]:
         if fault in remaining:
             remaining = [other for other in remaining if other is fault or other.kind not in fault.replaces]
     kept = [finding for fault in remaining for finding in found if finding.fault == fault]
-    if subject.is_row:
+    if parsed.is_row:
         return [replace(finding, fault=in_dataset(finding.fault)) for finding in kept]
-    first, *rest = [with_remedy(finding, subject.generation.server, subject) for finding in kept]
+    first, *rest = [with_remedy(finding, parsed.generation.server, parsed) for finding in kept]
     if first.fault.kind in ("wrong-parser", "no-tool-parser"):  # The same fix also removes the effects.
         rest = [_with_fix_of(each, first) if each.fault.kind in first.fault.causes else each for each in rest]
     return [first, *rest]
@@ -128,7 +131,7 @@ class Examiner:
         self._identical_count = 0  # How many generations in a row made the same calls.
         # If the input is a conversation: its messages so far, and the position of the latest message.
         self._messages: deque[Object] = deque(maxlen=_MAX_MESSAGES)
-        self._pairing, self._place = history.Pairing(), Source("", 0)
+        self._history_check, self._place = history.HistoryCheck(), Source("", 0)
         self._can_pair = True
         self._unlisted = 0  # How many of the latest messages `conversation` has not yet given.
         self._is_row = False
@@ -136,30 +139,31 @@ class Examiner:
         self._has_input_options = bool(options.kind or options.format or options.tools or options.template)
 
     def examine(self, generation: Generation, result: Result) -> list[Finding]:
-        subject = Subject(self._pipeline, generation, result)
-        found = _run_checks(subject)
+        parsed = _for_checks(self._pipeline, generation, result)
+        found = _run_checks(parsed)
         if self._pipeline.model and not self._pipeline.options.format:
-            subject, found = self._with_detection(subject, found)
+            parsed, found = self._with_detection(parsed, found)
         if self._round_trip:
-            found += self._round_trip.examine(generation, result)
-        if generation.first_kind in _CONVERSATIONS or self._is_row:
-            of_history = self._check_turn(subject)
-            if any(
-                each.fault is FAULTS["broken-history.encoded_twice"] for each in of_history
-            ):  # That is why the call cannot be read.
+            found += self._round_trip.examine(parsed)
+        if generation.origin.is_turn or self._is_row:
+            of_history = self._check_turn(parsed)
+            if any(each.fault is FAULTS["broken-history.encoded_twice"] for each in of_history):
+                # That is why the call cannot be read.
                 found = [each for each in found if each.fault.kind != "malformed"]
             found += of_history
         else:
             self._can_pair = False
-            found += () if subject.history else self._repeats(subject)
-        self.coverage.add(subject)
-        self._report.is_recognized = self._report.is_recognized or self._has_input_options or _is_recognized(subject)
-        return self._report.add(generation, result, _finalize(subject, found))
+            found += () if parsed.history else self._repeats(parsed)
+        self.coverage.add(parsed)
+        self._report.is_recognized = self._report.is_recognized or self._has_input_options or _is_recognized(parsed)
+        return self._report.add(generation, result, _finalize(parsed, found))
 
-    def take_incident(self, incident: Incident) -> list[Finding]:
-        finding = troubles.explained(incident.topic, incident.quote, incident.server)
-        self.coverage.add_incident(incident)
-        return self._report.add_findings(incident.id, incident.source, [with_remedy(finding, incident.server)])
+    def take_event(self, event: ServerEvent) -> list[Finding]:
+        finding = server_events.explain(event, event.server)
+        self.coverage.add_event(event)
+        return self._report.add_findings(
+            event.id, event.source, [with_remedy(finding, event.server)] if finding else []
+        )
 
     def take_message(self, other: OtherMessage) -> list[Finding]:
         found = self._add_message(other.message, other.source)
@@ -167,7 +171,7 @@ class Examiner:
 
     def take_row(self, edge: RowStart | RowEnd) -> None:
         """Start a new conversation, because each row of a data set is separate."""
-        self._pairing, self._can_pair, self._is_row = history.Pairing(), True, isinstance(edge, RowStart)
+        self._history_check, self._can_pair, self._is_row = history.HistoryCheck(), True, isinstance(edge, RowStart)
         self._messages.clear()
 
     def conversation(self, generation: Generation, result: Result) -> list[Object] | None:
@@ -175,11 +179,11 @@ class Examiner:
 
         The messages that were given for an earlier turn of the same conversation are not given again.
         """
-        if generation.first_kind in _CONVERSATIONS or self._is_row:
+        if generation.origin.is_turn or self._is_row:
             unlisted, self._unlisted = self._unlisted, 0
             return list(self._messages)[-unlisted:-1] if len(self._messages) > 1 else None
-        subject = Subject(self._pipeline, generation, result)
-        return subject.history or list(history.rendered_history(subject))[::-1] or None
+        parsed = _for_checks(self._pipeline, generation, result)
+        return parsed.history or list(history.rendered_history(parsed))[::-1] or None
 
     def report(self) -> Report:
         report = self._report
@@ -188,72 +192,72 @@ class Examiner:
         report.not_checked = [] if is_unknown_text else self.coverage.not_checked()
         return report
 
-    def _with_detection(self, subject: Subject, found: list[Finding]) -> tuple[Subject, list[Finding]]:
+    def _with_detection(self, parsed: Parsed, found: list[Finding]) -> tuple[Parsed, list[Finding]]:
         """Check again with the detected format, because a template may read another format's call as text."""
         detecting = copy(self._pipeline)
         detecting.format = detecting.model = None
-        detected = Subject(detecting, subject.generation, detecting.parse(subject.generation))
-        if len(subject.calls) > len(detected.calls):  # The template knows a format that the catalog does not.
-            return subject, found
+        detected = _for_checks(detecting, parsed.generation, detecting.parse(parsed.generation))
+        if len(parsed.calls) > len(detected.calls):  # The template knows a format that the catalog does not.
+            return parsed, found
         without_template = _run_checks(detected)
         kinds = {finding.fault.kind for finding in without_template}
-        if len(subject.calls) < len(detected.calls):  # The template misses calls, so ignore its parse.
+        if len(parsed.calls) < len(detected.calls):  # The template misses calls, so ignore its parse.
             found = [finding for finding in found if finding.fault.side == "template"]
         hides = kinds.intersection
         return detected, without_template + [
             each for each in found if not hides((each.fault.kind, *each.fault.replaces))
         ]
 
-    def _check_turn(self, subject: Subject) -> list[Finding]:
-        generation = subject.generation
+    def _check_turn(self, parsed: Parsed) -> list[Finding]:
+        generation = parsed.generation
         # A rendered conversation may hold a result as a user's turn, and a lost call would leave its result alone.
-        sent = generation.recorded_message or {}
-        is_lost = not sent.get("tool_calls") and subject.codes & {"broken-call", "cut-off-call"}
-        self._can_pair = generation.kind == "request" and not is_lost
+        saved = generation.saved.message
+        is_lost = not (saved and saved.calls) and parsed.codes & {"broken-call", "cut-off-call"}
+        self._can_pair = generation.origin.has_call_ids and not is_lost
         # Calls that stand in the text as markup have no ids, so the order pairs them.
-        calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in subject.calls]
-        message = sent if sent.get("tool_calls") else subject.result.message | {"tool_calls": calls}
-        found = list(history.loop_in(reversed(self._messages), subject.calls)) if subject.calls else []
+        without_ids = parsed.message._replace(calls=tuple(call._replace(id="") for call in parsed.calls))
+        message = (saved if saved and saved.calls else without_ids).to_openai()
+        found = list(history.loop_in(reversed(self._messages), parsed.calls)) if parsed.calls else []
         return found + self._add_message(message, generation.source)
 
     def _add_message(self, message: Object, source: Source) -> list[Finding]:
         """Add a message to the conversation. A system or user message at a new position may start a new request."""
         role = message.get("role")
         if source != self._place and role in ("system", "user"):
-            self._pairing = history.Pairing()
+            self._history_check = history.HistoryCheck()
             if self._can_pair or role == "system" or source.file != self._place.file:
                 self._messages.clear()
         self._place = source
         self._messages.append(message)
         self._unlisted += 1
-        found = self._pairing.add(message)
+        found = self._history_check.add(message)
         return [found] if found and self._can_pair else []
 
-    def _repeats(self, subject: Subject) -> Iterator[Finding]:
+    def _repeats(self, parsed: Parsed) -> Iterator[Finding]:
         """Find a loop of calls without the request. Reading a prompt is slow, so do that only for a repeated call."""
-        key = hash(tuple((call.name, call.arguments) for call in subject.calls))
+        key = hash(tuple((call.name, call.arguments) for call in parsed.calls))
         was_seen = key in self._recent
         self._identical_count = self._identical_count + 1 if was_seen and key == self._recent[-1] else 1
         self._recent.append(key)
-        if not subject.calls or subject.doubts:
+        if not parsed.calls or parsed.input_warnings:
             return
-        prompt = subject.generation.prompt or ""
-        if prompt.count(subject.calls[0].name) > 1:
-            if was_seen or subject.text.rpartition("</think>")[2].strip()[-200:] in prompt:
-                yield from history.loop_in(history.rendered_history(subject), subject.calls)
-        elif subject.generation.server.name and not prompt and self._identical_count == _REPEATS_TO_NOTE:
-            yield Finding(FAULTS["repeated-call.results_not_shown"], shortened(str(subject.calls[0])))
+        prompt = parsed.generation.request.prompt or ""
+        if prompt.count(parsed.calls[0].name) > 1:
+            if was_seen or parsed.text.rpartition("</think>")[2].strip()[-200:] in prompt:
+                yield from history.loop_in(history.rendered_history(parsed), parsed.calls)
+        elif parsed.generation.server.name and not prompt and self._identical_count == _REPEATS_TO_NOTE:
+            yield Finding(FAULTS["repeated-call.results_not_shown"], shortened(str(parsed.calls[0])))
 
 
-def _is_recognized(subject: Subject) -> bool:
+def _is_recognized(parsed: Parsed) -> bool:
     """Tell whether the text shows any sign of a model. Any text at all parses as a plain answer."""
-    if subject.generation.kind not in ("text", "snippet") or subject.result.diagnostics:
+    if not parsed.generation.origin.is_plain_text or parsed.result.diagnostics:
         return True
-    if (subject.result.message["content"] or "").strip() != subject.text.strip():
+    if (parsed.message.content or "").strip() != parsed.text.strip():
         return True
     from unrender_cli.inputs.pasted.marked import markers_in
 
-    return bool(markers_in(subject.text))
+    return bool(markers_in(parsed.text))
 
 
 class Coverage:
@@ -261,7 +265,7 @@ class Coverage:
 
     def __init__(self, has_template: bool) -> None:
         self._has_template = has_template
-        self._generations = self._incidents = 0
+        self._generations = self._events = 0
         self._with_calls = 0
         self._shown: Counter[str] = Counter()  # For each part, how many generations show it.
         self._server: str | None = None
@@ -269,22 +273,22 @@ class Coverage:
         self._notes: dict[str, None] = {}
         self.never_served = False  # The server failed to start, so no flag would make it log a generation.
 
-    def add(self, subject: Subject) -> None:
-        generation, shown = subject.generation, self._shown
+    def add(self, parsed: Parsed) -> None:
+        generation, shown = parsed.generation, self._shown
         self._generations += 1
         self._server = generation.server.name or self._server
-        self._is_served |= generation.first_kind not in ("dataset", "request", "transcript")
-        shown["raw"] += generation.raw is not None
-        shown["parse"] += subject.sent is not None
-        shown["request"] += generation.request is not None
-        if subject.calls:
+        self._is_served |= generation.origin.has_server
+        shown["raw"] += generation.text is not None
+        shown["parse"] += parsed.sent is not None
+        shown["request"] += generation.request.body is not None
+        if parsed.calls:
             self._with_calls += 1
-            shown["tools"] += generation.tools is not None
+            shown["tools"] += generation.request.tools is not None
 
-    def add_incident(self, incident: Incident) -> None:
-        self._incidents += 1
-        self._server = incident.server.name or self._server
-        self.never_served = incident.topic == "load_failed"
+    def add_event(self, event: ServerEvent) -> None:
+        self._events += 1
+        self._server = event.server.name or self._server
+        self.never_served = event.topic == "load_failed"
 
     def add_note(self, note: str) -> None:
         """Add a reader's note on what the input lacks."""
@@ -294,7 +298,7 @@ class Coverage:
     def checked(self) -> str:
         """Describe what was checked, for the sentence "No faults in ..."."""
         if not self._generations:
-            return "the server's own messages" if self._incidents else ""
+            return "the server's own messages" if self._events else ""
         names = {"raw": "the text", "parse": "the server's parse", "request": "the request"}
         parts = [name for part, name in names.items() if self._shown[part] == self._generations]
         count = f"{self._generations:,} generation{'s' * (self._generations != 1)}"
@@ -305,7 +309,7 @@ class Coverage:
     def not_checked(self) -> list[str]:
         """List what the input does not show. Each entry is what is missing, a colon, and how to get it."""
         if not self._generations:
-            if self._notes or self.never_served or not self._incidents:
+            if self._notes or self.never_served or not self._events:
                 return list(self._notes)
             return [f"the model's text: {how_to_show('raw_text', self._server)}"]
         gaps = [("tools", self._with_calls, "arguments against their schemas", "pass --tools FILE")]

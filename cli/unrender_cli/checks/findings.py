@@ -1,13 +1,12 @@
 """The types of a finding, the faults of findings.toml, and the order in which findings are listed."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-import tomli
-
 from unrender.diagnostics import Severity
+from unrender_cli.core.generation import ServerEvent
+from unrender_cli.core.lookup import load_table
 from unrender_cli.core.secrets import hide_credentials
 
 Side = Literal["model", "server", "template", "request", "token limit", "log"]
@@ -50,6 +49,7 @@ class Finding:
     fix: str | None = None  # What to paste: flags, a request's field or a command, with nothing left to fill in.
     reproduce: str | None = None  # The command that runs the server's parser on the same text.
     conversation: tuple[dict[str, Any], ...] | None = None  # Messages that show the fault, for `lint`.
+    event: ServerEvent | None = field(default=None, compare=False)  # What the server said, with its figures.
 
     def without_credentials(self) -> "Finding":
         return replace(self, detail=hide_credentials(self.detail), quote=self.quote and hide_credentials(self.quote))
@@ -89,7 +89,7 @@ def in_dataset(fault: Fault) -> Fault:
 
 def load_faults(file_name: str) -> dict[str, Fault]:
     """Read a table of findings. The keys of the result are `kind` and `kind.case`."""
-    tables = load_table(file_name)
+    tables = load_table(__file__, file_name)
     groups = {f"@{name}": kinds for name, kinds in tables.pop("groups", {}).items()}
     faults = {}
     for kind, table in tables.items():
@@ -110,12 +110,6 @@ def _fields(table: dict[str, Any], groups: dict[str, list[str]]) -> dict[str, An
         elif not isinstance(value, dict):
             fields[key] = value
     return fields
-
-
-def load_table(file_name: str) -> dict[str, Any]:
-    """Read a TOML file of this package."""
-    with open(os.path.join(os.path.dirname(__file__), file_name), "rb") as file:
-        return tomli.load(file)
 
 
 FAULTS = load_faults("findings.toml")

@@ -1,17 +1,18 @@
 """Findings on the conversation before a turn: calls and results that do not pair up, and an agent in a loop."""
 
 import re
-from collections.abc import Iterable, Iterator, Reversible
+from collections.abc import Hashable, Iterable, Iterator, Reversible, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from unrender.text.json_text import canonical
+from unrender.comparison import by_name_and_arguments
+from unrender.message import Call
 from unrender_cli.checks.findings import FAULTS, Finding
-from unrender_cli.checks.subject import Subject
-from unrender_cli.comparison.messages import SentCall, calls_of
 from unrender_cli.core.generation import Generation, OtherMessage
 from unrender_cli.core.lookup import Object, list_at, text_at
 from unrender_cli.core.stdio import as_text, shortened
+from unrender_cli.parsing.call_ids import OpenCalls
+from unrender_cli.parsing.parsed import Parsed
 
 _RESULT_ROLES = ("tool", "function", "ipython")
 _ENCODED_TWICE = r'\s*+"\s*+\{(?:\s|\\n)*+(?:\\"|\})'
@@ -22,12 +23,11 @@ _WAITING = r"(?i)\b(?:pending|running|queued|waiting|processing|in.progress|not 
 _SHORT_RESULT = 300
 
 
-class Pairing:
-    """Pairs calls with their results, message by message. Where either has no id, their order pairs them."""
+class HistoryCheck:
+    """Checks, message by message, that each call has a result and each result has a call."""
 
     def __init__(self) -> None:
-        self._open: dict[str | int, Any] = {}  # The calls that wait for a result, by id or else by number.
-        self._count = 0
+        self._open = OpenCalls()
         self._may_be_in_text = False  # The latest turn may hold its calls as markup.
 
     def add(self, message: Object) -> Finding | None:
@@ -35,81 +35,71 @@ class Pairing:
         if role in _RESULT_ROLES:
             return self._answer(message)
         if role == "assistant" and (calls := _calls_in(message)):
-            for call in calls:
-                self._count += 1
-                id = text_at(call, "id")
-                self._open[id if id and id not in self._open else self._count] = call
+            self._open.add(calls)
             return next(filter(None, map(_encoded_twice, calls)), None)
         found = self.unanswered() if role in ("user", "assistant") else None
         if role != "system":
-            self._may_be_in_text = role == "assistant" and bool(
-                re.search(r"[<\[{(]", text_at(message, "content") or "")
-            )
+            content = text_at(message, "content") if role == "assistant" else None
+            self._may_be_in_text = bool(content and re.search(r"[<\[{(]", content))
         return found
 
     def unanswered(self) -> Finding | None:
-        """For a turn that begins now."""
-        waiting, self._open = next(iter(self._open.values()), None), {}
-        return (
-            Finding(FAULTS["broken-history"], f"no result follows the call to {_named(waiting)}") if waiting else None
-        )
+        """Find a call that still has no result when a new turn begins."""
+        if (waiting := self._open.oldest()) is None:
+            return None
+        self._open = OpenCalls()
+        return Finding(FAULTS["broken-history"], f"no result follows the call to {_named(waiting)}")
 
     def _answer(self, result: Object) -> Finding | None:
-        id, oldest = text_at(result, "tool_call_id"), next(iter(self._open), None)
-        key = id if id and (id in self._open or not isinstance(oldest, int)) else oldest
-        if key is None and self._may_be_in_text and not id:
+        id = text_at(result, "tool_call_id")
+        if self._open.answer(id) or (self._may_be_in_text and not id):
             return None
-        if key is None or self._open.pop(key, None) is None:
-            what = f"with the id {id}" if id else repr(shortened(as_text(result.get("content")), 60))
-            return Finding(FAULTS["broken-history.result_without_call"], f"no call waits for the result {what}")
-        return None
+        what = f"with the id {id}" if id else repr(shortened(as_text(result.get("content")), 60))
+        return Finding(FAULTS["broken-history.result_without_call"], f"no call waits for the result {what}")
 
 
-def _calls_in(message: Object) -> list[Any]:
+def _calls_in(message: Object) -> list[Call]:
     calls = list_at(message, "tool_calls") or [message.get("function_call")]
-    return [call for call in calls if isinstance(call, dict)]
+    return [Call.read(call) for call in calls if isinstance(call, dict) and isinstance(call.get("function", {}), dict)]
 
 
-def _named(call: Object) -> str:
-    name = text_at(call, "function", "name") or text_at(call, "name") or "a tool"
-    return f"{name} (id {call['id']})" if call.get("id") else name
+def _named(call: Call) -> str:
+    return f"{call.name or 'a tool'} (id {call.id})" if call.id else call.name or "a tool"
 
 
-def _encoded_twice(call: Object) -> Finding | None:
-    arguments = text_at(call, "function", "arguments")
-    if arguments and arguments[0] != "{" and re.match(_ENCODED_TWICE, arguments):
-        return Finding(
-            FAULTS["broken-history.encoded_twice"], f"the call to {_named(call)} has {shortened(arguments, 80)}"
-        )
-    return None
+def _encoded_twice(call: Call) -> Finding | None:
+    if call.arguments.startswith("{") or not re.match(_ENCODED_TWICE, call.arguments):
+        return None
+    detail = f"the call to {_named(call)} has {shortened(call.arguments, 80)}"
+    return Finding(FAULTS["broken-history.encoded_twice"], detail)
 
 
-def broken(subject: Subject) -> Iterator[Finding]:
+def broken(parsed: Parsed) -> Iterator[Finding]:
     """Find the first fault in the request's history. Later faults usually follow from the first."""
-    body, pairing = subject.generation.request, Pairing()
-    if not (body and subject.history) or body.get("previous_response_id") or body.get("conversation"):
+    body, check = parsed.generation.request.body, HistoryCheck()
+    if not (body and parsed.history) or body.get("previous_response_id") or body.get("conversation"):
         return  # With either key, the server holds the start of the history.
-    found = next(filter(None, map(pairing.add, subject.history)), None)
-    is_continued = subject.history[-1].get("role") == "assistant"
-    if found := found or (None if is_continued else pairing.unanswered()):
+    found = next(filter(None, map(check.add, parsed.history)), None)
+    is_continued = parsed.history[-1].get("role") == "assistant"
+    if found := found or (None if is_continued else check.unanswered()):
         yield found
 
 
 class _Step(NamedTuple):
     """An assistant's calls, and the messages that answer them."""
 
-    calls: list[tuple[str, str]]
+    calls: list[Hashable]
     results: list[str]
 
 
-def loop(subject: Subject) -> Iterator[Finding]:
-    if subject.calls and subject.history:
-        yield from loop_in(reversed(subject.history), subject.calls)
+def loop(parsed: Parsed) -> Iterator[Finding]:
+    if parsed.calls and parsed.history:
+        yield from loop_in(reversed(parsed.history), parsed.calls)
 
 
-def loop_in(latest_first: Iterable[Object], calls: list[SentCall]) -> Iterator[Finding]:
+def loop_in(latest_first: Iterable[Object], calls: Sequence[Call]) -> Iterator[Finding]:
     """Find a loop: these calls start another round with the same calls and results as the rounds before."""
-    earlier, now = _steps(latest_first), _identities(calls)
+    earlier, now = _steps(latest_first), list(map(by_name_and_arguments, calls))
     steps = list(islice(earlier, _LONGEST_ROUND))
     for period in [at + 1 for at, step in enumerate(steps) if step.calls == now]:
         steps += earlier
@@ -130,25 +120,24 @@ def _steps(latest_first: Iterable[Object]) -> Iterator[_Step]:
             answers.append(message)
         elif (calls := _calls_in(message)) and any(answer.get("role") in _RESULT_ROLES for answer in answers):
             results = [as_text(answer.get("content")) for answer in answers]
-            yield _Step(_identities(calls_of({"tool_calls": calls})), results)
+            yield _Step(list(map(by_name_and_arguments, calls)), results)
             answers = []
         elif answers or calls:  # Else it is the text of a turn that is split in two.
             return
 
 
-def _identities(calls: list[SentCall]) -> list[tuple[str, str]]:
-    return [(call.name, canonical(call.arguments)) for call in calls]
-
-
-def rendered_history(subject: Subject) -> Iterator[Object]:
+def rendered_history(parsed: Parsed) -> Iterator[Object]:
     """Yield the messages of a prompt, latest first. An assistant's turn is parsed only when it is reached."""
     from unrender_cli.inputs.transcripts import rendered
 
-    generation = subject.generation
-    turns: Reversible[object] = list(rendered.read(generation.prompt or "", generation.source, generation.tools))
+    generation = parsed.generation
+    turns: Reversible[object] = list(
+        rendered.read(generation.request.prompt or "", generation.source, generation.request.tools)
+    )
     for turn in reversed(turns):
         if isinstance(turn, OtherMessage):
             yield turn.message
         elif isinstance(turn, Generation):
-            turn.format_hint, turn.tools = subject.result.format.name, generation.tools  # So that values compare.
-            yield subject.pipeline.parse(turn).message
+            # With the same format and tools, equal values are read as equal.
+            turn = turn._replace(format_hint=parsed.result.format.name).with_request(tools=generation.request.tools)
+            yield parsed.pipeline.parse(turn).message

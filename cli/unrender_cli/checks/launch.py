@@ -1,30 +1,9 @@
-"""How each server is told to parse a format."""
+"""Gives the flags that make each server parse a format."""
 
 import re
-from typing import NamedTuple
 
 from unrender import Format
-
-
-class Launch(NamedTuple):
-    title: str
-    tool_parser: str  # With a place for the parser's name, if the server has names.
-    reasoning_parser: str = ""
-    remark: str = ""
-
-
-SERVERS = {
-    # vllm/entrypoints/openai/cli_args.py
-    "vllm": Launch("vLLM", "--enable-auto-tool-choice --tool-call-parser {}", "--reasoning-parser {}"),
-    # sglang/srt/server_args.py
-    "sglang": Launch("SGLang", "--tool-call-parser {}", "--reasoning-parser {}"),
-    # common/arg.cpp
-    "llamacpp": Launch("llama.cpp", "--jinja", remark="the parser comes from the chat template"),
-    # parser/parser.go
-    "ollama": Launch("Ollama", "PARSER {}", remark="a line of the Modelfile"),
-    # src/cli_parser.cpp
-    "ovms": Launch("OpenVINO", "--tool_parser {}", "--reasoning_parser {}"),
-}
+from unrender_cli.core.servers import SERVERS
 
 
 def launch_flags(format: Format, model: str | None) -> dict[str, dict[str, str | None]]:
@@ -40,14 +19,14 @@ def tool_flags(format: Format | None, server: str | None, model: str | None = No
     """None where the server has no tool parser for the format."""
     if server not in SERVERS or not (format and format.spec.calls):
         return None
-    flags = SERVERS[server].tool_parser
-    return _filled(flags, format.engine_names(server)[0], format, model) if "{}" in flags else flags
+    flags = SERVERS[server].tool_flags
+    return _filled(flags, format.engine_names(server)[0], format, model) if "{}" in flags else flags or None
 
 
 def reasoning_flags(format: Format | None, server: str | None, model: str | None = None) -> str | None:
     if server not in SERVERS or not format:
         return None
-    return _filled(SERVERS[server].reasoning_parser, format.engine_names(server)[1], format, model)
+    return _filled(SERVERS[server].reasoning_flags, format.engine_names(server)[1], format, model)
 
 
 def _filled(flags: str, names: list[str], format: Format, model: str | None) -> str | None:

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
 import unrender
-from unrender import Format, Tools
+from unrender import Format, Result, Tools
+from unrender.message import Message
 from unrender.text.markers import any_of
 from unrender_cli.checks.findings import FAULTS, Fault, Finding
-from unrender_cli.checks.subject import Subject, format_of
-from unrender_cli.comparison.messages import calls_of
-from unrender_cli.core.generation import EVIDENCE_CODES
+from unrender_cli.core.generation import INPUT_WARNING_CODES, Generation
 from unrender_cli.core.lookup import decode_at, dig
 from unrender_cli.core.stdio import shortened
+from unrender_cli.parsing.parsed import Parsed, format_of
+from unrender_cli.parsing.pipeline import text_of
 
 # Diagnostics that another check reports, with more evidence.
 _REPORTED_ELSEWHERE = {
@@ -22,7 +24,7 @@ _REPORTED_ELSEWHERE = {
     "type-mismatch",
     "missing-markers",
     "leaked-markup",
-    *EVIDENCE_CODES,
+    *INPUT_WARNING_CODES,
 }
 # Diagnostics that have a fault of their own, in place of `malformed`.
 _FAULT_OF = {
@@ -30,6 +32,13 @@ _FAULT_OF = {
     "call-in-closed-reasoning": FAULTS["misformed-call.in_reasoning"],
     "fenced-call": FAULTS["misformed-call.fenced"],
 }
+
+_LONGEST_LINE_OF_CODE = 200
+# A line up to a place inside a literal, which opened after an operator, a bracket, a keyword or an option.
+_OPEN_LITERAL = (
+    r"""(?:[=(\[,+~] ?|return |echo |grep | -\w++ |^ ++)"""
+    r"""(?:[rRfFbu@]{0,2}#?(?:"{1,3}+(?![,)])[^"]*+|'{1,3}+(?![,)])[^']*+)|`[^`]*+|/[^/]*+)\Z"""
+)
 
 _BARE, _CODE = "as bare JSON", "as code"
 _NAME = r'"(name|tool|tool_name|function|function_name|action)"\s*+:\s*+"(?:functions\.)?([\w.:/ -]{1,128})"'
@@ -44,7 +53,6 @@ _NOTHING_AFTER = rf"(?:[\s\]}},;`]|{_TAG})*+"
 _EXAMPLE_WORDS = r"(?i)\bexamples?\b|\be\.g\.|\bwould\b|\blooks? like\b|\bsuch as\b|\bsample\b|\bsyntax\b|示例|例如"
 _INTENT_WORDS = r"(?i)\b(?:I will|I['’]ll|I need to|let me(?! know)|let['’]s|going to|calling|now)\b"
 _NEARBY_CHARS = 160
-_SHOW_EVERY_TOKEN = ("llamacpp", "ollama")
 
 _BARRED_TAG = r"</? ?[|｜][^<>\n]{1,60}"
 _KIMI_ID = r'(?<![\w`])functions\.([\w.-]{1,128}+):\d{1,9}+\s*+\{\s*+["}]'
@@ -57,15 +65,29 @@ _SHORTEST_PHRASE = 8  # A shorter passage, as in a row of dashes, is a loop only
 _AT_THE_LIMIT, _OTHERWISE = (4, 100), (8, 200)
 
 
-def malformed(subject: Subject) -> Iterator[Finding]:
-    for found in subject.result.diagnostics:
+def without_markers_in_code(result: Result, generation: Generation) -> Result:
+    """Drop the diagnostics on markers in a string or a pattern of source code, where the model tried no call."""
+    if not result.diagnostics:
+        return result
+    text = text_of(generation)
+    kept = [found for found in result.diagnostics if found.code != "broken-call" or not _is_in_code(text, found.start)]
+    return result if len(kept) == len(result.diagnostics) else replace(result, diagnostics=kept)
+
+
+def _is_in_code(text: str, marker: int) -> bool:
+    line = text[max(marker - _LONGEST_LINE_OF_CODE, 0) : marker].rpartition("\n")[2]
+    return bool(re.search(_OPEN_LITERAL, line))
+
+
+def malformed(parsed: Parsed) -> Iterator[Finding]:
+    for found in parsed.result.diagnostics:
         if found.severity != "note" and found.code not in _REPORTED_ELSEWHERE:
             fault = _FAULT_OF.get(
                 found.code, FAULTS["malformed"] if found.severity == "error" else FAULTS["malformed.repaired"]
             )
-            if subject.generation.raw is None and fault is FAULTS["malformed.repaired"] and not subject.is_row:
+            if parsed.generation.text is None and fault is FAULTS["malformed.repaired"] and not parsed.is_row:
                 fault = FAULTS["malformed.repaired_without_raw_text"]
-            elif subject.generation.raw is None and found.code == "broken-call" and _is_two_objects(found.text or ""):
+            elif parsed.generation.text is None and found.code == "broken-call" and _is_two_objects(found.text or ""):
                 fault = FAULTS["broken-stream.joined_arguments"]
             yield Finding(fault, f"{found.message} [{found.code}]")
 
@@ -78,86 +100,81 @@ def _is_two_objects(arguments: str) -> bool:
     return arguments.startswith("{") and arguments[end:].lstrip().startswith("{")
 
 
-def cut_off(subject: Subject) -> Iterator[Finding]:
-    generation, message = subject.generation, subject.result.message
-    if subject.is_elided and generation.finish != "length":
+def cut_off(parsed: Parsed) -> Iterator[Finding]:
+    generation, message = parsed.generation, parsed.message
+    if parsed.is_elided and generation.finish != "length":
         return
-    if "cut-off-call" in subject.codes:
-        found = next(found for found in subject.result.diagnostics if found.code == "cut-off-call")
-        fault = _cause_of_cut(subject)
-        yield Finding(fault, found.message, _shown_by(subject, "disconnect", "context_full", "stop_string"))
-    elif subject.calls or subject.server_found_calls:
+    if "cut-off-call" in parsed.codes:
+        found = next(found for found in parsed.result.diagnostics if found.code == "cut-off-call")
+        cause = parsed.events.get("disconnect") or parsed.events.get("context_full")
+        yield Finding(_cause_of_cut(parsed), found.message, cause.words if cause else generation.stop_string)
+    elif parsed.calls or parsed.server_found_calls:
         return
-    elif subject.has_answer:
+    elif parsed.has_answer:
         if generation.finish == "length":
-            yield Finding(FAULTS["cut-off.answer"], f"it ends after {len(message['content'] or ''):,} characters")
-    elif reasoning := message.get("reasoning_content"):
+            yield Finding(FAULTS["cut-off.answer"], f"it ends after {len(message.content or ''):,} characters")
+    elif reasoning := message.reasoning:
         detail = f"no answer after {len(reasoning):,} characters of reasoning"
         if generation.finish == "length":
             yield Finding(FAULTS["cut-off.before_answer"], detail)
-        elif _ended_unexplained(subject) and "unclosed-reasoning" in subject.codes:
+        elif _ended_unexplained(parsed) and "unclosed-reasoning" in parsed.codes:
             yield Finding(FAULTS["cut-off.in_reasoning"], detail)
-    elif generation.finish == "length" and generation.raw is None:
+    elif generation.finish == "length" and generation.text is None:
         yield Finding(
             FAULTS["cut-off.empty"], "a server holds a call back until it is complete, so this may have been one"
         )
 
 
-def _ended_unexplained(subject: Subject) -> bool:
+def _ended_unexplained(parsed: Parsed) -> bool:
     """Tell whether a server's log shows the end of the text, but not why it ended."""
-    generation = subject.generation
-    return generation.first_kind == generation.server.name and not (
-        generation.finish or generation.may_be_cut or subject.notes
-    )
+    generation = parsed.generation
+    shows_a_cause = generation.finish or generation.stop_string or generation.events or parsed.hidden_tokens
+    return generation.origin.is_server_log and not (shows_a_cause or parsed.may_be_cut)
 
 
-def _shown_by(subject: Subject, *topics: str) -> str | None:
-    return next((subject.notes[topic] for topic in topics if topic in subject.notes), None)
-
-
-def _cause_of_cut(subject: Subject) -> Fault:
-    generation = subject.generation
-    if "disconnect" in subject.notes:
+def _cause_of_cut(parsed: Parsed) -> Fault:
+    generation = parsed.generation
+    if "disconnect" in parsed.events:
         return FAULTS["cut-off.by_client"]
-    if "context_full" in subject.notes:
+    if "context_full" in parsed.events:
         return FAULTS["cut-off.by_full_context"]
-    if "stop_string" in subject.notes:
+    if generation.stop_string:
         return FAULTS["cut-off.by_stop_string"]
-    if "parse_error" in subject.notes and not generation.finish:
+    if "parse_error" in parsed.events and not generation.finish:
         return FAULTS["cut-off.by_model_or_limit"]
     if generation.finish:
         return FAULTS["cut-off"] if generation.finish == "length" else FAULTS["cut-off.by_model"]
-    return FAULTS["cut-off.by_limit_or_logger"] if generation.may_be_cut else FAULTS["cut-off.no_finish_reason"]
+    return FAULTS["cut-off.by_limit_or_logger"] if parsed.may_be_cut else FAULTS["cut-off.no_finish_reason"]
 
 
-def no_answer(subject: Subject) -> Iterator[Finding]:
-    generation = subject.generation
-    if subject.has_answer or generation.raw is None or generation.finish != "stop" or subject.server_found_calls:
+def no_answer(parsed: Parsed) -> Iterator[Finding]:
+    generation = parsed.generation
+    if parsed.has_answer or generation.text is None or generation.finish != "stop" or parsed.server_found_calls:
         return
-    is_explained = any(found.severity != "note" for found in subject.result.diagnostics)
-    if generation.server.name and not (is_explained or subject.notes.keys() & {"stop_string", "parse_error"}):
-        has_reasoning = subject.result.message.get("reasoning_content")
+    is_explained = any(found.severity != "note" for found in parsed.result.diagnostics)
+    if generation.server.name and not (is_explained or generation.stop_string or "parse_error" in parsed.events):
+        has_reasoning = parsed.message.reasoning
         yield Finding(
             FAULTS["empty-reply.by_model"], "it stopped after its reasoning" if has_reasoning else "it stopped at once"
         )
 
 
-def split_turn(subject: Subject) -> Iterator[Finding]:
-    if subject.generation.follows and subject.calls:
-        before = subject.pipeline.parse(subject.generation.follows).message
-        if (before["content"] or "").strip() and "tool_calls" not in before:
-            detail = f"the turn ends after {before['content'][-80:]!r}; the next is {subject.calls[0]}"
+def split_turn(parsed: Parsed) -> Iterator[Finding]:
+    if parsed.generation.follows and parsed.calls:
+        before = Parsed(parsed.pipeline, parsed.generation.follows).message
+        if before.content and before.content.strip() and not before.calls:
+            detail = f"the turn ends after {before.content[-80:]!r}; the next is {parsed.calls[0]}"
             yield Finding(FAULTS["split-turn"], detail)
 
 
-def tools_misused(subject: Subject) -> Iterator[Finding]:
-    generation = subject.generation
-    if not subject.calls or generation.tools == [] or (tools := subject.tools) is None:
+def tools_misused(parsed: Parsed) -> Iterator[Finding]:
+    generation = parsed.generation
+    if not parsed.calls or generation.request.tools == [] or (tools := parsed.tools) is None:
         return
-    has_arguments = "arguments" in generation.server_fields or generation.raw is not None
-    for call in subject.calls:
+    has_arguments = "arguments" in generation.fields_shown or generation.text is not None
+    for call in parsed.calls:
         if call.name not in tools:
-            if "unknown_tool" not in subject.notes:
+            if "unknown_tool" not in parsed.events:
                 yield Finding(FAULTS["tool-not-offered"], str(call))
         elif has_arguments:
             from unrender_cli.checks.schema import violations
@@ -175,58 +192,58 @@ class Attempt(NamedTuple):
 _Span = tuple[Attempt, int, int]
 
 
-def wrong_form(subject: Subject) -> Iterator[Finding]:
+def wrong_form(parsed: Parsed) -> Iterator[Finding]:
     """Find a call that is written as bare or fenced JSON, in invented tags, or as code."""
-    generation = subject.generation
-    if subject.server_found_calls and not subject.calls and "quoted-call" not in subject.codes:
-        names = [call.name for call in calls_of(subject.sent or {})]
-        if attempt := _find_attempt((subject.result.message["content"] or "").strip(), names, True):
+    generation = parsed.generation
+    if parsed.server_found_calls and not parsed.calls and "quoted-call" not in parsed.codes:
+        names = [call.name for call in (parsed.sent or Message()).calls]
+        if attempt := _find_attempt((parsed.message.content or "").strip(), names, True):
             yield Finding(FAULTS["misformed-call.accepted"], f"it wrote a call to {attempt.tool} {attempt.form}")
-    if subject.server_found_calls or generation.tools == [] or "cut-off-call" in subject.codes:
+    if parsed.server_found_calls or generation.request.tools == [] or "cut-off-call" in parsed.codes:
         return
-    if (subject.calls or "broken-call" in subject.codes) and not subject.is_unmarked:
-        yield from _in_another_format(subject)
+    if (parsed.calls or "broken-call" in parsed.codes) and not parsed.is_unmarked:
+        yield from _in_another_format(parsed)
         return
-    text = subject.text.rpartition("</think>")[2] if subject.calls else subject.result.message["content"] or ""
-    attempt = _find_attempt(text.strip(), _offered(subject), bool(subject.sent)) if re.search(r"[{<(]", text) else None
-    if not attempt or subject.is_constrained or subject.tool_choice[0] == "none":
+    text = parsed.text.rpartition("</think>")[2] if parsed.calls else parsed.message.content or ""
+    attempt = _find_attempt(text.strip(), _offered(parsed), bool(parsed.sent)) if re.search(r"[{<(]", text) else None
+    if not attempt or parsed.is_constrained or parsed.tool_choice[0] == "none":
         return
-    named = subject.pipeline.format_of(generation)
-    if any(map(subject.reads, (named, subject.model_format, subject.parser_format))):
+    named = parsed.pipeline.format_of(generation)
+    if any(map(parsed.reads, (named, parsed.model_format, parsed.parser_format))):
         return  # It is the model's own form.
-    asked = _asked_for(subject)
+    asked = _asked_for(parsed)
     detail = f"it wrote a call to {attempt.tool} {attempt.form}"
-    if asked and (attempt.form != _BARE or _nothing_was_stripped(subject, asked)):
+    if asked and (attempt.form != _BARE or _nothing_was_stripped(parsed, asked)):
         yield Finding(FAULTS["misformed-call"], f"{detail}, where the {asked.name} format was asked for")
-    elif attempt.form != _BARE and (subject.sent or not subject.calls):
+    elif attempt.form != _BARE and (parsed.sent or not parsed.calls):
         yield Finding(FAULTS["misformed-call"], detail)
-    elif subject.sent and not subject.calls:  # A call that we read is compared with the server's parse.
+    elif parsed.sent and not parsed.calls:  # A call that we read is compared with the server's parse.
         yield Finding(FAULTS["leaked-call.no_markers"], f"a call to {attempt.tool} {attempt.form}")
 
 
-def _offered(subject: Subject) -> list[str] | None:
+def _offered(parsed: Parsed) -> list[str] | None:
     """Return the names of the tools. A log without the request may still have them in its prompt."""
-    if (tools := subject.tools) is None and subject.generation.prompt:
+    if (tools := parsed.tools) is None and parsed.generation.request.prompt:
         from unrender_cli.inputs.transcripts.listed_tools import listed_tools
 
-        listed = listed_tools(subject.generation.prompt)
+        listed = listed_tools(parsed.generation.request.prompt)
         tools = Tools(listed) if listed else None
     return None if tools is None else list(tools)
 
 
-def _in_another_format(subject: Subject) -> Iterator[Finding]:
+def _in_another_format(parsed: Parsed) -> Iterator[Finding]:
     """Find a call in a format other than the one that both the model's name and its prompt show."""
-    own = format_of(subject.generation.server.model)
-    if subject.calls and own and own is not subject.result.format and _is_in_prompt(own, subject):
-        written = subject.result.format
-        if not (subject.reads(own) or subject.reads(subject.parser_format) or _is_in_prompt(written, subject)):
-            detail = f"it wrote a call to {subject.calls[0].name} in the {written} format"
+    own = format_of(parsed.generation.server.model)
+    if parsed.calls and own and own is not parsed.result.format and _is_in_prompt(own, parsed):
+        written = parsed.result.format
+        if not (parsed.reads(own) or parsed.reads(parsed.parser_format) or _is_in_prompt(written, parsed)):
+            detail = f"it wrote a call to {parsed.calls[0].name} in the {written} format"
             yield Finding(FAULTS["misformed-call"], f"{detail}, where the {own} format was asked for")
 
 
-def _is_in_prompt(format: Format, subject: Subject) -> bool:
+def _is_in_prompt(format: Format, parsed: Parsed) -> bool:
     """Tell whether the prompt shows a call in that format. The outermost tag is not enough: formats share it."""
-    if not (format.spec.calls and (prompt := subject.generation.prompt)):
+    if not (format.spec.calls and (prompt := parsed.generation.request.prompt)):
         return False
     calls = format.spec.calls[0]
     layouts = [each[0].text for each in (calls.section_open, calls.open, calls.argument_open) if each]
@@ -236,10 +253,10 @@ def _is_in_prompt(format: Format, subject: Subject) -> bool:
     )
 
 
-def _asked_for(subject: Subject) -> Format | None:
+def _asked_for(parsed: Parsed) -> Format | None:
     """Return the format that the prompt or the server's parser shows."""
-    own = subject.model_format
-    return own if own and _is_in_prompt(own, subject) else subject.parser_format
+    own = parsed.model_format
+    return own if own and _is_in_prompt(own, parsed) else parsed.parser_format
 
 
 def call_markers(format: Format) -> list[str]:
@@ -248,13 +265,11 @@ def call_markers(format: Format) -> list[str]:
     return [marker for marker in format.markers if marker in openers]
 
 
-def _nothing_was_stripped(subject: Subject, asked: Format) -> bool:
+def _nothing_was_stripped(parsed: Parsed, asked: Format) -> bool:
     """Tell whether stripped markers are ruled out: all tokens are shown, or stripping would not leave JSON."""
-    generation = subject.generation
-    is_shown = generation.raw is not None and generation.first_kind in _SHOW_EVERY_TOKEN
-    return (is_shown and "hidden_tokens" not in subject.notes) or all(
-        each.body != "object" for each in asked.spec.calls
-    )
+    generation = parsed.generation
+    is_shown = generation.text is not None and generation.origin.logged_by.logs_every_token
+    return (is_shown and not parsed.hidden_tokens) or all(each.body != "object" for each in asked.spec.calls)
 
 
 def _find_attempt(text: str, offered: Collection[str] | None, is_reply: bool) -> Attempt | None:
@@ -338,19 +353,19 @@ def _other_calls(text: str, offered: Collection[str]) -> Iterator[_Span]:
         yield Attempt(lines[1], "as lines of text"), lines.start(), len(text)
 
 
-def disguised_call(subject: Subject) -> Iterator[Finding]:
+def disguised_call(parsed: Parsed) -> Iterator[Finding]:
     """Find a call that parses as plain text because its markers are misspelled or missing."""
-    content = subject.result.message["content"] or ""
-    if subject.calls or subject.server_found_calls or subject.codes & {"broken-call", "cut-off-call", "quoted-call"}:
+    content = parsed.message.content or ""
+    if parsed.calls or parsed.server_found_calls or parsed.codes & {"broken-call", "cut-off-call", "quoted-call"}:
         return
     if "functions." in content and content.rstrip().endswith("}") and (found := re.search(_KIMI_ID, content)):
         yield Finding(
             FAULTS["stripped-markers"], f"a call to {found[1]} has the id of kimi_k2, and none of its markers"
         )
     elif "<" in content and re.search(_BARRED_TAG, content):
-        results = (unrender.parse(text, tools=subject.tools) for text in _respellings(content))
+        results = (unrender.parse(text, tools=parsed.tools) for text in _respellings(content))
         if result := next((result for result in results if "tool_calls" in result.message), None):
-            name = calls_of(result.message)[0].name
+            name = Message.read(result.message).calls[0].name
             yield Finding(
                 FAULTS["misformed-call.lookalike_markers"], f"a call to {name} imitates the {result.format.name} format"
             )
@@ -364,13 +379,13 @@ def _respellings(text: str) -> Iterator[str]:
         yield "".join(between + tag for between, tag in zip(pieces[::2], [*tags, ""], strict=True))
 
 
-def repetition(subject: Subject) -> Iterator[Finding]:
+def repetition(parsed: Parsed) -> Iterator[Finding]:
     """Find a passage that the model repeated until something stopped it."""
-    generation = subject.generation
+    generation = parsed.generation
     if generation.finish == "stop":  # The model ended it, so it may have been asked to repeat.
         return
     fewest, shortest = _AT_THE_LIMIT if generation.finish == "length" else _OTHERWISE
-    text = _last_text(subject)
+    text = _last_text(parsed)
     if len(text) < shortest:
         return
     found = _repeated_ending(text, fewest) or _repeated_ending(text.rstrip(), fewest)
@@ -384,13 +399,12 @@ def repetition(subject: Subject) -> Iterator[Finding]:
         yield Finding(FAULTS["repetition"], f"the text ends in {shortened(unit, 80)!r}, {times:,} times over")
 
 
-def _last_text(subject: Subject) -> str:
+def _last_text(parsed: Parsed) -> str:
     """Return the raw text, or else the field that the server was filling when it ended."""
-    if subject.generation.raw is not None:
-        return subject.generation.raw
-    sent = subject.sent or {}
-    calls = calls_of(sent)
-    return calls[-1].arguments if calls else sent.get("content") or sent.get("reasoning_content") or ""
+    if parsed.generation.text is not None:
+        return parsed.generation.text.raw
+    sent = parsed.sent or Message()
+    return sent.calls[-1].arguments_json if sent.calls else sent.content or sent.reasoning
 
 
 def _repeated_ending(text: str, fewest: int) -> tuple[str, int] | None:

@@ -8,17 +8,15 @@ from typing import Any
 
 from unrender import Format
 from unrender_cli.checks import launch
-from unrender_cli.checks.findings import Finding, load_table
-from unrender_cli.checks.subject import Subject, format_of
-from unrender_cli.core.generation import Server
-from unrender_cli.core.lookup import dig
-from unrender_cli.inputs.troubles import trouble_in
+from unrender_cli.checks.findings import Finding
+from unrender_cli.core.lookup import dig, load_table
+from unrender_cli.core.servers import Server
+from unrender_cli.parsing.parsed import Parsed, format_of
 
 _LIMIT_KEYS = ("max_completion_tokens", "max_output_tokens", "n_predict", "max_tokens")
 _MIN_TOKENS = 4096
 _REPLY_TOKENS = 1024
 _CHARACTERS_PER_TOKEN = 3
-_DIFF_NAMES = {"vllm": "vllm", "sglang": "sglang", "llamacpp": "llama.cpp", "ollama": "ollama"}
 # The kinds that a server's parser causes, so `unrender diff` can reproduce them.
 _REPRODUCIBLE = (
     "wrong-parser",
@@ -31,12 +29,12 @@ _REPRODUCIBLE = (
 )
 
 
-def with_remedy(finding: Finding, server: Server, subject: Subject | None = None) -> Finding:
+def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) -> Finding:
     """Apply the first row of remedies.toml that fits, and whose placeholders the input can fill."""
-    fault, facts = finding.fault, Facts(finding, server, subject)
-    is_reproducible = fault.kind in _REPRODUCIBLE or (subject and "parse_error" in subject.notes)
-    if subject and is_reproducible and not fault.is_note:
-        finding = replace(finding, reproduce=_diff_command(subject))
+    fault, facts = finding.fault, Facts(finding, server, parsed)
+    is_reproducible = fault.kind in _REPRODUCIBLE or (parsed and "parse_error" in parsed.events)
+    if parsed and is_reproducible and not fault.is_note:
+        finding = replace(finding, reproduce=_diff_command(parsed))
     for row in _rows(fault.remedy, server.name):
         if "when" in row and not re.search(row["when"], finding.quote or ""):
             continue
@@ -78,15 +76,15 @@ def _rows(remedy: str, server: str | None) -> list[dict[str, Any]]:
 
 @cache
 def _table() -> dict[str, Any]:
-    return load_table("remedies.toml")
+    return load_table(__file__, "remedies.toml")
 
 
 class Facts:
     """The values of the placeholders in remedies.toml. A value that the input does not show raises KeyError."""
 
-    def __init__(self, finding: Finding, server: Server, subject: Subject | None) -> None:
-        self._finding, self._server, self._subject = finding, server, subject
-        self._request = subject.generation.request if subject else None
+    def __init__(self, finding: Finding, server: Server, parsed: Parsed | None) -> None:
+        self._finding, self._server, self._parsed = finding, server, parsed
+        self._request = parsed.generation.request.body if parsed else None
 
     def __getitem__(self, name: str) -> object:
         if not (value := getattr(self, name)):
@@ -95,8 +93,7 @@ class Facts:
 
     @property
     def server(self) -> str:
-        known = launch.SERVERS.get(self._server.name or "")
-        return known.title if known else "the server"
+        return self._server.known.title
 
     @property
     def model(self) -> str | None:
@@ -105,10 +102,10 @@ class Facts:
     @cached_property
     def _format(self) -> Format | None:
         """The format of the text. The model's name decides only if it fits the text, or the text has no format."""
-        subject, named = self._subject, format_of(self._server.model)
-        if subject is None or subject.reads(named) or subject.result.format.name == "plain":
+        parsed, named = self._parsed, format_of(self._server.model)
+        if parsed is None or parsed.reads(named) or parsed.result.format.name == "plain":
             return named
-        return subject.result.format if not (subject.is_unmarked and subject.calls) else None
+        return parsed.result.format if not (parsed.is_unmarked and parsed.calls) else None
 
     @property
     def format(self) -> str | None:
@@ -117,7 +114,7 @@ class Facts:
     @property
     def tool_flags(self) -> str | None:
         flags = launch.tool_flags(self._format, self._server.name, self._server.model)
-        has_reasoning = self._subject and self._subject.result.message.get("reasoning_content")
+        has_reasoning = self._parsed and self._parsed.result.message.get("reasoning_content")
         if flags and has_reasoning and self._server.reasoning_parser == "" and self.reasoning_flags:
             return f"{flags} {self.reasoning_flags}"
         return flags
@@ -130,13 +127,13 @@ class Facts:
     @property
     def reasoning(self) -> bool:
         """Whether the generation has reasoning."""
-        return bool(self._subject and self._subject.result.message.get("reasoning_content"))
+        return bool(self._parsed and self._parsed.result.message.get("reasoning_content"))
 
     @cached_property
     def _sizes(self) -> tuple[int, int]:
         """The sizes of the prompt and the context in tokens, or 0 if unknown."""
-        known = trouble_in(self._finding.quote or "")
-        prompt, context = (known.prompt_tokens, known.context_size) if known else (None, None)
+        event = self._finding.event
+        prompt, context = (event.prompt_tokens, event.context_size) if event else (None, None)
         return prompt or 0, context or self._server.context_size or 0
 
     @property
@@ -158,7 +155,7 @@ class Facts:
     def higher_limit(self) -> int:
         """Four times what was used, within half of the context."""
         limit = dig(self._request, self.limit_key) or dig(self._request, "options", "num_predict")
-        written = len(self._subject.text) // _CHARACTERS_PER_TOKEN if self._subject else 0
+        written = len(self._parsed.text) // _CHARACTERS_PER_TOKEN if self._parsed else 0
         used = limit if isinstance(limit, int) and limit > 0 else written
         higher = _power_of_two(max(4 * used, _MIN_TOKENS))
         higher = min(higher, self._sizes[1] // 2) if self._sizes[1] else higher
@@ -171,8 +168,8 @@ class Facts:
 
     @property
     def is_streamed(self) -> bool:
-        generation = self._subject and self._subject.generation
-        return bool(dig(self._request, "stream") or (generation and "tool_calls" not in generation.server_fields))
+        generation = self._parsed and self._parsed.generation
+        return bool(dig(self._request, "stream") or (generation and "tool_calls" not in generation.fields_shown))
 
 
 def _power_of_two(least: int) -> int:
@@ -184,19 +181,23 @@ def _shell_word(name: str | None) -> str | None:
     return shlex.quote(name) if name and name.isprintable() and not name.startswith("-") and len(name) < 300 else None
 
 
-def _diff_command(subject: Subject) -> str | None:
-    generation, server, options = subject.generation, subject.generation.server, subject.pipeline.options
-    if server.name not in _DIFF_NAMES or not subject.text or subject.doubts or generation.source.file == "<proxy>":
+def _diff_command(parsed: Parsed) -> str | None:
+    generation, server, options = parsed.generation, parsed.generation.server, parsed.pipeline.options
+    if not server.known.engine or not parsed.text or parsed.input_warnings or generation.source.file == "<proxy>":
         return None
-    engine, file = _DIFF_NAMES[server.name], generation.source.file
-    has_template = server.name == "llamacpp" and not server.chat_template and (server.model or "").endswith(".gguf")
+    engine, file = server.known.engine, generation.source.file
+    has_template = (
+        server.known.derives_parser_from_template
+        and not server.chat_template
+        and (server.model or "").endswith(".gguf")
+    )
     values = {
         "--input": options.kind,
         "--tools": options.tools,
         "--id": generation.id,
         "--with": f"{engine}=={server.version}" if server.version else engine,
         "--tool-parser": server.tool_parser,
-        "--reasoning-parser": server.reasoning_parser if server.name != "ollama" else None,
+        "--reasoning-parser": server.reasoning_parser if server.known.reasoning_flags else None,
         "--template": options.template or (server.model if has_template else None),
     }
     given = [f"{option} {word}" for option, value in values.items() if (word := _shell_word(value))]

@@ -1,18 +1,18 @@
 """Checks that the chat template renders a parsed message back to the text that the model wrote."""
 
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from unrender import Format, Result
+from unrender import Format
+from unrender.comparison import ALL_FIELDS, by_name, by_name_and_arguments, match_calls
 from unrender.errors import TemplateError
+from unrender.message import Call, Message
 from unrender.templates.markup import shared_length
 from unrender.templates.roundtrip import Mismatch, RoundTrip
 from unrender.templates.turns import Turns
 from unrender_cli.checks.findings import FAULTS, Finding
-from unrender_cli.comparison.messages import calls_of
-from unrender_cli.core.generation import ALL_FIELDS, Generation
 from unrender_cli.parsing.chunking import load_tokenizer, tokens
+from unrender_cli.parsing.parsed import Parsed
 
 _CONTEXT = 16  # Characters before the difference. Twice as many are shown after it.
 _TOKEN_CONTEXT = 256
@@ -24,21 +24,19 @@ class RoundTripCheck:
         self._trip = RoundTrip(turns, format)
         self._tokenizer = load_tokenizer(tokenizer) if tokenizer else None
 
-    def examine(self, generation: Generation, result: Result) -> Iterator[Finding]:
-        # A text that is cut or broken cannot render back, and already has a finding.
+    def examine(self, parsed: Parsed) -> Iterator[Finding]:
+        generation, result = parsed.generation, parsed.result
+        # A text that is cut or broken cannot come back, and is a finding already.
         is_valid = not any(found.severity == "error" for found in result.diagnostics)
-        is_complete = result.finish_reason != "length" and all(
-            each.severity == "note" for each in generation.diagnostics
-        )
-        if generation.raw is None or not (is_valid and is_complete):
+        if generation.text is None or not is_valid or result.finish_reason == "length" or parsed.input_warnings:
             return
+        raw, prompt, reply = generation.text.raw, generation.request.prompt, generation.reply
         try:
-            ours = self._trip.mismatch(generation.raw, result.message, generation.prompt)
+            ours = self._trip.mismatch(raw, result.message, prompt)
             if ours:
                 yield Finding(FAULTS["round-trip"], self._describe(ours))
-            sent = generation.server_message
-            if sent and generation.server_fields == ALL_FIELDS:
-                theirs = self._trip.mismatch(generation.raw, _with_ids(sent, result), generation.prompt)
+            if reply and reply.fields_shown == ALL_FIELDS:
+                theirs = self._trip.mismatch(raw, _with_our_ids(reply.message, parsed.message).to_openai(), prompt)
                 if theirs and theirs != ours:
                     yield Finding(FAULTS["round-trip.server_parse"], self._describe(theirs))
         except TemplateError as error:
@@ -61,12 +59,9 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _with_ids(sent: Mapping[str, Any], result: Result) -> dict[str, Any]:
-    """The server's message in the usual shape, with our id for a call whose id the log leaves out."""
-    ids = [call.get("id") for call in sent.get("tool_calls") or ()]
-    ours = dict(enumerate(call["id"] for call in result.message.get("tool_calls", ())))
-    calls = [
-        {"id": ids[call.index] or ours.get(call.index), "function": {"name": call.name, "arguments": call.arguments}}
-        for call in calls_of(sent)
-    ]
-    return {**sent, "tool_calls": calls}
+def _with_our_ids(sent: Message, ours: Message) -> Message:
+    """Give our id to each of the server's calls whose id the log leaves out."""
+    partners = match_calls(sent.calls, ours.calls, (by_name_and_arguments, by_name))
+    ids = {index: ours.calls[partner].id for index, partner in partners.items()}
+    calls = (Call(call.name, call.arguments_json, call.id or ids.get(at, "")) for at, call in enumerate(sent.calls))
+    return sent._replace(calls=tuple(calls))

@@ -8,22 +8,23 @@ import unrender
 from unrender.text.markers import any_of
 from unrender.text.quotations import Quotations
 from unrender_cli.checks.findings import FAULTS, Finding
-from unrender_cli.checks.subject import Subject
-from unrender_cli.core.lookup import json_object, text_at
+from unrender_cli.core.lookup import json_object
 from unrender_cli.core.stdio import shortened, to_json
+from unrender_cli.parsing.parsed import Parsed
 
 _NEXT_ROLE = r"\s*+(?:<[^<>\s]{1,30}>\s*+)?+(?:<[|｜]?)?+(?i:user|assistant|model|system)\b[\n<|｜]"
 
 
-def stray_marker(subject: Subject) -> Iterator[Finding]:
+def stray_marker(parsed: Parsed) -> Iterator[Finding]:
     """Find a closing marker in the content whose opening marker the server's parser removed."""
-    content = text_at(subject.sent, "content") if subject.generation.raw is None else None
-    if not content or "</" not in content or "leaked-markup" in subject.codes:
+    sent = parsed.sent
+    content = sent.content if sent and parsed.generation.text is None else None
+    if not (sent and content) or "</" not in content or "leaked-markup" in parsed.codes:
         return
     quotations = Quotations(content)
     for found in re.finditer(r"(?m)^ *+(</(?:think|tool_call)>)|(</(?:think|tool_call)>) *+$", content):
         closer, span = found[found.lastindex or 0], found.span(found.lastindex or 0)
-        is_taken = text_at(subject.sent, "reasoning_content") if "think" in closer else subject.server_found_calls
+        is_taken = sent.reasoning if "think" in closer else parsed.server_found_calls
         if is_taken and closer.replace("/", "") not in content and not quotations.holds(*span):
             yield Finding(
                 FAULTS["leaked-markup.stray_closer"], f"the content has {closer}: {shortened(content, 100)!r}"
@@ -31,11 +32,11 @@ def stray_marker(subject: Subject) -> Iterator[Finding]:
         return
 
 
-def markup_in_calls(subject: Subject) -> Iterator[Finding]:
+def markup_in_calls(parsed: Parsed) -> Iterator[Finding]:
     """Find a marker in a call's name or at the edge of a value, left by a parser that split the call wrongly."""
-    if subject.generation.raw is not None or not subject.server_found_calls or subject.is_row:
+    if parsed.generation.text is not None or not parsed.server_found_calls or parsed.is_row:
         return
-    for call in subject.calls:
+    for call in parsed.calls:
         if "<" in call.name:
             yield Finding(FAULTS["leaked-markup.in_call"], f"the name is {shortened(call.name, 100)!r}")
         elif "<" in call.arguments:
@@ -62,11 +63,10 @@ def _ends_of_values() -> tuple[set[str], set[str]]:
     return {calls.string_delimiter for calls in syntaxes} - {""}, {each for each in closers if each.startswith("</")}
 
 
-def missed_stop(subject: Subject) -> Iterator[Finding]:
+def missed_stop(parsed: Parsed) -> Iterator[Finding]:
     """Find generation that continued after the end of the model's turn."""
-    message = subject.result.message
-    text = subject.text if "next-turn" in subject.codes else message["content"] or ""
-    if "<" not in text or subject.is_row:
+    text = parsed.text if "next-turn" in parsed.codes else parsed.message.content or ""
+    if "<" not in text or parsed.is_row:
         return
     quotations = Quotations(text)
     for found in _next_turn().finditer(text):

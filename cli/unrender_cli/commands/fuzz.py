@@ -10,7 +10,7 @@ from unrender import Format, UnrenderError
 from unrender_cli.backends import open_backends
 from unrender_cli.commands.options import Chunk, PrettyOrJson, Strict, Tokenizer
 from unrender_cli.core import stdio
-from unrender_cli.core.generation import Generation
+from unrender_cli.core.generation import Generation, Text
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.core.records import input_record
 from unrender_cli.diffing.discrepancies import DiffCounts
@@ -60,11 +60,11 @@ def fuzz(
     if parser is None:
         for recipe, generation in islice(corpus, count):
             if tokenizer or chunk != "auto":
-                generation.chunks = list(cut(generation, format))
+                generation = generation._replace(text=Text(generation.raw or "", list(cut(generation, format))))
             if is_pretty:
                 view.draw_case(generation, str(recipe), format)
             else:
-                stdio.write_json(_record(generation, format, generation.chunks))
+                stdio.write_json(_record(generation, format, generation.text.chunks if generation.text else None))
         return 0
 
     counts = DiffCounts(strict)
@@ -92,4 +92,7 @@ def fuzz(
 
 
 def _record(generation: Generation, format: Format, chunks: list[str] | None) -> dict[str, Any]:
-    return input_record(generation, format, chunks) | {"tools": generation.tools, "expected": generation.expected}
+    return input_record(generation, format, chunks) | {
+        "tools": generation.request.tools,
+        "expected": generation.saved.expected and generation.saved.expected.to_openai(),
+    }

@@ -9,9 +9,8 @@ from unrender_cli.core.generation import InputProblem, OtherMessage
 from unrender_cli.core.message_builder import with_reasoning_key
 from unrender_cli.core.options import Options
 from unrender_cli.core.records import column_fields, record
+from unrender_cli.parsing.call_ids import ResultIds, with_server_ids
 from unrender_cli.parsing.pipeline import Pipeline
-from unrender_cli.parsing.received import received_message, with_server_ids
-from unrender_cli.parsing.tool_results import Links
 from unrender_cli.views import diagnostics, json_lines
 
 Output = Annotated[Literal["pretty", "message", "record", "completion"] | None, output_option("message")]
@@ -31,10 +30,10 @@ def parse(
     """
     pipeline = Pipeline(options)
     shape = output or stdio.default_output("message")
-    links = Links()
+    result_ids = ResultIds()
 
     def show(other: OtherMessage) -> None:
-        linked = links.linked(other.message)
+        linked = result_ids.with_id(other.message)
         if shape == "message":
             stdio.write_json(linked)
         else:
@@ -47,7 +46,7 @@ def parse(
     pipeline.on_message = show if shape in ("message", "pretty") else None
     for generation, result in pipeline.each(files, pipeline.parse):
         result = with_server_ids(generation, result)
-        links.add(generation, result)
+        result_ids.add_turn(generation, result)
         if shape == "record":
             stdio.write_json(record(generation, result) | column_fields(generation))
         elif shape == "pretty":
@@ -57,8 +56,8 @@ def parse(
         else:
             ours, beside = with_reasoning_key(result.message, reasoning_key), {}
             if received:
-                sent = received_message(generation)
-                beside = {"received": sent and with_reasoning_key(sent, reasoning_key)}
+                sent = generation.received
+                beside = {"received": sent and with_reasoning_key(sent.to_openai(), reasoning_key)}
             if shape == "message":
                 stdio.write_json(ours | beside if beside else ours)
             else:

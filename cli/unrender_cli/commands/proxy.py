@@ -44,8 +44,8 @@ def proxy(
         from unrender_cli.proxy.server import ProxyServer
         from unrender_cli.proxy.shutdown import Shutdown
     from unrender_cli.checks import Examiner
+    from unrender_cli.parsing.call_ids import with_server_ids
     from unrender_cli.parsing.pipeline import Pipeline
-    from unrender_cli.parsing.received import with_server_ids
     from unrender_cli.views.proxy import ProxyView
     from unrender_cli.views.terminal import counted
 

@@ -11,7 +11,7 @@ from unrender.rendering import Rendering, rendering
 from unrender.writing.reply import read_reply
 from unrender_cli.commands.options import Files, output_option
 from unrender_cli.core import stdio
-from unrender_cli.core.generation import Generation
+from unrender_cli.core.generation import Generation, Request, Text, origin_of
 from unrender_cli.core.options import Options
 from unrender_cli.core.records import input_record
 from unrender_cli.parsing.pipeline import Pipeline, seed_of
@@ -41,12 +41,17 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
 
     def rendered(generation: Generation) -> Rendering:
         reply = read_reply(_message_of(generation, pipeline))
-        return write(reply, tools=pipeline.tools_of(generation), prompt=generation.prompt, seed=seed_of(generation))
+        return write(
+            reply, tools=pipeline.tools_of(generation), prompt=generation.request.prompt, seed=seed_of(generation)
+        )
 
     for number, (generation, done) in enumerate(pipeline.each(files, rendered)):
-        tools = done.needed_tools or generation.tools
-        written = Generation(generation.id, generation.source, done.text, tools=tools, finish="stop")
-        written.prompt = generation.prompt if format.opens_reasoning(generation.prompt or "") else None
+        tools = done.needed_tools or generation.request.tools
+        prompt = generation.request.prompt
+        request = Request(tools, prompt if format.opens_reasoning(prompt or "") else None)
+        written = Generation(
+            generation.id, generation.source, origin_of("text"), Text(done.text), request=request, finish="stop"
+        )
         if shape == "record":
             stdio.write_json(input_record(written, format, None) | {"tools": tools})
         elif shape == "text":
@@ -67,8 +72,8 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
 
 def _message_of(generation: Generation, pipeline: Pipeline) -> dict[str, Any]:
     """Return a saved message unchanged, even if its text quotes markup. Parse any other input."""
-    if generation.recorded_message is not None:
-        return generation.recorded_message
+    if generation.saved.message is not None:
+        return generation.saved.message.to_openai()
     result = pipeline.parse(generation)
     diagnostics.report(generation, [found for found in result.diagnostics if found.severity != "note"])
     return result.message

@@ -60,7 +60,7 @@ def replay(
         other = None
         if backend:
             generation = cases.with_leaked_text(generation, pipeline)
-            other = streams.compare_streams(Case(pipeline, generation), cut, backend)
+            other = streams.compare_streams(Parsed(pipeline, generation), cut, backend)
         steps = Replay(pipeline, generation, cut, delay)
         if shape == "trace":
             replay_lines.write_trace(steps, other, received=received, reasoning_key=reasoning_key)
@@ -77,8 +77,8 @@ def replay(
         backend = None
         if parser:
             from unrender_cli.backends import open_backend
-            from unrender_cli.backends.contract import Case
             from unrender_cli.diffing import cases, streams
+            from unrender_cli.parsing.parsed import Parsed
 
             backend = stack.enter_context(closing(open_backend(parser, settings)))
         for generation, played in pipeline.each(files, play):

@@ -11,19 +11,19 @@ from unrender import UnrenderError
 from unrender.diagnostics import SEVERITIES
 from unrender_cli import checks
 from unrender_cli.backends import open_backends
-from unrender_cli.backends.contract import Case
 from unrender_cli.commands.options import Chunk, Files, Strict, Tokenizer, With
 from unrender_cli.core import stdio
-from unrender_cli.core.generation import EVIDENCE_CODES
+from unrender_cli.core.generation import INPUT_WARNING_CODES
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.diffing.cases import compare_parsers
 from unrender_cli.diffing.discrepancies import Comparison, DiffCounts, Discrepancy, run
 from unrender_cli.diffing.shrink_case import shrink_discrepancy, shrink_finding
 from unrender_cli.parsing.chunking import chunker
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 from unrender_cli.views import bug_report, engine_tests
 
-_CODES = sorted({*SEVERITIES, *EVIDENCE_CODES, "leaked-markup", *checks.KINDS})
+_CODES = sorted({*SEVERITIES, *INPUT_WARNING_CODES, "leaked-markup", *checks.KINDS})
 
 Code = Annotated[
     str | None,
@@ -73,12 +73,12 @@ def shrink(
     pipeline = Pipeline(replace(options, tools=None)) if options.tools else reader  # Each cut brings its own tools.
     with open_backends(parsers or ["unrender"] * bool(code), settings) as backends:
         if code:
-            tried = reader.each(files, lambda generation: shrink_finding(Case(pipeline, generation), code, budget))
+            tried = reader.each(files, lambda generation: shrink_finding(Parsed(pipeline, generation), code, budget))
             if not (shrunk := next((shrunk for _, shrunk in tried if shrunk), None)):
                 raise UnrenderError(f"nothing to shrink: no generation has {code}")
         else:
             found = _first(compare_parsers(reader, files, backends, cut if parsers else None), strict, bool(parsers))
-            shrunk = shrink_discrepancy(replace(found, case=Case(pipeline, found.case.generation)), backends, budget)
+            shrunk = shrink_discrepancy(replace(found, case=Parsed(pipeline, found.case.generation)), backends, budget)
         stdio.say(f"{shrunk.case.generation.source}: [{shrunk.case.generation.id}] {shrunk.remark}")
         if (output or stdio.default_output("record")) == "record":
             stdio.write_json(shrunk.record())

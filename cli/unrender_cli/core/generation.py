@@ -1,18 +1,38 @@
-"""What every input is turned into, and what every command works on."""
+"""The items that every input is turned into, and that every command works on. No item is changed once it is made."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from functools import cache
+from typing import Any, Literal, NamedTuple
 
+from unrender.comparison import ALL_FIELDS
 from unrender.diagnostics import Diagnostic, Severity
+from unrender.message import Message
+from unrender_cli.core.servers import SERVERS, KnownServer, Server, known_server
 
-ALL_FIELDS = ("content", "reasoning_content", "tool_calls", "arguments")
+# Codes of the diagnostics that are about the input, not about what the model wrote.
+INPUT_WARNING_CODES = ("cut-log", "damaged-log", "elided", "interleaved-log", "unfinished")
 
-# Codes of the diagnostics that are about the evidence, not about what the model wrote.
-EVIDENCE_CODES = ("cut-log", "damaged-log", "elided", "interleaved-log", "unfinished")
+# What a server can report. The table `topics` in inputs/server_events.toml explains each topic.
+Topic = Literal[
+    "prompt_truncated",
+    "context_overflow",
+    "context_full",
+    "no_tool_parser",
+    "no_tool_support",
+    "tool_mode",
+    "tool_choice_ignored",
+    "template_error",
+    "broken_history",
+    "unknown_tool",
+    "parse_error",
+    "stream",
+    "load_failed",
+    "crash",
+    "disconnect",
+    "error",
+]
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(NamedTuple):
     """Where something starts in the input. Lines count from 1."""
 
     file: str
@@ -22,103 +42,166 @@ class Source:
         return f"{self.file}:{self.line}"
 
 
-@dataclass(frozen=True, slots=True)
-class Server:
-    """What the input shows of the server. None is what it does not show."""
+class Quoted(NamedTuple):
+    """Model output that an error quotes."""
 
-    name: str | None = None  # As an input kind has it: llamacpp, ollama, vllm, sglang, ovms or lmstudio.
-    version: str | None = None  # As `--with` takes it, such as "b9222" or "0.24.0".
-    model: str | None = None
-    tool_parser: str | None = None  # Empty where it is known to have none.
-    reasoning_parser: str | None = None  # Likewise.
+    text: str
+    part: str = "whole"  # One of the values of `part` in inputs/server_events.toml.
+    format: str | None = None  # The format or the parser, if the error shows it.
+
+
+class ServerEvent(NamedTuple):
+    """An error or a warning of a server. It is one of a generation's `events`, or else an item of its own."""
+
+    topic: Topic
+    words: str  # The server's own words.
+    source: Source
+    server: Server = Server()
+    id: str = ""  # The request's id, if the input names it.
+    time: str | None = None
+    reached_client: bool = False  # The client got these words as an error.
+    finding: str = ""  # The name of the finding, if the words show a more exact finding than the topic has.
+    # What the words say.
+    status: int | None = None
+    prompt_tokens: int | None = None
     context_size: int | None = None
-    chat_template: str | None = None
+    tool: str | None = None
+    quoted: Quoted | None = None
+
+    @property
+    def is_client_error(self) -> bool:
+        return self.reached_client or self.topic == "error"
 
 
-@dataclass(slots=True)
-class Generation:
-    """One reply of a model, with whatever the input shows about it.
+class Origin(NamedTuple):
+    """What kind of input a generation came from, and what such an input shows."""
 
-    The keys of `server_notes`, each with the line or value that shows it:
+    kind: str  # As `--input` names it. For a saved record, the kind of the input that the record was made from.
+    is_record: bool = False
+    is_plain_text: bool = False  # Nothing but the text itself shows that a model wrote it.
+    has_server: bool = True  # A data set or a conversation has no server and no request.
+    is_turn: bool = False  # It is an assistant's turn among the other messages of a conversation.
+    has_call_ids: bool = False  # The conversation's calls and results are as the client sent them.
+    may_be_handwritten: bool = False
+    is_server_log: bool = False
+    hint_is_guess: bool = False  # The format hint comes from the markers of the turns, not from a name in the input.
 
-    tool_mode       llama.cpp derived no tool parser from the chat template.
-    parse_error     The server's own parser failed.
-    error           The client got an error.
-    stop_string     A stop string ended the generation, so the server's parser saw less than `raw`.
-    disconnect      The client left before the end.
-    unlogged_calls  The client got calls that the log leaves out.
-    hidden_tokens   The server hid these control tokens from its own parser. Those that the log spells are
-                    back in `raw`; the others are given by id, as `#11`.
+    @property
+    def input_kind(self) -> str:
+        return "records" if self.is_record else self.kind
 
-    Each topic of an `Incident` can be a key too.
-    """
+    @property
+    def logged_by(self) -> KnownServer:
+        """The server whose log this is. For any other input, the unknown server."""
+        return known_server(self.kind)
+
+
+_ORIGINS = (
+    Origin("text", is_plain_text=True),
+    Origin("snippet", is_plain_text=True),
+    Origin("dataset", has_server=False, may_be_handwritten=True),
+    Origin("request", has_server=False, may_be_handwritten=True, is_turn=True, has_call_ids=True),
+    Origin("transcript", has_server=False, is_turn=True, hint_is_guess=True),
+)
+
+
+@cache
+def origin_of(kind: str, is_record: bool = False) -> Origin:
+    origin = next((each for each in _ORIGINS if each.kind == kind), Origin(kind, is_server_log=kind in SERVERS))
+    # A record declares its text to be a generation, and does not hold the conversation's other messages.
+    return origin._replace(is_record=True, is_plain_text=False, has_call_ids=False) if is_record else origin
+
+
+class Text(NamedTuple):
+    """What the model wrote."""
+
+    raw: str
+    chunks: list[str] | None = None  # They join to `raw`.
+    quoted_part: str | None = None  # "call" or "arguments": an error quotes only this part, without its markers.
+    may_be_cut: bool = False  # The logger may have shortened `raw` without a trace.
+    # Control tokens that the server hid from its own parser. They are in `raw`, except those given by id, as `#11`.
+    hidden_tokens: str = ""
+
+
+class Request(NamedTuple):
+    """What the model was asked. A field is None if the input does not show it."""
+
+    tools: list[Any] | None = None  # Empty if the request is known to offer none.
+    prompt: str | None = None
+    body: dict[str, Any] | None = None
+
+
+class ServerReply(NamedTuple):
+    """What the server made of the text, with the values as they were sent."""
+
+    message: Message
+    fields_shown: tuple[str, ...] = ALL_FIELDS  # "tool_calls" without "arguments" means only the calls' names.
+    has_unlogged_calls: bool = False  # The client also got calls that the log leaves out.
+
+
+class Saved(NamedTuple):
+    """What a record, a data set or a conversation holds beside the text."""
+
+    message: Message | None = None  # An earlier parse, or an assistant's turn.
+    expected: Message | None = None  # The message that the input gives as the right one.
+    columns: dict[str, Any] | None = None  # The user's own keys.
+
+
+class Generation(NamedTuple):
+    """One reply of a model, with whatever the input shows about it."""
 
     id: str
     source: Source
-    raw: str | None  # None where the input holds only a parse.
-    kind: str = "text"  # The input kind, as `--input` names it.
-    saved_from: str | None = None  # For a saved record, the kind of the input that it was made of.
-    id_given: bool = False  # The id is the request's or the record's own, not a task or running number.
-    chunks: list[str] | None = None  # They join to `raw`.
-    format: str | None = None  # Binding, and never a path.
-    format_hint: str | None = None  # A parser or model that a log names; it only breaks ties.
-    tools: list[Any] | None = None  # None when unknown; empty when the request is known to offer none.
-    prompt: str | None = None
-    finish: str | None = None  # "stop" or "length", when known.
-    quoted_part: str | None = None  # "call" or "arguments": an error quotes only this part, without its markers.
-    may_be_cut: bool = False  # The logger may have shortened `raw` without a trace.
-    server_message: dict[str, Any] | None = None  # The server's parse in OpenAI's shape, values as sent.
-    server_fields: tuple[str, ...] = ALL_FIELDS  # What it shows. "tool_calls" alone means the calls' names.
-    recorded_message: dict[str, Any] | None = None  # The `message` of a saved record, or a bare message line.
-    server_notes: dict[str, str] = field(default_factory=dict)  # Log lines that explain a fault, by topic.
-    diagnostics: list[Diagnostic] = field(default_factory=list)  # On the evidence: cut, damaged, interleaved.
+    origin: Origin
+    text: Text | None = None  # None if the input holds only a parse.
+    reply: ServerReply | None = None
+    request: Request = Request()
+    saved: Saved = Saved()
     server: Server = Server()
+    events: tuple[ServerEvent, ...] = ()
+    input_warnings: tuple[Diagnostic, ...] = ()  # The input is cut, damaged or interleaved.
+    finish: str | None = None  # "stop" or "length", if known.
+    stop_string: str | None = None  # It ended the generation, so the server's parser saw less than the text.
+    format: str | None = None  # Binding, and never a path.
+    format_hint: str | None = None  # A parser or a model that the input names. It only breaks ties.
+    id_given: bool = False  # The id is the request's or the record's own, not a task number or a running number.
     time: str | None = None  # As the input writes it.
-    request: dict[str, Any] | None = field(default=None, repr=False)  # The request's body.
-    expected: dict[str, Any] | None = None  # The message that the input gives as the right one.
-    columns: dict[str, Any] | None = None  # The other keys of a data set's row or a record.
-    follows: "Generation | None" = field(default=None, repr=False)  # The assistant's turn just before, if no other.
+    follows: "Generation | None" = None  # The assistant's turn just before, if no other message is between them.
 
     @property
-    def first_kind(self) -> str:
-        return self.saved_from or self.kind
+    def raw(self) -> str | None:
+        return self.text.raw if self.text else None
 
-    def doubt(self, code: str, message: str, at: int = 0, severity: Severity = "warning") -> None:
-        """Say that the input does not show this generation as it was."""
-        self.diagnostics.append(Diagnostic(code, severity, message, at, at))
+    @property
+    def received(self) -> Message | None:
+        """The message that the client received, if the input shows it."""
+        return self.reply.message if self.reply else None if self.text else self.saved.message
 
+    @property
+    def fields_shown(self) -> tuple[str, ...]:
+        return self.reply.fields_shown if self.reply else ALL_FIELDS
 
-@dataclass(frozen=True, slots=True)
-class Incident:
-    """Trouble that a server reports, and that belongs to no generation in the input. Its topic is one of:
+    @property
+    def client_error(self) -> ServerEvent | None:
+        return next((event for event in self.events if event.is_client_error), None)
 
-    prompt_truncated   The server cut the prompt, or shifted the context.
-    context_overflow   It refused a request that does not fit.
-    context_full       The context ran out during generation.
-    no_tool_parser     It was started without what it needs to parse calls.
-    no_tool_support    The model or its template takes no tools.
-    tool_choice_ignored  It did not understand `tool_choice`, and fell back to auto.
-    template_error     The chat template raised an error.
-    broken_history     It could not read the arguments of a call in the request's history.
-    unknown_tool       It dropped a call to a tool that was not offered.
-    parse_error        Its parser failed.
-    load_failed        It could not start, or load the model.
-    crash              It, or its runner, died or ran out of memory.
-    disconnect         The client left before the end.
-    error              The client got any other error.
-    """
+    def event(self, topic: Topic) -> ServerEvent | None:
+        return next((event for event in self.events if event.topic == topic), None)
 
-    source: Source
-    topic: str
-    quote: str  # The server's own words.
-    server: Server = Server()
-    id: str = ""  # The request's, where the input names it.
-    time: str | None = None
+    def with_request(self, **facts: Any) -> "Generation":
+        return self._replace(request=self.request._replace(**facts))
+
+    def with_input_warning(self, code: str, message: str) -> "Generation":
+        return self._replace(input_warnings=(*self.input_warnings, input_warning(code, message)))
 
 
-@dataclass(frozen=True, slots=True)
-class SpanUse:
-    """What became of one part of a paste."""
+def input_warning(code: str, message: str, at: int = 0, severity: Severity = "warning") -> Diagnostic:
+    """Make a diagnostic that says that the input does not show a generation as it was."""
+    return Diagnostic(code, severity, message, at, at)
+
+
+class SpanUse(NamedTuple):
+    """How one part of a paste was used."""
 
     source: Source
     last_line: int
@@ -126,28 +209,24 @@ class SpanUse:
     what: str  # Such as "a printed object" or "expected output".
 
 
-@dataclass(slots=True)
-class OtherMessage:
+class OtherMessage(NamedTuple):
     """A message of a conversation that is not the assistant's, in OpenAI's shape."""
 
     source: Source
     message: dict[str, Any]
 
 
-@dataclass(frozen=True, slots=True)
 class RowStart:
     """The items up to the next `RowEnd` are the turns of one row of a data set."""
 
 
-@dataclass(frozen=True, slots=True)
-class RowEnd:
+class RowEnd(NamedTuple):
     """Ends the turns of a row. A row that could not be read in full has no end."""
 
     row: dict[str, Any]  # As the input has it.
 
 
-@dataclass(frozen=True, slots=True)
-class InputProblem:
+class InputProblem(NamedTuple):
     """A record or file that could not be read. With `fatal` false it is advice, and the status stays 0."""
 
     source: Source
@@ -155,4 +234,4 @@ class InputProblem:
     fatal: bool = True
 
 
-Item = Generation | Incident | OtherMessage | SpanUse | RowStart | RowEnd | InputProblem
+Item = Generation | ServerEvent | OtherMessage | SpanUse | RowStart | RowEnd | InputProblem

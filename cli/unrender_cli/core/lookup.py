@@ -1,9 +1,12 @@
 """JSON and Python literals as inputs hold them, and look-ups in values of unknown shape."""
 
 import json
+import os
 import re
 import warnings
 from typing import Any
+
+import tomli
 
 from unrender.text.json_text import read_float
 
@@ -13,6 +16,12 @@ Object = dict[str, Any]
 # Logs are full of integers, which the decoder reads several times as fast when it has no hook for them.
 _DECODER = json.JSONDecoder(parse_float=read_float)
 decode, decode_at = _DECODER.decode, _DECODER.raw_decode
+
+
+def load_table(module_file: str, name: str) -> Object:
+    """Read the TOML file `name` from the folder of a module."""
+    with open(os.path.join(os.path.dirname(module_file), name), "rb") as file:
+        return tomli.load(file)
 
 
 def json_object(text: str) -> Object:

@@ -6,6 +6,7 @@ from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
 
+from unrender.message import Call, Message
 from unrender.text.json_text import dumps
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 
@@ -30,17 +31,17 @@ CALL_ITEMS = ("function_call", "custom_tool_call", *_BUILT_IN_CALLS)
 
 
 @dataclass(slots=True)
-class _Call:
+class _GrowingCall:
+    """A call while its deltas arrive."""
+
     id: str | None = None
     name: str = ""
     arguments: list[str] = field(default_factory=list)
     is_custom: bool = False  # It takes one text, and no JSON.
 
-    def to_dict(self) -> Object:
+    def build(self) -> Call:
         text = "".join(self.arguments)
-        function = {"name": self.name, "arguments": dumps({"input": text}) if self.is_custom else text}
-        call = {"type": "function", "function": function}
-        return {"id": self.id, **call} if self.id else call
+        return Call(self.name, dumps({"input": text}) if self.is_custom else text, self.id or "")
 
     def is_followed_by(self, call_id: str | None, name: str, arguments: str) -> bool:
         """Whether a delta under this call's index, with a name, starts another call."""
@@ -62,7 +63,7 @@ class MessageBuilder:
         self._as_client = as_client
         self.content: list[str] = []
         self.reasoning: list[str] = []
-        self.calls: dict[Hashable, _Call] = {}
+        self.calls: dict[Hashable, _GrowingCall] = {}
         self.flaw: str | None = None  # What a client would trip over in the deltas.
         self.weight = 0
         self.other_keys: Object = {}  # Such as `annotations` and `audio`.
@@ -77,9 +78,9 @@ class MessageBuilder:
             self.reasoning.append(reasoning)
             self.weight += len(reasoning) + PIECE_WEIGHT
 
-    def add_call(self, key: Hashable, call_id: str | None, name: str | None, arguments: Any) -> _Call:
+    def add_call(self, key: Hashable, call_id: str | None, name: str | None, arguments: Any) -> _GrowingCall:
         """Start the call under `key`, or go on with it."""
-        call = self.calls.setdefault(key, _Call())
+        call = self.calls.setdefault(key, _GrowingCall())
         call.id = call.id or call_id
         if name and (self._as_client or name != call.name):
             call.name += name
@@ -181,29 +182,36 @@ class MessageBuilder:
         self._latest[index] = self._latest[None] = key
         return key
 
-    def to_dict(self) -> Object:
-        message: Object = {"role": "assistant", "content": "".join(self.content) if self.content else None}
-        if self.reasoning:
-            message["reasoning_content"] = "".join(self.reasoning)
-        if self._encrypted:  # It has no text, and the server wants it back as it is.
-            message["reasoning_details"] = self._encrypted
-        if self.calls:
-            message["tool_calls"] = [call.to_dict() for call in self.calls.values()]
-        return message | self.other_keys
+    def build(self) -> Message:
+        # Encrypted reasoning has no text, and the server wants it back as it is.
+        extra = {"reasoning_details": self._encrypted, **self.other_keys} if self._encrypted else self.other_keys
+        calls = tuple(call.build() for call in self.calls.values())
+        return Message("".join(self.content) if self.content else None, "".join(self.reasoning), calls, extra)
 
 
-def has_media(message: Object) -> bool:
+def read_message(*parts: Any) -> Message:
+    """Read an assistant's message in the shape of any API. The Responses API splits one into several items."""
+    builder = MessageBuilder()
+    for part in parts:
+        if dig(part, "type") in ("reasoning", *CALL_ITEMS) and "role" not in part:
+            builder.add_block(part)
+        else:
+            builder.add_openai(part)
+    return builder.build()
+
+
+def has_media(message: Message) -> bool:
     """Whether a message holds an image, a sound or a file."""
-    return any(value and re.search(_MEDIA, key) for key, value in message.items())
+    return any(value and re.search(_MEDIA, key) for key, value in message.extra.items())
 
 
-def client_message(deltas: Iterable[Any]) -> Object:
-    """The message that a client has after these deltas."""
+def client_message(deltas: Iterable[Any]) -> Message:
+    """Build the message that a client has after these deltas."""
     builder = MessageBuilder(as_client=True)
     for delta in deltas:
         builder.add_openai(delta, is_delta=True)
-    message = builder.to_dict()
-    return message | {"content": message["content"] or None}
+    message = builder.build()
+    return message._replace(content=message.content or None)
 
 
 def with_reasoning_key(message: Object, key: str) -> Object:

@@ -1,7 +1,8 @@
 """Writes a generation as a record. `inputs.records` reads it back."""
 
 from unrender import Format, Result
-from unrender_cli.core.generation import ALL_FIELDS, Generation, Source
+from unrender.comparison import ALL_FIELDS
+from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.lookup import Object, text_at
 from unrender_cli.core.secrets import without_credentials
 
@@ -23,6 +24,7 @@ _KEEP_REQUEST = ("proxy", "records")
 
 def record(generation: Generation, result: Result) -> Object:
     """The result, with all that it takes to parse the generation to the same result again."""
+    expected, body = generation.saved.expected, generation.request.body
     return {
         "version": VERSION,
         "id": generation.id,
@@ -33,17 +35,17 @@ def record(generation: Generation, result: Result) -> Object:
         "diagnostics": [diagnostic.to_dict() for diagnostic in result.diagnostics],
         **({} if generation.id_given else {"id_given": False}),
         **({"follows": generation.follows.id} if generation.follows else {}),
-        **({} if generation.expected is None else {"expected": generation.expected}),
+        **({} if expected is None else {"expected": expected.to_openai()}),
         **evidence_fields(generation),
-        **({"request": generation.request} if generation.request and generation.kind in _KEEP_REQUEST else {}),
+        **({"request": body} if body and generation.origin.input_kind in _KEEP_REQUEST else {}),
     }
 
 
 def column_fields(generation: Generation) -> Object:
     """The row's other keys, to add to its record. Those that a record has a use for go under `columns`."""
-    if not generation.columns:
+    if not generation.saved.columns:
         return {}
-    columns = without_credentials(generation.columns, is_request=False)
+    columns = without_credentials(generation.saved.columns, is_request=False)
     displaced = {key: columns.pop(key) for key in list(columns) if key in KEYS}
     return {**columns, "columns": displaced} if displaced else dict(columns)
 
@@ -65,22 +67,22 @@ def input_record(generation: Generation, format: Format, chunks: list[str] | Non
 
 def evidence_fields(generation: Generation) -> Object:
     """What else the input showed, where it did."""
+    text, reply, origin, notes = generation.text, generation.reply, generation.origin, _server_notes(generation)
     fields: Object = {}
-    shows_a_server = generation.format_hint or generation.server_message is not None or generation.server_notes
-    if shows_a_server or generation.first_kind in ("dataset", "request"):
-        fields["saved_from"] = generation.first_kind
-    if generation.quoted_part:
-        fields["quoted_part"] = generation.quoted_part
-    if generation.may_be_cut:
+    if generation.format_hint or reply or notes or origin.may_be_handwritten:
+        fields["saved_from"] = origin.kind
+    if text and text.quoted_part:
+        fields["quoted_part"] = text.quoted_part
+    if text and text.may_be_cut:
         fields["may_be_cut"] = True
     if generation.format_hint:
         fields["format_hint"] = generation.format_hint
-    if generation.server_message is not None:
-        fields["server_message"] = generation.server_message
-    if generation.server_fields != ALL_FIELDS:
-        fields["server_fields"] = generation.server_fields
-    if generation.server_notes:
-        fields["server_notes"] = generation.server_notes
+    if reply:
+        fields["server_message"] = reply.message.to_openai()
+    if reply and reply.fields_shown != ALL_FIELDS:
+        fields["server_fields"] = reply.fields_shown
+    if notes:
+        fields["server_notes"] = notes
     if server := {key: value for key in SERVER_KEYS if (value := getattr(generation.server, key)) is not None}:
         fields["server"] = server
     if generation.time:
@@ -92,13 +94,30 @@ def place(source: Source) -> Object:
     return {"file": source.file, "line": source.line}
 
 
+def _server_notes(generation: Generation) -> dict[str, str]:
+    """The record's key `server_notes` holds each event under its topic, and three facts that are no events."""
+    notes: dict[str, str] = {}
+    for event in generation.events:
+        if event.reached_client:
+            notes.setdefault("error", event.words)
+        notes.setdefault(event.topic, event.words)
+    if generation.text and generation.text.hidden_tokens:
+        notes["hidden_tokens"] = generation.text.hidden_tokens
+    if generation.stop_string:
+        notes["stop_string"] = generation.stop_string
+    if generation.reply and generation.reply.has_unlogged_calls:
+        notes["unlogged_calls"] = "finish_reason: tool_calls"
+    return notes
+
+
 def _input_fields(generation: Generation, format: Format) -> Object:
-    """Of the prompt, only the tail that affects parsing."""
+    """Only the end of the prompt affects parsing, so only that is kept."""
+    text, request = generation.text, generation.request
     return {
-        "raw": generation.raw,
-        "chunks": generation.chunks,
+        "raw": text.raw if text else None,
+        "chunks": text.chunks if text else None,
         "format": format.name if format.builtin else None,
-        "tools": generation.tools,
-        "prompt": generation.prompt and format.prompt_tail(generation.prompt),
+        "tools": request.tools,
+        "prompt": request.prompt and format.prompt_tail(request.prompt),
         "finish": generation.finish,
     }

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from unrender import UnrenderError
 from unrender.comparison import compare
 from unrender_cli.backends import engine_named, open_backend
-from unrender_cli.backends.contract import CannotStart, Case, Failure, Outcome
+from unrender_cli.backends.contract import CannotStart, Failure, Outcome
 from unrender_cli.backends.engines import Engine
 from unrender_cli.core import stdio
 from unrender_cli.core.options import Settings
 from unrender_cli.diffing.discrepancies import Comparison, Discrepancy
+from unrender_cli.parsing.parsed import Parsed
 
 _NO_RESULT = (Failure.NOT_RUN, Failure.HARNESS_FAULT, Failure.NO_FORMAT)
 
@@ -23,8 +24,8 @@ class Change(Discrepancy):
     untested: Sequence[str] = ()  # The releases between the two.
 
     @classmethod
-    def between(cls, case: Case, old: Outcome, new: Outcome, chunks: list[str] | None) -> "Change":
-        markers = case.found.format.markers
+    def between(cls, case: Parsed, old: Outcome, new: Outcome, chunks: list[str] | None) -> "Change":
+        markers = case.detection.format.markers
         differences = compare(old.message, new.message, markers=markers) if old.message and new.message else []
         return cls(case, (old, new), differences, chunks)
 

@@ -10,15 +10,15 @@ from unrender import UnrenderError
 from unrender.comparison import match_up
 from unrender.message import Message
 from unrender_cli.backends.builtin import recorded_outcome
-from unrender_cli.backends.contract import PLAIN, Backend, Case, Failure, Outcome
+from unrender_cli.backends.contract import PLAIN, Backend, Failure, Outcome
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.core import stdio
-from unrender_cli.core.generation import Generation
+from unrender_cli.core.generation import Generation, Text
 from unrender_cli.diffing.discrepancies import Comparison, prefetched, run
 from unrender_cli.parsing import quoted
 from unrender_cli.parsing.chunking import Chunker
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
-from unrender_cli.parsing.recovery import sent_message
 
 # The most reliable key is first. An id that we made up says nothing about a generation, so it is not used.
 _PAIRING_KEYS: list[Callable[[Generation], Hashable | None]] = [
@@ -37,7 +37,7 @@ def compare_parsers(
         generations = (with_leaked_text(generation, pipeline) for generation in generations)
     if any(backend.needs_format for backend in backends):
         generations = _with_formats(generations, pipeline)
-    cases = (Case(pipeline, generation) for generation in generations)
+    cases = (Parsed(pipeline, generation) for generation in generations)
     for case in prefetched(cases, backends, cut, is_live="-" in (files or ["-"])):
         for _, comparison in pipeline.each_of([case.generation], lambda _: run(case, backends, cut)):  # noqa: B023
             yield comparison
@@ -45,20 +45,18 @@ def compare_parsers(
 
 def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
     """If the server parsed no call and sent the markup as text, use that text as the raw text."""
-    if generation.quoted_part:
+    if generation.text and generation.text.quoted_part:
         stdio.say(f"{generation.source}: note: [{generation.id}] is run inside the markers that the server took off")
         return quoted.with_markers(generation)
-    sent = sent_message(generation)
-    field = "content" if sent.get("content") else "reasoning_content"
-    if generation.raw is not None or sent.get("tool_calls") or not isinstance(text := sent.get(field), str):
+    sent = generation.received
+    if generation.text or not sent or sent.calls or not (text := sent.content or sent.reasoning):
         return generation
-    leaked = Case(pipeline, replace(generation, raw=text, prompt=None))
+    leaked = Parsed(pipeline, generation._replace(text=Text(text)).with_request(prompt=None))
     with suppress(UnrenderError):  # The error is reported later, when the generation is parsed.
-        if "tool_calls" in leaked.result.message or any(marker in text for marker in leaked.found.format.markers):
+        if leaked.calls or any(marker in text for marker in leaked.detection.format.markers):
+            field = "content" if sent.content else "reasoning_content"
             stdio.say(f"{generation.source}: note: [{generation.id}] has no raw text, so its `{field}` is run")
-            return (
-                leaked.generation if field == "content" else replace(leaked.generation, prompt=Exchange(leaked).opener)
-            )
+            return leaked.generation.with_request(prompt=None if sent.content else Exchange(leaked).opener)
     return generation
 
 
@@ -79,7 +77,7 @@ def _with_formats(generations: Iterable[Generation], pipeline: Pipeline) -> Iter
         elif format.spec.calls:
             known[model] = format.name
         if model in known:
-            yield from (replace(answer, format=known[model]) for answer in waiting.pop(model, ()))
+            yield from (answer._replace(format=known[model]) for answer in waiting.pop(model, ()))
         if not is_unmarked:
             yield generation
     if waiting:
@@ -95,11 +93,11 @@ def compare_inputs(pipeline: Pipeline, files: Sequence[str]) -> Iterator[Compari
     old, new = (list(pipeline.read([file])) for file in files)
     for pair in _pairs(old, new):
         yield _compare_pair(
-            {side: Case(pipeline, each) for side, each in zip(("old", "new"), pair, strict=True) if each}
+            {side: Parsed(pipeline, each) for side, each in zip(("old", "new"), pair, strict=True) if each}
         )
 
 
-def _compare_pair(cases: dict[str, Case]) -> Comparison:
+def _compare_pair(cases: dict[str, Parsed]) -> Comparison:
     first = next(iter(cases.values()))
     if len(cases) == 1:
         return Comparison(first, [Outcome(side, origin=first.generation) for side in cases], (), is_unpaired=True)
@@ -113,15 +111,15 @@ def _compare_pair(cases: dict[str, Case]) -> Comparison:
 
 
 def _pairs(old: list[Generation], new: list[Generation]) -> Iterable[tuple[Generation | None, Generation | None]]:
-    if any({generation.kind for generation in side} == {"messages"} for side in (old, new)):
+    if any({generation.origin.input_kind for generation in side} == {"messages"} for side in (old, new)):
         stdio.say("unrender: note: bare messages are paired by line; `parse -o record` keeps their text and ids")
         return zip_longest(old, new)
     pairs, only_old, only_new = match_up(old, new, _PAIRING_KEYS)
     return [*pairs, *((generation, None) for generation in only_old), *((None, generation) for generation in only_new)]
 
 
-def _markers(case: Case) -> Sequence[str]:
+def _markers(case: Parsed) -> Sequence[str]:
     try:
-        return case.found.format.markers
+        return case.detection.format.markers
     except UnrenderError:  # Another version saved the record, in a format that this version lacks.
         return ()

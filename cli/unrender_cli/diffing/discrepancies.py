@@ -11,9 +11,10 @@ from unrender import UnrenderError
 from unrender.comparison import Difference, Kind, compare
 from unrender.message import Message
 from unrender_cli.backends.builtin import Ours
-from unrender_cli.backends.contract import PLAIN, Backend, Case, Failure, Outcome, PrefetchJob
-from unrender_cli.comparison.allowed_differences import excuse
+from unrender_cli.backends.contract import PLAIN, Backend, Failure, Outcome, PrefetchJob
+from unrender_cli.parsing.allowed_differences import excuse
 from unrender_cli.parsing.chunking import Chunker
+from unrender_cli.parsing.parsed import Parsed
 
 UNPAIRED, EXCUSED = "unpaired", "excused"
 EXPECTED = "expected"  # Used as the parser's name for a record's expected message.
@@ -24,7 +25,7 @@ BATCH = 128  # The number of generations that a backend prefetches at once.
 class Discrepancy:
     """Two results that differ, or one alone: a failure, or a generation that only one of two inputs has."""
 
-    case: Case
+    case: Parsed
     outcomes: tuple[Outcome, ...]
     differences: Sequence[Difference] = ()
     chunks: list[str] | None = None  # Set if a result is streamed.
@@ -53,7 +54,7 @@ class Discrepancy:
 class Comparison:
     """Every result on one generation."""
 
-    case: Case
+    case: Parsed
     outcomes: list[Outcome]  # A streamed result comes straight after the same parser's whole one.
     markers: Collection[str]
     chunks: list[str] | None = None
@@ -90,7 +91,7 @@ class Comparison:
 
     def _guessed_type_excuse(self, left: Outcome, right: Outcome, differences: Sequence[Difference]) -> str | None:
         """Excuse an engine for a type that we only guessed."""
-        is_against_ours = self.case.generation.tools is None and left.parser == Ours.name and bool(right.deltas)
+        is_against_ours = self.case.generation.request.tools is None and left.parser == Ours.name and bool(right.deltas)
         is_type = {each.kind for each in differences} - {Kind.WHITESPACE} == {Kind.TYPE_CHANGED}
         if is_against_ours and is_type and any(each.code == "guessed-type" for each in self.case.result.diagnostics):
             return "the input has no tools, so the type is a guess; pass --tools to check it"
@@ -106,12 +107,12 @@ class Comparison:
         return reasons[0] if reasons and all(reasons) else None
 
 
-def run(case: Case, backends: Sequence[Backend], cut: Chunker | None) -> Comparison:
+def run(case: Parsed, backends: Sequence[Backend], cut: Chunker | None) -> Comparison:
     """Give a generation to each parser: whole, and then streamed if there is a way to `cut` it."""
     has_text, format = case.generation.raw is not None, case.result.format
     comparison = Comparison(case, [], format.markers, list(cut(case.generation, format)) if cut and has_text else None)
-    if case.generation.expected is not None and any(backend.is_default_reference for backend in backends):
-        comparison.outcomes.append(Outcome(EXPECTED, message=Message.read(case.generation.expected)))
+    if case.generation.saved.expected is not None and any(backend.is_default_reference for backend in backends):
+        comparison.outcomes.append(Outcome(EXPECTED, message=case.generation.saved.expected))
         backends = backends[-1:]
     for backend in backends:
         whole = outcome_of(backend, case)
@@ -121,7 +122,7 @@ def run(case: Case, backends: Sequence[Backend], cut: Chunker | None) -> Compari
     return comparison
 
 
-def outcome_of(backend: Backend, case: Case, chunks: list[str] | None = None) -> Outcome:
+def outcome_of(backend: Backend, case: Parsed, chunks: list[str] | None = None) -> Outcome:
     """Run the backend, or return a failure if the case lacks what the backend needs."""
     if backend.needs_text and case.generation.raw is None:
         return Outcome(backend.name, failure=Failure.UNSUPPORTED, error="the input holds no raw text")
@@ -130,14 +131,14 @@ def outcome_of(backend: Backend, case: Case, chunks: list[str] | None = None) ->
     return backend.parse(case, chunks)
 
 
-def run_all(cases: Iterable[Case], backends: Sequence[Backend], cut: Chunker | None) -> Iterator[Comparison]:
+def run_all(cases: Iterable[Parsed], backends: Sequence[Backend], cut: Chunker | None) -> Iterator[Comparison]:
     """Run each case in order, with prefetching, which makes a server many times faster."""
     return (run(case, backends, cut) for case in prefetched(cases, backends, cut))
 
 
 def prefetched(
-    cases: Iterable[Case], backends: Sequence[Backend], cut: Chunker | None, *, is_live: bool = False
-) -> Iterator[Case]:
+    cases: Iterable[Parsed], backends: Sequence[Backend], cut: Chunker | None, *, is_live: bool = False
+) -> Iterator[Parsed]:
     """Yield the cases, and let the backends prefetch them in batches. A batch does not wait for live input."""
     if not any(backend.prefetches for backend in backends):
         yield from cases

@@ -13,15 +13,17 @@ from unrender.comparison import Difference, Kind, compare
 from unrender.message import Message
 from unrender.templates.markup import shared_length
 from unrender_cli import checks
-from unrender_cli.backends.contract import Backend, Case, Outcome
+from unrender_cli.backends.contract import Backend, Outcome
 from unrender_cli.backends.exchange import without_prose
-from unrender_cli.core.generation import Generation, Server
+from unrender_cli.core.generation import Generation, Request, Saved, Text
 from unrender_cli.core.records import VERSION, evidence_fields
 from unrender_cli.core.secrets import Known, mask_private
 from unrender_cli.core.secrets.posting import credentials_in, masked
+from unrender_cli.core.servers import Server
 from unrender_cli.diffing.cases import with_leaked_text
 from unrender_cli.diffing.discrepancies import EXPECTED, Comparison, Discrepancy
 from unrender_cli.diffing.shrinker import Candidate, Oracle, Shrinker
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import text_of
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")""")
@@ -30,7 +32,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 
 @dataclass(frozen=True)
 class Shrunk:
-    case: Case
+    case: Parsed
     chunks: list[str] | None  # Only where the fault is in a stream.
     remark: str
     shows_fault: bool = True
@@ -40,10 +42,10 @@ class Shrunk:
         generation = self.case.generation
         record = self.case.record(self.chunks) | ({"format": self.case.alias} if self.case.alias else {})
         recorded = evidence_fields(generation)
-        if generation.expected is not None:
-            record["expected"] = generation.expected
-        if generation.recorded_message is not None:
-            recorded |= {"saved_from": generation.first_kind, "message": generation.recorded_message}
+        if expected := generation.saved.expected:
+            record["expected"] = expected.to_openai()
+        if message := generation.saved.message:
+            recorded |= {"saved_from": generation.origin.kind, "message": message.to_openai()}
         return {"version": VERSION, **record, **recorded} if recorded else record
 
 
@@ -52,11 +54,11 @@ class _OutOfTime(Exception):
 
 
 class _CaseOracle(Oracle):
-    def __init__(self, original: Case, seconds: float) -> None:
+    def __init__(self, original: Parsed, seconds: float) -> None:
         self.original, self.seconds = original, seconds
         self._deadline, self._codes = time.monotonic() + seconds, codes_of(original)
 
-    def case_of(self, candidate: Candidate) -> Case:
+    def case_of(self, candidate: Candidate) -> Parsed:
         if time.monotonic() > self._deadline:
             raise _OutOfTime
         return _case_of(self.original, candidate)
@@ -69,12 +71,12 @@ class _CaseOracle(Oracle):
                 return not candidate.trigger or (self._has_no_new_problem(control) and _is_valid_control(control, case))
         return False
 
-    def _has_no_new_problem(self, case: Case) -> bool:
-        return codes_of(case) <= self._codes and case.found.in_reasoning == self.original.found.in_reasoning
+    def _has_no_new_problem(self, case: Parsed) -> bool:
+        return codes_of(case) <= self._codes and case.detection.in_reasoning == self.original.detection.in_reasoning
 
 
 class _FindingOracle(_CaseOracle):
-    def __init__(self, original: Case, seconds: float, code: str, find: Callable[[Case], set[str]]) -> None:
+    def __init__(self, original: Parsed, seconds: float, code: str, find: Callable[[Parsed], set[str]]) -> None:
         super().__init__(original, seconds)
         self._code, self._find, self._allowed = code, find, find(original)
 
@@ -100,12 +102,12 @@ class _DiscrepancyOracle(_CaseOracle):
     def shows_fault(self, candidate: Candidate) -> bool:
         case = self.case_of(candidate)
         outcomes = [
-            Outcome(EXPECTED, message=Message.read(case.result.message))
+            Outcome(EXPECTED, message=case.message)
             if old.parser == EXPECTED
             else self._backends[old.parser].parse(case, candidate.chunks if old.streamed else None)
             for old in self._fault.outcomes
         ]
-        found = Comparison(case, outcomes, case.found.format.markers).discrepancies()
+        found = Comparison(case, outcomes, case.detection.format.markers).discrepancies()
         return any(is_same_fault(self._fault, new) for new in found)
 
 
@@ -115,7 +117,7 @@ def shrink_discrepancy(discrepancy: Discrepancy, backends: Sequence[Backend], se
     if any(backend.name in parsers and not backend.runs for backend in backends):
         return _not_shrunk(case, None, "one side is the parse that the input recorded, which cannot be run again")
     if EXPECTED in parsers:
-        differences = compare(Message.read(case.generation.expected or {}), Message.read(case.result.message))
+        differences = compare(case.generation.saved.expected or Message(), case.message)
         if any(difference.kind is not Kind.WHITESPACE for difference in differences):
             return _not_shrunk(
                 case, None, "unrender does not give the expected message either, so it cannot judge a cut"
@@ -126,15 +128,16 @@ def shrink_discrepancy(discrepancy: Discrepancy, backends: Sequence[Backend], se
             case, discrepancy.chunks, "the fault does not show again on the text alone, with secrets masked"
         )
     if EXPECTED in parsers:
-        shrunk.case.generation.expected = shrunk.case.result.message
+        generation = shrunk.case.generation._replace(saved=Saved(expected=shrunk.case.message))
+        return replace(shrunk, case=Parsed(case.pipeline, generation))
     return shrunk
 
 
-def shrink_finding(case: Case, code: str, seconds: float) -> Shrunk | None:
+def shrink_finding(case: Parsed, code: str, seconds: float) -> Shrunk | None:
     """Shrink while a diagnostic, or else a finding of `check`, remains. Return None if the case has neither."""
     for find in (codes_of, kinds_of)[: 1 + (code in checks.KINDS)]:
         if code in find(case):
-            with_text = Case(case.pipeline, with_leaked_text(case.generation, case.pipeline))
+            with_text = Parsed(case.pipeline, with_leaked_text(case.generation, case.pipeline))
             shrunk = _shrink(_FindingOracle(with_text, seconds, code, find), None)
             shrunk = shrunk or _not_shrunk(
                 case, None, "it rests on what the server or the client did, and not on the text alone"
@@ -143,17 +146,17 @@ def shrink_finding(case: Case, code: str, seconds: float) -> Shrunk | None:
     return None
 
 
-def codes_of(case: Case) -> set[str]:
-    return {diagnostic.code for diagnostic in case.result.diagnostics}
+def codes_of(case: Parsed) -> set[str]:
+    return case.codes
 
 
-def kinds_of(case: Case) -> set[str]:
+def kinds_of(case: Parsed) -> set[str]:
     return checks.kinds_found(case.pipeline, case.generation)
 
 
-def _is_valid_control(control: Case, case: Case) -> bool:
+def _is_valid_control(control: Parsed, case: Parsed) -> bool:
     """Test that the control only loses text. It must keep a call, and must not turn markup into text."""
-    less, more = Message.read(control.result.message), Message.read(case.result.message)
+    less, more = control.message, case.message
     return bool(less.calls) == bool(more.calls) and _letters(less) <= _letters(more)
 
 
@@ -165,7 +168,7 @@ def _shrink(oracle: _CaseOracle, chunks: list[str] | None) -> Shrunk | None:
     """Shrink the oracle's case. Return None if the text alone does not show the fault."""
     case = oracle.original
     start = _candidate_of(case, chunks)
-    shrinker = Shrinker(start, case.found.format.markers, oracle)
+    shrinker = Shrinker(start, case.detection.format.markers, oracle)
     try:
         if case.generation.raw is None or not (oracle.is_valid(start) and oracle.shows_fault(start)):
             return None
@@ -176,41 +179,47 @@ def _shrink(oracle: _CaseOracle, chunks: list[str] | None) -> Shrunk | None:
     return Shrunk(_case_of(case, shrinker.best), None if chunks is None else shrinker.best.chunks, remark)
 
 
-def _not_shrunk(case: Case, chunks: list[str] | None, reason: str) -> Shrunk:
+def _not_shrunk(case: Parsed, chunks: list[str] | None, reason: str) -> Shrunk:
     """Keep the complete text and its recorded parse, with only the tools that the text names."""
     old, whole, known = case.generation, _candidate_of(case, chunks), _credentials_of(case)
     if whole.tools:
-        text = text_of(old) + str(old.server_message)
+        text = text_of(old) + str(old.reply)
         named = [tool for tool in whole.tools if any(name in text for name in Tools([tool]))]
         whole = replace(whole, tools=named or None)
-    bare = _case_of(case, whole).generation
-    recorded = ("server_message", "recorded_message", "server_notes", "expected")
-    generation = replace(
-        bare,
-        server=replace(bare.server, name=old.server.name, version=old.server.version),
-        server_fields=old.server_fields,
-        may_be_cut=old.may_be_cut,
-        **{name: masked(getattr(old, name), known) for name in recorded},
+    bare, saved, expected = _case_of(case, whole).generation, old.saved.message, old.saved.expected
+    generation = bare._replace(
+        text=old.text and Text(whole.raw, None, None, old.text.may_be_cut, old.text.hidden_tokens),
+        reply=old.reply and old.reply._replace(message=_masked_message(old.reply.message, known)),
+        saved=Saved(saved and _masked_message(saved, known), expected and _masked_message(expected, known)),
+        server=bare.server._replace(name=old.server.name, version=old.server.version),
+        events=tuple(event._replace(words=mask_private(event.words, known)) for event in old.events),
+        stop_string=old.stop_string and mask_private(old.stop_string, known),
     )
-    return Shrunk(Case(case.pipeline, generation), chunks and whole.chunks, f"Not cut down: {reason}.")
+    return Shrunk(Parsed(case.pipeline, generation), chunks and whole.chunks, f"Not cut down: {reason}.")
 
 
-def _candidate_of(case: Case, chunks: list[str] | None) -> Candidate:
+def _masked_message(message: Message, known: Known) -> Message:
+    return Message.read(masked(message.to_openai(), known))
+
+
+def _candidate_of(case: Parsed, chunks: list[str] | None) -> Candidate:
     """Make the first candidate. Secrets are masked now, since a cut could remove the words that identify them."""
     known = _credentials_of(case)
-    whole = Candidate.of(chunks or [case.generation.raw or ""], masked(without_prose(case.generation.tools), known))
+    whole = Candidate.of(
+        chunks or [case.generation.raw or ""], masked(without_prose(case.generation.request.tools), known)
+    )
     return replace(whole, raw=mask_private(whole.raw, known))
 
 
-def _credentials_of(case: Case) -> Known:
+def _credentials_of(case: Parsed) -> Known:
     old = case.generation
-    messages = (case.result.message, old.server_message, old.recorded_message, old.expected)
-    return credentials_in(*messages, old.raw, old.tools, old.request)
+    messages = filter(None, (case.message, old.received, old.saved.message, old.saved.expected))
+    return credentials_in(*(each.to_openai() for each in messages), old.raw, old.request.tools, old.request.body)
 
 
-def _case_of(original: Case, candidate: Candidate) -> Case:
+def _case_of(original: Parsed, candidate: Candidate) -> Parsed:
     """Make a case of the candidate. From the original, keep only the format, start state and choice of parser."""
-    old, format = original.generation, original.found.format
+    old, format = original.generation, original.detection.format
     server = Server(
         model=original.model and mask_private(original.model),
         tool_parser=old.server.tool_parser,
@@ -220,16 +229,14 @@ def _case_of(original: Case, candidate: Candidate) -> Case:
     generation = Generation(
         mask_private(old.id),
         old.source,
-        None if old.raw is None else candidate.raw,
-        kind=old.kind,
-        saved_from=old.saved_from,
+        old.origin,
+        old.text and Text(candidate.raw),
+        request=Request(candidate.tools, old.request.prompt and format.prompt_tail(old.request.prompt)),
         format=(original.alias or format.name) if format.builtin else None,
-        tools=candidate.tools,
-        prompt=old.prompt and format.prompt_tail(old.prompt),
         finish=old.finish,
         server=server,
     )
-    return Case(original.pipeline, generation)
+    return Parsed(original.pipeline, generation)
 
 
 def is_same_fault(old: Discrepancy, new: Discrepancy) -> bool:

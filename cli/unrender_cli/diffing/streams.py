@@ -16,10 +16,11 @@ from unrender.events import Arguments, CallDropped, CallStart, Content, Event, R
 from unrender.message import Message
 from unrender.text.json_text import canonical
 from unrender_cli.backends.builtin import Ours
-from unrender_cli.backends.contract import Backend, Case, Outcome
+from unrender_cli.backends.contract import Backend, Outcome
 from unrender_cli.core.message_builder import MessageBuilder
 from unrender_cli.diffing.discrepancies import Discrepancy, outcome_of
 from unrender_cli.parsing.chunking import Chunker
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.replay import Replay
 
 _JSON_STRING = r'"(?:\\.|[^"\\])*+"?'
@@ -42,7 +43,7 @@ class StreamComparison(Discrepancy):
         return _first_difference(*self.released) if self.differences else None
 
 
-def compare_streams(case: Case, cut: Chunker, backend: Backend) -> StreamComparison:
+def compare_streams(case: Parsed, cut: Chunker, backend: Backend) -> StreamComparison:
     """Stream the chunks of our own replay through the backend, and compare the results."""
     steps = list(Replay(case.pipeline, case.generation, cut).steps())
     chunks = [chunk for chunk, _, _ in steps if chunk is not None]

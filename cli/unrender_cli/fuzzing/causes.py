@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from itertools import islice, tee
 from typing import NamedTuple
 
-from unrender_cli.backends.contract import Backend, Case
+from unrender_cli.backends.contract import Backend
 from unrender_cli.diffing.discrepancies import DiffCounts, Discrepancy, run_all
 from unrender_cli.fuzzing.corpus import Corpus, Recipe
 from unrender_cli.parsing.chunking import Chunker
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
 
@@ -61,7 +62,7 @@ class CauseFinder:
     def _failures(self, recipes: Iterable[Recipe], is_counted: bool = False) -> Iterator[Failed]:
         """Yield the recipes that fail. Ambiguous recipes are skipped."""
         made, again = tee((recipe, done) for recipe in recipes if (done := self.corpus.generation(recipe)))
-        comparisons = run_all((Case(self.pipeline, generation) for _, generation in made), self.backends, self.cut)
+        comparisons = run_all((Parsed(self.pipeline, generation) for _, generation in made), self.backends, self.cut)
         for comparison, (recipe, _) in zip(comparisons, again, strict=True):
             found = self.counts.add(comparison) if is_counted else comparison.discrepancies()
             if fault := next((each for each in found if each.counts(self.counts.strict)), None):

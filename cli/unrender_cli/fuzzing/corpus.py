@@ -12,7 +12,7 @@ from unrender.text.json_text import dumps
 from unrender.writing.calls import fill
 from unrender.writing.reply import Call, Reply
 from unrender.writing.turn import write
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, Request, Saved, Source, Text, origin_of
 from unrender_cli.fuzzing.ambiguity import AmbiguityCheck
 from unrender_cli.fuzzing.mutations import DEFINITIONS, Mutation, Target, Typed, all_mutations
 from unrender_cli.parsing.chunking import chunker
@@ -125,12 +125,18 @@ class Corpus:
         opener = fill(spec, spec.reasoning[0].open) if reasoning and Target.OPENED in chosen else ""
         raw = write(spec, reply, seed=recipe.wording, opener=opener)
         tools = [_tool(call.name, schemas), *[_tool("ping", {"host": _PLAIN.schema})] * (_PLAIN_CALL in calls)]
-        generation = Generation(recipe.id, Source("fuzz", 1), raw, tools=tools if spec.calls else None)
-        generation.prompt, generation.finish = opener or None, "stop"
-        generation.expected = _message(reply, _gap(spec, reply) if content and afterword else "").to_openai()
-        if Target.CHUNKS in chosen:
-            generation.chunks = self._chunks(generation, chosen[Target.CHUNKS])
-        return generation
+        generation = Generation(
+            recipe.id,
+            Source("fuzz", 1),
+            origin_of("text"),
+            Text(raw),
+            request=Request(tools if spec.calls else None, opener or None),
+            saved=Saved(expected=_message(reply, _gap(spec, reply) if content and afterword else "")),
+            finish="stop",
+        )
+        if Target.CHUNKS not in chosen:
+            return generation
+        return generation._replace(text=Text(raw, self._chunks(generation, chosen[Target.CHUNKS])))
 
     def _chunks(self, generation: Generation, size: int) -> list[str]:
         """Split the text into chunks of `size` tokens, or characters for 0. A marker is never split."""

@@ -36,14 +36,15 @@ def read(
     """
     if kind is not None and kind not in KINDS:
         raise UnrenderError(f"there is no input kind {kind!r}; the kinds are {', '.join(KINDS)}")
-    count = 0
+    count, previous = 0, None
     repeats: dict[str, int] = {}
     for path in files(paths):
         for item in _read_path(path, read_bytes(path, on_bytes, on_wait), kind, field):
             if isinstance(item, Generation):
                 count += 1
                 if not item.id_given:
-                    item.id = _unique(item.id, repeats) if item.id else str(count)
+                    item = _numbered(item, _unique(item.id, repeats) if item.id else str(count), previous)
+                previous = item
             elif isinstance(item, InputProblem) and item.fatal:
                 count += 1  # So that repairing a record does not shift the later ids.
             yield item
@@ -105,6 +106,11 @@ def _read_file(name: str, chunks: Iterator[bytes], detector: Detector, quotes: Q
         yield from detector.settle()
         yield InputProblem(Source(name, last.line + last.text.count("\n")), _cause(error))
     yield from detector.finish(whole=not failed)
+
+
+def _numbered(generation: Generation, id: str, previous: Generation | None) -> Generation:
+    """Give a generation its id. The turn that it follows has just been given an id too."""
+    return generation._replace(id=id, follows=generation.follows and previous)
 
 
 def _cause(error: OSError) -> str:

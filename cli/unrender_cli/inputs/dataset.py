@@ -7,15 +7,26 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from unrender_cli.core.generation import Generation, InputProblem, Item, OtherMessage, Source
+from unrender_cli.core.generation import (
+    Generation,
+    InputProblem,
+    Item,
+    OtherMessage,
+    Request,
+    Saved,
+    Source,
+    Text,
+    origin_of,
+)
 from unrender_cli.core.lookup import Object, dig, json_object, text_at
-from unrender_cli.core.message_builder import MessageBuilder
+from unrender_cli.core.message_builder import read_message
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.inputs.columns import AmbiguousColumnError, TextColumn
 from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader, as_row, is_transcript, load
-from unrender_cli.inputs.records import finish_of
+from unrender_cli.inputs.pending import finish_of
 
+_ORIGIN = origin_of("dataset")
 _READ_KEYS = ("id", "tools", "finish")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "observation": "tool"}
 _PREVIEWED_ROWS = 200
@@ -144,13 +155,12 @@ def _generations(row: Any, place: str | None, texts: list[str], source: Source) 
         yield Generation(
             str(name) if named else "",
             source,
-            text,
-            "dataset",
+            _ORIGIN,
+            Text(text),
+            request=Request(tools, prompt if isinstance(prompt, str) else None),
+            saved=Saved(columns=columns or None),
             id_given=named,
-            tools=tools,
-            prompt=prompt if isinstance(prompt, str) else None,
             finish=finish_of(dig(row, "finish") or dig(row, "finish_reason")),
-            columns=columns or None,
         )
 
 
@@ -175,13 +185,12 @@ def _sharegpt(row: Any, source: Source) -> Iterator[Item]:
             raise ValueError("each turn of a ShareGPT conversation needs `from` and `value`")
         role = _SHAREGPT_ROLES.get(speaker, speaker)
         if role == "assistant":
-            yield Generation("", source, text, "dataset", tools=_tools_of(row))
+            yield Generation("", source, _ORIGIN, Text(text), request=Request(_tools_of(row)))
         elif role == "function_call":
             calls = json_object(f'{{"calls": {text}}}').get("calls")
             if not calls:
                 raise ValueError("a `function_call` turn of this conversation is not JSON")
-            message = MessageBuilder()
-            message.add_openai({"tool_calls": calls if isinstance(calls, list) else [calls]})
-            yield Generation("", source, None, "dataset", tools=_tools_of(row), recorded_message=message.to_dict())
+            message = read_message({"tool_calls": calls if isinstance(calls, list) else [calls]})
+            yield Generation("", source, _ORIGIN, request=Request(_tools_of(row)), saved=Saved(message))
         else:
             yield OtherMessage(source, {"role": role, "content": text})

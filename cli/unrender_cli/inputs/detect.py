@@ -6,7 +6,7 @@ An input that ends soon is judged as a whole. One that is live or long is judged
 import re
 from collections.abc import Iterable, Iterator
 
-from unrender_cli.core.generation import InputProblem, Item, Source
+from unrender_cli.core.generation import Generation, InputProblem, Item, Source
 from unrender_cli.inputs.blocks import LIMIT, OVER_LIMIT, Backlog, Block, BlockReader, UnreadableError, without_crlf
 from unrender_cli.inputs.guesses import is_called_a_report, is_lone_answer, read_whole
 from unrender_cli.inputs.json_values import JsonValues, starts_json_values
@@ -74,7 +74,7 @@ class Detector:
         """`whole` is false if some of the input was lost: the rest must not pass for a generation."""
         is_text = False
         for item in self._reader.finish() if self._reader else self._read_whole() if whole else ():
-            is_text = is_text or getattr(item, "kind", "") in _SAVED_BY_PEOPLE
+            is_text = is_text or (isinstance(item, Generation) and item.origin.input_kind in _SAVED_BY_PEOPLE)
             yield item
         is_text = is_text or isinstance(self._reader, JsonValues)
         if line := self._odd_bytes.get(_NOT_UTF8 if is_text else _NOT_UTF8_IN_A_LOG):

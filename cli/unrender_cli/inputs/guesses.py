@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from unrender.errors import UnrenderError
-from unrender_cli.core.generation import Generation, Incident, InputProblem, Item, Source
+from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source
 from unrender_cli.core.lookup import decode
 from unrender_cli.inputs import text as plain
 from unrender_cli.inputs.blocks import Block, BlockReader, as_shown, without_crlf
@@ -81,7 +81,7 @@ class _Guess:
             return self._as_evidence() or [self._note(note), *plain.read(text, self._source)]
         items = self._read(JsonValues(self._source.file, None, None), inner)
         is_saved = re.match(r'[\s\[]*+\{\s*+"(?:log|raw|chunks)"', inner) or any(
-            isinstance(item, Generation) and item.kind in ("records", "dataset", "batch") for item in items
+            isinstance(item, Generation) and item.origin.input_kind in ("records", "dataset", "batch") for item in items
         )
         if _are_plain_rows(items) and inner.lstrip().startswith("[") and not _is_named_json(self._source.file):
             return self._noted(items, "a data set", "only each row's text was taken")
@@ -99,12 +99,12 @@ class _Guess:
         has_generation = any(isinstance(item, Generation) for item in items)
         is_retyped = signs.name == "http" and re.search(_LEFT_OUT_EVENTS, self._text)
         if (is_retyped or _has_error(items) or not has_generation) and (paste := self._paste(is_likely=True)):
-            has_incident = any(isinstance(item, Incident) for item in items)
-            if paste.has_generation or not (has_generation or has_incident or signs.name != "http"):
+            has_event = any(isinstance(item, ServerEvent) for item in items)
+            if paste.has_generation or not (has_generation or has_event or signs.name != "http"):
                 items = self._as_evidence() or items
         if not signs.follows_prose:
             return items
-        if not any(isinstance(item, Generation | Incident) for item in items) and not is_log(self._text):
+        if not any(isinstance(item, Generation | ServerEvent) for item in items) and not is_log(self._text):
             return [] if self._paste() and self._has_evidence() else self._noted(items, "a log")
         return self._noted(items, "a log", "the text round it was left out, and `--input paste` reads that too")
 
@@ -130,7 +130,7 @@ class _Guess:
             place = Source(source.file, 1 + text.count("\n", 0, max(at, 0)))
             yield from load("transcript").read(whole.raw, place, is_one_line=at < 0)
             return
-        if whole.kind == "text" and self._has_evidence():
+        if whole.origin.kind == "text" and self._has_evidence():
             yield self._note("this was read as one generation; if it is a report, `--input paste` reads what it shows")
         elif re.match(r'\s*+\[\s*+"(?:[^"\\]|\\.){60}', text):
             yield self._note("this JSON list was read as one answer; `--input dataset` reads each text as a generation")
@@ -179,12 +179,13 @@ def _kind(name: str) -> TextKind:
 
 def _are_plain_rows(items: list[Item]) -> bool:
     return all(
-        isinstance(item, Generation) and item.kind == "dataset" and "<" not in (item.raw or "") for item in items
+        isinstance(item, Generation) and item.origin.input_kind == "dataset" and "<" not in (item.raw or "")
+        for item in items
     )
 
 
 def _are_unknown_errors(items: list[Item]) -> bool:
-    return all(isinstance(item, Generation) and item.server_notes.keys() == {"error"} for item in items)
+    return all(isinstance(item, Generation) and [event.topic for event in item.events] == ["error"] for item in items)
 
 
 def _asks_for_a_column(items: list[Item]) -> bool:

@@ -4,12 +4,13 @@ A row says how the kind is recognized, so that its module is imported only for a
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from unrender_cli.core.generation import InputProblem, Item, RowEnd, RowStart, Source
 from unrender_cli.core.lookup import dig, list_at, text_at
+from unrender_cli.core.servers import SERVERS, outer_servers_first
 from unrender_cli.inputs.api_shapes import api_of, is_batch_line
 
 RAW_KEYS = ("raw_output", "raw_text", "raw_response")
@@ -54,7 +55,7 @@ class LineKind(NamedTuple):
     """
 
     module: str
-    clues: tuple[str, ...]
+    clues: Sequence[str]
 
 
 class TextKind(NamedTuple):
@@ -153,30 +154,7 @@ KINDS: dict[str, JsonKind | LineKind | TextKind] = {
     "messages": JsonKind("messages", _is_message),
     "request": JsonKind("transcripts.requests", _is_request),
     "dataset": JsonKind("dataset", _is_row),
-    "ollama": LineKind("logs.ollama", (" source=", "[GIN] ")),
-    "llamacpp": LineKind(
-        "logs.llamacpp",
-        ("| task ", "srv  ", "Parsing ", "Parsed message", "llama_", "system_info", "got exception: ", "common_chat_"),
-    ),
-    "vllm": LineKind("logs.vllm", (".py:", "Generated response ", "Received request ", " pid=")),
-    "sglang": LineKind(
-        "logs.sglang",
-        (
-            "obj=",
-            "request.finished",
-            "request.received",
-            "server_args=",
-            "#running-req",
-            "hit an exception",
-            "[http_server] ",
-            "undefined function",
-            "JSON part: ",
-            "detect_and_parse",
-            "Truncating ",
-        ),
-    ),
-    "ovms": LineKind("logs.ovms", (".cpp:", ".hpp:")),
-    "lmstudio": LineKind("logs.lmstudio", ("llm.prediction.", "[INFO]", "[DEBUG]", "[ERROR]", "[WARN]")),
+    **{name: LineKind(f"logs.{name}", SERVERS[name].log_keywords) for name in outer_servers_first()},
     "http": LineKind("captures.http", ("data:", "HTTP/", " bytes data]", "  Trying ", "ontent-")),
     "snippet": TextKind("pasted.snippet", _SNIPPET_SIGN),
     "paste": TextKind("pasted.report", _PASTE_SIGN),

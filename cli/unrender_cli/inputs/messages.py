@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, Saved, Source, origin_of
 from unrender_cli.core.lookup import dig, list_at
+from unrender_cli.core.message_builder import read_message
 from unrender_cli.inputs.kinds import ValueReader
 from unrender_cli.inputs.records import checked_message
-from unrender_cli.inputs.transcripts.requests import merged
 
-_READ_KEYS = ("content", "refusal", "reasoning_content", "reasoning", "thinking", "tool_calls", "function_call")
+_READ_KEYS = ("role", "content", "refusal", "reasoning_content", "reasoning", "thinking", "tool_calls", "function_call")
 
 
 class Reader(ValueReader):
@@ -17,4 +17,6 @@ class Reader(ValueReader):
             raise ValueError('this is not a message with the role "assistant"')
         checked_message(value | {"content": None} if list_at(value, "content") else value, "the message")
         others = {key: item for key, item in value.items() if key not in _READ_KEYS}
-        return [Generation("", source, None, "messages", recorded_message=merged([value]) | others)]
+        message = read_message(value)
+        message = message._replace(extra={**message.extra, **others})
+        return [Generation("", source, origin_of("messages"), saved=Saved(message))]

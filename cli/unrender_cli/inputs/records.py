@@ -1,17 +1,33 @@
 """The tool's own records: what a user writes by hand, and what `parse -o record` saves."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
+from unrender.comparison import ALL_FIELDS
 from unrender.diagnostics import Diagnostic
 from unrender.events import FINISHES
-from unrender_cli.core.generation import ALL_FIELDS, EVIDENCE_CODES, Generation, Server, Source
+from unrender.message import Message
+from unrender_cli.core.generation import (
+    INPUT_WARNING_CODES,
+    Generation,
+    Request,
+    Saved,
+    ServerEvent,
+    ServerReply,
+    Source,
+    Text,
+    Topic,
+    origin_of,
+)
 from unrender_cli.core.lookup import Object, dig
-from unrender_cli.core.message_builder import MessageBuilder
+from unrender_cli.core.message_builder import read_message
 from unrender_cli.core.records import KEYS, SERVER_KEYS, VERSION
 from unrender_cli.core.request import tools_of
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.kinds import ValueReader
 
+_NO_SERVER = Server()
+_FACTS_AMONG_NOTES = ("stop_string", "hidden_tokens", "unlogged_calls")
 _INPUT_KEYS = ("raw", "chunks", "id", "format", "tools", "prompt", "finish")
 _TEXT = ((str,), "a string")
 _LIST = ((list,), "a list")
@@ -31,43 +47,90 @@ class Reader(ValueReader):
 
     def take(self, value: Any, source: Source) -> list[Generation]:
         columns = _take_columns(value)
-        get = value.get
-        raw, chunks, name = get("raw"), get("chunks"), get("id")
-        if chunks is not None:
-            raw = _joined(chunks, raw)
+        is_saved = "version" in value or "message" in value or "server_message" in value
+        get, saved = value.get, value if is_saved else {}
+        name, body, tools, notes = get("id"), get("request"), get("tools"), saved.get("server_notes") or {}
+        finish, previous = FINISHES.get(get("finish")), self._previous
+        if not finish and get("finish"):
+            raise ValueError(f'`finish` must be "stop" or "length", not {value["finish"][:40]!r}')
+        server = Server(**value["server"]) if get("server") else _NO_SERVER
+        expected = read_message(value["expected"]) if "expected" in value else None
         generation = Generation(
             "" if name is None else str(name),
             source,
-            raw,
-            "records",
-            id_given=name is not None and get("id_given") is not False,
-            chunks=chunks,
-            format=get("format"),
-            tools=get("tools"),
-            prompt=get("prompt"),
-            finish=FINISHES.get(get("finish")),
-            time=get("time"),
-            request=get("request"),
-            expected=_usual(value["expected"]) if "expected" in value else None,
-            columns=columns or None,
+            origin_of(saved.get("saved_from") or "records", True),
+            _text(value, saved, notes),
+            _reply(saved, notes),
+            Request(tools_of(body) if body and tools is None else tools, get("prompt"), body),
+            Saved(_message_at(saved, "message"), expected, columns or None),
+            server,
+            _events(notes, source, server) if notes else (),
+            _input_warnings(saved["diagnostics"]) if saved.get("diagnostics") else (),
+            finish,
+            str(notes["stop_string"]) if "stop_string" in notes else None,
+            get("format"),
+            saved.get("format_hint"),
+            name is not None and get("id_given") is not False,
+            get("time"),
+            previous if previous and saved.get("follows") == previous.id else None,
         )
-        if server := get("server"):
-            generation.server = Server(**server)
-        if generation.request and generation.tools is None:
-            generation.tools = tools_of(generation.request)
-        if not generation.finish and get("finish"):
-            raise ValueError(f'`finish` must be "stop" or "length", not {value["finish"][:40]!r}')
-        if "version" in value or "message" in value or "server_message" in value:
-            _restore(generation, value, self._previous)
-            self._previous = generation
-        if raw is None and not (generation.server_message or generation.recorded_message):
+        if not (generation.text or saved.get("message") or saved.get("server_message")):
             raise ValueError("a record needs `raw` or `chunks`")
+        if is_saved:
+            self._previous = generation
         return [generation]
 
 
-def finish_of(reason: object) -> str | None:
-    """Any API's finish reason as "stop" or "length"."""
-    return FINISHES.get(reason) if isinstance(reason, str) else None
+def _text(record: Object, saved: Object, notes: Object) -> Text | None:
+    raw, chunks = record.get("raw"), record.get("chunks")
+    if chunks is not None:
+        raw = _joined(chunks, raw)
+    if raw is None:
+        return None
+    return Text(
+        raw, chunks, saved.get("quoted_part"), bool(saved.get("may_be_cut")), str(notes.get("hidden_tokens", ""))
+    )
+
+
+def _reply(saved: Object, notes: Object) -> ServerReply | None:
+    if (message := _message_at(saved, "server_message")) is None:
+        return None
+    if not message.extra.keys().isdisjoint(
+        ("reasoning", "thinking")
+    ):  # Someone pasted the message as a server sent it.
+        message = read_message(saved["server_message"])
+    shown = saved.get("server_fields")
+    fields = ALL_FIELDS if shown is None else tuple(name for name in ALL_FIELDS if name in shown)
+    return ServerReply(message, fields, "unlogged_calls" in notes)
+
+
+def _message_at(saved: Object, key: str) -> Message | None:
+    return None if saved.get(key) is None else Message.read(checked_message(saved[key], f"`{key}`"))
+
+
+def _events(notes: Object, source: Source, server: Server) -> tuple[ServerEvent, ...]:
+    """Read the events in `server_notes`. An error that the client got stands there twice: also under `error`."""
+    words_of = {topic: str(words) for topic, words in notes.items() if topic not in _FACTS_AMONG_NOTES}
+    if not words_of:
+        return ()
+    from unrender_cli.inputs.server_events import read_client_error, read_event
+
+    error = words_of.pop("error", None)
+    events = [read_event(words, source, server, cast(Topic, topic)) for topic, words in words_of.items()]
+    if error is None or error in words_of.values():
+        return tuple(event._replace(reached_client=event.words == error) for event in events)
+    return (*events, read_client_error(error, source))
+
+
+def _input_warnings(diagnostics: list[Any]) -> tuple[Diagnostic, ...]:
+    """Take the warnings about the input. The diagnostics of the parse are found again by parsing."""
+    warnings = []
+    for saved in diagnostics:
+        match saved:
+            case {"code": code, "severity": "note" | "warning", "message": str(), "start": int(), "end": int()}:
+                if code in INPUT_WARNING_CODES:
+                    warnings.append(Diagnostic(code, saved["severity"], saved["message"], saved["start"], saved["end"]))
+    return tuple(warnings)
 
 
 def checked_message(message: Any, name: str) -> Object:
@@ -106,12 +169,6 @@ def _is_message(value: Any) -> bool:
     return isinstance(value, dict) and not value.keys().isdisjoint(("content", "reasoning_content", "tool_calls"))
 
 
-def _usual(given: Object) -> Object:
-    message = MessageBuilder()
-    message.add_openai(given)
-    return message.to_dict()
-
-
 def _is_server(value: Any) -> bool:
     return isinstance(value, dict) and all(
         key in SERVER_KEYS and isinstance(fact, int | None if key == "context_size" else str | None)
@@ -137,25 +194,3 @@ def _joined(chunks: list[Any], raw: str | None) -> str:
     if raw is not None and raw != joined:
         raise ValueError("`chunks` do not join to `raw`")
     return joined
-
-
-def _restore(generation: Generation, record: Object, previous: Generation | None) -> None:
-    """Take back what a saved record knows beyond the text. Diagnostics of the parse are found anew."""
-    if record.get("message") is not None:
-        generation.recorded_message = checked_message(record["message"], "`message`")
-    if record.get("server_message") is not None:
-        generation.server_message = checked_message(record["server_message"], "`server_message`")
-    if previous and record.get("follows") == previous.id:
-        generation.follows = previous
-    generation.format_hint, generation.saved_from = record.get("format_hint"), record.get("saved_from")
-    generation.quoted_part = record.get("quoted_part")
-    generation.may_be_cut = bool(record.get("may_be_cut"))
-    if (shown := record.get("server_fields")) is not None:
-        generation.server_fields = tuple(name for name in ALL_FIELDS if name in shown)
-    generation.server_notes = {topic: str(note) for topic, note in (record.get("server_notes") or {}).items()}
-    for saved in record.get("diagnostics") or ():
-        match saved:
-            case {"code": code, "severity": "note" | "warning", "message": str(), "start": int(), "end": int()}:
-                if code in EVIDENCE_CODES:
-                    place = saved["start"], saved["end"]
-                    generation.diagnostics.append(Diagnostic(code, saved["severity"], saved["message"], *place))

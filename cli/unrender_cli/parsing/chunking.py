@@ -32,7 +32,7 @@ def chunker(how: str = "auto", tokenizer: str | None = None) -> Chunker:
         return lambda generation, _: tokens(generation.raw or "", loaded)
     if how == "auto":
         return lambda generation, format: (
-            generation.chunks or _token_pattern(format.markers).findall(generation.raw or "")
+            (generation.text and generation.text.chunks) or _token_pattern(format.markers).findall(generation.raw or "")
         )
     if how == "char":
         return lambda generation, _: generation.raw or ""

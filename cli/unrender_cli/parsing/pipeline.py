@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import unrender
 from unrender import Detection, Diagnostic, Format, Result, Tools, ToolsError, UnrenderError
+from unrender.message import Message
 from unrender.text.json_text import dumps
 from unrender_cli import inputs
 from unrender_cli.core import secrets, stdio
-from unrender_cli.core.generation import Generation, Incident, InputProblem, OtherMessage, RowEnd, RowStart, SpanUse
+from unrender_cli.core.generation import Generation, InputProblem, OtherMessage, RowEnd, RowStart, ServerEvent, SpanUse
 from unrender_cli.core.lookup import decode
 from unrender_cli.core.options import Options
 from unrender_cli.core.request import tools_of
-from unrender_cli.parsing.recovery import normalize, sent_message
+from unrender_cli.parsing.recovery import normalize
 
 if TYPE_CHECKING:
     from unrender_cli.models import Model
@@ -33,7 +34,7 @@ class Pipeline:
         self.options = options
         self.status = 0
         self.on_message: Callable[[OtherMessage], None] | None = None  # Told of a conversation's other messages.
-        self.on_incident: Callable[[Incident], None] | None = None  # Without it, they are passed over.
+        self.on_event: Callable[[ServerEvent], None] | None = None  # Without it, they are passed over.
         self.on_span: Callable[[SpanUse], None] | None = None  # Likewise.
         self.on_row: Callable[[RowStart | RowEnd], None] | None = None  # Likewise.
         self.on_note: Callable[[InputProblem], None] | None = None  # Takes advice in place of standard error.
@@ -63,10 +64,10 @@ class Pipeline:
         ):
             if isinstance(item, InputProblem):
                 self.report(item)
-            elif isinstance(item, Incident):
-                if self.on_incident and (not options.ids or item.id in options.ids):
+            elif isinstance(item, ServerEvent):
+                if self.on_event and (not options.ids or item.id in options.ids):
                     unseen.pop(item.id, None)
-                    self.on_incident(item)
+                    self.on_event(item)
             elif isinstance(item, SpanUse):
                 if self.on_span:
                     self.on_span(item)
@@ -81,12 +82,7 @@ class Pipeline:
             elif not options.ids or item.id in options.ids:
                 unseen.pop(item.id, None)
                 is_empty = False
-                if self._definitions is not None:
-                    item.tools = self._definitions
-                if options.prompt is not None:
-                    item.prompt = options.prompt
-                secrets.conceal(item)
-                yield item
+                yield secrets.conceal(self._with_options(item))
             elif (task := item.id.rpartition("/")[2]) in unseen:
                 unseen[task] = unseen[task] or f"; did you mean {item.id}?"
         if passed_over and is_empty and not unseen:
@@ -94,6 +90,11 @@ class Pipeline:
         for missing, hint in unseen.items():
             stdio.say(f"unrender: error: no generation has the id {missing}{hint}")
             self.status = 2
+
+    def _with_options(self, generation: Generation) -> Generation:
+        if self._definitions is not None:
+            generation = generation.with_request(tools=self._definitions)
+        return generation if self.options.prompt is None else generation.with_request(prompt=self.options.prompt)
 
     def each(
         self,
@@ -116,7 +117,7 @@ class Pipeline:
                 yield generation, done
 
     def report(self, problem: InputProblem) -> None:
-        problem = replace(problem, message=secrets.hide_credentials(problem.message))
+        problem = problem._replace(message=secrets.hide_credentials(problem.message))
         if self.on_note and not problem.fatal:
             self.on_note(problem)
             return
@@ -131,15 +132,16 @@ class Pipeline:
         return self.format or (unrender.get_format(generation.format) if generation.format else None)
 
     def tools_of(self, generation: Generation) -> Tools | None:
-        return self._tools or (None if generation.tools is None else Tools(generation.tools))
+        definitions = generation.request.tools
+        return self._tools or (None if definitions is None else Tools(definitions))
 
     def detect(self, generation: Generation) -> Detection:
-        if generation.quoted_part:
+        if generation.text and generation.text.quoted_part:
             return Detection(self.parse(generation).format, "the server's error shows which parser it ran")
         return unrender.detect(
             text_of(generation),
             tools=self.tools_of(generation),
-            prompt=None if generation.raw is None else generation.prompt,
+            prompt=generation.request.prompt if generation.text else None,
             format=self.format_of(generation),
             hint=generation.format_hint,
         )
@@ -147,18 +149,19 @@ class Pipeline:
     def parse(self, generation: Generation) -> Result:
         """The generation's message, with what the input says about its evidence among the diagnostics."""
         format, tools, seed = self.format_of(generation), self.tools_of(generation), seed_of(generation)
-        if generation.raw is None:
+        text = generation.text
+        if text is None:
             result = normalize(generation, format, tools, seed)
-        elif generation.quoted_part:
+        elif text.quoted_part:
             from unrender_cli.parsing import quoted
 
             return quoted.without_markers(self.parse(quoted.with_markers(generation)), generation)
         else:
             result = unrender.parse(
-                generation.raw,
+                text.raw,
                 format,
                 tools=tools,
-                prompt=generation.prompt,
+                prompt=generation.request.prompt,
                 finish=generation.finish,
                 seed=seed,
                 hint=generation.format_hint,
@@ -166,10 +169,10 @@ class Pipeline:
             if self.model and not self.options.format:
                 from unrender_cli.models.fit import misfit
 
-                result.diagnostics += filter(None, [misfit(generation.raw, result, tools)])
-        if generation.diagnostics or generation.may_be_cut:
+                result.diagnostics += filter(None, [misfit(text.raw, result, tools)])
+        if generation.input_warnings or (text and text.may_be_cut):
             explained = [explain(diagnostic, generation) for diagnostic in result.diagnostics]
-            return replace(result, diagnostics=[*generation.diagnostics, *explained])
+            return replace(result, diagnostics=[*generation.input_warnings, *explained])
         return result
 
     def parser(self, kind: Callable[..., T], generation: Generation, found: Detection) -> T:
@@ -177,7 +180,7 @@ class Pipeline:
         return kind(
             found.format,
             tools=self.tools_of(generation),
-            prompt=generation.prompt,
+            prompt=generation.request.prompt,
             in_reasoning=found.in_reasoning or None,
             seed=seed_of(generation),
         )
@@ -185,18 +188,18 @@ class Pipeline:
 
 def text_of(generation: Generation) -> str:
     """The text that a generation's diagnostics point into."""
-    return (sent_message(generation).get("content") or "") if generation.raw is None else generation.raw
+    return generation.text.raw if generation.text else (generation.received and generation.received.content) or ""
 
 
 def seed_of(generation: Generation) -> str:
     """What made-up call ids derive from: the same for the same input, and different between replies."""
-    reply = dumps(sent_message(generation)) if generation.raw is None else generation.raw
+    reply = generation.text.raw if generation.text else dumps((generation.received or Message()).to_openai())
     return blake2b(stdio.to_utf8(f"{generation.id}\n{reply}"), digest_size=8).hexdigest()
 
 
 def explain(diagnostic: Diagnostic, generation: Generation) -> Diagnostic:
     """Name both causes of a cut-off call where the log cannot tell them apart."""
-    if diagnostic.code != "cut-off-call" or not generation.may_be_cut or generation.finish:
+    if diagnostic.code != "cut-off-call" or not (generation.text and generation.text.may_be_cut) or generation.finish:
         return diagnostic
     causes = "the log gives no finish reason: either the token limit was reached or the logger shortened the text"
     return replace(diagnostic, message=f"{diagnostic.message.rstrip('.')}; {causes}")

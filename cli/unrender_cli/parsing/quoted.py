@@ -6,7 +6,7 @@ A parser needs those markers, but the input does not hold them, so they must not
 from dataclasses import replace
 
 from unrender import Diagnostic, Result
-from unrender_cli.core.generation import Generation
+from unrender_cli.core.generation import Generation, Text
 
 _UNNAMED = "unknown_tool"  # The error does not name the tool.
 _HARMONY_HEADER = f"<|channel|>commentary to=functions.{_UNNAMED} <|constrain|>json<|message|>"
@@ -20,25 +20,30 @@ _MARKERS = {
 def with_markers(generation: Generation) -> Generation:
     """Give the generation as a parser would have seen it."""
     opener, closer = _markers_of(generation)
-    tools = None if generation.quoted_part == "arguments" else generation.tools
-    return replace(generation, raw=f"{opener}{generation.raw}{closer}", quoted_part=None, tools=tools)
+    tools = None if _part_of(generation) == "arguments" else generation.request.tools
+    return generation.with_request(tools=tools)._replace(text=Text(f"{opener}{generation.raw}{closer}"))
 
 
 def without_markers(result: Result, generation: Generation) -> Result:
     """Take what `with_markers` added out of the result. Arguments with no name are no call, so they become content."""
     message, raw = result.message, generation.raw or ""
     has_call = "tool_calls" in message
-    if (has_call and generation.quoted_part == "arguments") or (message["content"] and not has_call):
+    if (has_call and _part_of(generation) == "arguments") or (message["content"] and not has_call):
         message = {"role": "assistant", "content": raw}
     reason = "stop" if result.finish_reason == "tool_calls" and "tool_calls" not in message else result.finish_reason
     diagnostics = [
-        found if found in generation.diagnostics else _within_quote(found, generation) for found in result.diagnostics
+        found if found in generation.input_warnings else _within_quote(found, generation)
+        for found in result.diagnostics
     ]
     return Result(message, reason, diagnostics, result.format)
 
 
+def _part_of(generation: Generation) -> str:
+    return (generation.text and generation.text.quoted_part) or ""
+
+
 def _markers_of(generation: Generation) -> tuple[str, str]:
-    return _MARKERS.get((generation.format_hint or "", generation.quoted_part or ""), ("", ""))
+    return _MARKERS.get((generation.format_hint or "", _part_of(generation)), ("", ""))
 
 
 def _within_quote(found: Diagnostic, generation: Generation) -> Diagnostic:

@@ -8,11 +8,12 @@ from unrender import DeltaStream, Detection, Parser, Result, to_delta
 from unrender.deltas import Delta
 from unrender.diagnostics import Diagnostic
 from unrender.events import Arguments, CallEnd, CallStart, Content, Event, Finish, Reasoning
+from unrender.message import Message
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation
+from unrender_cli.parsing.call_ids import server_ids
 from unrender_cli.parsing.chunking import Chunker
 from unrender_cli.parsing.pipeline import Pipeline, explain
-from unrender_cli.parsing.received import server_ids
 
 # A chunk, the number of characters held back after it, and what it released. The last step has no chunk.
 Step = tuple[str | None, int, list[Event]]
@@ -28,10 +29,10 @@ class Replay:
         self.finish_reason: str | None = None
         self._pipeline, self._chunker = pipeline, chunker
         # With no text to feed, the whole message comes at once.
-        is_one_step = generation.raw is None or generation.quoted_part
+        is_one_step = generation.text is None or generation.text.quoted_part
         self._found = pipeline.parse(generation) if is_one_step else pipeline.detect(generation)
         self.format = self._found.format
-        self._ids = server_ids(generation, pipeline.parse(generation).message) if generation.server_message else {}
+        self._ids = server_ids(generation, Message.read(pipeline.parse(generation).message)) if generation.reply else {}
 
     def steps(self) -> Iterator[Step]:
         found = self._found
@@ -56,7 +57,7 @@ class Replay:
         for chunk in self._chunks():
             yield from self._with_server_ids(stream.feed(chunk))
         yield from self._with_server_ids(stream.finish(generation.finish))
-        self.diagnostics = [*(explain(each, generation) for each in stream.diagnostics), *generation.diagnostics]
+        self.diagnostics = [*(explain(each, generation) for each in stream.diagnostics), *generation.input_warnings]
         self.finish_reason = stream.finish_reason
 
     def _with_server_ids(self, deltas: list[Delta]) -> list[Delta]:
@@ -81,17 +82,18 @@ class Replay:
             yield chunk, parser.held, events
         *events, finish = parser.finish(generation.finish)
         events = [explain(event, generation) if isinstance(event, Diagnostic) else event for event in events]
-        yield None, 0, [*events, *generation.diagnostics, finish]
+        yield None, 0, [*events, *generation.input_warnings, finish]
 
 
 def _events_of(result: Result) -> Iterator[Event]:
-    if reasoning := result.message.get("reasoning_content"):
-        yield Reasoning(reasoning)
-    if content := result.message["content"]:
-        yield Content(content)
-    for index, call in enumerate(result.message.get("tool_calls", ())):
-        yield CallStart(index, call["function"]["name"], call["id"])
-        yield Arguments(index, call["function"]["arguments"])
+    message = Message.read(result.message)
+    if message.reasoning:
+        yield Reasoning(message.reasoning)
+    if message.content:
+        yield Content(message.content)
+    for index, call in enumerate(message.calls):
+        yield CallStart(index, call.name, call.id)
+        yield Arguments(index, call.arguments)
         yield CallEnd(index)
     yield from result.diagnostics
     yield Finish(result.finish_reason)

@@ -13,29 +13,22 @@ from multidict import CIMultiDict
 
 from unrender.message import Message
 from unrender.text.json_text import dumps
-from unrender_cli.core.generation import Generation
+from unrender_cli.core.generation import Generation, Source, Text
 from unrender_cli.core.lookup import Object, decode_at, dig, json_object, list_at, text_at
+from unrender_cli.core.servers import SERVERS, KnownServer, known_server
 from unrender_cli.inputs.blocks import LIMIT
-from unrender_cli.inputs.captures.errors import error_text
 from unrender_cli.inputs.captures.openai import says_something
 from unrender_cli.inputs.captures.servers import server_of
 from unrender_cli.inputs.pending import whole_characters
-from unrender_cli.inputs.troubles import trouble_in
+from unrender_cli.inputs.server_events import read_client_error
 from unrender_cli.proxy.reply_start import ReplyStart
 from unrender_cli.proxy.traffic import NETWORK_ERRORS, ProxiedCall, RecordingQueue, read_up_to_limit
 
-# What is added to a chat request. A server's name is also the `owned_by` of its models, except for Ollama.
-_KEYS: dict[str | None, Object] = {
-    "llamacpp": {"logprobs": True, "top_logprobs": 1},  # The default lists 20 alternatives; 0 lists no tokens.
-    "ollama": {"logprobs": True},  # api/types.go
-    "sglang": {"logprobs": True},  # srt/entrypoints/openai/serving_chat.py
-    "vllm": {"return_token_ids": True},  # Before 0.36, a stream's logprobs lack the tokens that a parser holds back.
-    None: {"logprobs": True},
-}
-_CHAT, _OLLAMA_CHAT = "/chat/completions", "/api/chat"
+_CHAT = "/chat/completions"
+_SERVER_BY_PATH = {known.own_chat_path: name for name, known in SERVERS.items() if known.own_chat_path}
 _QUERY_TIMEOUT = ClientTimeout(total=5)
 _INVALID_REQUEST = (400, 422)
-_AFTER_GENERATING = ("parse_error", "unknown_tool", "tool_choice_ignored")  # Topics in troubles.toml.
+_AFTER_GENERATING = ("parse_error", "unknown_tool", "tool_choice_ignored")  # Topics in server_events.toml.
 _MOST_UNCLEAR_REFUSALS = 2  # A single failure may have had another cause, such as a rate limit.
 NO_RAW_TEXT = "such replies are recorded without raw text"
 
@@ -46,9 +39,6 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 # A key of the request, and those that it fills in a reply or its choice.
 _FILLED = {"logprobs": ("logprobs",), "return_token_ids": ("token_ids", "prompt_token_ids")}
-# OpenAI's API gives null for a key that was not asked for. Some servers leave the key out.
-_OMIT_KEY = ("llamacpp", "ollama")
-_WRITE_NULL = ("vllm", "sglang")
 
 
 class RawRequest(NamedTuple):
@@ -80,7 +70,8 @@ class RawRequests:
     async def prepare(self, call: ProxiedCall) -> RawRequest | None:
         """Return the call's request with the keys that --raw adds, or None to send it unchanged."""
         path = call.url.path.rstrip("/")
-        if not path.endswith((_CHAT, _OLLAMA_CHAT)):
+        by_path = next((name for own, name in _SERVER_BY_PATH.items() if path.endswith(own)), None)
+        if not (by_path or path.endswith(_CHAT)):
             if path.endswith(("/messages", "/responses")):
                 self._recordings.say_once(
                     f"--raw: only chat completions list their tokens; on other APIs, {NO_RAW_TEXT}"
@@ -88,13 +79,14 @@ class RawRequests:
             return None
         if call.request.encoding or not (request := json_object(call.request.data.decode(errors="surrogateescape"))):
             return None
-        server = call.server = await self._identify(call) if path.endswith(_CHAT) else "ollama"
+        call.server = by_path or await self._identify(call)
+        server = known_server(call.server)
         kind = path, str(request.get("model")), bool(request.get("stream")), bool(request.get("tools"))
         if reason := _unsupported_reason(request, server):
             self._recordings.say_once(f"--raw: {reason}; {NO_RAW_TEXT}")
-        if reason or kind in self._refused or (not self._can_detokenize and server == "vllm"):
+        keys = dict(server.token_keys)
+        if reason or kind in self._refused or ("return_token_ids" in keys and not self._can_detokenize):
             return None
-        keys = _KEYS[server]
         if any(request.get(key) for key in keys):
             call.lists_tokens = True  # The client already asks for the tokens.
             return None
@@ -106,8 +98,7 @@ class RawRequests:
 
     def may_be_refused(self, request: RawRequest, failed: ReplyStart) -> bool:
         """Whether the added keys may have caused an error, so that the request is worth sending again without them."""
-        trouble = trouble_in(error_text(failed.error))
-        if (trouble and trouble.topic in _AFTER_GENERATING) or dig(failed.error, "error", "failed_generation"):
+        if read_client_error(failed.error, Source("", 0)).topic in _AFTER_GENERATING:
             return False  # A second generation could succeed, and hide the fault that the user is looking for.
         return not self.was_accepted(request) or request.is_clearly_refused(failed)
 
@@ -143,7 +134,7 @@ class RawRequests:
             if not self._is_identified:
                 models = await self._fetch(call, call.url.raw_path.rstrip("/").removesuffix(_CHAT) + "/models")
                 owner = text_at(models, "data", 0, "owned_by")
-                self._server, self._is_identified = owner if owner in _KEYS else None, models is not None
+                self._server, self._is_identified = owner if owner in SERVERS else None, models is not None
         return self._server
 
     async def _fetch(self, call: ProxiedCall, path: str, body: Object | None = None) -> Object | None:
@@ -169,13 +160,13 @@ class RawRequests:
             return None
 
 
-def _unsupported_reason(request: Object, server: str | None) -> str | None:
-    if server == "llamacpp" and request.get("stream"):
-        return "llama.cpp lists all tokens only in a whole reply, not in a stream"
+def _unsupported_reason(request: Object, server: KnownServer) -> str | None:
+    if request.get("stream") and not server.lists_tokens_in_streams:
+        return f"{server.title} lists all tokens only in a whole reply, not in a stream"
     if request.get("n") not in (None, 1):
         return "it takes one choice for each request"
     is_forced = request.get("tool_choice") == "required" or isinstance(request.get("tool_choice"), dict)
-    if is_forced and server in ("vllm", "sglang"):
+    if is_forced and server.forces_calls_as_json:
         return "a forced call is not written in the model's own format"
     return None
 
@@ -188,8 +179,8 @@ def _own_headers(call: ProxiedCall) -> CIMultiDict[str]:
     return headers
 
 
-def add_raw_text(generation: Generation, events: list[Object], detokenize: Detokenize) -> bool:
-    """Give the generation its text, unless the tokens cover less than the client received."""
+def with_raw_text(generation: Generation, events: list[Object], detokenize: Detokenize) -> Generation | None:
+    """Give the generation with its text, or None if the tokens cover less than the client received."""
     is_ids = any(list_at(event, "choices", 0, "token_ids") for event in events)
     hidden: list[str] = []
     if is_ids:
@@ -207,25 +198,21 @@ def add_raw_text(generation: Generation, events: list[Object], detokenize: Detok
         ]
         hidden = [piece for piece, entry in zip(pieces, entries, strict=True) if piece and not _token_text(entry)]
     if None in pieces:
-        return True  # `detokenize` has reported the cause.
+        return generation  # `detokenize` has reported the cause.
     chunks = [piece for piece in whole_characters([piece or "" for piece in pieces]) if piece]
-    sent = Message.read(generation.server_message or {})
+    sent = generation.received or Message()
     raw = _with_split_characters("".join(chunks), sent)
     if raw is None or not count or not _is_complete(raw, count, events, generation):
-        return False
-    generation.raw = raw
-    generation.chunks = chunks if len(chunks) > 1 and raw == "".join(chunks) else None
-    if hidden:
-        generation.server_notes["hidden_tokens"] = " ".join(dict.fromkeys(hidden))
+        return None
+    is_chunked = len(chunks) > 1 and raw == "".join(chunks)
+    text = Text(raw, chunks if is_chunked else None, hidden_tokens=" ".join(dict.fromkeys(hidden)))
     if is_ids and (prompt := list_at(events[0], "prompt_token_ids")):
-        generation.prompt = detokenize(prompt[-_PROMPT_TOKENS:])
+        generation = generation.with_request(prompt=detokenize(prompt[-_PROMPT_TOKENS:]))
     elif raw.strip() and raw.strip() == sent.reasoning.strip():
-        generation.prompt = "<think>"  # Nothing else shows that the prompt had opened the reasoning.
-    stops = dig(generation.request, "stop") or dig(generation.request, "options", "stop")
-    for stop in stops if isinstance(stops, list) else [stops]:
-        if stop and isinstance(stop, str) and stop in raw:
-            generation.server_notes.setdefault("stop_string", stop)
-    return True
+        generation = generation.with_request(prompt="<think>")  # Nothing else shows that the prompt opened reasoning.
+    stops = dig(generation.request.body, "stop") or dig(generation.request.body, "options", "stop")
+    hit = (stop for stop in (stops if isinstance(stops, list) else [stops]) if isinstance(stop, str) and stop in raw)
+    return generation._replace(text=text, stop_string=generation.stop_string or next(filter(None, hit), None))
 
 
 def _listed_tokens(event: Object) -> list[Object]:
@@ -264,11 +251,11 @@ def _is_complete(raw: str, listed: int, events: list[Object], generation: Genera
     if isinstance(generated := next(filter(None, counts), None), int):
         # The end token may be missing, and the tokens of one character may be listed as one.
         slack = 1 + len(raw.encode(errors="replace")) - len(raw)
-        if listed + 1 >= generated or (listed + slack < generated and "stop" not in (generation.request or ())):
+        if listed + 1 >= generated or (listed + slack < generated and "stop" not in (generation.request.body or ())):
             return listed + 1 >= generated
-    elif generation.server.name == "llamacpp":
+    elif not generation.server.known.lists_tokens_in_streams:
         return False
-    sent = Message.read(generation.server_message or {})
+    sent = generation.received or Message()
     reasoning, content = ("".join(text.split()) for text in (sent.reasoning, sent.content or ""))
     has_names = all(call.name in raw for call in sent.calls)
     return has_names and len("".join(raw.split())) >= len(reasoning) + len(content) + bool(reasoning and content)
@@ -325,8 +312,9 @@ class Stripper:
         return text.encode(errors="surrogateescape")
 
     def _writes_null(self, event: Object) -> bool:
-        server = self._server or server_of(event).name
-        return server in _WRITE_NULL or not (server in _OMIT_KEY or self._omits_key)
+        """OpenAI's API gives null for a key that was not asked for. Some servers leave the key out."""
+        usual = known_server(self._server or server_of(event).name).unasked_keys
+        return usual == "null" if usual else not self._omits_key
 
     def _only_lists_tokens(self, event: Object) -> bool:
         """Return whether the event exists only to list tokens, while the server's parser holds the text back."""

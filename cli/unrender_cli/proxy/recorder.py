@@ -1,14 +1,12 @@
 """Turns proxied calls into generations, with the capture readers."""
 
-from dataclasses import replace
-
 from unrender import UnrenderError
 from unrender_cli.core import secrets
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.lookup import Object, json_object, text_at
 from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange, refusal
-from unrender_cli.proxy.raw import NO_RAW_TEXT, add_raw_text
+from unrender_cli.proxy.raw import NO_RAW_TEXT, with_raw_text
 from unrender_cli.proxy.server import ProxyServer
 from unrender_cli.proxy.traffic import Body, ProxiedCall
 
@@ -33,15 +31,19 @@ class Recorder:
         if not generations and not any(map(api_of, events)):
             what = "a redirect, which leads past the proxy" if call.status // 100 == 3 else "of no known API"
             self._server.recordings.say_once(f"a reply was not recorded: it is {what}")
-        for generation in generations:
-            generation.source, self._next = self._next, Source(self._next.file, self._next.line + 1)
-            generation.id = self._unique(generation.id) if generation.id else str(generation.source.line)
-            generation.time = call.time.astimezone().isoformat(timespec="seconds")
-            generation.server = replace(generation.server, name=generation.server.name or call.server)
-            if call.lists_tokens and generation.raw is None and generation.finish:
-                self._add_raw_text(generation, call, events)
-            secrets.conceal(generation)
-        return generations
+        return [self._recorded(generation, call, events) for generation in generations]
+
+    def _recorded(self, generation: Generation, call: ProxiedCall, events: list[Object]) -> Generation:
+        source, self._next = self._next, Source(self._next.file, self._next.line + 1)
+        generation = generation._replace(
+            id=self._unique(generation.id) if generation.id else str(source.line),
+            source=source,
+            server=generation.server._replace(name=generation.server.name or call.server),
+            time=call.time.astimezone().isoformat(timespec="seconds"),
+        )
+        if call.lists_tokens and generation.text is None and generation.finish:
+            generation = self._with_raw_text(generation, call, events)
+        return secrets.conceal(generation)
 
     def _unique(self, id: str) -> str:
         if len(self._repeats) > _REMEMBERED_IDS:
@@ -49,14 +51,15 @@ class Recorder:
         count = self._repeats[id] = self._repeats.get(id, 0) + 1
         return id if count == 1 else f"{id}#{count}"
 
-    def _add_raw_text(self, generation: Generation, call: ProxiedCall, events: list[Object]) -> None:
+    def _with_raw_text(self, generation: Generation, call: ProxiedCall, events: list[Object]) -> Generation:
         server = self._server
 
         def detokenize(ids: list[int]) -> str | None:
-            return server.run(server.raw.detokenize(call, text_at(generation.request, "model"), ids))
+            return server.run(server.raw.detokenize(call, text_at(generation.request.body, "model"), ids))
 
-        if not add_raw_text(generation, events, detokenize):
+        if (with_text := with_raw_text(generation, events, detokenize)) is None:
             server.recordings.say_once(f"--raw: the server does not list all the tokens of a reply; {NO_RAW_TEXT}")
+        return with_text or generation
 
 
 def _text_of(body: Body, name: str) -> str:

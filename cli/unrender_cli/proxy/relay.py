@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack
 from aiohttp import ClientConnectorError, ClientResponse, ClientSession, http_writer, web
 from multidict import CIMultiDict, MultiMapping
 
+from unrender_cli.core.servers import SERVERS
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.proxy.addresses import Upstream, is_web_page, names_loopback
 from unrender_cli.proxy.raw import RawRequests
@@ -19,6 +20,7 @@ from unrender_cli.proxy.traffic import NETWORK_ERRORS, Body, ProxiedCall, Record
 
 RequestBody = bytes | AsyncIterator[bytes] | None
 
+_SERVER_BY_HEADER = {known.http_header: name for name, known in SERVERS.items() if known.http_header}
 _GENERATES = re.compile(r"/(?:completions?|responses|messages|api/chat|api/generate)/?$")
 
 # RFC 9110, section 7.6.1. aiohttp answers Expect itself, and writes the server's own Host.
@@ -114,8 +116,7 @@ class Relay:
             sending = self._session.request(method, call.url, headers=headers, data=data, allow_redirects=False)
             reply = await open_replies.enter_async_context(sending)
             call.status, call.reply = reply.status, Body(reply.headers.get("Content-Encoding", ""))
-            if reply.headers.get("Server") == "llama.cpp":
-                call.server = "llamacpp"
+            call.server = _SERVER_BY_HEADER.get(reply.headers.get("Server", ""), call.server)
             return reply
 
         raw_request = await self._raw.prepare(call) if self._raw and isinstance(body, bytes) else None

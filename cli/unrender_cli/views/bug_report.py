@@ -7,14 +7,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from unrender_cli.backends.builtin import recorded_outcome, server_of
-from unrender_cli.backends.contract import Backend, Case, Outcome
+from unrender_cli.backends.builtin import recorded_outcome
+from unrender_cli.backends.contract import Backend, Outcome
 from unrender_cli.backends.exchange import chat_template_of
 from unrender_cli.core.options import Settings
 from unrender_cli.core.secrets import mask_private
 from unrender_cli.core.stdio import to_json
 from unrender_cli.diffing.discrepancies import Comparison
 from unrender_cli.diffing.shrink_case import Shrunk, codes_of
+from unrender_cli.parsing.parsed import Parsed
 
 _TEMPLATE_FILE = "chat_template.jinja"
 
@@ -38,7 +39,7 @@ def markdown(
     if "tools" not in record and any(backend.needs_text for backend in backends):
         given.append("tools: unknown; an engine is offered tools that the calls fit")
     outcomes = comparison.outcomes
-    if code and (case.generation.server_message or case.generation.server_notes):
+    if code and (case.generation.reply or case.generation.events):
         outcomes = [recorded_outcome("recorded", case.generation), *outcomes]
     needs_template = any(backend.needs_template for backend in backends)
     words = ["check"] if is_finding else ["parse"] if code and len(backends) == 1 else _diff(backends, settings, strict)
@@ -48,7 +49,7 @@ def markdown(
         "Versions": _block(*map(mask_private, _versions(case, backends))),
         "Generated text": "raw" in record and _block(record["raw"]),
         "Chunks": shrunk.chunks and _block(_json(shrunk.chunks), language="json"),
-        "Request": _block(f"format: {case.found.format.name}", *given),
+        "Request": _block(f"format: {case.detection.format.name}", *given),
         "Results": _block(*(line for outcome in outcomes for line in _result(outcome))),
         _TEMPLATE_FILE: needs_template
         and not case.pipeline.model
@@ -58,18 +59,19 @@ def markdown(
     return "\n".join(f"### {title}\n\n{body}\n" for title, body in sections.items() if body)
 
 
-def _versions(case: Case, backends: Sequence[Backend]) -> Iterator[str]:
+def _versions(case: Parsed, backends: Sequence[Backend]) -> Iterator[str]:
     yield f"unrender {version('unrender')}"
     for backend in backends:
         if "==" in backend.name or "@" in backend.name:
             yield f"{backend.name} ({backend.version})" if "@" in backend.name and backend.version else backend.name
-    if server := case.generation.server.name or server_of(case.generation):
+    origin = case.generation.origin
+    if server := case.generation.server.name or (origin.kind if origin.is_server_log else None):
         yield f"{server} {case.generation.server.version or '(add its version)'}, which served the generation"
 
 
-def _format_options(case: Case, needs_template: bool) -> list[str]:
+def _format_options(case: Parsed, needs_template: bool) -> list[str]:
     """Return the format options that a record cannot hold."""
-    options, format = case.pipeline.options, case.found.format
+    options, format = case.pipeline.options, case.detection.format
     name = (case.alias or format.name) if format.builtin else options.format
     if needs_template or not name:
         return [*(["--format", name] if name else []), "--template", options.template or _TEMPLATE_FILE]

@@ -6,8 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from unrender import Result
+from unrender.message import Message
 from unrender_cli.checks.findings import Finding
-from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.stdio import as_text
@@ -17,7 +17,7 @@ from unrender_cli.views.terminal import head, plain, tail
 
 def draw_generation(console: Console, generation: Generation, result: Result, findings: Sequence[Finding]) -> None:
     """Draw one line: time, id, model, finish reason, calls and findings, as far as the input shows them."""
-    calls = ", ".join(call.name for call in calls_of(result.message))
+    calls = ", ".join(call.name for call in Message.read(result.message).calls)
     cells = [
         (generation.time, "quiet"),
         (f"[{generation.id}]", "bold"),
@@ -43,7 +43,9 @@ def draw_conversation(
     if before is None:
         console.print("The input does not show the conversation before this turn.", style="quiet")
     for earlier in before or ():
-        calls = [str(call) for call in calls_of(earlier)] if isinstance(earlier.get("tool_calls"), list) else []
+        calls = (
+            [str(call) for call in Message.read(earlier).calls] if isinstance(earlier.get("tool_calls"), list) else []
+        )
         text = "\n".join(filter(None, [as_text(earlier.get("content") or ""), *calls]))
         role = f"{head(as_text(earlier.get('role')), 9):<9}  "
         shown = plain(text if full else text[: 4 * console.width].replace("\n", "↵"), "call" if calls else "")

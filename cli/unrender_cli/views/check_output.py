@@ -6,14 +6,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from unrender import Result
+from unrender.message import Message
 from unrender_cli.checks.findings import Fault, Finding, is_faulty
 from unrender_cli.checks.report import Report
-from unrender_cli.comparison.messages import calls_of
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation, RowEnd, RowStart, Source
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.records import column_fields, record, row_with_findings
-from unrender_cli.parsing.received import with_server_ids
+from unrender_cli.parsing.call_ids import with_server_ids
 
 _LIVE_AFTER_SECONDS = 0.4  # A pipe that ends sooner is not a live log, and gets only the report.
 _MAX_HELD_LINES = 100
@@ -49,7 +49,7 @@ class Listing:
     def add_generation(
         self, generation: Generation, result: Result, findings: Sequence[Finding], history: Callable[[], History]
     ) -> None:
-        called = {call.name for call in calls_of(result.message)}
+        called = {call.name for call in Message.read(result.message).calls}
         if self._row:
             self._row.findings += findings
             self._row.called |= called

@@ -2,10 +2,9 @@
 
 import json
 from pprint import pformat
-from typing import Any
+from typing import Any, NamedTuple
 
 from unrender import UnrenderError
-from unrender.message import Message
 from unrender.templates.turns import THINKING
 from unrender_cli.backends import engine_named
 from unrender_cli.backends.adapters.tokenizer import keep_whole
@@ -122,10 +121,21 @@ _SGLANG_STREAMED = """\
                 by_index[item.tool_index] = name + (item.name or ""), arguments + item.parameters
         calls = by_index.values()
 """
-# Each engine's file, its whole and streamed parse, and the folder in its repository.
+
+
+class _Style(NamedTuple):
+    """How a test is written for one engine."""
+
+    file: str
+    whole: str  # The code that parses the complete text.
+    streamed: str
+    folder: str  # In the engine's repository.
+    has_marker_tokens: bool  # Each marker is one token, so no chunk may split a marker.
+
+
 _STYLES = {
-    "vllm": (_VLLM, _VLLM_WHOLE, _VLLM_STREAMED, "tests/tool_parsers"),
-    "sglang": (_SGLANG, _SGLANG_WHOLE, _SGLANG_STREAMED, "test/registered/function_call"),
+    "vllm": _Style(_VLLM, _VLLM_WHOLE, _VLLM_STREAMED, "tests/tool_parsers", True),
+    "sglang": _Style(_SGLANG, _SGLANG_WHOLE, _SGLANG_STREAMED, "test/registered/function_call", False),
 }
 _NEED_THE_TOKENIZER = ("openai", "hy_v3", "hy_v4")  # Their parsers need the real tokenizer.
 
@@ -137,7 +147,7 @@ def has_style(parser: str) -> bool:
 def test_file(comparison: Comparison, settings: Settings, *, strict: bool) -> str:
     """Write a test that the last faulty engine fails until it gives our message, or the expected message."""
     case = comparison.case
-    if (format := case.found.format.name) in _NEED_THE_TOKENIZER:
+    if (format := case.detection.format.name) in _NEED_THE_TOKENIZER:
         raise UnrenderError(f"a test of {format} needs the model's own tokenizer; use -o markdown or -o record")
     faults = (discrepancy for discrepancy in comparison.discrepancies() if discrepancy.counts(strict))
     results = [(each, fault.kinds[0]) for fault in faults for each in fault.outcomes[::-1] if has_style(each.parser)]
@@ -145,12 +155,12 @@ def test_file(comparison: Comparison, settings: Settings, *, strict: bool) -> st
         raise UnrenderError("this fault is neither vLLM's nor SGLang's, so there is no test to write")
     (outcome, kind), exchange = results[0], Exchange(case)
     engine, names = _engine(outcome.parser), list(outcome.names)
-    file, whole, streamed, folder = _STYLES[engine]
-    right = Message.read(case.generation.expected or case.result.message)
+    file, whole, streamed, folder, has_marker_tokens = _STYLES[engine]
+    right = case.generation.saved.expected or case.message
     texts = [right.content or "", right.reasoning]
     content, reasoning = texts if strict else (text.strip() for text in texts)
     markers = sorted(exchange.markers, key=len, reverse=True)
-    chunks = keep_whole(exchange.without_end(comparison.chunks or []), markers if engine == "vllm" else ())
+    chunks = keep_whole(exchange.without_end(comparison.chunks or []), markers if has_marker_tokens else ())
     constants: dict[str, Any] = {
         "TOOL_PARSER": names.pop(0) if settings.tool_parsers or exchange.parser_names(engine)[0] else None,
         "REASONING_PARSER": names[0] if names else None,

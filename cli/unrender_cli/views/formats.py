@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from unrender import Detection, Format
-from unrender_cli.checks.launch import SERVERS
 from unrender_cli.core.generation import Generation, SpanUse
+from unrender_cli.core.servers import SERVERS
 from unrender_cli.core.stdio import printable
 from unrender_cli.views.terminal import counted, fields, heading, plain
 
@@ -44,7 +44,7 @@ def draw_format(console: Console, format: Format, launch: Mapping[str, Mapping[s
         console.print("\nlaunch flags", style="quiet")
     for server, flags in launch.items():
         label = f"  {SERVERS[server].title:<9}  "
-        for part, remark in (("tools", SERVERS[server].remark), ("reasoning", "if the model thinks")):
+        for part, remark in (("tools", SERVERS[server].flags_remark), ("reasoning", "if the model thinks")):
             if text := flags[part]:
                 line = Text.assemble(label, plain(text, "arguments"), (f"  # {remark}" if remark else "", "quiet"))
                 console.print(line, soft_wrap=True)
@@ -53,7 +53,7 @@ def draw_format(console: Console, format: Format, launch: Mapping[str, Mapping[s
 
 def draw_detection(console: Console, generation: Generation, found: Detection) -> None:
     rows: dict[str, RenderableType] = {
-        "input": plain(generation.kind),
+        "input": plain(generation.origin.input_kind),
         "format": Text.assemble(plain(found.format.name, "call"), "  ", plain(found.format.description, "quiet")),
         "starts in": Text("reasoning", "reasoning") if found.in_reasoning else Text("content", "content"),
         "evidence": plain("\n".join(found.evidence)),

@@ -17,12 +17,12 @@ def draw_case(generation: Generation, mutations: str, format: Format) -> None:
 def draw_cause(cause: Failed, format: Format, full: bool) -> None:
     recipe, discrepancy = cause
     generation = discrepancy.case.generation
-    rows = {"prompt": Text(visible(generation.prompt))} if generation.prompt else {}
+    rows = {"prompt": Text(visible(generation.request.prompt))} if generation.request.prompt else {}
     if discrepancy.chunks is None:
         rows["text"] = marked_up(visible(generation.raw or ""), format)
     else:
         rows["chunks"] = Text("┊", "quiet").join(marked_up(visible(chunk), format) for chunk in discrepancy.chunks)
-    schemas = [tool["function"]["parameters"]["properties"] for tool in generation.tools or ()][:1]
+    schemas = [tool["function"]["parameters"]["properties"] for tool in generation.request.tools or ()][:1]
     if schemas and any(schema != {"type": "string"} for schema in schemas[0].values()):
         rows["schema"] = plain(dumps(schemas[0]))
     console().print(_heading(generation, str(recipe)))

@@ -21,7 +21,7 @@ def detection(generation: Generation, found: Detection) -> dict[str, Any]:
     return {
         "id": generation.id,
         "source": place(generation.source),
-        "input": generation.kind,
+        "input": generation.origin.input_kind,
         "format": found.format.name,
         "in_reasoning": found.in_reasoning,
         "evidence": found.evidence,

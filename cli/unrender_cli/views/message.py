@@ -13,7 +13,6 @@ from unrender.message import Message
 from unrender.text.json_text import dumps, loads
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.stdio import as_text, printable
-from unrender_cli.parsing.received import received_message
 from unrender_cli.views.terminal import counted, plain, tail
 
 _MOST_LINES, _MOST_CHARACTERS = 40, 3000
@@ -47,10 +46,10 @@ def draw(
 
 def _received_panel(generation: Generation, full: bool) -> Panel:
     title = plain("the client received", "not dim")
-    if (message := received_message(generation)) is None:
+    if (message := generation.received) is None:
         return _panel(title, "", Message(), full, "(the input does not show it)")
-    unseen = [label for field, label in _FIELD_LABELS.items() if field not in generation.server_fields]
-    return _panel(title, f"not shown in full: {', '.join(unseen)}" if unseen else "", Message.read(message), full)
+    unseen = [label for field, label in _FIELD_LABELS.items() if field not in generation.fields_shown]
+    return _panel(title, f"not shown in full: {', '.join(unseen)}" if unseen else "", message, full)
 
 
 def draw_other(console: Console, source: Source, message: dict[str, Any], *, full: bool = False) -> None:

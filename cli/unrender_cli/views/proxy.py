@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 from unrender import Result, UnrenderError
 from unrender_cli.checks.findings import Fault, Finding
@@ -43,7 +42,7 @@ class ProxyView:
         if self._writes_records:
             self._write(stdio.to_json(record(generation, result) | {"findings": [each.to_dict() for each in findings]}))
         if self._console:
-            brief = replace(generation, id=stdio.shortened(generation.id, 16), time=(generation.time or "")[_CLOCK])
+            brief = generation._replace(id=stdio.shortened(generation.id, 16), time=(generation.time or "")[_CLOCK])
             with suppress(OSError):
                 check_lines.draw_generation(self._console, brief, result, findings)
                 self._console.file.flush()

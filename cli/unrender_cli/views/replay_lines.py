@@ -7,7 +7,6 @@ from unrender import Diagnostic, to_delta
 from unrender.events import CallDropped, Finish
 from unrender_cli.core.message_builder import with_reasoning_key
 from unrender_cli.core.stdio import to_json, write, write_json
-from unrender_cli.parsing.received import received_message
 from unrender_cli.parsing.replay import Replay
 from unrender_cli.views.json_lines import envelope
 
@@ -16,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def write_trace(replay: Replay, other: "StreamComparison | None", *, received: bool, reasoning_key: str) -> None:
-    sent = received_message(replay.generation)
+    sent = replay.generation.received
     for step, (chunk, held, events) in enumerate(replay.steps()):
         deltas: list[dict[str, Any]] = []
         line: dict[str, Any] = {"id": replay.generation.id, "chunk": chunk, "held": held, "deltas": deltas}
@@ -32,7 +31,7 @@ def write_trace(replay: Replay, other: "StreamComparison | None", *, received: b
         if other:
             line["with"] = _other_step(other, step, reasoning_key)
         if received and chunk is None:
-            line["received"] = sent and with_reasoning_key(sent, reasoning_key)
+            line["received"] = sent and with_reasoning_key(sent.to_openai(), reasoning_key)
         write_json(line)
 
 

@@ -13,12 +13,13 @@ from unrender_cli import backends
 from unrender_cli.backends import environments
 from unrender_cli.backends.adapters import base, run_job, serving
 from unrender_cli.backends.adapters.tokenizer import Tokenizer, keep_whole
-from unrender_cli.backends.contract import Case
 from unrender_cli.backends.exchange import engine_job
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
-from unrender_cli.core.generation import Generation, Server, Source
+from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.options import Options, Settings
+from unrender_cli.core.servers import Server
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
 CALL = '<tool_call>\n{"name": "ping", "arguments": {}}\n</tool_call>'
@@ -50,7 +51,7 @@ class Mock(base.Adapter):
 
 
 def job(raw, chunks=None, settings=None, **known):
-    case = Case(Pipeline(Options()), Generation("1", Source("-", 1), raw, **known))
+    case = Parsed(Pipeline(Options()), Generation("1", Source("-", 1), raw, **known))
     return engine_job("vllm", case, chunks, settings or Settings())
 
 

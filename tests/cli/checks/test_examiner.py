@@ -7,7 +7,7 @@ import pytest
 
 from cli.checks.staging import BARE, CALL, CUT, TOOLS, UNMARKED, call, faults, findings, sent, tools
 from unrender import Diagnostic
-from unrender_cli.core.generation import Server
+from unrender_cli.core.servers import Server
 
 FAULTS = [
     ("malformed error model", call('{"floor": }'), {}),

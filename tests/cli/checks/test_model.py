@@ -6,7 +6,7 @@ import pytest
 
 from cli.checks.staging import BARE, CALL, CUT, TOOLS, XML_CALL, asks, call, faults, findings, request, sent
 from unrender import Diagnostic
-from unrender_cli.core.generation import Server
+from unrender_cli.core.servers import Server
 
 QWEN = {"server": Server("llamacpp", model="Qwen3-8B.gguf"), "kind": "llamacpp", "finish": "stop", "tools": TOOLS}
 PROMPT = {"prompt": 'Call tools as <tool_call>{…, "arguments": …}</tool_call>.<|im_start|>assistant\n'}

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from cli.checks.staging import CALL, TOOLS, faults, findings, request, sent
-from unrender_cli.core.generation import Server
+from unrender_cli.core.servers import Server
 
 NAMED = {"type": "function", "function": {"name": "order_tea"}}
 

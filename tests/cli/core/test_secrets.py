@@ -40,9 +40,9 @@ def test_a_tools_credentials_are_hidden_wherever_a_generation_has_them(tool):
     request = {"tools": tools, "mcp_servers": [tool], "api_key": KEY, "max_tokens": 9, "messages": [{"password": "x"}]}
     generation = Generation("1", Source("", 1), "", tools=tools, request=request)
     conceal(generation)
-    assert KEY not in json.dumps([generation.tools, generation.request])
-    assert generation.tools[1] == tools[1] == generation.request["tools"][1]
-    assert (generation.request["max_tokens"], generation.request["messages"]) == (9, [{"password": "x"}])
+    assert KEY not in json.dumps([generation.request.tools, generation.request.body])
+    assert generation.request.tools[1] == tools[1] == generation.request.body["tools"][1]
+    assert (generation.request.body["max_tokens"], generation.request.body["messages"]) == (9, [{"password": "x"}])
     assert KEY in json.dumps(tool)
 
 

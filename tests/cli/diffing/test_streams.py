@@ -1,10 +1,11 @@
 import pytest
 
-from unrender_cli.backends.contract import Backend, Case, Outcome
+from unrender_cli.backends.contract import Backend, Outcome
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.options import Options
 from unrender_cli.diffing.streams import compare_streams
 from unrender_cli.parsing.chunking import chunker
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
 CHUNKS = ["Hi.", '<tool_call>{"name": "f", "arguments": {', '"a": "é', " b", " c", '"}}', "</tool_call>"]
@@ -40,7 +41,7 @@ class Scripted(Backend):
 def test_streams_diverge_at_the_first_text_that_only_one_has(deltas, error, step):
     generation = Generation("1", Source("-", 1), "".join(CHUNKS), chunks=CHUNKS)
     assert (
-        compare_streams(Case(Pipeline(Options()), generation), chunker(), Scripted(deltas, error)).diverges_at == step
+        compare_streams(Parsed(Pipeline(Options()), generation), chunker(), Scripted(deltas, error)).diverges_at == step
     )
 
 

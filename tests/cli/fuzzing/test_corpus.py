@@ -16,12 +16,12 @@ STRING = {"type": "string"}
 @pytest.mark.parametrize("format", unrender.all_formats(), ids=str)
 def test_we_read_every_generation_as_expected_whole_and_streamed(format):
     for recipe, generation in islice(Corpus(format, seed=1), 60):
-        given = {"tools": generation.tools, "prompt": generation.prompt}
+        given = {"tools": generation.request.tools, "prompt": generation.request.prompt}
         stream = unrender.DeltaStream(format, **given)
         deltas = [delta for chunk in generation.chunks or generation.raw for delta in stream.feed(chunk)]
         streamed = client_message([*deltas, *stream.finish("stop")])
         for message in (unrender.parse(generation.raw, format, finish="stop", **given).message, streamed):
-            assert compare(Message.read(generation.expected), Message.read(message)) == [], (
+            assert compare(Message.read(generation.saved.expected), Message.read(message)) == [], (
                 f"{recipe}: {generation.raw!r}"
             )
 

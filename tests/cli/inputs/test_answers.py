@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from unrender_cli.core.generation import Generation, Incident, InputProblem
+from unrender_cli.core.generation import Generation, InputProblem, ServerEvent
 
 CALL = '<tool_call>\n{"name": "book_room", "arguments": {"floor": 3}}\n</tool_call>'
 BODY = {"id": "c1", "object": "chat.completion", "choices": [{"message": {"content": CALL}, "finish_reason": "stop"}]}
@@ -104,7 +104,7 @@ def test_a_stream_and_an_error_saved_beside_a_log_are_read_too(sample, read_inpu
     error = json.dumps({"error": {"message": "This model's maximum context length is 4096 tokens."}})
     items = read_input(sample("logs/vllm.log") + EVENT % json.dumps(CALL) + error + "\n")
     assert any(each.server_message and each.server_message["content"] == CALL for each in generations(items))
-    assert any(isinstance(item, Incident) and item.topic == "context_overflow" for item in items)
+    assert any(isinstance(item, ServerEvent) and item.topic == "context_overflow" for item in items)
 
 
 @pytest.mark.parametrize(

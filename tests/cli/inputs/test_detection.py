@@ -40,7 +40,7 @@ TOKEN_LINE = "slot process_toke: id  0 | task 5 | n_decoded = 1, n_remaining = 9
 )
 def test_a_generation_stays_as_it_is(text, read_input):
     [generation] = [item for item in read_input(text) if getattr(item, "fatal", True)]
-    assert (generation.kind, generation.raw) == ("text", text)
+    assert (generation.origin.input_kind, generation.raw) == ("text", text)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_blank_lines_around_a_text_are_dropped(read_input):
 
 def test_log_lines_amid_prose_are_a_log(read_input):
     *_, generation = read_input(f"<details>\nThis is what I get:\n\n    {TOKEN_LINE}\n\nAny idea?\n")
-    assert (generation.kind, generation.raw, generation.source.line) == ("llamacpp", "Hi", 4)
+    assert (generation.origin.input_kind, generation.raw, generation.source.line) == ("llamacpp", "Hi", 4)
 
 
 def test_another_programs_log_is_no_generation(read_input):

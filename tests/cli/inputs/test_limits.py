@@ -36,7 +36,7 @@ def test_a_result_comes_before_the_next_request_is_written(name, last_line_of_fi
             pipe.write(line)
         generation = first.result(timeout=30)
     assert "find_train" in str(generation.raw or generation.server_message)
-    assert not generation.diagnostics
+    assert not generation.input_warnings
 
 
 def test_requests_that_never_end_are_not_all_kept(tmp_path):

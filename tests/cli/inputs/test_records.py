@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from unrender_cli.core.generation import Server
 from unrender_cli.core.options import Options
 from unrender_cli.core.records import column_fields, record
+from unrender_cli.core.servers import Server
 from unrender_cli.parsing.pipeline import Pipeline
 
 GOOD = '{"raw": "good"}\n'
@@ -58,7 +58,7 @@ def test_huge_integers_and_lone_surrogates_are_kept(read_input):
 def test_a_message_is_a_recorded_parse(read_input):
     message = {"role": "assistant", "content": "<tool_call>"}
     [generation] = read_input(json.dumps(message))
-    assert (generation.raw, generation.recorded_message) == (None, message)
+    assert (generation.raw, generation.saved.message) == (None, message)
 
 
 def test_a_saved_task_number_is_still_no_request_id(read_input):
@@ -68,7 +68,7 @@ def test_a_saved_task_number_is_still_no_request_id(read_input):
 
 def test_a_saved_record_may_show_no_field_of_the_servers_parse(read_input):
     [generation] = read_input('{"version": 1, "raw": "a", "server_message": {}, "server_fields": []}')
-    assert generation.server_fields == ()
+    assert generation.fields_shown == ()
 
 
 @pytest.mark.parametrize("field", ["runs.1.reply", "runs[1].reply", "runs.-1.reply"])
@@ -104,7 +104,7 @@ def test_a_key_of_saved_records_may_be_the_users_own(read_input):
 )
 def test_a_message_gets_the_usual_shape(given, usual, read_input):
     [generation] = read_input(json.dumps({"role": "assistant", **given}))
-    assert generation.recorded_message == {"role": "assistant", **usual}
+    assert generation.saved.message == {"role": "assistant", **usual}
 
 
 def saved(generation):
@@ -118,7 +118,7 @@ def test_records_of_version_0_1_0_open_whole(read_input, sample):
         old, new = json.loads(line), saved(generation)
         for key in old.keys() - {"source", "message", "diagnostics"}:
             assert new[key] == old[key], key
-        assert (generation.recorded_message, generation.columns) == (old["message"], None)
+        assert (generation.saved.message, generation.saved.columns) == (old["message"], None)
 
 
 def test_the_server_the_time_and_the_expected_message_are_kept(read_input):
@@ -134,7 +134,7 @@ def test_the_server_the_time_and_the_expected_message_are_kept(read_input):
 
 def test_an_expected_call_may_be_a_bare_name_and_arguments(read_input):
     [generation] = read_input('{"raw": "", "expected": {"tool_calls": [{"name": "f", "arguments": {"a": 1}}]}}')
-    assert generation.expected["tool_calls"] == [
+    assert generation.saved.expected["tool_calls"] == [
         {"type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
     ]
 
@@ -142,16 +142,16 @@ def test_an_expected_call_may_be_a_bare_name_and_arguments(read_input):
 def test_a_request_gives_the_tools_and_is_saved_only_from_a_record(read_input):
     request = {"messages": [{"role": "user", "content": "A private question"}], "tools": [{"name": "f"}]}
     [generation] = read_input(json.dumps({"raw": "No.", "request": request}))
-    assert (generation.request, generation.tools) == (request, [{"name": "f"}])
+    assert (generation.request.body, generation.request.tools) == (request, [{"name": "f"}])
     assert saved(generation)["request"] == request
-    generation.kind = "har"
+    generation.origin.input_kind = "har"
     assert "private" not in json.dumps(saved(generation))
 
 
 def test_the_users_own_columns_outlast_any_number_of_saves(read_input):
     columns = {"task": 7, "source": "tickets", "expected": "Paris", "server": "b2", "time": 1.5, "message": "hi"}
     [generation] = read_input(json.dumps({"raw": "No.", **columns}))
-    assert (generation.columns, generation.expected, generation.server) == (columns, None, Server())
+    assert (generation.saved.columns, generation.saved.expected, generation.server) == (columns, None, Server())
     assert saved(generation)["task"] == 7
     [again] = read_input(json.dumps(saved(generation)))
     assert again.columns == columns

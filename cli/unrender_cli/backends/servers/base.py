@@ -12,7 +12,7 @@ from unrender import UnrenderError
 from unrender.templates.markup import shared_length
 from unrender.text.markers import MARKER, any_of
 from unrender_cli.backends.adapters.tokenizer import keep_whole
-from unrender_cli.backends.contract import Backend, Case, Failure, Outcome, PrefetchJob, Refusal, TimedDelta
+from unrender_cli.backends.contract import Backend, Failure, Outcome, PrefetchJob, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.backends.process import Ended
 from unrender_cli.backends.servers.local_server import HttpReply, LocalServer
@@ -21,6 +21,7 @@ from unrender_cli.core.lookup import Object
 from unrender_cli.core.options import Settings
 from unrender_cli.core.stdio import shortened, to_utf8
 from unrender_cli.parsing.chunking import chunker
+from unrender_cli.parsing.parsed import Parsed
 
 _LONGEST_TEXT = 32_000  # Tokens. Attention makes the model's time grow with the square of that.
 _SECONDS_PER_TOKEN = 0.002  # The model's time, which is not the parser's.
@@ -84,14 +85,14 @@ class ScriptedServer(Backend):
     def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
         """Return the deltas and any error of the server. Raises a Refusal if the server generated other text."""
 
-    def chat_template(self, case: Case) -> str | None:
+    def chat_template(self, case: Parsed) -> str | None:
         """Return the chat template for the model's file."""
         return None
 
     def prefetch(self, upcoming: Sequence[PrefetchJob]) -> None:
         self._upcoming = upcoming
 
-    def parse(self, case: Case, chunks: list[str] | None = None) -> Outcome:
+    def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
         streamed, names = chunks is not None, tuple[str, ...]()
         try:
             if (template := self.chat_template(case)) != self._template:
@@ -123,10 +124,10 @@ class ScriptedServer(Backend):
                 raise
         return self._server
 
-    def load(self, entries: Sequence[ScriptEntry], case: Case) -> None:
+    def load(self, entries: Sequence[ScriptEntry], case: Parsed) -> None:
         """Make the model that outputs these entries."""
         named = case.pipeline.model.files.tokens if case.pipeline.model else {}
-        eos = named.get("eos_token") or next(iter(case.found.format.spec.end), _DEFAULT_EOS)
+        eos = named.get("eos_token") or next(iter(case.detection.format.spec.end), _DEFAULT_EOS)
         special = {marker: is_control for entry in entries for marker, is_control in entry.special.items()}
         if any(eos in entry.tokens for entry in entries):  # The end token is a marker in another format's text.
             eos = _DEFAULT_EOS
@@ -153,7 +154,7 @@ class ScriptedServer(Backend):
             self._server.stop()
             self._server = None
 
-    def _upcoming_entries(self, current: Case) -> list[ScriptEntry]:
+    def _upcoming_entries(self, current: Parsed) -> list[ScriptEntry]:
         entries: dict[ScriptEntry, None] = {}
         size = 0
         for case, chunks in dropwhile(lambda upcoming: upcoming[0].generation != current.generation, self._upcoming):

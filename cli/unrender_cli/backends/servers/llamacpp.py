@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from unrender.templates.turns import THINKING
-from unrender_cli.backends.contract import Case, Failure, Outcome, Refusal, TimedDelta
+from unrender_cli.backends.contract import Failure, Outcome, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
 from unrender_cli.backends.servers.base import (
     RequestPlan,
@@ -20,6 +20,7 @@ from unrender_cli.backends.servers.base import (
 from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
+from unrender_cli.parsing.parsed import Parsed
 
 _CHAT = "/v1/chat/completions"
 _NO_TOKEN = re.compile("trigger word should be marked as preserved token: (.+)")  # tools/server/server-task.cpp
@@ -36,7 +37,7 @@ class LlamaCpp(ScriptedServer):
         self._prompt_sizes: dict[str, int] = {}
         self._verified: set[tuple[ScriptEntry, str]] = set()
 
-    def parse(self, case: Case, chunks: list[str] | None = None) -> Outcome:
+    def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
         outcome = super().parse(case, chunks)
         # Each marker is assumed to be one token. If the server refuses that, write the marker as several tokens.
         if (found := _NO_TOKEN.search(outcome.error)) and found[1] not in self.split_markers:
@@ -45,7 +46,7 @@ class LlamaCpp(ScriptedServer):
             return self.parse(case, chunks)
         return outcome
 
-    def chat_template(self, case: Case) -> str:
+    def chat_template(self, case: Parsed) -> str:
         if template := chat_template_of(case):
             return template
         raise Refusal(

@@ -5,13 +5,12 @@ them. The other modules apply that to JSON, to what readers quote, and to a case
 """
 
 from collections.abc import Iterable
-from dataclasses import replace
 
-from unrender_cli.core.generation import Generation
+from unrender_cli.core.generation import Generation, Request
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.secrets.headers import in_headers
 from unrender_cli.core.secrets.masking import HIDDEN, Known, hide_credentials, mask_private
-from unrender_cli.core.secrets.quotes import Quotes, hide_in_notes
+from unrender_cli.core.secrets.quotes import Quotes, hide_in_events
 from unrender_cli.core.secrets.structures import tools_without_credentials, without_credentials
 
 __all__ = [
@@ -35,20 +34,21 @@ def sent_with(request: Object, keys: Iterable[str]) -> Known:
     return known
 
 
-def conceal(generation: Generation) -> None:
+def conceal(generation: Generation) -> Generation:
     """Hide the credentials in what a generation has from its request and its server."""
     if "://" in (model := generation.server.model or ""):
-        generation.server = replace(generation.server, model=hide_credentials(model))
+        generation = generation._replace(server=generation.server._replace(model=hide_credentials(model)))
     if "://" in (hint := generation.format_hint or ""):
-        generation.format_hint = hide_credentials(hint)
-    if not (generation.tools or generation.request or generation.server_notes):
-        return
+        generation = generation._replace(format_hint=hide_credentials(hint))
+    tools, prompt, body = generation.request
+    if not (tools or body or generation.events):
+        return generation
     known = Known()
-    if generation.tools:
-        generation.tools = tools_without_credentials(generation.tools, known)
-    if generation.request:
-        generation.request = without_credentials(generation.request, known=known)
-    if known and generation.columns:
-        generation.columns = without_credentials(generation.columns, is_request=False, known=known)
-    if generation.server_notes:
-        hide_in_notes(generation, known)
+    safe_tools = tools and tools_without_credentials(tools, known)
+    safe_body = body and without_credentials(body, known=known)
+    if safe_tools is not tools or safe_body is not body:
+        generation = generation._replace(request=Request(safe_tools, prompt, safe_body))
+    if known and (columns := generation.saved.columns):
+        safe_columns = without_credentials(columns, is_request=False, known=known)
+        generation = generation._replace(saved=generation.saved._replace(columns=safe_columns))
+    return hide_in_events(generation, known) if generation.events else generation

@@ -4,11 +4,11 @@ import re
 from collections import deque
 from dataclasses import replace
 
-from unrender_cli.core.generation import Generation, Incident, InputProblem, Item, SpanUse
+from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, SpanUse
 from unrender_cli.core.secrets.masking import Known, hide_credentials
 from unrender_cli.core.secrets.names import is_ordinary, looks_like_a_key
 
-_NO_ERRORS = frozenset(("tool_mode", "stop_string", "hidden_tokens", "unlogged_calls", "stream", "disconnect"))
+_NO_ERRORS = frozenset(("tool_mode", "stream", "disconnect"))
 _WORD = r"""[^\s"'=:,|()\[\]]{7,}+"""
 _MOST_WORDS = 10_000
 _WINDOW = 1 << 20  # Characters before a quote in which its credentials are looked for.
@@ -35,17 +35,17 @@ class Quotes:
 
     def hidden(self, item: Item) -> Item:
         if isinstance(item, Generation):
-            if item.server_notes or item.diagnostics:
-                errors = (note for topic, note in item.server_notes.items() if topic not in _NO_ERRORS)
-                hide_in_notes(item, self._known_for(" ".join(errors)))
-        elif isinstance(item, Incident):
-            return replace(item, quote=hide_credentials(item.quote, self._known_for(item.quote)))
+            if item.events or item.input_warnings:
+                errors = (event.words for event in item.events if event.topic not in _NO_ERRORS)
+                return hide_in_events(item, self._known_for(" ".join(errors)))
+        elif isinstance(item, ServerEvent):
+            return _hide_in_event(item, self._known_for(item.words))
         elif isinstance(item, InputProblem):
             may_quote = item.fatal or any(map(looks_like_a_key, item.message.split()))  # Most advice quotes nothing.
             known = self._known_for(item.message) if may_quote else None
-            return replace(item, message=hide_credentials(item.message, known))
+            return item._replace(message=hide_credentials(item.message, known))
         elif isinstance(item, SpanUse):
-            return replace(item, what=hide_credentials(item.what))
+            return item._replace(what=hide_credentials(item.what))
         return item
 
     def _known_for(self, quote: str) -> Known:
@@ -63,9 +63,14 @@ class Quotes:
         return self._known
 
 
-def hide_in_notes(generation: Generation, known: Known) -> None:
-    """Hide the credentials in a server's words. A diagnostic on the evidence may repeat those words."""
-    generation.server_notes = {topic: hide_credentials(note, known) for topic, note in generation.server_notes.items()}
-    generation.diagnostics = [
-        replace(each, message=hide_credentials(each.message, known)) for each in generation.diagnostics
-    ]
+def hide_in_events(generation: Generation, known: Known) -> Generation:
+    """Hide the credentials in a server's words. A warning about the input may repeat those words."""
+    warnings = (replace(each, message=hide_credentials(each.message, known)) for each in generation.input_warnings)
+    events = (_hide_in_event(event, known) for event in generation.events)
+    return generation._replace(events=tuple(events), input_warnings=tuple(warnings))
+
+
+def _hide_in_event(event: ServerEvent, known: Known) -> ServerEvent:
+    return event._replace(
+        words=hide_credentials(event.words, known), tool=event.tool and hide_credentials(event.tool, known)
+    )

@@ -24,7 +24,7 @@ def read(event: Object, replies: OpenReplies) -> None:
             message = pending.parse()
             message.add_text(text_at(delta, "text"), text_at(delta, "thinking"))
             # The server's own tools get their input in this way too, but only a late start hides a call's block.
-            is_call = index in message.calls or pending.generation.diagnostics
+            is_call = index in message.calls or pending.input_warnings
             if is_call and (fragment := text_at(delta, "partial_json")):
                 message.add_call(index, None, None, fragment)
         case "message_delta" if dig(event, "delta", "stop_reason"):
@@ -59,7 +59,7 @@ def _add_block(pending: Pending, index: str, block: Any) -> None:
 def _stop(pending: Pending, ending: Any) -> None:
     pending.set_finish(dig(ending, "stop_reason"))
     if stop_string := text_at(ending, "stop_sequence"):
-        pending.note("stop_string", stop_string)
+        pending.set_stop_string(stop_string)
     for position, call in enumerate(calls := pending.parse().calls.values(), 1):
-        if not call.arguments and (pending.generation.finish != "length" or position < len(calls)):
+        if not call.arguments and (pending.finish != "length" or position < len(calls)):
             call.arguments.append("{}")

@@ -6,8 +6,8 @@ from typing import Any
 from unrender_cli.core.generation import InputProblem, Item, Source
 from unrender_cli.core.lookup import dig, text_at
 from unrender_cli.inputs.captures import bodies
-from unrender_cli.inputs.captures.errors import error_text
 from unrender_cli.inputs.kinds import ValueReader
+from unrender_cli.inputs.server_events import error_text
 
 
 class Reader(ValueReader):
@@ -23,5 +23,4 @@ class Reader(ValueReader):
             body = {"error": body}
         reader = bodies.Reader(kind="batch")
         for index, generation in enumerate([*reader.take(body, source), *reader.finish()]):
-            generation.id, generation.id_given = f"{name}/{index}" if index else str(name), True
-            yield generation
+            yield generation._replace(id=f"{name}/{index}" if index else str(name), id_given=True)

@@ -6,8 +6,7 @@ from typing import Any
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.lookup import Object
 from unrender_cli.inputs.api_shapes import api_of
-from unrender_cli.inputs.captures import anthropic, errors, native, openai, responses
-from unrender_cli.inputs.captures.errors import error_text as error_text
+from unrender_cli.inputs.captures import anthropic, native, openai, responses
 from unrender_cli.inputs.captures.open_replies import OpenReplies
 from unrender_cli.inputs.kinds import ValueReader
 
@@ -17,7 +16,7 @@ APIS: dict[str, Callable[[Object, OpenReplies], None]] = {
     "anthropic": anthropic.read,
     "ollama": native.read_ollama,
     "llamacpp": native.read_llamacpp,
-    "error": errors.read,
+    "error": lambda body, replies: replies.fail(body),
 }
 
 

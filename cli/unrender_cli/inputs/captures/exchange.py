@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, ServerEvent, Source
 from unrender_cli.core.lookup import Object, json_object, text_at
+from unrender_cli.core.servers import Server
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.api_shapes import api_of
-from unrender_cli.inputs.captures import errors
 from unrender_cli.inputs.captures.bodies import APIS
 from unrender_cli.inputs.captures.open_replies import OpenReplies
+from unrender_cli.inputs.server_events import error_text
 
 _LINE_END = re.compile(r"\r\n?|\n")
 
@@ -53,23 +53,20 @@ def read_exchange(
     for event in events:
         if api := api_of(event):
             APIS[api](event, replies)
-    is_over = all(pending.generation.finish for pending in replies.open.values())
+    is_over = all(pending.finish for pending in replies.open.values())
     if not (is_over and (replies.open or replies.just_ended)):
         if ending.error:
             replies.fail(ending.error)
         elif ending.was_left or ending.was_stopped:
             for pending in list(replies.open.values()) or [replies.get("unanswered")]:
                 if ending.was_left:
-                    pending.note("disconnect", "the client closed the connection")
+                    pending.add_event(ServerEvent("disconnect", "the client closed the connection", source))
     replies.abandon()
-    generations = replies.take_ended()
-    for generation in generations:
-        if generation.server.model is None:
-            generation.server = replace(generation.server, model=text_at(request, "model"))
-    return generations
+    asked = Server(model=text_at(request, "model"))
+    return [generation._replace(server=generation.server.completed_by(asked)) for generation in replies.take_ended()]
 
 
 def refusal(status: int, body: str) -> str:
     """What a response with an error's status says, if it is none of the APIs' errors."""
-    said = errors.error_text(value) if (value := json_object(body)) else re.sub(r"<[^<>]*>", " ", body[:4000])
+    said = error_text(value) if (value := json_object(body)) else re.sub(r"<[^<>]*>", " ", body[:4000])
     return f"HTTP status {status}: {shortened(' '.join(said.split()), 400)}".removesuffix(": ")

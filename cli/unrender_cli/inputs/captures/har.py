@@ -33,8 +33,7 @@ class Reader(ValueReader):
                 yield InputProblem(source, f"entry {number} was saved without the model's reply", fatal=False)
             for generation in generations:
                 found = True
-                generation.time = text_at(entry, "startedDateTime") or generation.time
-                yield generation
+                yield generation._replace(time=text_at(entry, "startedDateTime") or generation.time)
         if not found:
             yield InputProblem(source, "this archive holds no model's reply: save it with content", fatal=False)
 

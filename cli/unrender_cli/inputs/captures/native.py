@@ -1,7 +1,7 @@
 """The endpoints of Ollama (`/api/chat`, `/api/generate`) and llama.cpp (`/completion`) that are their own."""
 
-from unrender_cli.core.generation import Server
 from unrender_cli.core.lookup import Object, text_at
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.captures.open_replies import OpenReplies
 from unrender_cli.inputs.captures.openai import add_details
 
@@ -16,10 +16,10 @@ def read_ollama(body: Object, replies: OpenReplies) -> None:
         pending.parse().add_openai(body.get("message"))
     else:
         pending.add(text)
-        pending.generation.prompt = None  # The request's prompt is the user's text, before the template.
+        pending.prompt = None  # The request's prompt is the user's text, before the template.
         if body.get("thinking") or body.get("tool_calls"):  # Ollama took these out of the text.
             pending.parse().add_openai(body)
-            pending.generation.server_fields = ()
+            pending.fields_shown = ()
     if body["done"]:
         pending.set_finish(body.get("done_reason"))
         replies.end("ollama")
@@ -35,7 +35,7 @@ def read_llamacpp(body: Object, replies: OpenReplies) -> None:
     pending.add(body["content"])
     if body["stop"]:
         pending.set_model(model := text_at(body, "model"))
-        pending.generation.server = Server("llamacpp", model=model)
+        pending.server = Server("llamacpp", model=model)
         pending.set_finish("length" if body.get("stopped_limit") else body.get("stop_type"))
         add_details(pending, body)
         replies.end(key)

@@ -2,11 +2,10 @@
 
 from collections import deque
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from typing import Any
 
 from unrender_cli.core import secrets
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, ServerEvent, Source
 from unrender_cli.core.lookup import text_at
 from unrender_cli.inputs.captures.servers import describe
 from unrender_cli.inputs.pending import Pending, overflow
@@ -35,22 +34,21 @@ class OpenReplies:
         if key not in self.open:
             pending = self.open[key] = Pending(self.source, self._kind, request_id)
             pending.set_model(text_at(body, "model"))
-            describe(pending.generation, body)
+            describe(pending, body)
             if self._request:
                 pending.set_request(self._request)
-                pending.generation.request = self._request
         self.open[key].weight += _EVENT_WEIGHT
         return self.open[key]
 
     def mark_late_start(self, key: Hashable, *, is_sure: bool = True) -> None:
         """Say that the reply under `key` was under way when the capture began."""
-        generation = self.open[key].generation
+        pending = self.open[key]
         if self.is_one_exchange:
             return
         if is_sure:
-            generation.doubt("cut-log", "the capture starts in the middle of this reply")
+            pending.add_input_warning("cut-log", "the capture starts in the middle of this reply")
         else:
-            generation.doubt(
+            pending.add_input_warning(
                 "cut-log", "the start of this reply may be missing: its first delta has no role", severity="note"
             )
 
@@ -62,35 +60,30 @@ class OpenReplies:
             if not pending.pieces:
                 pending.parse()
             if pending.message and pending.message.flaw:
-                pending.note("stream", pending.message.flaw)
+                pending.add_event(ServerEvent("stream", pending.message.flaw, pending.source))
             self.just_ended.append(key)
             self._ended.append(pending.close())
 
-    def fail(self, error: str, generated: str | None = None) -> None:
-        """An error ends whatever was open, or stands for a reply that never began. It may quote what was generated."""
-        from unrender_cli.inputs.troubles import Trouble, trouble_in
+    def fail(self, error: Any) -> None:
+        """End every open reply with an error's text or body. With no open reply, the error stands for one."""
+        from unrender_cli.inputs.server_events import read_client_error
 
-        trouble = trouble_in(error) or Trouble("parse_error" if generated else "error", None)
+        event = read_client_error(error, self.source)
         # A server may repeat the key or the tool that it refuses.
-        error = secrets.hide_credentials(error, secrets.sent_with(self._request or {}, self._keys))
+        known = secrets.sent_with(self._request or {}, self._keys)
+        event = event._replace(words=secrets.hide_credentials(event.words, known))
         if not self.open:
             self.get("error")
         for key, pending in list(self.open.items()):
-            pending.note("error", error)
-            pending.note(trouble.topic, error)
-            server = pending.generation.server
-            name, size = server.name or trouble.server, server.context_size or trouble.context_size
-            pending.generation.server = replace(server, name=name, context_size=size)
-            quoted = generated or trouble.generated
-            if quoted and _is_blank(pending):
-                pending.message, pending.pieces = None, [quoted]
-                self.end(key)
-            else:
-                self.end(key, whole=False)
+            pending.add_event(event)
+            pending.server = pending.server.completed_by(event.server)
+            if is_quoted := bool(event.quoted) and _is_blank(pending):
+                pending.take_quoted_text(event)
+            self.end(key, whole=is_quoted)
 
     def abandon(self) -> None:
         for key, pending in list(self.open.items()):
-            self.end(key, whole=self.is_one_exchange and pending.generation.finish is not None)
+            self.end(key, whole=self.is_one_exchange and pending.finish is not None)
 
     def take_ended(self) -> list[Generation]:
         ended, self._ended = self._ended, []

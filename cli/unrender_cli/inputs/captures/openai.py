@@ -4,7 +4,6 @@ from collections.abc import Hashable
 from typing import Any
 
 from unrender_cli.core.lookup import Object, dig, text_at
-from unrender_cli.inputs.captures import errors
 from unrender_cli.inputs.captures.open_replies import OpenReplies
 from unrender_cli.inputs.captures.servers import describe
 from unrender_cli.inputs.pending import Pending
@@ -17,7 +16,7 @@ def read(body: Object, replies: OpenReplies) -> None:
         if isinstance(choice, dict):
             _read_choice(body, choice, position, replies)
     if body.get("error"):  # OpenRouter sends it in a chunk.
-        errors.read(body, replies)
+        replies.fail(body)
 
 
 def _read_choice(body: Object, choice: Object, position: int, replies: OpenReplies) -> None:
@@ -38,18 +37,18 @@ def _read_choice(body: Object, choice: Object, position: int, replies: OpenRepli
     if is_new and not (message or goes_on) and isinstance(delta, dict):
         _notice_late_start(key, delta, replies)
     if stop_string := text_at(choice, "stop_reason") or text_at(choice, "matched_stop"):
-        pending.note("stop_string", stop_string)
+        pending.set_stop_string(stop_string)
     if index == 0 and "__verbose" in body:
         add_details(pending, body["__verbose"])
         if not pending.pieces and (raw := text_at(body, "__verbose", "content")):
             pending.add(raw)
     if choice.get("error"):
-        errors.read(choice, replies)
+        replies.fail(choice)
     elif (reason or message) and not body.get("error"):
-        describe(pending.generation, body)
+        describe(pending, body)
         pending.set_finish(reason)
         # Within one exchange the body's end is known, and some servers send a finish reason after each call.
-        if not (replies.is_one_exchange and not message and pending.generation.finish):
+        if not (replies.is_one_exchange and not message and pending.finish):
             replies.end(key, whole=reason not in _BROKEN_OFF)
 
 
@@ -63,8 +62,8 @@ def _notice_late_start(key: Hashable, first_delta: Object, replies: OpenReplies)
     if any(not (call.name or call.id) for call in pending.parse().calls.values()):
         replies.mark_late_start(key)
     elif not first_delta.get("role"):
-        is_sure = bool(pending.generation.server.name) or not says_something(first_delta)
-        if is_sure or pending.generation.time:  # Chunks without a time were cut down by hand.
+        is_sure = bool(pending.server.name) or not says_something(first_delta)
+        if is_sure or pending.time:  # Chunks without a time were cut down by hand.
             replies.mark_late_start(key, is_sure=is_sure)
 
 
@@ -72,4 +71,4 @@ def add_details(pending: Pending, details: Any) -> None:
     """What llama.cpp adds to a reply: under `__verbose`, or at the top on its own endpoint."""
     pending.set_prompt(dig(details, "prompt"))
     if stop_string := text_at(details, "stopping_word"):
-        pending.note("stop_string", stop_string)
+        pending.set_stop_string(stop_string)

@@ -4,7 +4,6 @@ from typing import Any
 
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.message_builder import CALL_ITEMS, MessageBuilder
-from unrender_cli.inputs.captures import errors
 from unrender_cli.inputs.captures.open_replies import OpenReplies
 
 _KEY = "responses"
@@ -42,7 +41,7 @@ def _under_way(replies: OpenReplies) -> MessageBuilder:
 def _end(body: Any, replies: OpenReplies) -> None:
     pending = replies.get(_KEY, text_at(body, "id"), body)
     if output := list_at(body, "output"):
-        pending.generation.diagnostics.clear()  # A late start has lost nothing.
+        pending.input_warnings.clear()  # A late start has lost nothing.
         streamed, whole = pending.parse(), MessageBuilder()
         for position, item in enumerate(output):
             whole.add_block(item, str(position))
@@ -52,5 +51,5 @@ def _end(body: Any, replies: OpenReplies) -> None:
     pending.set_tools(list_at(body, "tools") or None)
     pending.set_finish(dig(body, "incomplete_details", "reason") or dig(body, "status"))
     if dig(body, "error"):
-        errors.read(body, replies)
+        replies.fail(body)
     replies.end(_KEY)

@@ -4,24 +4,24 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from unrender_cli.core.generation import Generation, Incident, InputProblem, Item, Server, Source
+from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source
+from unrender_cli.core.servers import Server, known_server, outer_servers_first
 from unrender_cli.inputs.blocks import LIMIT, Block
-from unrender_cli.inputs.kinds import KINDS, load, suspects
-from unrender_cli.inputs.logs.base import LogReader, Origin
+from unrender_cli.inputs.kinds import load, suspects
+from unrender_cli.inputs.logs.base import LogContext, LogReader
 from unrender_cli.inputs.logs.scanner import Scanner
 from unrender_cli.inputs.logs.sightings import survey
 from unrender_cli.inputs.logs.terminal import WrappedLines, wrap_width
 from unrender_cli.inputs.logs.thinning import Thinner
 from unrender_cli.inputs.logs.wrappers import ROUTER, Run, Wrapper
-from unrender_cli.inputs.troubles import ALSO_RUNS
 
 __all__ = ["Log", "survey"]
 
 Readers = dict[str, LogReader[Any]]  # Those of one writer, by server.
 
 _MAX_WRITERS = 64
-_PATIENCE = 10  # Requests without text, after which a log that never goes quiet gets its advice.
-_OBITUARY = r"(?m)^([\w-]++)(?:(?:@\S*)?\.service: | exited with code ).*\n"  # By systemd or Compose.
+_REQUESTS_BEFORE_ADVICE = 10  # Requests without text, after which a log that never goes quiet gets its advice.
+_EXIT_LINE = r"(?m)^([\w-]++)(?:(?:@\S*)?\.service: | exited with code ).*\n"  # By systemd or Compose.
 _IN_A_REPLY = r"""choices|assistant|tool_calls|AIMessage|["'](?:error|done|stop|output|content_block\w*+)["']"""
 _WRAPPED = (
     "a terminal wrapped this log at {} columns; its lines were joined, but white space at a break may be lost, so "
@@ -32,7 +32,7 @@ _WRAPPED = (
 class Log:
     def __init__(self, file: str, wrappers: list[Wrapper], kind: str | None) -> None:
         self._file, self._wrappers = file, [*wrappers, ROUTER]
-        self._servers = [kind] if kind else [name for name in KINDS if name != "http"]
+        self._servers = [kind] if kind else outer_servers_first()
         self._readers: dict[tuple[str, ...], Readers] = {}  # By writer.
         self._partial: dict[tuple[str, ...], Run] = {}  # Lines that a wrapper split, by writer and stream.
         self._thinner = Thinner()
@@ -53,7 +53,7 @@ class Log:
         served = max((reader.served for reader in self._all_readers()), default=0)
         if is_pause and (served or (self._first and self._first.is_quiet)):
             yield from self._advise()
-        elif served >= _PATIENCE:
+        elif served >= _REQUESTS_BEFORE_ADVICE:
             yield from self._advise(" so far")
 
     def finish(self) -> Iterator[Item]:
@@ -95,7 +95,7 @@ class Log:
     def _watched(self, items: Iterable[Item]) -> Iterator[Item]:
         for item in items:
             self._found = self._found or isinstance(item, Generation)
-            self._has_failed_load |= isinstance(item, Incident) and item.topic == "load_failed"
+            self._has_failed_load |= isinstance(item, ServerEvent) and item.topic == "load_failed"
             yield item
 
     def _peeled(self, run: Run) -> Iterator[Run]:
@@ -129,14 +129,14 @@ class Log:
         for name in suspects(text, self._servers):
             if name not in self._readers.get(writer, ()) and (server := load(name).Reader).wrote(text):
                 in_journal = any(wrapper.name == "journal" for wrapper in self._wrappers)
-                reader = server(Origin(self._locate, name, writer[-1], in_journal), text)
+                reader = server(LogContext(self._locate, name, writer[-1], in_journal), text)
                 self._readers.setdefault(writer, {})[name] = reader
-                if self._first is None or self._first.origin.kind == ALSO_RUNS.get(name):
+                if self._first is None or self._first.context.kind == known_server(name).runs:
                     self._first = reader
 
     def _read_supervisor(self, run: Run) -> Iterator[Item]:
         """What a supervisor says of a server's end goes to the reader of that server's latest process."""
-        for found in re.finditer(_OBITUARY, run.text) if self._readers else ():
+        for found in re.finditer(_EXIT_LINE, run.text) if self._readers else ():
             if named := [key for key in self._readers if any(name.startswith(found[1]) for name in key)]:
                 yield from _feed(self._readers[named[-1]], Block(found[0], run.line))
 
@@ -155,11 +155,11 @@ def _feed(readers: Readers, block: Block) -> Iterator[Item]:
 
 
 def _of_all(readers: Readers, step: Callable[[LogReader[Any]], list[Item]]) -> Iterator[Item]:
-    """Where one server runs another, it is the outer one that reports their trouble."""
-    inner = [ALSO_RUNS.get(name) for name in readers]
+    """Where one server runs another, it is the outer one that reports their errors."""
+    inner = [known_server(name).runs for name in readers]
     for name, reader in readers.items():
         items = step(reader)
-        yield from (item for item in items if not isinstance(item, Incident)) if name in inner else items
+        yield from (item for item in items if not isinstance(item, ServerEvent)) if name in inner else items
     scanners = list(readers.values())
     if scanners and any(scanner.saved_replies for scanner in scanners):
         unclaimed = [set(scanner.saved_replies) for scanner in scanners]

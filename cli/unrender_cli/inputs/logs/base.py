@@ -1,21 +1,20 @@
-"""What the readers of all server logs share: the open requests, what is known of the server, and its trouble.
+"""What the readers of all server logs share: the open requests, what is known of the server, and its errors.
 
 A server writes several lines about one event: the cause, its consequences, and an HTTP status. The event is reported
-once, with the cause. It goes into the `server_notes` of the generation that it hit, or else is an `Incident`.
+once, with the cause. It is one of the `events` of the generation that it affected, or else an item of its own.
 """
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, ClassVar, Generic, NamedTuple
 
-from unrender_cli.core.generation import Incident, InputProblem, Item, Server, Source
-from unrender_cli.core.stdio import shortened
+from unrender_cli.core.generation import InputProblem, Item, ServerEvent, Source, Topic
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.blocks import Block
 from unrender_cli.inputs.logs.scanner import Scanner
 from unrender_cli.inputs.logs.thinning import Noise
-from unrender_cli.inputs.pending import AnyPending, overflow
-from unrender_cli.inputs.troubles import QUOTE_LENGTH, quoted_generation, trouble_in
+from unrender_cli.inputs.pending import AnyPending, generation_of, overflow
+from unrender_cli.inputs.server_events import MAX_WORDS_CHARS, find_event, read_event, reworded, with_short_words
 
 START_MISSING = "the log starts in the middle of this generation, so its start is missing"
 CUT_LINE = "is cut short, or a terminal wrapped it"
@@ -34,10 +33,11 @@ ENGINE_ERROR = (
 )
 _FATAL = ("crash", "load_failed")
 _SURVIVED = {"prompt_truncated", "context_full", "tool_choice_ignored", "unknown_tool"}  # The client gets a reply.
-_MAX_TOLD = 1024
+_MAX_REPORTED = 1024
+_NOWHERE = Source("", 0)
 
 
-class Origin(NamedTuple):
+class LogContext(NamedTuple):
     locate: Callable[[int], Source]
     kind: str
     port: str  # Of a router's child; empty for any other writer.
@@ -50,16 +50,16 @@ class LogReader(Scanner, Generic[AnyPending]):
     NOISE: ClassVar[Noise | None] = None
     ADVICE: ClassVar[str]  # How to make the server log its text.
 
-    def __init__(self, origin: Origin, first_lines: str) -> None:
-        super().__init__(origin.locate, first_lines)
-        self.origin = origin
-        self.server = Server(origin.kind)
+    def __init__(self, context: LogContext, first_lines: str) -> None:
+        super().__init__(context.locate, first_lines)
+        self.context = context
+        self.server = Server(context.kind)
         self.open: dict[str, AnyPending] = {}
-        self.failure: str | None = None  # The topic of what has put the server out of service.
+        self.failure: Topic | None = None  # The topic of what has put the server out of service.
         self.is_quiet = self.is_verbose = False  # Its lines show that it logs no text, or that it does.
         self.served = 0  # Requests whose text, if it were logged, would have been by now.
-        self._told: set[tuple[str, str]] = set()  # Topics and ids since the last request ended.
-        self._cause: Incident | None = None
+        self._reported: set[tuple[str, str]] = set()  # Topics and ids since the last request ended.
+        self._cause: ServerEvent | None = None
 
     def feed(self, block: Block) -> list[Item]:
         self.scan(block)
@@ -77,7 +77,7 @@ class LogReader(Scanner, Generic[AnyPending]):
         self.scan_rest()
         self.close_all()
         if self._cause and self._cause.topic in _FATAL:
-            self.done.append(self._cause)
+            self.announce(self._cause)
         return self._take_done()
 
     def advice(self) -> str:
@@ -103,16 +103,16 @@ class LogReader(Scanner, Generic[AnyPending]):
 
     def begin(self, pending: AnyPending) -> AnyPending:
         """Give a pending the running line's time, and the server as it is now."""
-        pending.generation.time, pending.generation.server = self.time(), self.server
+        pending.time, pending.server = self.time(), self.server
         return pending
 
     def emit(self, pending: AnyPending) -> None:
-        """Put out a request's generation or, where the log has no text, its trouble."""
+        """Put out a request's generation or, if the log has no text, its events."""
         if pending.pieces or pending.message:
             self.done.append(pending.close())
         else:
-            for incident in pending.incidents:
-                self.announce(incident)
+            for event in pending.events:
+                self.announce(event)
 
     def report_cut_line(self) -> None:
         self.done.append(InputProblem(self.source(), f"this line of a reply {CUT_LINE}", fatal=False))
@@ -123,86 +123,92 @@ class LogReader(Scanner, Generic[AnyPending]):
         return found and found[0]
 
     def describe(self, **facts: Any) -> None:
-        self.server = replace(self.server, **facts)
+        self.server = self.server._replace(**facts)
 
-    # Trouble
+    # Errors and warnings
 
-    def topic_of(self, words: str) -> str | None:
-        trouble = trouble_in(words, self.origin.kind)
-        return trouble and trouble.topic
+    def find_event(self, words: str) -> ServerEvent | None:
+        """Read the running line's words, if they are a known error or warning."""
+        event = find_event(words.strip(), _NOWHERE, self.server)
+        return event and self._placed(event)
 
-    def incident(self, topic: str, words: str, request_id: str = "") -> Incident:
-        return Incident(self.source(), topic, words.strip(), self.server, request_id, self.time())
+    def read_event(self, words: str, topic: Topic | None = None) -> ServerEvent:
+        """Read the running line's words as an event on `topic`, or else as any error."""
+        return self._placed(read_event(words.strip(), _NOWHERE, self.server, topic))
 
-    def report(self, topic: str | None, words: str, pending: AnyPending | None = None, request_id: str = "") -> None:
-        """Report the running line's trouble, if it is any, and not an echo of what has been reported."""
-        if topic is None or (self.failure and topic in (*_FATAL, "error", "disconnect")):
+    def report(self, event: ServerEvent | None, pending: AnyPending | None = None, request_id: str = "") -> None:
+        """Report an event, unless it only repeats what has been reported."""
+        if event is None or (self.failure and event.topic in (*_FATAL, "error", "disconnect")):
             return
-        request_id = pending.generation.id if pending else request_id
-        is_news = self.tell(topic, request_id)
-        if self._cause and topic in (*_FATAL, "error"):
-            words, self._cause = f"{self._cause.quote} … {words}", None
-        incident = self.incident(topic, words, request_id)
+        event = event._replace(id=pending.id if pending else request_id)
+        is_new = self.mark_reported(event.topic, event.id)
+        if self._cause and event.topic in (*_FATAL, "error"):
+            event, self._cause = reworded(event, f"{self._cause.words} … {event.words}"), None
         if pending:
-            pending.add_incident(incident)
-        elif topic in _FATAL:
-            self._go_down(incident)
-        elif is_news:
-            self.announce(incident)
+            pending.add_event(with_short_words(event))
+        elif event.topic in _FATAL:
+            self._go_down(with_short_words(event))
+        elif is_new:
+            self.announce(event)
 
-    def announce(self, incident: Incident) -> None:
-        """Put out trouble whose request left no text. An error that quotes the model stands for that text."""
-        trouble = trouble_in(incident.quote, self.origin.kind) if incident.topic == "parse_error" else None
-        incident = replace(incident, quote=shortened(incident.quote, QUOTE_LENGTH))
-        self.done.append(quoted_generation(trouble, incident) if trouble and trouble.generated else incident)
+    def announce(self, event: ServerEvent) -> None:
+        """Put out an event whose request left no text. If the event quotes the model, that is the request's text."""
+        event = with_short_words(event)
+        self.done.append(generation_of(event, self.context.kind) if event.quoted else event)
 
-    def tell(self, topic: str, request_id: str = "") -> bool:
-        """Remember that the client's next error has been explained. False if this very trouble already has."""
-        size = len(self._told)
-        if size >= _MAX_TOLD:
-            self._told, size = set(), 0
-        self._told.add((topic, request_id))
-        return len(self._told) > size
+    def mark_reported(self, topic: Topic, request_id: str = "") -> bool:
+        """Remember that the client's next error has been explained. Gives False if this event was already reported."""
+        size = len(self._reported)
+        if size >= _MAX_REPORTED:
+            self._reported, size = set(), 0
+        self._reported.add((topic, request_id))
+        return len(self._reported) > size
 
-    def suspect(self, topic: str, words: str) -> None:
-        """Keep an error that the server may get over, as the cause of a failure that follows."""
-        self._cause = self._cause or self.incident(topic, shortened(words, QUOTE_LENGTH // 2))
+    def remember_possible_cause(self, event: ServerEvent) -> None:
+        """Keep an error that the server may recover from, as the cause of a failure that follows."""
+        self._cause = self._cause or with_short_words(event, MAX_WORDS_CHARS // 2)
 
     def engine_error(self, line: str) -> None:
-        """A line that `SUDDEN_END` or `ENGINE_ERROR` found."""
-        topic = self.topic_of(line)
-        if topic and line.startswith("ggml_backend"):  # It tries again with less.
-            self.suspect(topic, line)
+        """Report a line that `SUDDEN_END` or `ENGINE_ERROR` found."""
+        event = self.find_event(line)
+        if event and line.startswith("ggml_backend"):  # llama.cpp tries again with less memory.
+            self.remember_possible_cause(event)
         else:
-            self.report(topic, line)
+            self.report(event)
+
+    def report_restart(self) -> None:
+        self.report(self.read_event("the server started again in the middle of a request", "crash"))
 
     def is_explained(self) -> bool:
-        return bool(self.failure) or any(topic not in _SURVIVED for topic, _ in self._told)
+        return bool(self.failure) or any(topic not in _SURVIVED for topic, _ in self._reported)
 
     def answered(self, status: str, line: str, pending: AnyPending | None = None) -> None:
         """The access line of a request for text."""
         if status >= "400" and not self.is_explained():
-            self.report("disconnect" if status == "499" else "error", line, pending)
-        self.turn_page()
+            self.report(self.read_event(line, "disconnect" if status == "499" else "error"), pending)
+        self.start_next_request()
 
-    def turn_page(self) -> None:
+    def start_next_request(self) -> None:
         """What follows is about another request."""
-        self._told.clear()
+        self._reported.clear()
 
     def recover(self) -> None:
         """The server has started again, or shows that it works."""
         self.failure = self._cause = None
 
-    def _go_down(self, incident: Incident) -> None:
-        self.failure = incident.topic
+    def _placed(self, event: ServerEvent) -> ServerEvent:
+        return event._replace(source=self.source(), server=self.server, time=self.time())
+
+    def _go_down(self, event: ServerEvent) -> None:
+        self.failure = event.topic
         running = [pending for pending in self.open.values() if not self.has_ended(pending)]
-        hit = [pending for pending in running if pending.has_text()] if incident.topic == "crash" else []
-        for pending in hit:
-            pending.add_incident(incident)
-        if incident.topic == "crash":
+        affected = [pending for pending in running if pending.has_text()] if event.topic == "crash" else []
+        for pending in affected:
+            pending.add_event(event)
+        if event.topic == "crash":
             self.close_all()
-        if not hit:
-            self.announce(incident)
+        if not affected:
+            self.announce(event)
 
     def _take_done(self) -> list[Item]:
         done, self.done = self.done, []

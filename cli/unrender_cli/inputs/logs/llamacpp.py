@@ -8,16 +8,17 @@ import re
 
 import orjson
 
-from unrender_cli.core.generation import Server
+from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.lookup import Object, dig, json_object, list_at, text_at
-from unrender_cli.inputs.captures.errors import error_text
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.captures.openai import add_details
-from unrender_cli.inputs.logs.base import ENDPOINT, ENGINE_ERROR, SUDDEN_END, Origin
+from unrender_cli.inputs.logs.base import ENDPOINT, ENGINE_ERROR, SUDDEN_END, LogContext
 from unrender_cli.inputs.logs.llamacpp_slots import MAX_WAITING, TASK, SlotReader
 from unrender_cli.inputs.logs.llamacpp_task import Task
 from unrender_cli.inputs.logs.scanner import lines_until, rule
 from unrender_cli.inputs.logs.thinning import Noise
 from unrender_cli.inputs.logs.unclaimed import Unclaimed
+from unrender_cli.inputs.server_events import error_text, known_texts, with_short_words
 
 _STAMP = r"(?:[\d.]++ )?+(?:[DIWE] )?+"
 _RECORD = r"(?:slot|srv|que|res|cmn) +[\w~()]{3,12}: |Pars(?:ing|ed) (?:input with|PEG input|chat message|message: )"
@@ -25,6 +26,7 @@ _OTHER_RECORD = r"(?:set|clear|adapters|common|llama)_\w+: |Grammar [st]|Partial
 _NEXT_RECORD = rf"[\d.]{{12,}} [DIWE] |{_STAMP}(?:{_RECORD}|{_OTHER_RECORD})"
 _TO_NEXT_RECORD = lines_until(_NEXT_RECORD)
 _FAILURE = r"(?:srv +[\w()]++|main|start|common_init\w*+): (?:failed to |exiting due|couldn't bind|instance name=)"
+_KNOWN_ERROR = rf"(?:(?:srv +)?[\w()]++: )?{known_texts('llamacpp')}"
 _NOISE = (
     r"que  |set_(?:adapters_lora|embeddings): |adapters_lora_are|clear_adapter_lora: |res          send: "
     r"|srv  (?:update_slots|process_sing|        send): |slot update_(?:batch: |slots: [ \w]++\|[ \w]++\| slot decode)"
@@ -52,8 +54,8 @@ class Reader(SlotReader):
     TIME = re.compile(r"(?<!\S)\d+\.\d\d\.\d{3}\.\d{3}")
     ADVICE = "start llama-server with -v (--verbose)"
 
-    def __init__(self, origin: Origin, first_lines: str) -> None:
-        super().__init__(origin, first_lines)
+    def __init__(self, context: LogContext, first_lines: str) -> None:
+        super().__init__(context, first_lines)
         self._stream_ended = self._logs_chunks = False
         self._version: str | None = None
         self._early_request: Unclaimed[str] = Unclaimed()
@@ -82,7 +84,7 @@ class Reader(SlotReader):
 
     @rule(r"(?:res|srv) +add_waiting_: add task (\d{1,18}) to")
     def _added(self, number: str) -> None:
-        if not self._is_quoted():
+        if not self._is_model_text():
             task = self._task(number, is_new=True)
             task.set_prompt(self._prompt.claim_all())
             if request := self._early_request.claim_all():
@@ -94,25 +96,26 @@ class Reader(SlotReader):
         if not text or (self._saw_token and not any(task.lacks_start for task in self.open.values())):
             return
         shorter = next((known for known in self._whole_texts if text.startswith(known)), None)
-        known = self._whole_texts.pop(shorter) if shorter else self.begin(Task(self.source(), self.origin, ""))
+        known = self._whole_texts.pop(shorter) if shorter else self.begin(Task(self.source(), self.context, ""))
         self._whole_texts[text] = known
         if len(self._whole_texts) > MAX_WAITING:
             self._give_up_text(next(iter(self._whole_texts)))
 
     @rule(r'Parsed message: (\{"role".*)')
     def _parsed(self, message: str) -> None:
-        if not self._is_quoted() and (parse := json_object(message)):
+        if not self._is_model_text() and (parse := json_object(message)):
             self._parses.append(parse)
 
     @rule(f"common_chat_peg_parse: (?=unparsed ){_TO_NEXT_RECORD}")
     def _unparsed(self, line: str) -> None:
         if self._saw_token:
-            self._faults["parse_error"], self._echoes_text = line, True
-            self.tell("parse_error")
+            self._errors.append(self.read_event(line, "parse_error"))
+            self._echoes_text = True
+            self.mark_reported("parse_error")
         else:
             for task in self.open.values():
-                task.excuse_cancel()
-            self.report("parse_error", line)
+                task.clear_disconnect()
+            self.report(self.read_event(line, "parse_error"))
 
     @rule(_CHUNK + r"(?:data|error): (?=\{)")
     def _chunk(self) -> None:
@@ -123,7 +126,7 @@ class Reader(SlotReader):
         chunk = _reply(text[start : text.index("\n", start)])
         self._model = self._model or text_at(chunk, "model") or ""
         if "error" in chunk or "code" in chunk:
-            self._faults = self._notes_on(error_text(chunk)) | self._faults
+            self._errors.append(self._client_error(error_text(chunk)))
         elif "__verbose" in chunk:
             for task in self._having(dig(chunk, "__verbose", "tokens_predicted"), list(self.open.values())):
                 add_details(task, chunk["__verbose"])
@@ -138,17 +141,17 @@ class Reader(SlotReader):
 
     @rule(r"srv +send_error: task id = (\d+), error: (.*)")
     def _failed(self, number: str, error: str) -> None:
-        if not self._is_quoted():
+        if not self._is_model_text():
             task = self.open.get(number)
-            self.report(self.topic_of(error) or "error", error, task if task and task.count else None, number)
+            self.report(event := self.read_event(error), task if task and task.count else None, number)
             if task:
-                task.note("error", error)
+                task.add_event(with_short_words(event._replace(reached_client=True)))
 
     @rule(r"srv +\w+: (cancel task, id_task = (\d+))")
     def _cancelled(self, line: str, number: str) -> None:
-        if (task := self._named(number)) and not (task.released or task.generation.finish or self._faults):
-            if "error" not in task.generation.server_notes:
-                task.add_incident(self.incident("disconnect", line, task.generation.id))
+        if (task := self._named(number)) and not (task.released or task.finish or self._errors):
+            if not task.event("error"):
+                task.add_event(self.read_event(line, "disconnect")._replace(id=task.id))
             task.answered = task.answered or task.had_offer
 
     @rule(r"(?:res|srv) +remove_waiti: remove task (\d+) from")
@@ -158,7 +161,7 @@ class Reader(SlotReader):
             task.answered = task.answered or bool(task.streamed) or (self._stream_ended and task.had_offer)
             self._stream_ended = False
             self._claim_parse(task)
-            self._close_if_told(number)
+            self._close_if_complete(number)
 
     @rule(r"srv +log_server_r: request: +(\{.*)")
     def _request_last(self, body: str) -> None:
@@ -173,7 +176,7 @@ class Reader(SlotReader):
         if not text:
             streamed = json_object(request)
             for task in self.open.values():
-                task.offer(streamed, len(request))
+                task.add_candidate_request(streamed, len(request))
             return
         body = _reply(text)
         tasks = [task for task in self.open.values() if task.removed and not task.answered]
@@ -182,35 +185,34 @@ class Reader(SlotReader):
         for task in tasks:
             self._answer(task, request, body, is_alone=len(tasks) == 1)
         for number in list(self.open):
-            self._close_if_told(number)
+            self._close_if_complete(number)
 
-    # Trouble with no task
+    # Errors and warnings with no task
 
     @rule(r"(?:srv +[\w()]++: )?got exception: (.*)")
     def _raised(self, body: str) -> None:
-        if self._is_quoted():
+        if self._is_model_text():
             return
-        error = error_text(json_object(body) or {"message": body})
-        topic = self.topic_of(error) or "error"
+        event = self.read_event(error_text(json_object(body) or {"message": body}))
         self._give_up_warnings()
         tasks = reversed(self.open.values())
         if task := next((task for task in tasks if task.is_waiting_for_error()), None):
-            task.note_all(self._notes_on(error))
-            self.tell(topic)
+            task.add_errors([event._replace(reached_client=True)])
+            self.mark_reported(event.topic)
         else:
             self._early_request.claim()
-            if topic != "parse_error":  # Which a warning may have told of.
-                self.turn_page()
-            self.report(topic, error)
+            if event.topic != "parse_error":  # A warning may already have reported a parser's error.
+                self.start_next_request()
+            self.report(event)
 
     @rule(r"((?:Wrong type supplied for parameter|Template supports tool calls).*)")
     def _warned(self, line: str) -> None:
-        if not self._is_quoted() and (topic := self.topic_of(line)):
-            self._warnings[topic] = self.incident(topic, line)
+        if not self._is_model_text() and (event := self.find_event(line)):
+            self._warnings[event.topic] = event
 
     @rule(rf"srv +log_server_r: ((?:done )?request: POST {ENDPOINT} \S+ (\d{{3}}))")
     def _answered(self, line: str, status: str) -> None:
-        if not self._is_quoted():
+        if not self._is_model_text():
             self.answered(status, line)
 
     # Lines about the server and its model
@@ -226,18 +228,18 @@ class Reader(SlotReader):
 
     @rule(r"srv +[\w()]++: (?:operator\(\): )?cleaning up before exit")
     def _exiting(self) -> None:
-        if not self._is_quoted():
+        if not self._is_model_text():
             self.close_all()
 
     @rule(r"srv +load_model: loading model '(.*)'")
     def _loading(self, path: str) -> None:
-        if self._is_quoted():
+        if self._is_model_text():
             return
         if any(task.launched and task.was_announced and not self.has_ended(task) for task in self.open.values()):
-            self.report("crash", "the server started again in the middle of a request")
+            self.report_restart()
         self.close_all()
         self.recover()
-        self._model, self._template_notes, self._control_tokens = re.split(r"[/\\]", path)[-1], {}, {}
+        self._model, self._template_events, self._control_tokens = re.split(r"[/\\]", path)[-1], {}, {}
         self.server = Server("llamacpp", self._version, self._model)
 
     @rule(r"print_info: general\.name += (.+)")
@@ -257,11 +259,11 @@ class Reader(SlotReader):
 
     @rule(r"(?:(tool_mode: NONE)|tool_mode: |Using specialized template)")
     def _template_analysed(self, no_tool_parser: str | None) -> None:
-        self._template_notes = {"tool_mode": no_tool_parser} if no_tool_parser else {}
+        self._template_events = {"tool_mode": self.read_event(no_tool_parser, "tool_mode")} if no_tool_parser else {}
 
     @rule(r"(supports_tools: false)")
     def _template_lacks_tools(self, line: str) -> None:
-        self._template_notes["no_tool_support"] = line
+        self._template_events["no_tool_support"] = self.read_event(line, "no_tool_support")
 
     @rule(r"load: control token: +(\d+) '(.*)' is not")
     def _control_token(self, token: str, text: str) -> None:
@@ -271,25 +273,25 @@ class Reader(SlotReader):
     def _awaiting(self, token: str, text: str) -> None:
         self._control_tokens[token] = text
 
-    @rule(rf"((?:{ENGINE_ERROR}|{SUDDEN_END}|{_FAILURE}).*)")
+    @rule(rf"((?:{ENGINE_ERROR}|{SUDDEN_END}|{_FAILURE}|{_KNOWN_ERROR}).*)")
     def _broke_down(self, line: str) -> None:
-        if not self._is_quoted():
+        if not self._is_model_text():
             self.engine_error(line)
 
     def _saved_reply(self, text: str) -> None:
         """A logged chunk may hold several events, each on its own line."""
-        if not (self._logs_chunks and text.startswith(("data: ", "error: "))) and not self._is_quoted():
+        if not (self._logs_chunks and text.startswith(("data: ", "error: "))) and not self._is_model_text():
             super()._saved_reply(text)
 
-    def _notes_on(self, error: str) -> dict[str, str]:
-        return {"error": error, self.topic_of(error) or "error": error}
+    def _client_error(self, words: str) -> ServerEvent:
+        return self.read_event(words)._replace(reached_client=True)
 
     def _answer(self, task: Task, request: str, body: Object, *, is_alone: bool) -> None:
         task.answered = True
         task.set_request(json_object(request), len(request))
         add_details(task, body.get("__verbose", body))
         if "error" in body:
-            task.note_all(self._notes_on(error_text(body)))
+            task.add_errors([self._client_error(error_text(body))])
         if is_alone:
             task.final_text = text_at(body, "__verbose", "content") or text_at(body, "choices", 0, "text")
             task.take_reply(dig(body, "choices", 0, "message"))

@@ -5,11 +5,12 @@ from collections import deque
 from itertools import islice
 from typing import Any
 
-from unrender_cli.core.generation import Incident
+from unrender_cli.core.generation import ServerEvent, Topic
 from unrender_cli.core.lookup import Object, json_object
-from unrender_cli.inputs.logs.base import LogReader, Origin
+from unrender_cli.inputs.logs.base import LogContext, LogReader
 from unrender_cli.inputs.logs.llamacpp_task import Task
 from unrender_cli.inputs.logs.scanner import rule
+from unrender_cli.inputs.server_events import with_short_words
 
 TASK = r": id[ 0-9]++\| task (\d{1,18}+) \| "
 MAX_WAITING = 32  # Of finished tasks, and of lines that wait for their task.
@@ -22,16 +23,16 @@ _MAY_QUOTE = 16  # How many of the latest tasks are searched for a line.
 
 
 class SlotReader(LogReader[Task]):
-    def __init__(self, origin: Origin, first_lines: str) -> None:
-        super().__init__(origin, first_lines)
+    def __init__(self, context: LogContext, first_lines: str) -> None:
+        super().__init__(context, first_lines)
         self._model: str | None = None
-        self._template_notes: dict[str, str] = {}
+        self._template_events: dict[Topic, ServerEvent] = {}
         self._control_tokens: dict[str, str] = {}
         self._logs_bodies = self._echoes_text = self._saw_token = False
         self._prefill: deque[str] = deque(maxlen=MAX_WAITING)
         self._parses: deque[Object] = deque(maxlen=MAX_WAITING)
-        self._faults: dict[str, str] = {}
-        self._warnings: dict[str, Incident] = {}  # On a request that has no task yet.
+        self._errors: list[ServerEvent] = []  # On a reply whose task is not yet known.
+        self._warnings: dict[Topic, ServerEvent] = {}  # On a request that has no task yet.
         self._whole_texts: dict[str, Task] = {}
 
     @rule(rf"(?P<head>slot process_toke{TASK}n_){_WHOLE_LINE}(?:\n[0-9. D]*+(?P=head){_WHOLE_LINE})++")
@@ -47,38 +48,38 @@ class SlotReader(LogReader[Task]):
     def _token(self, number: str, counter: str, token: str, piece: str) -> None:
         task, count = self.open.get(number), int(counter)
         if task is None or count != task.count + 1 or count == 1:
-            if self._is_quoted():
+            if self._is_model_text():
                 return
             task = self._task_at(number, count)
         task.count = count
-        if not piece and task.generation.finish != "stop":  # A control token, but not the one that ends the text.
+        if not piece and task.finish != "stop":  # A control token, but not the one that ends the text.
             piece = self._control_tokens.get(token, "")
-            task.hidden[piece or f"#{token}"] = None
+            task.hidden_tokens[piece or f"#{token}"] = None
         task.add(piece)
 
     @rule(rf"slot +process_toke{TASK}(stopped (?:by \w+|due to .*))(?:, n_\w+ = (\d{{1,18}}))?")
     def _stopped(self, number: str, reason: str, count: str | None) -> None:
-        if not self._is_quoted():
+        if not self._is_model_text():
             task = self._task(number)
             task.set_finish("stop" if reason == "stopped by EOS" else "length")
             if reason.startswith("stopped due"):
-                self.report(self.topic_of(reason), reason, task)
+                self.report(self.find_event(reason), task)
             task.last_due = int(count or 0)
 
     @rule(rf"slot +launch_slot_{TASK}processing task")
     def _launched(self, number: str) -> None:
-        if not self._is_quoted():
+        if not self._is_model_text():
             task = self._task(number, is_new=True)
             task.launched = task.was_announced = True
-            task.set_prompt(None if task.generation.prompt else "".join(self._prefill))
+            task.set_prompt(None if task.prompt else "".join(self._prefill))
             self._prefill.clear()
             self.recover()
-            self.turn_page()
+            self.start_next_request()
 
     @rule(rf"slot +[\w()]++{TASK}((?:input truncated|slot context shift).*)")
     def _truncated(self, number: str, line: str) -> None:
-        if not self._is_quoted():
-            self.report("prompt_truncated", line, self._task(number))
+        if not self._is_model_text():
+            self.report(self.read_event(line, "prompt_truncated"), self._task(number))
 
     @rule(rf"slot +launch_slot_{TASK}launching slot : (\{{.*)")
     def _described(self, number: str, slot: str) -> None:
@@ -89,12 +90,12 @@ class SlotReader(LogReader[Task]):
     @rule(rf"slot +release{TASK}(.*)")
     def _released(self, number: str, line: str) -> None:
         is_truncated = line.endswith("truncated = 1")
-        if (number in self.open or is_truncated) and not self._is_quoted():
+        if (number in self.open or is_truncated) and not self._is_model_text():
             task = self._task(number)
             task.released = True
-            if is_truncated and "prompt_truncated" not in task.generation.server_notes:
-                self.report("context_full", line, task)
-            self._close_if_told(number)
+            if is_truncated and not task.event("prompt_truncated"):
+                self.report(self.read_event(line, "context_full"), task)
+            self._close_if_complete(number)
             # In a filtered log, the lines that a finished task waits for never come.
             if len(self.open) > MAX_WAITING:
                 for overdue in [key for key, other in self.open.items() if other.released][:-MAX_WAITING]:
@@ -103,7 +104,7 @@ class SlotReader(LogReader[Task]):
     # Tasks
 
     def has_ended(self, pending: Task) -> bool:
-        return pending.released or (bool(pending.generation.finish) and pending.count > 0)
+        return pending.released or (bool(pending.finish) and pending.count > 0)
 
     def close(self, key: str) -> None:
         task = self.open[key]
@@ -111,8 +112,8 @@ class SlotReader(LogReader[Task]):
             self._claim_parse(task)
         del self.open[key]
         if task.count:
-            task.generation.format_hint = self._model or task.generation.format_hint
-            task.complete(self._whole_texts, self._template_notes)
+            task.format_hint = self._model or task.format_hint
+            task.complete(self._whole_texts, self._template_events.values())
         self.served += task.released and not self.is_verbose
         self.emit(task)
         if not self.open:
@@ -125,7 +126,7 @@ class SlotReader(LogReader[Task]):
         self._give_up_warnings()
 
     def _give_up_warnings(self) -> None:
-        self.done += self._warnings.values()
+        self.done += map(with_short_words, self._warnings.values())
         self._warnings.clear()
 
     def _give_up_text(self, text: str) -> None:
@@ -141,17 +142,17 @@ class SlotReader(LogReader[Task]):
         if is_new and (old := self.open.get(number)) and (old.count or old.released):  # The server was restarted.
             self.close(number)
         if number not in self.open:
-            task = self.open[number] = self.begin(Task(self.source(), self.origin, number))
+            task = self.open[number] = self.begin(Task(self.source(), self.context, number))
             while is_new and self._warnings:
-                task.add_incident(self._warnings.popitem()[1])
+                task.add_event(with_short_words(self._warnings.popitem()[1]))
         return self.open[number]
 
     def _task_at(self, number: str, count: int) -> Task:
         """The task of a token that does not just follow the one before."""
         task = self._task(number, is_new=number in self.open and count <= self.open[number].count)
         if not task.count:
-            task.generation.source = self.source()
-            task.generation.time = task.generation.time or self.time()
+            task.source = self.source()
+            task.time = task.time or self.time()
         if task.count or task.launched:
             task.lost += count - task.count - 1
         else:
@@ -160,9 +161,9 @@ class SlotReader(LogReader[Task]):
         return task
 
     def _named(self, number: str) -> Task | None:
-        return None if number not in self.open or self._is_quoted() else self.open[number]
+        return None if number not in self.open or self._is_model_text() else self.open[number]
 
-    def _is_quoted(self) -> bool:
+    def _is_model_text(self) -> bool:
         """Whether this line is part of a reply, which some builds log whole and unescaped after every token."""
         if not self._echoes_text:
             return False
@@ -185,11 +186,11 @@ class SlotReader(LogReader[Task]):
                 self._parses.remove(parse)
                 task.parse().add_openai(parse)
         if not (task.message and has_rivals):
-            task.note_all(self._faults)
-            self._faults = {}
+            task.add_errors(self._errors)
+            self._errors = []
 
-    def _close_if_told(self, number: str) -> None:
+    def _close_if_complete(self, number: str) -> None:
         task = self.open[number]
-        is_told = task.removed and (task.answered or not self._logs_bodies)
-        if task.released and (is_told or not task.count):
+        is_complete = task.removed and (task.answered or not self._logs_bodies)
+        if task.released and (is_complete or not task.count):
             self.close(number)

@@ -5,29 +5,27 @@ from collections.abc import Iterable
 from operator import itemgetter
 from typing import Any
 
-from unrender_cli.core.generation import Source
+from unrender_cli.core.generation import ServerEvent, Source
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.message_builder import PIECE_WEIGHT
 from unrender_cli.core.request import tools_of
-from unrender_cli.core.stdio import shortened
-from unrender_cli.inputs.logs.base import START_MISSING, Origin
+from unrender_cli.inputs.logs.base import START_MISSING, LogContext
 from unrender_cli.inputs.logs.unclaimed import Unclaimed
 from unrender_cli.inputs.pending import Pending, whole_characters
-from unrender_cli.inputs.troubles import QUOTE_LENGTH
+from unrender_cli.inputs.server_events import with_short_words
 
 _LAG = 8  # How many tokens the HTTP thread's lines may be behind the slot's.
 
 
 class Task(Pending):
-    def __init__(self, source: Source, origin: Origin, number: str) -> None:
-        super().__init__(source, origin.kind)
-        self.generation.id = f"{origin.port}/{number}" if origin.port and number else number
-        self.in_journal = origin.in_journal
+    def __init__(self, source: Source, context: LogContext, number: str) -> None:
+        super().__init__(source, context.kind)
+        self.id = f"{context.port}/{number}" if context.port and number else number
+        self.in_journal = context.in_journal
         self.count = 0  # The number of the last token.
         self.lacks_start = False
         self.last_due = 0  # The number of the last token, where another line gives it.
         self.lost = 0  # Tokens whose lines are missing.
-        self.hidden: dict[str, None] = {}
         self.launched = self.was_announced = self.released = self.removed = self.answered = False
         self.streamed: bool | None = None
         self.is_chat = True
@@ -54,7 +52,7 @@ class Task(Pending):
         self.streamed = bool(dig(body, "stream"))
         self.is_chat = tools_of(body) is not None
 
-    def offer(self, request: Object, size: int) -> None:
+    def add_candidate_request(self, request: Object, size: int) -> None:
         """A streamed request is logged just after its first token, with nothing to say whose it is."""
         if self.streamed is None and self.launched and not (self.had_offer and self.count > _LAG):
             tools = tools_of(request)
@@ -67,15 +65,14 @@ class Task(Pending):
         super().drop_context()
         self.sole_offer = None
 
-    def note_all(self, notes: dict[str, str]) -> None:
-        for topic, line in notes.items():
-            self.excuse_cancel()
-            self.note(topic, shortened(line, QUOTE_LENGTH))
+    def add_errors(self, errors: Iterable[ServerEvent]) -> None:
+        for error in errors:
+            self.clear_disconnect()
+            self.add_event(with_short_words(error))
 
-    def excuse_cancel(self) -> None:
+    def clear_disconnect(self) -> None:
         """The server cancels a task after an error too, and then the client has not left."""
-        self.generation.server_notes.pop("disconnect", None)
-        self.incidents = [incident for incident in self.incidents if incident.topic != "disconnect"]
+        self.events = [event for event in self.events if event.topic != "disconnect"]
 
     def is_waiting_for_error(self) -> bool:
         """Whether the HTTP thread has let go of its text without a parse or an answer."""
@@ -96,24 +93,23 @@ class Task(Pending):
         fitting = [(len(words ^ own), parse) for words, parse in scored if 2 * len(words & own) >= len(words)]
         return min(fitting, key=itemgetter(0))[1] if fitting else None
 
-    def complete(self, whole_texts: Iterable[str], template_notes: dict[str, str]) -> None:
+    def complete(self, whole_texts: Iterable[str], template_events: Iterable[ServerEvent]) -> None:
         """`whole_texts` are the latest that the log gave as a reply so far, of any task."""
         self.pieces = whole_characters(self.pieces)
-        generation, notes = self.generation, self.generation.server_notes
         if self.streamed is None and (request := self.offers.claim()):
             self.set_request(self.sole_offer or request)
-            generation.request = self.sole_offer
-        notes |= template_notes
-        if "no_tool_support" in notes and not self._lacked_tools():
-            del notes["no_tool_support"]
+            self.body = self.sole_offer
+        for event in template_events:
+            self.events = [*(other for other in self.events if other.topic != event.topic), event]
+        if self.event("no_tool_support") and not self._lacked_tools():
+            self.events = [event for event in self.events if event.topic != "no_tool_support"]
         if not self.is_chat:
             self.message = None  # It is logged, but the client gets the raw text.
-        if self.hidden:
-            self.note("hidden_tokens", " ".join(self.hidden))
-        if not generation.finish and "disconnect" not in notes:
-            if (self.released or self.message) and notes.keys().isdisjoint(("error", "crash", "context_full")):
-                self.note("stop_string", "the task ended at neither an end token nor the limit")
-                generation.finish = "stop"
+        if not self.finish and not self.event("disconnect"):
+            has_failed = self.event("error") or self.event("crash") or self.event("context_full")
+            if (self.released or self.message) and not has_failed:
+                self.set_stop_string("the task ended at neither an end token nor the limit")
+                self.finish = "stop"
             else:
                 self.mark_unfinished()
         if self.lacks_start:
@@ -122,8 +118,8 @@ class Task(Pending):
 
     def _lacked_tools(self) -> bool:
         """llama.cpp misjudges some templates, so a tool's name in the prompt or the reply overrules it."""
-        names = [text_at(tool, "function", "name") or text_at(tool, "name") for tool in self.generation.tools or ()]
-        shown = f"{self.generation.prompt}{self.text()}"
+        names = [text_at(tool, "function", "name") or text_at(tool, "name") for tool in self.tools or ()]
+        shown = f"{self.prompt}{self.text()}"
         return bool(names) and not any(name and name in shown for name in names)
 
     def _restore_start(self, whole_texts: Iterable[str]) -> None:
@@ -137,29 +133,29 @@ class Task(Pending):
                 if known and (whole.endswith(known) or (not lag and text in whole)):
                     self.pieces.insert(0, whole[: whole.rfind(known)])
                     return
-        self.generation.doubt("cut-log", START_MISSING)
+        self.add_input_warning("cut-log", START_MISSING)
 
     def _weigh_damage(self) -> None:
         text, lost = self.text(), self.lost + max(0, self.last_due - self.count)
         # A character that the token limit cut in two is no damage.
-        garbled = "\ufffd" in (text[:-1] if self.generation.finish == "length" else text)
+        garbled = "\ufffd" in (text[:-1] if self.finish == "length" else text)
         thinned = self.in_journal and "\n" in text
         if not (lost or garbled or thinned):
             return
-        doubt = self.generation.doubt
+        warn = self.add_input_warning
         parsed = [*self.message.content, *self.message.reasoning] if self.message else []
-        if self.final_text and not self.hidden:
+        if self.final_text and not self.hidden_tokens:
             if text != self.final_text:
                 self.pieces = [self.final_text]
-                doubt("damaged-log", "the token lines are damaged, so the text is the response's", severity="note")
+                warn("damaged-log", "the token lines are damaged, so the text is the response's", severity="note")
         elif lost:
-            doubt("damaged-log", f"the log lacks the lines of {lost} of this generation's tokens")
+            warn("damaged-log", f"the log lacks the lines of {lost} of this generation's tokens")
         elif garbled and not any("\ufffd" in part for part in parsed):
-            doubt("damaged-log", "bytes of a character were replaced in the log", text.index("\ufffd"))
-        elif thinned and not self.hidden and any(part.strip() not in text for part in parsed):
-            doubt("damaged-log", "journald dropped empty lines or white space from this generation")
+            warn("damaged-log", "bytes of a character were replaced in the log", text.index("\ufffd"))
+        elif thinned and not self.hidden_tokens and any(part.strip() not in text for part in parsed):
+            warn("damaged-log", "journald dropped empty lines or white space from this generation")
         elif thinned:
-            doubt("damaged-log", "journald drops empty lines, so newlines may be missing here", severity="note")
+            warn("damaged-log", "journald drops empty lines, so newlines may be missing here", severity="note")
 
 
 def _texts_of(parse: Object) -> Iterable[str]:

@@ -4,14 +4,14 @@ A log file has the time, the level and the message on one line. The Developer Lo
 """
 
 import re
-from dataclasses import replace
 
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.lookup import Object, dig, json_object, text_at
-from unrender_cli.inputs.logs.base import Origin
+from unrender_cli.inputs.logs.base import LogContext
 from unrender_cli.inputs.logs.logged_bodies import BodyReader
 from unrender_cli.inputs.logs.scanner import lines_until, rule
 from unrender_cli.inputs.pending import Pending
+from unrender_cli.inputs.server_events import known_texts
 
 _TIME = r"\d{4}-\d\d-\d\d \d\d:[\d:.]++"
 _LEVEL = r"\[(?:INFO|DEBUG|WARN|ERROR)\]"
@@ -36,8 +36,8 @@ class Reader(BodyReader):
     TIME = re.compile(_TIME)
     ADVICE = "run `lms log stream --source model --filter input,output --json`"
 
-    def __init__(self, origin: Origin, first_lines: str) -> None:
-        super().__init__(origin, first_lines)
+    def __init__(self, context: LogContext, first_lines: str) -> None:
+        super().__init__(context, first_lines)
         self._time: str | None = None
         self._is_running = self._has_refused_call = False
 
@@ -78,7 +78,7 @@ class Reader(BodyReader):
     def _running(self, has_begun: str | None) -> None:
         self._is_running = bool(has_begun)
         self.served += not has_begun
-        self.turn_page()
+        self.start_next_request()
         self.recover()
 
     @rule(rf"Generated (?:prediction|packet|response): +{_INDENTED_JSON}")
@@ -91,24 +91,24 @@ class Reader(BodyReader):
     @rule(r"(?=Failed to (?:generate a|parse) tool call)" + lines_until(_STAMP))
     def _refused_call(self, record: str) -> None:
         self._name_model()
-        self.announce(self.incident("parse_error", record))
+        self.announce(self.read_event(record, "parse_error"))
         if isinstance(quoted := self.done[-1], Generation):
-            self.requests.show(quoted)
-            quoted.format_hint, self._has_refused_call = self.server.model, True
+            self.done[-1] = self.requests.add_to(quoted)._replace(format_hint=self.server.model)
+            self._has_refused_call = True
 
     @rule(r"(Client disconnected.*)")
     def _disconnected(self, line: str) -> None:
         """It says so too when a client hangs up after the whole reply."""
         if self._is_running:
             self._is_running = False
-            self.report("disconnect", line)
+            self.report(self.read_event(line, "disconnect"))
 
-    @rule(r"((?:Error|Trying to keep|Failed to load|The model has crashed).*)")
+    @rule(rf"((?:Error|Failed to load|{known_texts('lmstudio')}).*)")
     def _failed(self, line: str) -> None:
-        if topic := self.topic_of(line):
+        if event := self.find_event(line):
             self._name_model()
             self.requests.drop_one()
-            self.report(topic, line)
+            self.report(event._replace(server=self.server))
 
     def _name_model(self) -> None:
         """A message about a model starts with its name."""
@@ -123,10 +123,10 @@ class Reader(BodyReader):
             pending.add(text)
             pending.set_prompt(self.prompt.claim())
             pending.set_model(model)
-            pending.generation.server = replace(self.server, model=model)
+            pending.server = self.server._replace(model=model)
             pending.set_finish(dig(event, "stats", "stopReason"))
             self.emit(pending)
 
 
 def _is_blank(reply: Generation) -> bool:
-    return not any(value for key, value in (reply.server_message or {}).items() if key != "role")
+    return not any(reply.received or ())

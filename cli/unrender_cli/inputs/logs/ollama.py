@@ -3,15 +3,25 @@
 import re
 from collections import deque
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from itertools import count
 
-from unrender_cli.core.generation import ALL_FIELDS, Generation, Item, Server, Source
+from unrender.comparison import ALL_FIELDS
+from unrender_cli.core.generation import Item, Source
 from unrender_cli.core.message_builder import MessageBuilder
-from unrender_cli.inputs.logs.base import CUT_LINE, ENDPOINT, ENGINE_ERROR, START_MISSING, SUDDEN_END, LogReader, Origin
+from unrender_cli.core.servers import Server
+from unrender_cli.inputs.logs.base import (
+    CUT_LINE,
+    ENDPOINT,
+    ENGINE_ERROR,
+    START_MISSING,
+    SUDDEN_END,
+    LogContext,
+    LogReader,
+)
 from unrender_cli.inputs.logs.scanner import rule
 from unrender_cli.inputs.pending import Pending, whole_characters
+from unrender_cli.inputs.server_events import known_texts
 from unrender_cli.inputs.slog import VALUE, fields_of, seconds_of, unquoted
 
 _SIGN = r"time=\S+ level=[A-Z]+ source=\S+\.go:\d+ msg="
@@ -19,6 +29,7 @@ _CALL = r"\{(?:ID:(\S*) )?Function:\{Index:\d+ Name:(.*?) Arguments:"
 _ENGINE_REFUSAL = r"(?:send_error: task id = \d+, error|[\w()]++: got exception): "
 _CONTEXT_RAN_OUT = r"(?=slot context shift|stop processing.*truncated = 1$)"
 _FAILURE = "error load|failed to|Load failed|post predict|client connection|timed out|model req"
+_KNOWN_ERROR = known_texts("ollama")
 _MIXED = "requests overlap here and Ollama's log does not name them, so this text may mix several replies"
 _MAX_HELD = 16
 _MAX_RUNNERS = 64
@@ -54,8 +65,8 @@ class Reader(LogReader[_Request]):
         "start Ollama with OLLAMA_DEBUG=2. Even then it logs text only for chat with a model that has a built-in parser"
     )
 
-    def __init__(self, origin: Origin, first_lines: str) -> None:
-        super().__init__(origin, first_lines)
+    def __init__(self, context: LogContext, first_lines: str) -> None:
+        super().__init__(context, first_lines)
         self._keys = map(str, count())
         self._runners: dict[str, Server] = {}  # By the path of the model's file.
         self._takes_turns = self._has_many_runners = self._logs_starts = self._is_unfiltered = False
@@ -76,7 +87,7 @@ class Reader(LogReader[_Request]):
         request = self._current()
         if not request.pieces:
             request.set_model(name := unquoted(parser))
-            request.generation.server = replace(request.generation.server, tool_parser=name)
+            request.server = request.server._replace(tool_parser=name)
         request.add(unquoted(piece))
 
     @rule(rf'"builtin parser output" parser=\S* content=({VALUE}) thinking=({VALUE}) toolCalls=({VALUE}) done=(\w+)')
@@ -109,7 +120,7 @@ class Reader(LogReader[_Request]):
     @rule(rf'"completion request" prompt=({VALUE})')
     def _prompted(self, prompt: str) -> None:
         """At TRACE this follows the line of the start, unless the log was filtered."""
-        waiting = (each for each in self.open.values() if each.started and not (each.generation.prompt or each.pieces))
+        waiting = (each for each in self.open.values() if each.started and not (each.prompt or each.pieces))
         request = next(waiting, None) or self._start()
         request.set_prompt(unquoted(prompt))
         self.is_verbose = True
@@ -122,7 +133,7 @@ class Reader(LogReader[_Request]):
             self._look_back(self._unanswered.popleft(), seconds_of(duration))
         elif self.open and (status in ("200", "499") or status >= "500"):
             self._break_off(self._current(), status, line)
-        elif refused := next((key for key, each in self.open.items() if each.incidents and not each.has_text()), None):
+        elif refused := next((key for key, each in self.open.items() if each.events and not each.has_text()), None):
             self.close(refused)
         self.answered(status, line)
         self.recover()
@@ -139,30 +150,30 @@ class Reader(LogReader[_Request]):
     def _scheduled(self) -> None:
         self._is_unfiltered = True
 
-    # Trouble
+    # Errors and warnings
 
     @rule(r'("truncating (?:input|native chat) messages.*)')
     def _shortened(self, line: str) -> None:
         """This comes before the line of the request's start."""
-        self.report("prompt_truncated", line, self._open())
+        self.report(self.read_event(line, "prompt_truncated"), self._open())
 
     @rule(r'("(?:truncating input prompt|context limit hit).*)')
     def _truncated(self, line: str) -> None:
-        self.report("prompt_truncated", line, self._sole())
+        self.report(self.read_event(line, "prompt_truncated"), self._sole())
 
     @rule(r'("[^"\n]*(?:pars\w+ failed|on done failed|(?:error|failed)[ \w]* pars)[^"\n]*".*)')
     def _parser_failed(self, line: str) -> None:
-        if topic := self.topic_of(line) or ("parse_error" if self._sole() else None):
-            self.report(topic, line, self._sole())
+        request = self._sole()
+        self.report(self.find_event(line) or (self.read_event(line, "parse_error") if request else None), request)
 
     @rule(r'("aborting \w+ request due to client.*)')
     def _left_the_queue(self, line: str) -> None:
         waiting = [key for key, request in self.open.items() if not request.has_text()]
         for key in waiting:  # It was one of these.
-            self.open[key].generation.prompt = self.open[key].generation.tools = None
+            self.open[key].prompt = self.open[key].tools = None
         if waiting:
             self.close(waiting[-1])
-        self.report("disconnect", line)
+        self.report(self.read_event(line, "disconnect"))
 
     @rule(r'"(?:(stopping llama[ -]server)|prediction aborted, token repeat limit)')
     def _stopping(self, is_runner: str | None) -> None:
@@ -170,14 +181,14 @@ class Reader(LogReader[_Request]):
             if is_runner:
                 request.runner_stopped_at = len(request.pieces)
             else:
-                request.generation.finish = "length"
+                request.finish = "length"
 
     @rule(rf"(?:srv +{_ENGINE_REFUSAL}|slot +[\w()]++: id +\d+ \| task \d+ \| {_CONTEXT_RAN_OUT})(.*)")
     def _engine_warned(self, line: str) -> None:
         """From version 0.30, the lines of the llama-server that Ollama runs."""
-        topic, request = self.topic_of(line), self._sole()
-        if topic != "context_full" or not (request and request.incidents):
-            self.report(topic, line, request)
+        event, request = self.find_event(line), self._sole()
+        if event and not (event.topic == "context_full" and request and request.events):
+            self.report(event, request)
 
     @rule(rf"((?:{ENGINE_ERROR}|{SUDDEN_END}|Error: ).*)")
     def _broke_down(self, line: str) -> None:
@@ -185,14 +196,14 @@ class Reader(LogReader[_Request]):
 
     @rule(rf'("(?:llama[ -]\w++ (?:term|process|\w+ error)|{_FAILURE}).*)')
     def _failed(self, line: str) -> None:
-        self.report(self.topic_of(line), line)
+        self.report(self.find_event(line))
 
     # Lines about the server and its models
 
     @rule(r'(?:"server config"|\S++ \S++ routes\.go:\d++: INFO server config).*?OLLAMA_DEBUG:(\S*)')
     def _configured(self, level: str) -> None:
         if any(request.has_text() for request in self.open.values()):
-            self.report("crash", "the server started again in the middle of a request")
+            self.report_restart()
         self.close_all()
         self.recover()
         self.server, self.is_verbose = Server("ollama"), level == "DEBUG-4"
@@ -233,6 +244,10 @@ class Reader(LogReader[_Request]):
     def _reused(self, path: str) -> None:
         self.server = self._runners.get(unquoted(path), self.server)
 
+    @rule(rf'("{_KNOWN_ERROR}.*)')
+    def _known_error(self, line: str) -> None:
+        self.report(self.find_event(line), self._sole())
+
     # Requests
 
     def pause(self) -> list[Item]:
@@ -260,25 +275,24 @@ class Reader(LogReader[_Request]):
     def _release(self, keep: int) -> None:
         while len(self._held) > keep:
             request = self._held.popleft()
-            generation = request.generation
             if request.overlaps and request.pieces:
-                generation.doubt("interleaved-log", _MIXED)
-                request.message = generation.prompt = generation.tools = None
+                request.add_input_warning("interleaved-log", _MIXED)
+                request.message = request.prompt = request.tools = None
             elif request.lacks_first_start:
-                self._weigh_missing_start(generation, bool(request.decoded) or request.shows_more_than_text())
+                self._weigh_missing_start(request, bool(request.decoded) or request.shows_more_than_text())
             if request.is_damaged:
-                generation.doubt("damaged-log", f"a line of this generation {CUT_LINE}")
+                request.add_input_warning("damaged-log", f"a line of this generation {CUT_LINE}")
                 request.message = None
             if request.message and request.message.calls:  # Their arguments show as a pointer.
-                generation.server_fields = tuple(name for name in ALL_FIELDS if name != "arguments")
+                request.fields_shown = tuple(name for name in ALL_FIELDS if name != "arguments")
             self.emit(request)
 
-    def _weigh_missing_start(self, generation: Generation, is_evident: bool) -> None:
+    def _weigh_missing_start(self, request: _Request, is_evident: bool) -> None:
         """Every version that logs text logs the start too, so the log is cut or was filtered."""
         if is_evident or self._logs_starts or self._is_unfiltered:
-            generation.doubt("cut-log", START_MISSING)
+            request.add_input_warning("cut-log", START_MISSING)
         else:
-            generation.doubt("cut-log", "the log does not show this generation's start", severity="note")
+            request.add_input_warning("cut-log", "the log does not show this generation's start", severity="note")
 
     def _look_back(self, request: _Request, duration: float) -> None:
         """With no line for its start, a request's duration shows which others it overlapped."""
@@ -291,20 +305,20 @@ class Reader(LogReader[_Request]):
     def _break_off(self, request: _Request, status: str, line: str) -> None:
         """End a request that did not reach `done=true`. A stream has the status 200, however it ends."""
         is_broken = bool(request.pieces) and not request.overlaps
-        if self.is_explained() or "parse_error" in request.generation.server_notes or request.generation.finish:
+        if self.is_explained() or request.event("parse_error") or request.finish:
             if status >= "500":
-                request.note("error", f"HTTP status {status}")
+                request.add_event(self.read_event(f"HTTP status {status}", "error")._replace(reached_client=True))
         elif (is_broken or status >= "500") and request.runner_stopped_at == len(request.pieces):
-            self.report("crash", f"the runner stopped in the middle of a reply: {line}", request)
+            self.report(self.read_event(f"the runner stopped in the middle of a reply: {line}", "crash"), request)
         elif is_broken and not request.pieces[-1]:  # The empty piece is the last, so the text is whole.
-            self.report("parse_error", f"the parser gave no result: {line}", request)
+            self.report(self.read_event(f"the parser gave no result: {line}", "parse_error"), request)
         elif is_broken and (status == "200" or (self._is_unfiltered and self._parser_kept_up())):
-            self.report("disconnect", f"the request ended before its reply did: {line}", request)
+            self.report(self.read_event(f"the request ended before its reply did: {line}", "disconnect"), request)
         else:
             self.answered(status, line, request)
-            self.tell("error")
+            self.mark_reported("error")
         request.message = None  # The parser did not get to the end.
-        request.ended = "crash" not in request.generation.server_notes
+        request.ended = not request.event("crash")
         self.close(next(iter(self.open)))
 
     def _parser_kept_up(self) -> bool:

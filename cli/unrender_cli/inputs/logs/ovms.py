@@ -7,6 +7,7 @@ from unrender_cli.inputs.logs.base import SUDDEN_END
 from unrender_cli.inputs.logs.logged_bodies import BodyReader
 from unrender_cli.inputs.logs.scanner import lines_until, rule
 from unrender_cli.inputs.pending import Pending
+from unrender_cli.inputs.server_events import known_texts
 
 _LINE = r"\[\d{4}-\d\d-\d\d [\d:.]+\]\[\d+\]\[\w+\]\[\w+\]\[[^\]\s]+:\d+\] "
 _REST = lines_until(_LINE)
@@ -41,22 +42,22 @@ class Reader(BodyReader):
         keys = [key for key in self.open if key.startswith(f"{self._thread()} ")]
         while len(keys) > len(replies):
             self.close(keys.pop(0))
-        for reply, key in zip(replies, keys, strict=False):
+        for index, key in enumerate(keys):
             output = self.open.pop(key).close()
-            reply.raw, reply.source = output.raw, output.source
+            replies[index] = replies[index]._replace(text=output.text, source=output.source)
         self.done += replies
 
     @rule(r"(?:Generated \w+ streaming response: (?:data: )?|data: )(\{.*)")
     def _event(self, event: str) -> None:
         self.done += self.replies_in(event)
 
-    @rule(rf"((?:Number of prompt tokens: \d+ .*exceeds|{SUDDEN_END}).*)")
+    @rule(rf"((?:{known_texts('ovms')}|{SUDDEN_END}).*)")
     def _failed(self, line: str) -> None:
-        if topic := self.topic_of(line):
+        if event := self.find_event(line):
             self.requests.drop_one()
             self.prompt.claim()
-            self.report(topic, line)
-            self.turn_page()
+            self.report(event)
+            self.start_next_request()
 
     def has_ended(self, pending: Pending) -> bool:
         return True

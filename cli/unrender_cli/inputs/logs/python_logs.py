@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable
 
+from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.lookup import PYTHON_STRING
+from unrender_cli.inputs.server_events import reworded
 
 EXCEPTION = r"(?=[\w.]*?(?:Error|Exception): )"  # Before the line that ends a traceback.
 
@@ -15,11 +17,14 @@ def settings_in(arguments: str) -> dict[str, str]:
     return {key or name: "" if value == "None" else value.strip("'\"") for key, name, value in reversed(pairs)}
 
 
-def with_exception(lines: list[str], topic_of: Callable[[str], str | None]) -> tuple[str | None, str]:
-    """A record's topic, and its first line with the exception that ends its traceback."""
+def with_exception(lines: list[str], find_event: Callable[[str], ServerEvent | None]) -> tuple[ServerEvent | None, str]:
+    """Give a record's event if it is a known one, and its first line with the exception that ends its traceback."""
     head = lines[0].removesuffix("Traceback (most recent call last):").strip()
     exception = next((line for line in reversed(lines[1:]) if re.match(EXCEPTION, line)), None)
-    topic = topic_of(head)
+    event = find_event(head)
     if exception is None:
-        return topic, head
-    return topic if topic == "load_failed" else topic_of(exception) or topic, f"{head} … {exception}"
+        return event, head
+    if not (event and event.topic == "load_failed"):
+        event = find_event(exception) or event
+    words = f"{head} … {exception}"
+    return event and reworded(event, words), words

@@ -3,20 +3,19 @@
 import re
 from typing import Any
 
-from unrender_cli.core.generation import Server, Source
+from unrender_cli.core.generation import Source
 from unrender_cli.core.lookup import PYTHON_STRING, Object, dig, json_object, list_at, python_value, text_at
-from unrender_cli.inputs.logs.base import SUDDEN_END, UVICORN_ANSWER, LogReader, Origin
+from unrender_cli.core.servers import Server
+from unrender_cli.inputs.logs.base import SUDDEN_END, UVICORN_ANSWER, LogContext, LogReader
 from unrender_cli.inputs.logs.python_logs import settings_in, with_exception
 from unrender_cli.inputs.logs.scanner import END, SAVED_REPLY_START, rule
 from unrender_cli.inputs.logs.unclaimed import UnclaimedRequests
 from unrender_cli.inputs.pending import Pending
+from unrender_cli.inputs.server_events import known_texts
 
 _TIME = r"\[\d{4}-\d\d-\d\d [\d:.]++[ \w]*+\] "
 _FINISHED = r'Finish: obj=|\{"timestamp": "[^"]*", "event": "request\.finished"'
-_OWN_WORDS = (
-    r"\w+ hit an exception|\[http_server\] |Model attempted to call|Failed to parse JSON part|Error in detect_and_parse"
-    r"|The input \(\d+ tokens\)"
-)
+_OWN_WORDS = rf"\[http_server\] |{known_texts('sglang')}"
 _NOT_ITS_TEXT = f"{SUDDEN_END}|{SAVED_REPLY_START}"
 _KEPT = 1024  # At level 2 a long text keeps this much of its start and of its end.
 _HIDDEN_TOKENS = 4  # A reply may have this many tokens that leave no text; every other has at least a byte.
@@ -56,8 +55,8 @@ class Reader(LogReader[_Request]):
     TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:[\d:.]+")
     ADVICE = "start SGLang with --log-requests --log-requests-level 3"
 
-    def __init__(self, origin: Origin, first_lines: str) -> None:
-        super().__init__(origin, first_lines)
+    def __init__(self, context: LogContext, first_lines: str) -> None:
+        super().__init__(context, first_lines)
         self._bodies = UnclaimedRequests()
 
     # A request's lines
@@ -129,23 +128,25 @@ class Reader(LogReader[_Request]):
 
     @rule(r"(?:Prefill|Decode) batch")
     def _batched(self) -> None:
-        self.turn_page()
+        self.start_next_request()
 
     @rule(rf"((?:(?<=\] )(?!INFO: )|{SUDDEN_END}).*+(?:\n(?! *+{_TIME}|INFO: |{END}|{_NOT_ITS_TEXT}).*+){{0,999}}+)")
     def _said(self, record: str) -> None:
         """SGLang prints no level, so any other record may be an error."""
         if "Traceback (most recent" in record:
-            topic, words = with_exception(record.split("\n"), self.topic_of)
+            event, words = with_exception(record.split("\n"), self.find_event)
         else:
-            topic, words = self.topic_of(record), record
-        if topic is None and record.startswith(("[http_server] Error", "Error in request")):
-            topic = "error"
+            event, words = self.find_event(record), record
+        if event is None and record.startswith(("[http_server] Error", "Error in request")):
+            event = self.read_event(words, "error")
+        if event is None:
+            return
         ended = [request for request in self.open.values() if request.pieces]
         # A whole reply is parsed after its line, a stream before it, and a prompt is cut before either.
-        is_of_reply = topic in ("parse_error", "unknown_tool")
-        suspects = ended if ended and is_of_reply else [each for each in self.open.values() if not each.pieces]
-        goes_on = is_of_reply or topic in ("prompt_truncated", "context_full")
-        self.report(topic, words, suspects[0] if goes_on and len(suspects) == 1 else None)
+        is_of_reply = event.topic in ("parse_error", "unknown_tool")
+        affected = ended if ended and is_of_reply else [each for each in self.open.values() if not each.pieces]
+        goes_on = is_of_reply or event.topic in ("prompt_truncated", "context_full")
+        self.report(event, affected[0] if goes_on and len(affected) == 1 else None)
 
     # Requests
 
@@ -162,9 +163,9 @@ class Reader(LogReader[_Request]):
                 self.close(ids[0])
             request = self.open[ids[0]] = self.begin(_Request(self.source(), ids[0]))
             request.samples = len(ids) if len(ids) > 1 else 0
-            self._bodies.show(request.generation)
+            request.tools, request.body = self._bodies.tools.value, self._bodies.body.value
             self._bodies = UnclaimedRequests()
-            request.context_weight = len(str(request.generation.request or ""))
+            request.context_weight = len(str(request.body or ""))
 
     def _end(self, outputs: list[Object]) -> None:
         """Each has the names in `_KEYS`, and a `tail` if the middle of the text was left out."""
@@ -178,12 +179,7 @@ class Reader(LogReader[_Request]):
         for index, fields in enumerate(outputs):
             request = self.open[f" {index}"] = self.begin(_Request(self.source(), request_id))
             if received:
-                request.generation.request, request.generation.tools = (
-                    received.generation.request,
-                    received.generation.tools,
-                )
-                for incident in received.incidents:
-                    request.add_incident(incident)
+                request.body, request.tools, request.events = received.body, received.tools, [*received.events]
             self._fill(request, fields)
             if not request.pieces:
                 self.close(f" {index}")
@@ -199,15 +195,17 @@ class Reader(LogReader[_Request]):
             del self.open[key]
         if len(parents) > 1:
             for _, request in parents:
-                request.generation.request = None
-        return oldest if all(other.generation.tools == oldest.generation.tools for _, other in parents) else None
+                request.body = None
+        return oldest if all(other.tools == oldest.tools for _, other in parents) else None
 
     def _fill(self, request: _Request, fields: Object) -> None:
         text, tail = text_at(fields, "text"), text_at(fields, "tail")
         if is_aborted := fields.get("reason") == "abort":
             words = f"finish_reason: abort, {fields.get('message') or 'no message'}"
             is_error = fields.get("status") not in (None, 499)
-            self.report(self.topic_of(words) or ("error" if is_error else "disconnect"), words, request)
+            self.report(
+                self.find_event(words) or self.read_event(words, "error" if is_error else "disconnect"), request
+            )
         if text is None or (is_aborted and not text):
             return
         request.add(text if tail is None else f"{text}...{tail}")
@@ -215,13 +213,13 @@ class Reader(LogReader[_Request]):
         request.set_model(self.server.tool_parser or self.server.model)
         request.set_finish(fields.get("reason"))
         if matched := text_at(fields, "matched"):
-            request.note("stop_string", matched)
+            request.set_stop_string(matched)
         tokens = count if isinstance(count := fields.get("tokens"), int) else 0
         if tail is not None:
             advice = "SGLang left out the middle of this text, at the three dots: use --log-requests-level 3"
-            request.generation.doubt("cut-log", advice, len(text))
+            request.add_input_warning("cut-log", advice, len(text))
         elif tokens > len(text.encode(errors="replace")) + _HIDDEN_TOKENS:
-            request.generation.doubt("cut-log", f"SGLang logged only the last delta of a stream of {tokens} tokens")
+            request.add_input_warning("cut-log", f"SGLang logged only the last delta of a stream of {tokens} tokens")
 
 
 def _json_output(out: Any) -> Object:

@@ -35,19 +35,18 @@ class UnclaimedRequests:
     """Requests that differ often still agree on their tools."""
 
     def __init__(self) -> None:
-        self._body: Unclaimed[Object] = Unclaimed()
-        self._tools: Unclaimed[list[Any]] = Unclaimed()
+        self.body: Unclaimed[Object] = Unclaimed()
+        self.tools: Unclaimed[list[Any]] = Unclaimed()
 
     def add(self, body: Any) -> None:
-        self._body.add(body if body and isinstance(body, dict) else None)
-        self._tools.add(tools_of(body))
+        self.body.add(body if body and isinstance(body, dict) else None)
+        self.tools.add(tools_of(body))
 
-    def show(self, generation: Generation) -> None:
-        """Give a generation what the waiting requests agree on."""
-        generation.request = self._body.value
-        if self._tools.value is not None:
-            generation.tools = self._tools.value
+    def add_to(self, generation: Generation) -> Generation:
+        """Give the generation with what the waiting requests agree on."""
+        tools = generation.request.tools if self.tools.value is None else self.tools.value
+        return generation.with_request(tools=tools, body=self.body.value)
 
     def drop_one(self) -> None:
-        self._body.claim()
-        self._tools.claim()
+        self.body.claim()
+        self.tools.claim()

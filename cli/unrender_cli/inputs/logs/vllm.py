@@ -2,12 +2,14 @@
 
 import re
 
-from unrender_cli.core.generation import Incident, InputProblem, Item, Server, Source
+from unrender_cli.core.generation import InputProblem, Item, ServerEvent, Source
 from unrender_cli.core.lookup import PYTHON_STRING, dig, json_object, python_value
-from unrender_cli.inputs.logs.base import SUDDEN_END, UVICORN_ANSWER, LogReader, Origin
+from unrender_cli.core.servers import Server
+from unrender_cli.inputs.logs.base import SUDDEN_END, UVICORN_ANSWER, LogContext, LogReader
 from unrender_cli.inputs.logs.python_logs import EXCEPTION, settings_in, with_exception
 from unrender_cli.inputs.logs.scanner import rule
-from unrender_cli.inputs.logs.vllm_reply import Reply
+from unrender_cli.inputs.logs.vllm_reply import LoggedReply
+from unrender_cli.inputs.server_events import with_short_words
 
 _PLACE = r"\d\d-\d\d [\d:.]++ \[?\S+\.py:\d++\]"
 _LOGGER = rf"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) {_PLACE} "
@@ -19,7 +21,7 @@ _ALARM = rf"(?P<prefix>(?:WARNING|ERROR|CRITICAL) {_PLACE})(.*+(?:\n *+{_PROCESS
 _NO_LINE = "vLLM logs no output for a whole reply that has only reasoning or is empty; stream the request to see it"
 
 
-class Reader(LogReader[Reply]):
+class Reader(LogReader[LoggedReply]):
     PROOF = re.compile(rf"^ *{_PROCESS}?(?:{_LOGGER})?{_RESPONSE}", re.M)
     SIGN = re.compile(
         rf"^ *(?:{_PROCESS}?{_LOGGER}|\((?:APIServer|EngineCore)\w* pid=\d+\) "
@@ -34,12 +36,12 @@ class Reader(LogReader[Reply]):
         "and the tools"
     )
 
-    def __init__(self, origin: Origin, first_lines: str) -> None:
-        super().__init__(origin, first_lines)
+    def __init__(self, context: LogContext, first_lines: str) -> None:
+        super().__init__(context, first_lines)
         self._hint: str | None = None
         self._max_length: int | None = None
         self._knows_flags = self._has_text = False
-        self._parser_error: Incident | None = None  # The line of a whole reply follows its parser's error at once.
+        self._parser_error: ServerEvent | None = None  # The line of a whole reply follows its parser's error at once.
         self._unlogged: list[Source] = []  # The first request that got no line for its reply.
 
     def advice(self) -> str:
@@ -53,13 +55,15 @@ class Reader(LogReader[Reply]):
     ) -> None:
         reply, text = self._reply(request_id), python_value(literal) or ""
         if not reply.deltas:
-            reply.generation.id, reply.generation.id_given, reply.generation.source = request_id, True, self.source()
+            reply.id, reply.id_given, reply.source = request_id, True, self.source()
         if self._parser_error and not stage:
-            reply.add_incident(self._parser_error)
+            reply.add_event(with_short_words(self._parser_error))
             self._parser_error = None
         reply.set_finish(reason)
         if reason in ("abort", "error"):
-            self.report("disconnect" if reason == "abort" else "error", f"finish_reason: {reason}", reply)
+            self.report(
+                self.read_event(f"finish_reason: {reason}", "disconnect" if reason == "abort" else "error"), reply
+            )
         self.is_verbose = True
         if stage == "delta":
             reply.add_delta(text, is_old_layout=bool(token_ids))
@@ -79,7 +83,7 @@ class Reader(LogReader[Reply]):
         reply = self._reply(request_id)
         reply.set_request(json_object(body), len(body))
         reply.has_start = True
-        if isinstance(choices := dig(reply.generation.request, "n"), int):
+        if isinstance(choices := dig(reply.body, "n"), int):
             reply.choices = choices
 
     @rule(rf"{_RECEIVED}(?: prompt: ({PYTHON_STRING}))?(?:,? params: \w+\(n=(\d{{1,4}}))?")
@@ -87,7 +91,7 @@ class Reader(LogReader[Reply]):
         request_id = received_id or detailed_id
         reply = self._reply(request_id.removesuffix("-0") if request_id.startswith("cmpl-") else request_id)
         reply.has_start = reply.is_received = True
-        reply.generation.id, reply.choices = request_id, int(choices or reply.choices)
+        reply.id, reply.choices = request_id, int(choices or reply.choices)
         if literal and isinstance(prompt := python_value(literal), str) and len(prompt) != self._max_length:
             reply.set_prompt(prompt)
 
@@ -99,40 +103,40 @@ class Reader(LogReader[Reply]):
         if status == "400" and last and not (last.is_received or last.deltas):  # Its body is all that was logged.
             self.open.popitem()
             if last.wants_tool_parser() and self.server.tool_parser == "" and not self.is_explained():
-                self.report("no_tool_parser", line)
+                self.report(self.read_event(line, "no_tool_parser"))
         self.answered(status, line)
 
-    # Trouble
+    # Errors and warnings
 
     @rule(r"((?:Aborted request(?:\(s\))? (\S+?)(?:-[0-9a-f]{8})?|Request (\S+) aborted)\.)$")
     def _aborted(self, line: str, engine_id: str | None, request_id: str) -> None:
-        self._broke_off("disconnect", line, engine_id or request_id)
+        self._broke_off(self.read_event(line, "disconnect"), engine_id or request_id)
 
     @rule(r"(Request (\S+) failed.*)")
     def _request_failed(self, line: str, request_id: str) -> None:
-        self._broke_off(self.topic_of(line) or "error", line, request_id)
+        self._broke_off(self.read_event(line), request_id)
 
     @rule(r"create_error_response called with (.*)")
     def _refused(self, error: str) -> None:
         if not self.is_explained():
-            self.report(self.topic_of(error) or "error", error)
+            self.report(self.read_event(error))
 
     @rule(_ALARM)
     def _alarmed(self, prefix: str, record: str) -> None:
         lines = [line.rpartition(prefix)[2].removeprefix(" ") for line in record.split("\n")]
-        topic, words = with_exception(lines, self.topic_of)
         if self.server.tool_parser is None and (parser := re.search(r"(\w+)_tool_parser\.py", prefix)):
             self.describe(tool_parser=parser[1])
+        event, words = with_exception(lines, self.find_event)
         if prefix.startswith("WARNING"):
-            self._trouble(topic, words)
-        elif topic or re.search(r"parser\.py", prefix):
-            self._trouble(topic or "parse_error", words)
+            self._report_message(event)
+        elif event or re.search(r"parser\.py", prefix):
+            self._report_message(event or self.read_event(words, "parse_error"))
         elif not self.failure:
-            self.suspect("error", words)
+            self.remember_possible_cause(self.read_event(words, "error"))
 
     @rule(rf"((?:{SUDDEN_END}|{EXCEPTION}|Error |EngineCore |AsyncLLM |Worker).*)")
     def _said_without_level(self, line: str) -> None:
-        self._trouble(self.topic_of(line), line)
+        self._report_message(self.find_event(line))
 
     # Lines about the server
 
@@ -143,7 +147,7 @@ class Reader(LogReader[Reply]):
     @rule(r"non-default args: (.*)")
     def _started(self, arguments: str) -> None:
         if any(reply.deltas for reply in self.open.values()):
-            self.report("crash", "the server started again in the middle of a request")
+            self.report_restart()
         self.close_all()
         self.recover()
         flags = settings_in(arguments)
@@ -184,33 +188,33 @@ class Reader(LogReader[Reply]):
         reply = self.open.pop(key)
         if not reply.is_complete and reply.deltas:
             reply.break_off()
-        elif reply.is_received and not (reply.is_complete or reply.incidents or self.failure or self._unlogged):
-            self._unlogged.append(reply.generation.source)
+        elif reply.is_received and not (reply.is_complete or reply.events or self.failure or self._unlogged):
+            self._unlogged.append(reply.source)
         self._has_text = self._has_text or reply.has_text()
-        reply.generation.format_hint = self._hint or self.server.tool_parser or reply.generation.format_hint
+        reply.format_hint = self._hint or self.server.tool_parser or reply.format_hint
         self.emit(reply)
 
-    def _reply(self, request_id: str) -> Reply:
+    def _reply(self, request_id: str) -> LoggedReply:
         if (key := _key(request_id)) not in self.open:
-            self.open[key] = self.begin(Reply(self.source(), "vllm"))
+            self.open[key] = self.begin(LoggedReply(self.source(), "vllm"))
         return self.open[key]
 
-    def _broke_off(self, topic: str, line: str, request_id: str) -> None:
+    def _broke_off(self, event: ServerEvent, request_id: str) -> None:
         reply = self.open.get(_key(request_id))
-        self.report(topic, line, None if topic == "crash" else reply, request_id)
+        self.report(event, None if event.topic == "crash" else reply, request_id)
         if _key(request_id) in self.open:
             self.close(_key(request_id))
 
-    def _trouble(self, topic: str | None, words: str) -> None:
+    def _report_message(self, event: ServerEvent | None) -> None:
         """A stream's parser fails again with every token."""
         streams = [reply for reply in self.open.values() if reply.is_received or reply.deltas]
-        if topic != "parse_error":
-            self.report(topic, words)
-        elif "stream" in words.partition(" … ")[0] and len(streams) == 1:
-            self.report(topic, words, streams[0])
-        elif self.tell(topic):
+        if event is None or event.topic != "parse_error":
+            self.report(event)
+        elif "stream" in event.words.partition(" … ")[0] and len(streams) == 1:
+            self.report(event, streams[0])
+        elif self.mark_reported(event.topic):
             self._give_up_parser_error()
-            self._parser_error = self.incident(topic, words)
+            self._parser_error = event
 
     def _give_up_parser_error(self) -> None:
         if self._parser_error:

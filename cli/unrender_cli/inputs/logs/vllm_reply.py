@@ -6,7 +6,6 @@ and `[tool_calls: ARGUMENTS]`, joined by a space. A whole chat reply is its cont
 """
 
 import re
-from dataclasses import replace
 
 from unrender_cli.core.generation import Source
 from unrender_cli.core.lookup import decode_at, dig
@@ -18,7 +17,7 @@ _CUT = "vLLM cut {} short in its log: raise or drop --max-log-len"
 _NEXT_CALL = re.compile(r"\s*+\{")
 
 
-class Reply(Pending):
+class LoggedReply(Pending):
     def __init__(self, source: Source, kind: str) -> None:
         super().__init__(source, kind)
         self.deltas: list[str] = []
@@ -30,35 +29,36 @@ class Reply(Pending):
         return bool(self.deltas or self.is_complete)
 
     def wants_tool_parser(self) -> bool:
-        return bool(self.generation.tools) and dig(self.generation.request, "tool_choice") != "none"
+        return bool(self.tools) and dig(self.body, "tool_choice") != "none"
 
     def add_delta(self, text: str, *, is_old_layout: bool) -> None:
         self.deltas.append(text)
         self.weight += len(text) + PIECE_WEIGHT
         self.is_old_layout = is_old_layout
 
-    def next_choice(self) -> "Reply":
+    def next_choice(self) -> "LoggedReply":
         """The same request, for the line of its next choice."""
-        reply = Reply(self.generation.source, "vllm")
-        fresh = {"server_notes": {}, "diagnostics": [], "server_fields": reply.generation.server_fields}
-        reply.generation = replace(self.generation, raw=None, chunks=None, finish=None, server_message=None, **fresh)  # type: ignore[arg-type]
+        reply = LoggedReply(self.source, "vllm")
+        reply.id, reply.id_given = self.id, self.id_given
+        reply.server, reply.time, reply.format_hint = self.server, self.time, self.format_hint
+        reply.tools, reply.prompt, reply.body = self.tools, self.prompt, self.body
         reply.choices = self.choices - 1
         return reply
 
     def complete(self, text: str, is_streamed: bool, limit: int | None, *, knows_limit: bool) -> None:
         """Take the line with the whole text. `limit` is `--max-log-len`, which leaves no mark."""
-        generation, sent = self.generation, "".join(self.deltas)
+        sent = "".join(self.deltas)
         self.is_complete = True
-        generation.may_be_cut = sent != text and not (knows_limit and len(text) != limit)
+        self.may_be_cut = sent != text and not (knows_limit and len(text) != limit)
         is_cut = len(text) == limit or (self.choices == 1 and len(sent) > len(text) > 0 and sent.startswith(text))
         if is_cut:
-            generation.doubt("cut-log", _CUT.format("this text"), len(text))
+            self.add_input_warning("cut-log", _CUT.format("this text"), len(text))
         if self._is_chat() and not is_streamed:
             self._add_whole_parse(text)
             return
         self.pieces = self.deltas if text and sent == text else [text]
         if self.choices > 1:
-            generation.finish = None  # It may be another choice's.
+            self.finish = None  # It may be another choice's.
         elif self._is_chat() and self.deltas and not is_cut:
             self._add_streamed_parse(text)
 
@@ -67,13 +67,13 @@ class Reply(Pending):
         if self._is_chat():  # These name no tool, so the calls are left out.
             for content, reasoning, _ in map(_parts, self.deltas):
                 self.parse().add_text(content, reasoning)
-            self.generation.server_fields = ()
+            self.fields_shown = ()
         else:
             self.pieces = self.deltas
         self.mark_unfinished()
 
     def _is_chat(self) -> bool:
-        return self.generation.id.startswith("chatcmpl-")
+        return self.id.startswith("chatcmpl-")
 
     def _add_streamed_parse(self, text: str) -> None:
         if self.pieces is self.deltas:
@@ -86,31 +86,28 @@ class Reply(Pending):
         message.add_text(content, reasoning)
         for index, each in enumerate(_split_arguments(arguments)):
             message.add_call(index, None, None, each)
-        generation = self.generation
         # A request can ask for no reasoning.
-        generation.server_fields = (
-            ("content", "reasoning_content", "arguments") if reasoning else ("content", "arguments")
-        )
-        if reasoning.strip() == text.strip() and generation.finish != "stop" and generation.prompt is None:
-            generation.prompt = "<think>"  # So the prompt, which is logged only at DEBUG, opened the block.
+        self.fields_shown = ("content", "reasoning_content", "arguments") if reasoning else ("content", "arguments")
+        if reasoning.strip() == text.strip() and self.finish != "stop" and self.prompt is None:
+            self.prompt = "<think>"  # So the prompt, which is logged only at DEBUG, opened the block.
 
     def _shows_whole_parse(self, text: str, *, is_tagged: bool) -> bool:
         if not self.has_start or (self.is_old_layout and not is_tagged) or _CALLS in text or _REASONING in text:
             return False
         last_words = re.findall(r"\w+", "".join(_parts(self.deltas[-1])))[-2:]
-        return not self.generation.may_be_cut or all(word in text for word in last_words)
+        return not self.may_be_cut or all(word in text for word in last_words)
 
     def _add_whole_parse(self, text: str) -> None:
-        message, generation = self.parse(), self.generation
+        message = self.parse()
         if not text.startswith(_CALLS):
             message.add_text(text)
-            generation.server_fields = ("content",)
+            self.fields_shown = ("content",)
             if self.ended_with_calls:
-                self.note("unlogged_calls", "finish_reason: tool_calls")
+                self.has_unlogged_calls = True
                 remark = "the client got tool calls too, which vLLM does not log beside content: stream the request"
-                generation.doubt("cut-log", remark, len(text), "note")
+                self.add_input_warning("cut-log", remark, len(text), "note")
             return
-        generation.server_fields = ("content", "tool_calls", "arguments")
+        self.fields_shown = ("content", "tool_calls", "arguments")
         start = len(_CALLS)
         while (opener := text.find("(", start)) >= 0:
             try:
@@ -119,8 +116,8 @@ class Reply(Pending):
                 end = len(text.removesuffix(")]"))
             message.add_call(start, None, text[start:opener], text[opener + 1 : end])
             start = end + len("), ")
-        if not text.endswith(")]") and not generation.diagnostics:
-            generation.doubt("cut-log", _CUT.format("these calls"))
+        if not text.endswith(")]") and not self.input_warnings:
+            self.add_input_warning("cut-log", _CUT.format("these calls"))
 
     def set_finish(self, reason: object) -> None:
         super().set_finish(reason)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from unrender_cli.core.generation import Generation, Incident
+from unrender_cli.core.generation import Generation, ServerEvent
 
 BARE_TEXTS = ("a generation", "a quotation", "a sketch")  # What a find may be, if it is in no value and no error.
 
@@ -24,7 +24,7 @@ class Pick(NamedTuple):
         return self.use in ("string", "content")
 
 
-Evidence = Pick | Generation | Incident
+Evidence = Pick | Generation | ServerEvent
 
 
 class Find(NamedTuple):

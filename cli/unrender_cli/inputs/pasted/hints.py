@@ -3,24 +3,12 @@
 import re
 from collections import Counter
 
-from unrender_cli.core.generation import Server
+from unrender_cli.core.servers import SERVERS, Server, known_server, outer_servers_first
 
 _VERSION = r"v?(\d{1,2}\.\d{1,3}\.\d{1,3}(?:\.?(?:post|rc)\d+)?+)(?![.\w+-]*[\w+])"
 _THEN_VERSION = (
     rf"""[*`]*(?:[ -]?(?:server|openai|version|is))*+[*`?]*(?:[ :=@(|`"*\[\n]|tag|release){{1,12}}{_VERSION}"""
 )
-# Each server's name as people write it, and where its own output or its issue form has the version.
-_SERVERS = {
-    "vllm": (r"vllm(?!-mlx)", rf"vllm(?: API server)?{_THEN_VERSION}"),
-    "sglang": (r"sglang", rf"sglang{_THEN_VERSION}"),
-    "ollama": (r"ollama", rf"ollama{_THEN_VERSION}"),
-    "lmstudio": (r"lm[ -]?studio", rf"lm ?studio{_THEN_VERSION}"),
-    "ovms": (r"ovms|openvino model server", r"(?:ovms|model[ _]server)[ :v]{1,3}(20\d\d\.\d)"),
-    "llamacpp": (
-        r"llama[.-]?cpp(?!.python)|llama-(?:server|cli)|^version: \d{4,5}\b",
-        r"(?:^version: |\bbuild[ :=]{1,3}|\bb(?=\d{4,5}\b))b?(\d{4,5})\b",
-    ),
-}
 _NAME = r"""[`"']?(\w[\w.:/@-]{0,120}\w)"""
 _ARGUMENT = rf"""["']?(?:[ =:,]|\\?\n *+-?){{1,12}}+{_NAME}"""
 _MODEL_NAMES = (
@@ -33,13 +21,16 @@ _MODEL_NAMES = (
 
 def server_in(text: str) -> Server:
     """The server that is named most often."""
-    named = Counter({name: len(re.findall(rf"(?im)\b(?:{words})", text)) for name, (words, _) in _SERVERS.items()})
-    versions = {name: _first(f"(?im){_SERVERS[name][1]}", text) for name in +named}
+    named = Counter(
+        {name: len(re.findall(rf"(?im)\b(?:{SERVERS[name].name_pattern})", text)) for name in outer_servers_first()}
+    )
+    patterns = {name: SERVERS[name].version_pattern.replace("<version>", _THEN_VERSION) for name in +named}
+    versions = {name: _first(f"(?im){pattern}", text) for name, pattern in patterns.items()}
     name = max(versions, key=lambda name: (bool(versions[name]), named[name]), default=None)
     version = versions[name] if name else None
     return Server(
         name,
-        f"b{version}" if version and name == "llamacpp" else version,
+        version and known_server(name).version_prefix + version,
         next(filter(None, (_first(pattern, text) for pattern in _MODEL_NAMES)), None),
         _first(rf"(?:--tool[-_](?:call[-_])?parser|\btool_call_parser(?=['\"]?[=:])){_ARGUMENT}", text),
         _first(rf"(?:--reasoning[-_]parser|\breasoning_parser(?=['\"]?[=:])){_ARGUMENT}", text),

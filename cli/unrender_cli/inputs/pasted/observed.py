@@ -1,14 +1,14 @@
-"""The generations and incidents in the parts of a paste."""
+"""The generations and the server's events in the parts of a paste."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Hashable, Iterator
 from itertools import groupby
 
 import unrender
-from unrender.text.json_text import canonical
-from unrender_cli.core.generation import Generation, Incident, Source
+from unrender.comparison import by_name_and_arguments
+from unrender.message import Call, Message
+from unrender_cli.core.generation import Generation, ServerEvent, ServerReply, Source, Text, origin_of
 from unrender_cli.core.lookup import dig, list_at, text_at
 from unrender_cli.inputs.captures import bodies
 from unrender_cli.inputs.kinds import is_transcript, load
@@ -20,59 +20,75 @@ _LEFT_OUT_EVENTS = re.compile(r"(?i)\.\.\.|…|omitted|snip|truncated|\bmore\b")
 _DOTS_FOR_A_VALUE = re.compile(r"""[:>]\s*+"?(?:\.\.\.|…)"?\s*+[,}<]""")
 
 
-def observed_in(parts: list[Part], *, came_as_text: bool) -> list[Generation | Incident]:
+Observed = Generation | ServerEvent
+
+
+def observed_in(parts: list[Part], *, came_as_text: bool) -> list[Observed]:
     """What two blocks both show is given once. `came_as_text` says that a bare text is what the client got."""
-    found: list[Generation | Incident] = []
-    by_text: dict[str, tuple[int, Generation]] = {}
-    for number, (_, run) in enumerate(groupby(parts, lambda part: (part.span.line, part.role))):
+    found = _merged(parts)
+    found = found if came_as_text else _without_parsed_forms(found)
+    found = [_as_pasted(item, came_as_text) if isinstance(item, Generation) else item for item in found]
+    generations = {index: item for index, item in enumerate(found) if isinstance(item, Generation)}
+    error = next((item for item in found if isinstance(item, ServerEvent) and item.topic == "parse_error"), None)
+    if error and len(generations) == 1:  # Then the parser failed on that generation.
+        [(index, generation)] = generations.items()
+        if _text_of(generation) and not generation.event("parse_error"):
+            found[index] = generation._replace(events=(*generation.events, error))
+    return _without_repeated_events(found)
+
+
+def _merged(parts: list[Part]) -> list[Observed]:
+    """Read the parts, and join the generations that are one reply."""
+    found: list[Observed] = []
+    by_text: dict[str, tuple[int, int]] = {}  # The number of the text's block, and its index in `found`.
+    for block, (_, run) in enumerate(groupby(parts, lambda part: (part.span.line, part.role))):
         for item in _read(list(run)):
             if isinstance(item, Generation) and (text := "".join(_text_of(item).split())):
-                earlier = by_text.get(text) or _quoted_by(item, text, by_text)
-                is_repeat = earlier and earlier[0] == number and _sort_of(earlier[1]) == _sort_of(item)
-                if earlier and not is_repeat and _merge(earlier[1], item):
-                    continue
-                by_text[text] = number, item
-            elif isinstance(item, Generation) and found and _is_parse_of(found[-1], item):
+                place = by_text.get(text) or _quoted_by(item, text, by_text)
+                if place and isinstance(earlier := found[place[1]], Generation):
+                    is_repeat = place[0] == block and _sort_of(earlier) == _sort_of(item)
+                    if not is_repeat and (merged := _merge(earlier, item)):
+                        found[place[1]] = merged
+                        continue
+                by_text[text] = block, len(found)
+            elif isinstance(item, Generation) and found and (merged := _merge_with_its_parse(found[-1], item)):
+                found[-1] = merged
                 continue
             found.append(item)
-    found = found if came_as_text else _without_parsed_forms(found)
-    generations = [item for item in found if isinstance(item, Generation)]
-    for generation in generations:
-        if generation.kind == "paste":
-            _notice_dots(generation)
-            if (
-                came_as_text
-                and generation.finish is None
-                and not (generation.server_message or generation.server_notes)
-            ):
-                generation.raw, generation.server_message = None, {"role": "assistant", "content": generation.raw}
-    error = next((item for item in found if isinstance(item, Incident) and item.topic == "parse_error"), None)
-    if error and len(generations) == 1 and _text_of(generations[0]):  # Then that is what the parser failed on.
-        generations[0].server_notes.setdefault(error.topic, error.quote)
-    return _without_echoes(found, generations)
+    return found
 
 
-def _without_parsed_forms(found: list[Generation | Incident]) -> list[Generation | Incident]:
+def _as_pasted(generation: Generation, came_as_text: bool) -> Generation:
+    if generation.origin.kind != "paste":
+        return generation
+    generation = _mark_elided(generation) if _has_reporters_dots(generation) else generation
+    if came_as_text and not (generation.finish or generation.reply or generation.events):
+        return generation._replace(text=None, reply=ServerReply(Message(generation.raw)))
+    return generation
+
+
+def _without_parsed_forms(found: list[Observed]) -> list[Observed]:
     """A report may show a raw call, and then the same call as bare JSON to say what it means. That is one reply."""
-    texts = {id(item): item.raw for item in found if isinstance(item, Generation) and item.raw and not item.finish}
-    bare = {key for key, raw in texts.items() if re.match(r"[\s\[]*+\{", raw)}
+    texts = {
+        at: item.raw for at, item in enumerate(found) if isinstance(item, Generation) and item.raw and not item.finish
+    }
+    bare = {at for at, raw in texts.items() if re.match(r"[\s\[]*+\{", raw)}
     if not bare or len(bare) == len(texts):
         return found
-    calls = {key: _calls_in(raw) for key, raw in texts.items()}
-    marked = {call for key in texts.keys() - bare for call in calls[key]}
-    return [item for item in found if not (id(item) in bare and calls[id(item)] and calls[id(item)] <= marked)]
+    calls: dict[int, set[Hashable]] = {at: set(map(by_name_and_arguments, _calls_in(raw))) for at, raw in texts.items()}
+    marked = {call for at in texts.keys() - bare for call in calls[at]}
+    return [item for at, item in enumerate(found) if not (at in bare and calls[at] and calls[at] <= marked)]
 
 
-def _calls_in(text: str) -> set[tuple[str, str]]:
-    functions = (call["function"] for call in unrender.parse(text).message.get("tool_calls", ()))
-    return {(function["name"], canonical(function["arguments"])) for function in functions}
+def _calls_in(text: str) -> tuple[Call, ...]:
+    return Message.read(unrender.parse(text).message).calls
 
 
 def _sort_of(generation: Generation) -> tuple[bool, bool]:
-    return generation.raw is None, "parse_error" in generation.server_notes
+    return generation.text is None, generation.event("parse_error") is None
 
 
-def _read(parts: list[Part]) -> Iterator[Generation | Incident]:
+def _read(parts: list[Part]) -> Iterator[Observed]:
     """Parts in a row may be the events of one stream."""
     reader = bodies.Reader(kind="paste")
     is_elided = is_streaming = False
@@ -108,45 +124,43 @@ def _ids_of_chunks(parts: list[Part]) -> set[str]:
     return {id for id, count in counts.items() if id and count > 1}
 
 
-def _at(item: Generation | Incident, part: Part) -> Generation | Incident:
-    return item if part.what == "a log" else replace(item, source=part.source)
+def _at(item: Observed, part: Part) -> Observed:
+    return item if part.what == "a log" else item._replace(source=part.source)
 
 
-def _marked(generations: list[Generation], is_elided: bool) -> list[Generation]:
+def _marked(generations: list[Generation], is_elided: bool) -> Iterator[Generation]:
     for generation in generations:
-        doubts = {found.code for found in generation.diagnostics if found.severity != "note"}
-        if is_elided or ("unfinished" in doubts and "error" not in generation.server_notes):
-            generation.diagnostics = []
-            _mark_elided(generation)
-    return generations
+        codes = {found.code for found in generation.input_warnings if found.severity != "note"}
+        is_cut_short = "unfinished" in codes and not generation.client_error
+        yield _mark_elided(generation._replace(input_warnings=())) if is_elided or is_cut_short else generation
 
 
-def _mark_elided(generation: Generation) -> None:
-    if all(found.code != "elided" for found in generation.diagnostics):
-        generation.doubt("elided", "whoever pasted this reply left out a part of it")
+def _mark_elided(generation: Generation) -> Generation:
+    if any(found.code == "elided" for found in generation.input_warnings):
+        return generation
+    return generation.with_input_warning("elided", "whoever pasted this reply left out a part of it")
 
 
-def _from_text(pick: Pick, source: Source) -> list[Generation]:
-    text = str(pick.value)
+def _from_text(pick: Pick, source: Source) -> Iterator[Generation]:
+    text, origin = str(pick.value), origin_of("paste")
     if is_transcript(text):  # A prompt, and maybe the reply after it.
         turns = list(load("transcript").read(text, source, is_one_line=True))
-        return [replace(turn, kind="paste", follows=None) for turn in turns[-1:] if isinstance(turn, Generation)]
-    generation = Generation("", source, text, "paste")
-    if pick.use == "content":
-        generation.raw, generation.server_message = None, {"role": "assistant", "content": text}
-    return _marked([generation], pick.is_elided)
+        yield from (turn._replace(origin=origin, follows=None) for turn in turns[-1:] if isinstance(turn, Generation))
+    elif pick.use == "content":
+        yield from _marked([Generation("", source, origin, reply=ServerReply(Message(text)))], pick.is_elided)
+    else:
+        yield from _marked([Generation("", source, origin, Text(text))], pick.is_elided)
 
 
 def _text_of(generation: Generation) -> str:
-    return generation.raw or (generation.server_message or {}).get("content") or ""
+    return generation.raw or (generation.reply and generation.reply.message.content) or ""
 
 
-def _notice_dots(generation: Generation) -> None:
+def _has_reporters_dots(generation: Generation) -> bool:
     """Dots in a text that parses well are the model's own, unless they are all of a value."""
-    calls = list_at(generation.server_message, "tool_calls")
-    for text in (_text_of(generation), *(call["function"]["arguments"] for call in calls)):
-        if is_elided(text) and (_DOTS_FOR_A_VALUE.search(text) or _is_faulty(text, is_call=bool(calls))):
-            _mark_elided(generation)
+    calls = generation.reply.message.calls if generation.reply else ()
+    texts = filter(is_elided, (_text_of(generation), *(call.arguments for call in calls)))
+    return any(_DOTS_FOR_A_VALUE.search(text) or _is_faulty(text, is_call=bool(calls)) for text in texts)
 
 
 def _is_faulty(text: str, *, is_call: bool) -> bool:
@@ -156,50 +170,52 @@ def _is_faulty(text: str, *, is_call: bool) -> bool:
     return bool(faults - {"missing-markers"})
 
 
-def _quoted_by(
-    generation: Generation, text: str, by_text: dict[str, tuple[int, Generation]]
-) -> tuple[int, Generation] | None:
+def _quoted_by(generation: Generation, text: str, by_text: dict[str, tuple[int, int]]) -> tuple[int, int] | None:
     """An error quotes only a part of the text that stands just before it."""
     last = next(reversed(by_text), None)
-    return by_text[last] if last and "parse_error" in generation.server_notes and text in last else None
+    return by_text[last] if last and generation.event("parse_error") and text in last else None
 
 
-def _merge(kept: Generation, other: Generation) -> bool:
-    """Add what `other` shows to `kept`, unless they are two replies."""
-    if kept.server_message and other.server_message and kept.server_message != other.server_message:
-        return False
-    if kept.raw is None and other.raw is not None and "parse_error" not in other.server_notes:
-        kept.raw = other.raw
-    kept.server_notes = other.server_notes | kept.server_notes
-    for name in ("server_message", "finish", "format_hint", "tools", "prompt"):
-        setattr(kept, name, getattr(kept, name) or getattr(other, name))
-    kept.server = kept.server if kept.server.name else other.server
-    return True
-
-
-def _is_parse_of(before: Generation | Incident, parsed: Generation) -> bool:
-    """A report shows the raw text, and then the calls that the server made of it. If so, they are merged."""
-    if not (isinstance(before, Generation) and before.raw and not before.server_message) or parsed.diagnostics:
-        return False
-    messages = unrender.parse(before.raw).message, parsed.server_message
-    ours, theirs = ([dig(call, "function", "name") for call in list_at(each, "tool_calls")] for each in messages)
-    if not ours or ours != theirs:
-        return False
-    # People paste only the part that they mean.
-    before.server_fields = ("tool_calls", "arguments")
-    return _merge(before, parsed)
-
-
-def _without_echoes(found: list[Generation | Incident], generations: list[Generation]) -> list[Generation | Incident]:
-    """A traceback tells of one failure in several ways, and the most exact is kept."""
-    topics = {topic for generation in generations for topic in generation.server_notes}
-    is_explained = "parse_error" in topics or any(
-        isinstance(item, Incident) and item.topic != "error" for item in found
+def _merge(kept: Generation, other: Generation) -> Generation | None:
+    """Add what `other` shows to `kept`. Gives None if they are two replies."""
+    if kept.reply and other.reply and kept.reply.message != other.reply.message:
+        return None
+    request = kept.request
+    return kept._replace(
+        text=kept.text or (None if other.event("parse_error") else other.text),
+        reply=kept.reply or other.reply,
+        request=request._replace(
+            tools=request.tools or other.request.tools, prompt=request.prompt or other.request.prompt
+        ),
+        server=kept.server if kept.server.name else other.server,
+        events=(*kept.events, *(event for event in other.events if not kept.event(event.topic))),
+        finish=kept.finish or other.finish,
+        stop_string=kept.stop_string or other.stop_string,
+        format_hint=kept.format_hint or other.format_hint,
     )
-    topics |= {"error"} if is_explained else set()
-    kept: list[Generation | Incident] = []
+
+
+def _merge_with_its_parse(before: Observed, parsed: Generation) -> Generation | None:
+    """A report may show the raw text, and then the calls that the server made of that text."""
+    if not (isinstance(before, Generation) and before.raw and parsed.reply) or before.reply or parsed.input_warnings:
+        return None
+    ours, theirs = ([call.name for call in calls] for calls in (_calls_in(before.raw), parsed.reply.message.calls))
+    if not ours or ours != theirs:
+        return None
+    # People paste only the part that they mean.
+    return _merge(before, parsed._replace(reply=parsed.reply._replace(fields_shown=("tool_calls", "arguments"))))
+
+
+def _without_repeated_events(found: list[Observed]) -> list[Observed]:
+    """A traceback reports one failure in several ways, and the most exact is kept."""
+    events = [event for item in found if isinstance(item, Generation) for event in item.events]
+    topics = {event.topic for event in events}
+    is_explained = any(isinstance(item, ServerEvent) and item.topic != "error" for item in found)
+    if is_explained or "parse_error" in topics or any(event.reached_client for event in events):
+        topics.add("error")
+    kept: list[Observed] = []
     for item in found:
         if isinstance(item, Generation) or item.topic not in topics:
             kept.append(item)
-            topics |= {item.topic} if isinstance(item, Incident) else set()
+            topics |= {item.topic} if isinstance(item, ServerEvent) else set()
     return kept

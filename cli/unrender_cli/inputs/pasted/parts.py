@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unrender_cli.core.generation import Generation, Incident, Source
+from unrender_cli.core.generation import Generation, ServerEvent, Source
 from unrender_cli.inputs.blocks import Block
 from unrender_cli.inputs.kinds import KINDS, suspects
 from unrender_cli.inputs.log_signs import is_in_a_call
@@ -43,11 +43,11 @@ def parts_of(text: str, file: str) -> Iterator[Part]:
             yield from copied
             continue
         logged = _logged(span, file)
-        if any(isinstance(item, Generation) and item.kind != "paste" for item in logged):
+        if any(isinstance(item, Generation) and item.origin.kind != "paste" for item in logged):
             yield Part(span, span.text, Source(file, span.line), "a log", span.role, logged)
             continue
         finds = list(scan(span, file))
-        logged = tuple(item for item in logged if isinstance(item, Incident))  # The scan finds the printed replies.
+        logged = tuple(item for item in logged if isinstance(item, ServerEvent))  # The scan finds the printed replies.
         if logged and not any(find.what == "an error" for find in finds):
             finds.insert(0, Find(0, 0, "a log", list(logged)))
         yield from _placed(span, finds, file)
@@ -78,7 +78,7 @@ def _copied(span: Span, file: str, start: int) -> Iterator[Part]:
         line, done = line + reply.text.count("\n"), done + len(reply.text)
 
 
-def _logged(span: Span, file: str) -> tuple[Generation | Incident, ...]:
+def _logged(span: Span, file: str) -> tuple[Generation | ServerEvent, ...]:
     if not (names := suspects(span.text, _SERVERS)):
         return ()
     from unrender_cli.inputs.logs import Log, survey
@@ -88,7 +88,7 @@ def _logged(span: Span, file: str) -> tuple[Generation | Incident, ...]:
         return ()
     log = Log(file, wrappers, None)
     items = [*log.feed(Block(span.text, span.line)), *log.finish()]
-    return tuple(item for item in items if isinstance(item, Generation | Incident))
+    return tuple(item for item in items if isinstance(item, Generation | ServerEvent))
 
 
 def _placed(span: Span, finds: list[Find], file: str) -> Iterator[Part]:

@@ -3,11 +3,11 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
-from dataclasses import fields, replace
 from typing import Any
 
-from unrender_cli.core.generation import Generation, Incident, InputProblem, Item, Server, Source, SpanUse
+from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source, SpanUse
 from unrender_cli.core.lookup import json_object, text_at
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.blocks import as_shown
 from unrender_cli.inputs.kinds import PASTE_LIMIT
 from unrender_cli.inputs.pasted.finds import BARE_TEXTS, Pick
@@ -56,7 +56,7 @@ def read_printed(text: str, source: Source, server: Server) -> list[Item]:
         found = observed_in(printed_parts(text, source), came_as_text=False)
     except TooDeepError as error:
         return [InputProblem(source, str(error))]
-    return [replace(item, server=_completed(item.server, server)) for item in found]
+    return [item._replace(server=item.server.completed_by(server)) for item in found]
 
 
 class Paste:
@@ -140,14 +140,11 @@ class Paste:
         for item in self._found:
             if isinstance(item, Generation):
                 if requests:
-                    _add_request(item, *requests[max(bisect_right(lines, item.source.line) - 1, 0)][1:])
-                if not item.tools and tools:
-                    item.tools = item.tools if not are_whole else tools
-                item.server = _completed(item.server, server)
-                item.format_hint = item.server.tool_parser or item.format_hint
-            items.append(
-                item if isinstance(item, Generation) else replace(item, server=_completed(item.server, server))
-            )
+                    item = _with_request(item, *requests[max(bisect_right(lines, item.source.line) - 1, 0)][1:])
+                if tools and are_whole and not item.request.tools:
+                    item = item.with_request(tools=tools)
+                item = item._replace(format_hint=item.server.completed_by(server).tool_parser or item.format_hint)
+            items.append(item._replace(server=item.server.completed_by(server)))
         if not self.has_generation:
             what = "an error, which `unrender check` explains" if self._found else "a request" if requests else None
             message = f"this paste holds no reply of a model{f', only {what}' if what else ''}"
@@ -156,7 +153,7 @@ class Paste:
 
     def _is_about_another_program(self) -> bool:
         """Code and documentation often show an error object. It is evidence only where the text is about a model."""
-        if not all(isinstance(item, Incident) and item.topic == "error" for item in self._found):
+        if not all(isinstance(item, ServerEvent) and item.topic == "error" for item in self._found):
             return False
         beside = "".join(part.text for part in self._parts if not part.holds)
         is_alone = not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts)
@@ -179,7 +176,7 @@ class Paste:
                 continue
             use = SpanUse(part.source, part.last_line, *_use_of(part, id(part) in used))
             if last and (last[0], last[1].use, last[1].what) == (part.span.line, use.use, use.what):
-                use = replace(use, source=last[1].source)
+                use = use._replace(source=last[1].source)
             elif last:
                 yield last[1]
             last = part.span.line, use
@@ -199,7 +196,7 @@ def _use_of(part: Part, is_used: bool) -> tuple[str, str]:
         return "left out", "no evidence" if part.what == "a block" else part.what
     if not is_used:
         return "left out", "a prompt" if _is_prompt(part) else "history" if _holds(part, "history") else part.what
-    return "error" if all(isinstance(held, Incident) for held in part.holds) else "generation", part.what
+    return "error" if all(isinstance(held, ServerEvent) for held in part.holds) else "generation", part.what
 
 
 def _holds(part: Part, *uses: str) -> bool:
@@ -219,7 +216,7 @@ def _shows_an_outcome(part: Part) -> bool:
 
 
 def _shows_a_reply(part: Part) -> bool:
-    return _shows_an_outcome(part) and not all(isinstance(held, Incident) for held in part.holds)
+    return _shows_an_outcome(part) and not all(isinstance(held, ServerEvent) for held in part.holds)
 
 
 def _is_last_resort(part: Part) -> bool:
@@ -245,21 +242,14 @@ def _without_syntax(text: str) -> str:
     return re.sub(r"b?'?(?:data|event): ?\S*", "", text)
 
 
-def _add_request(generation: Generation, request: Pick, in_code: bool) -> None:
+def _with_request(generation: Generation, request: Pick, in_code: bool) -> Generation:
     """A script, or a request with a gap, may have tools that it does not show."""
     body: dict[str, Any] = request.value
-    tools = body.get("tools")
+    tools, known = body.get("tools"), generation.request
     if not (request.is_elided or in_code):
-        generation.request = generation.request or body
-        if generation.tools is None and "messages" in body and isinstance(tools, list | None):
-            generation.tools = tools or (None if "functions" in body else [])
-    if model := text_at(body, "model"):
-        generation.server = _completed(generation.server, Server(model=model if re.search(r"\d", model) else None))
-
-
-def _completed(known: Server, hinted: Server) -> Server:
-    """What the evidence shows counts for more than what the prose says."""
-    if known.name and hinted.name and known.name != hinted.name:
-        hinted = replace(hinted, version=None)
-    facts = {field.name: getattr(known, field.name) for field in fields(known)}
-    return replace(hinted, **{name: fact for name, fact in facts.items() if fact is not None})
+        generation = generation.with_request(body=known.body or body)
+        if known.tools is None and "messages" in body and isinstance(tools, list | None):
+            generation = generation.with_request(tools=tools or (None if "functions" in body else []))
+    if re.search(r"\d", model := text_at(body, "model") or ""):
+        generation = generation._replace(server=generation.server.completed_by(Server(model=model)))
+    return generation

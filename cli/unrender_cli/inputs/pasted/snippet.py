@@ -3,7 +3,7 @@
 import html
 import re
 
-from unrender_cli.core.generation import Generation, InputProblem, Item, Source
+from unrender_cli.core.generation import Generation, InputProblem, Item, Source, Text, origin_of
 from unrender_cli.core.lookup import PYTHON_STRING, decode_at, python_value
 from unrender_cli.inputs import text as plain
 from unrender_cli.inputs.blocks import TERMINAL_CODE
@@ -30,10 +30,10 @@ def read(text: str, source: Source) -> list[Item]:
         return [*plain.read(text, source)]  # An answer that is one block of code.
     if raw is None and (raw := unescaped(inner)):
         note = "the markers in this text are escaped, so it was unescaped once; `--input text` reads it as it stands"
-        return [InputProblem(source, note, fatal=False), Generation("", source, raw, "snippet")]
+        return [InputProblem(source, note, fatal=False), Generation("", source, origin_of("snippet"), Text(raw))]
     if raw is None and inner == text:
         return [*plain.read(text, source)]
-    return [Generation("", source, inner if raw is None else raw, "snippet")]
+    return [Generation("", source, origin_of("snippet"), Text(inner if raw is None else raw))]
 
 
 def _without_colours(text: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from unrender.values import read_value
-from unrender_cli.core.generation import Generation, InputProblem, Item, OtherMessage, Source
+from unrender_cli.core.generation import Generation, InputProblem, Item, OtherMessage, Request, Source, Text, origin_of
 from unrender_cli.inputs.kinds import OTHER_ROLES
 from unrender_cli.inputs.transcripts.families import DATA, Family, Turn, family_of, turns
 from unrender_cli.inputs.transcripts.listed_tools import listed_tools
@@ -44,11 +44,10 @@ def read(text: str, source: Source, tools: list[Any] | None = None, *, is_one_li
             previous = Generation(
                 "",
                 place,
-                turn.text,
-                "transcript",
+                origin_of("transcript"),
+                Text(turn.text),
+                request=Request(tools, turn.opener),
                 format_hint=family.format_hint,
-                tools=tools,
-                prompt=turn.opener,
                 finish="stop" if turn.ending else None,
                 follows=previous,
             )

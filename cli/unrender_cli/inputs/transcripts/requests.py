@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from unrender.text.json_text import dumps
-from unrender_cli.core.generation import Generation, InputProblem, Item, OtherMessage, Server, Source
+from unrender_cli.core.generation import Generation, InputProblem, Item, OtherMessage, Request, Saved, Source, origin_of
 from unrender_cli.core.lookup import Object, dig, text_at
-from unrender_cli.core.message_builder import CALL_ITEMS, MessageBuilder
+from unrender_cli.core.message_builder import CALL_ITEMS, read_message
 from unrender_cli.core.request import tools_of
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.kinds import ValueReader, as_row, items_of
 
 _ASSISTANTS = ("reasoning", *CALL_ITEMS)
@@ -35,11 +36,10 @@ class Reader(ValueReader):
                 previous = Generation(
                     "",
                     source,
-                    None,
-                    "request",
+                    origin_of("request"),
                     format_hint=text_at(value, "model"),
-                    tools=tools_of(value) or None,  # A request without tools may follow one that had them.
-                    recorded_message=merged(turn),
+                    request=Request(tools_of(value) or None),  # A request without tools may follow one with tools.
+                    saved=Saved(read_message(*turn)),
                     server=Server(model=text_at(value, "model")),
                     follows=previous,
                 )
@@ -57,8 +57,8 @@ def messages_of(body: Any) -> list[Object]:
     for item in Reader().take(body, Source("", 1)) if items_of(body) else ():
         if isinstance(item, OtherMessage):
             messages.append(item.message)
-        elif isinstance(item, Generation) and item.recorded_message:
-            messages.append(item.recorded_message)
+        elif isinstance(item, Generation) and item.saved.message:
+            messages.append(item.saved.message.to_openai())
     return messages
 
 
@@ -87,17 +87,6 @@ def _turns(items: list[Any]) -> Iterator[list[Any]]:
         has_text |= dig(item, "role") == "assistant"
     if items:
         yield items[first:]
-
-
-def merged(turn: list[Object]) -> Object:
-    """The items of an assistant's turn, in any API's shape, as one OpenAI message."""
-    message = MessageBuilder()
-    for item in turn:
-        if item.get("role") == "assistant":
-            message.add_openai(item)
-        else:
-            message.add_block(item)
-    return message.to_dict()
 
 
 def _other_messages(item: Any) -> Iterator[Object]:

@@ -2,8 +2,9 @@ import json
 
 import pytest
 
-from unrender_cli.core.generation import Generation, InputProblem, Server
+from unrender_cli.core.generation import Generation, InputProblem
 from unrender_cli.core.message_builder import client_message
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.captures.exchange import events_in
 
 
@@ -90,7 +91,7 @@ def test_two_calls_under_one_index_are_two_calls_and_a_flaw(read_input):
 
 def test_a_stream_that_starts_inside_a_call_is_marked(read_input):
     [generation] = read_input(stream(chunk(call_delta(None, 'rgen"}')), chunk({}, "tool_calls")))
-    assert [each.code for each in generation.diagnostics] == ["cut-log"]
+    assert [each.code for each in generation.input_warnings] == ["cut-log"]
 
 
 @pytest.mark.parametrize(
@@ -135,7 +136,7 @@ def test_an_archive_gives_the_request_and_no_credential(read_input, run):
     archive = {"log": {"entries": [{"request": asked, "response": refused}]}}
     [generation] = read_input(json.dumps(archive))
     assert isinstance(generation, Generation)
-    assert (generation.request, generation.server_notes["error"]) == (request, "HTTP status 502: Bad Gateway")
+    assert (generation.request.body, generation.server_notes["error"]) == (request, "HTTP status 502: Bad Gateway")
     for given in (archive, {"raw": "Hi", "request": request}):
         done = run("parse", "-o", "record", stdin=given)
         assert "[hidden]" in done.out and "q7Zw4key9" not in done.out + done.err

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from unrender_cli.core.generation import Generation, Incident, Server
+from unrender_cli.core.generation import Generation, ServerEvent
+from unrender_cli.core.servers import Server
 
 
 def lines(*each):
@@ -15,7 +16,7 @@ def troubles(items):
     """Each topic with its words, and whether it lies with a generation."""
     found = []
     for item in items:
-        if isinstance(item, Incident):
+        if isinstance(item, ServerEvent):
             found.append((item.topic, item.quote, False))
         elif isinstance(item, Generation):
             found += [(topic, words, True) for topic, words in item.server_notes.items()]
@@ -404,4 +405,4 @@ def test_a_template_without_tools_counts_only_if_the_model_did_not_know_them(rep
     log = [LOADING, f"request: {request}", "supports_tools: false", "res  add_waiting_: add task 3 to waiting list"]
     [generation] = read_input(lines(*log, TOKEN.replace("On", reply)))
     assert ("no_tool_support" in generation.server_notes) == lacks_tools
-    assert generation.request == json.loads(request)
+    assert generation.request.body == json.loads(request)

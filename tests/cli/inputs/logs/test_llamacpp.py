@@ -28,7 +28,7 @@ def reply(*pieces, between=""):
 
 
 def codes(generation):
-    return [(diagnostic.code, diagnostic.severity) for diagnostic in generation.diagnostics]
+    return [(diagnostic.code, diagnostic.severity) for diagnostic in generation.input_warnings]
 
 
 @pytest.mark.parametrize("piece", ["'", "''", "\n", "\n\n\n", "'\n", "';\n\n", "\r\n", "\n    ", "*/\n\n/*", "\x1b"])
@@ -54,7 +54,7 @@ def test_a_piece_is_exact(piece, read_input):
 def test_endings(ending, finish, notes, read_input):
     [generation] = read_input(tokens("a", "b") + ending)
     assert (generation.raw, generation.finish, list(generation.server_notes)) == ("ab", finish, notes)
-    assert not generation.diagnostics
+    assert not generation.input_warnings
 
 
 def test_a_task_number_that_comes_again_is_another_generation(read_input):
@@ -133,4 +133,4 @@ def test_tools_are_found_in_the_prompt(read_input):
     details = {"tokens_predicted": 2, "prompt": f"Use <tools></tools>:\n<tools>\n{json.dumps(tool)}\n</tools>"}
     last = json.dumps({"choices": [{"finish_reason": "stop"}], "__verbose": details}, separators=(",", ":"))
     [generation] = read_input(reply("a", between=f"srv    operator(): http: streamed chunk: data: {last}\n"))
-    assert generation.tools == [tool]
+    assert generation.request.tools == [tool]

@@ -11,7 +11,7 @@ def vllm(stage, text, reason="None"):
 
 
 def codes(generation):
-    return [diagnostic.code for diagnostic in generation.diagnostics]
+    return [diagnostic.code for diagnostic in generation.input_warnings]
 
 
 def test_vllm_deltas_show_whether_the_text_is_whole(read_input):
@@ -43,7 +43,7 @@ def test_tools_are_left_out_when_overlapping_requests_differ(read_input):
     messages = [f"Request body: {json.dumps({'messages': [{}], 'tools': tools})}" for tools in ([], [{"name": "now"}])]
     messages += [f"Complete unary response: {reply}"] * 2
     log = "".join(f"[2026-05-11 08:30:41.507][8][llm][debug][servable.cpp:9] {message}\n" for message in messages)
-    assert [generation.tools for generation in read_input(log)] == [None, None]
+    assert [generation.request.tools for generation in read_input(log)] == [None, None]
 
 
 @pytest.mark.parametrize("odd", ["b''", "...", "{1}", "[" + "1, " * 100_000 + "]"], ids=lambda odd: odd[:3])
@@ -53,7 +53,7 @@ def test_an_sglang_request_that_is_no_json_or_too_intricate_gives_no_tools(odd, 
         "Receive: obj=GenerateReqInput(rid='a')\n"
         "Finish: obj=GenerateReqInput(rid='a'), out={'text': 'Hi', 'meta_info': {'id': 'a'}}\n"
     )
-    assert (generation.raw, generation.tools) == ("Hi", None)
+    assert (generation.raw, generation.request.tools) == ("Hi", None)
 
 
 def ollama(*messages):
@@ -100,7 +100,7 @@ def test_vllm_deltas_are_the_servers_parse(read_input):
     sent = generation.server_message
     assert (sent["reasoning_content"], sent["content"]) == ("Hm.", "On it [1].")
     assert [call["function"]["arguments"] for call in sent["tool_calls"]] == ['{"a": "}"}', "{}"]
-    assert generation.server_fields == ("content", "reasoning_content", "arguments")
+    assert generation.fields_shown == ("content", "reasoning_content", "arguments")
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_vllm_deltas_that_say_nothing_of_the_parse(log, read_input):
 @pytest.mark.parametrize(("reason", "prompt"), [("length", "<think>"), ("stop", None)])
 def test_vllm_reasoning_that_the_limit_ended_was_opened_by_the_prompt(reason, prompt, read_input):
     [generation] = read_input(stream("Hm.", "[reasoning: Hm.]", reason=reason))
-    assert generation.prompt == prompt
+    assert generation.request.prompt == prompt
 
 
 def test_vllm_leaves_out_calls_beside_content_and_replies_with_only_reasoning(read_input):
@@ -175,9 +175,9 @@ def test_ollamas_durations_show_an_overlap_where_no_line_shows_a_start(duration,
 def test_ollama_requests_that_wait_their_turn_do_not_mix(parallel, prompts, read_input):
     loaded = f'"finished setting up" runner.parallel={parallel}'
     found = read_input(ollama(loaded, START, START.replace("Late", "Early"), PIECE, END, PIECE, END))
-    assert [generation.prompt for generation in found] == prompts
+    assert [generation.request.prompt for generation in found] == prompts
 
 
 def test_an_ollama_log_that_starts_in_its_only_generation(read_input):
     [generation] = read_input(ollama(PIECE, END, '"context for request finished"'))
-    assert [(found.code, found.severity) for found in generation.diagnostics] == [("cut-log", "warning")]
+    assert [(found.code, found.severity) for found in generation.input_warnings] == [("cut-log", "warning")]

@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from unrender_cli.core.generation import Generation, Incident, InputProblem, Server, SpanUse
+from unrender_cli.core.generation import Generation, InputProblem, ServerEvent, SpanUse
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs import read
 from unrender_cli.inputs.pasted.hints import server_in
 
@@ -57,7 +58,7 @@ def test_a_report_gives_its_request_and_its_server(read_input):
     request = f"curl localhost:8000/v1/chat/completions -H 'Authorization: Bearer abc' -d '{json.dumps(REQUEST)}'"
     report = f"vLLM 0.11.2, with `--tool-call-parser mistral`.{fenced(request)}{fenced(BODY)}Expected:{fenced(WISHED)}"
     *spans, generation = read_input(report, kind="paste")
-    assert (generation.tools, generation.request) == ([TOOL], REQUEST)
+    assert (generation.request.tools, generation.request.body) == ([TOOL], REQUEST)
     assert generation.server == Server("vllm", "0.11.2", "qwen3:8b", "mistral")
     assert [(span.source.line, span.last_line, span.use) for span in spans] == [
         (3, 3, "request"),
@@ -77,7 +78,7 @@ def test_a_report_gives_its_request_and_its_server(read_input):
     ],
 )
 def test_tools_are_known_only_where_they_are_shown(script, tools, generations):
-    assert [generation.tools for generation in generations(HEADER + fenced(script) + fenced(BODY))] == [tools]
+    assert [generation.request.tools for generation in generations(HEADER + fenced(script) + fenced(BODY))] == [tools]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_a_text_that_came_back_as_content_is_no_raw_text(generations):
 )
 def test_an_error_is_an_incident(text, topic, read_input):
     found = [item for item in read_input(text) if not isinstance(item, SpanUse)]
-    assert [type(item) for item in found] == [Incident, InputProblem]
+    assert [type(item) for item in found] == [ServerEvent, InputProblem]
     assert (found[0].topic, found[1].fatal) == (topic, False)
 
 
@@ -167,7 +168,7 @@ ANSWERS = [
 @pytest.mark.parametrize("answer", ANSWERS)
 def test_an_answer_that_talks_about_evidence_stays_one_generation(answer, read_input):
     *notes, generation = read_input(answer)
-    assert (generation.kind, generation.raw) == ("text", answer.strip())
+    assert (generation.origin.input_kind, generation.raw) == ("text", answer.strip())
     assert all(isinstance(note, InputProblem) and not note.fatal for note in notes)
 
 
@@ -262,7 +263,7 @@ def test_a_value_that_pydantic_shortened_is_no_generation(read_input):
         "ValidationError: 1 validation error for list[FunctionDefinition]\n"
         "  Invalid JSON: expected value [type=json_invalid, input_value='<tool_call>{\"na...}}</tool_call>']"
     )
-    assert [item.topic for item in items if isinstance(item, Generation | Incident)] == ["parse_error"]
+    assert [item.topic for item in items if isinstance(item, Generation | ServerEvent)] == ["parse_error"]
 
 
 def test_a_raw_text_and_the_servers_calls_are_one_generation(run):

@@ -10,9 +10,9 @@ from unrender_cli.core.stdio import to_utf8
 
 def excuse(found: Difference, generation: Generation, result: Result) -> str | None:
     """Return why the server (the right side of the difference) is not at fault. `result` is our parse."""
-    if "disconnect" in generation.server_notes:
+    if generation.event("disconnect"):
         return "the client left before the end"
-    if generation.tools == [] and "tool_calls" in result.message:
+    if generation.request.tools == [] and "tool_calls" in result.message:
         return "no tools were offered, so the server left the call in the text"
     is_in_text = not found.path.startswith("tool_calls")
     error = next((each for each in result.diagnostics if each.severity == "error"), None)
@@ -33,7 +33,7 @@ def _early_stop(found: Difference, generation: Generation, markers: tuple[str, .
     ours, theirs = (to_utf8(text or "").decode().strip().rstrip("\ufffd") for text in (found.left, found.right))
     if not ours.startswith(theirs):
         return None
-    if "stop_string" in generation.server_notes:
+    if generation.stop_string:
         return "a stop string ended the generation"
     left_out = ours.removeprefix(theirs).strip()
     is_held_back = generation.finish == "length" and any(marker.startswith(left_out) for marker in markers)

@@ -1,51 +1,64 @@
-"""One generation under examination, with the facts that several checks ask for."""
+"""A generation with our parse of it, and the facts that checks and comparisons ask about both."""
 
-import re
-from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import unrender
-from unrender import Format, Result, Tools, UnrenderError
-from unrender_cli.checks.troubles import troubles_of
-from unrender_cli.comparison.messages import calls_of
-from unrender_cli.core.generation import Generation
+from unrender import Detection, Format, Result, Tools, UnrenderError
+from unrender.message import Call, Message
+from unrender_cli.core.generation import Generation, ServerEvent, Topic
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
-from unrender_cli.inputs.transcripts.requests import messages_of
+from unrender_cli.core.records import input_record
 from unrender_cli.parsing.pipeline import Pipeline, text_of
-from unrender_cli.parsing.recovery import sent_message
 
 _AUTO = ("auto", None)
-_LONGEST_LINE_OF_CODE = 200
-# A line up to a place inside a literal, which opened after an operator, a bracket, a keyword or an option.
-_OPEN_LITERAL = (
-    r"""(?:[=(\[,+~] ?|return |echo |grep | -\w++ |^ ++)"""
-    r"""(?:[rRfFbu@]{0,2}#?(?:"{1,3}+(?![,)])[^"]*+|'{1,3}+(?![,)])[^']*+)|`[^`]*+|/[^/]*+)\Z"""
-)
 
 
-class Subject:
-    def __init__(self, pipeline: Pipeline, generation: Generation, result: Result) -> None:
+class Parsed:
+    """The generation is parsed when its result is first needed, unless a `result` is given."""
+
+    def __init__(self, pipeline: Pipeline, generation: Generation, result: Result | None = None) -> None:
         self.pipeline = pipeline
         self.generation = generation
-        self.result = result = _without_markers_in_code(result, generation)
-        self.calls = calls_of(result.message)
-        self.codes = {found.code for found in result.diagnostics}
-        # What says that the input does not show this generation as it was.
-        self.doubts = [found for found in generation.diagnostics if found.severity != "note"]
-        self.notes = troubles_of(generation)
-        # What the server made of the text, as far as the input shows it.
-        self.sent = sent_message(generation) if generation.raw is None else generation.server_message
-        self.server_found_calls = bool(self.sent and self.sent.get("tool_calls")) or "unlogged_calls" in self.notes
+        if result:
+            self.result = result
+        text, reply, body = generation.text, generation.reply, generation.request.body
+        self.input_warnings = [found for found in generation.input_warnings if found.severity != "note"]
+        self.events: dict[Topic, ServerEvent] = {}  # The first event on each topic.
+        for event in generation.events:
+            self.events.setdefault(event.topic, event)
+        self.sent = generation.received
+        self.server_found_calls = bool((self.sent and self.sent.calls) or (reply and reply.has_unlogged_calls))
+        self.hidden_tokens = text.hidden_tokens if text else ""
+        self.may_be_cut = bool(text and text.may_be_cut)
+        self.history = _history(body) if body else []
+        self.tool_choice = _tool_choice(body["tool_choice"]) if body and "tool_choice" in body else _AUTO
         self._read_by: dict[str, bool] = {}
-        request = generation.request
-        self.history = _history(request) if request else []
-        self.tool_choice = _tool_choice(request["tool_choice"]) if request and "tool_choice" in request else _AUTO
+
+    @cached_property
+    def result(self) -> Result:
+        return self.pipeline.parse(self.generation)
+
+    @cached_property
+    def message(self) -> Message:
+        return Message.read(self.result.message)
+
+    @cached_property
+    def calls(self) -> tuple[Call, ...]:
+        return self.message.calls
+
+    @cached_property
+    def codes(self) -> set[str]:
+        return {found.code for found in self.result.diagnostics}
+
+    @cached_property
+    def detection(self) -> Detection:
+        return self.pipeline.detect(self.generation)
 
     @property
     def is_damaged(self) -> bool:
         """Whether more than the end of the text is in doubt."""
-        return any(found.code not in ("unfinished", "elided") for found in self.doubts)
+        return any(found.code not in ("unfinished", "elided") for found in self.input_warnings)
 
     @property
     def is_elided(self) -> bool:
@@ -57,7 +70,7 @@ class Subject:
 
     @property
     def has_answer(self) -> bool:
-        return bool(self.calls or (self.result.message["content"] or "").strip())
+        return bool(self.calls or (self.message.content or "").strip())
 
     @property
     def tools(self) -> Tools | None:
@@ -68,12 +81,12 @@ class Subject:
         """Whether this is a data set's text, with no sign that a model generated it or a server sent it."""
         generation = self.generation
         names_no_model = not (generation.server.model or generation.format_hint)
-        return generation.first_kind in ("dataset", "request") and names_no_model and not generation.finish
+        return generation.origin.may_be_handwritten and names_no_model and not generation.finish
 
     @property
     def is_constrained(self) -> bool:
         """Whether the request may have had the server hold the model to plain JSON, whatever its format."""
-        if not (request := self.generation.request):
+        if not (request := self.generation.request.body):
             return False
         shape = text_at(request, "response_format", "type") or "text"
         return self.tool_choice[0] == "required" or shape != "text" or bool(dig(request, "format"))
@@ -90,7 +103,7 @@ class Subject:
         if format.name not in self._read_by:
             result = self.result
             if format is not result.format or (self.generation.raw is None and self.server_found_calls):
-                result = unrender.parse(self.text, format, tools=self.tools, prompt=self.generation.prompt)
+                result = unrender.parse(self.text, format, tools=self.tools, prompt=self.generation.request.prompt)
             is_marked = all(found.code != "missing-markers" for found in result.diagnostics)
             self._read_by[format.name] = "tool_calls" in result.message and is_marked
         return self._read_by[format.name]
@@ -107,26 +120,34 @@ class Subject:
     def model_format(self) -> Format | None:
         return format_of(self.generation.server.model) or self.hinted_format
 
+    @property
+    def alias(self) -> str | None:
+        """An engine's name for the format, if the user or the input gave one. It picks among that engine's parsers."""
+        format = self.detection.format
+        names = self.pipeline.options.format, self.generation.format, self.generation.format_hint
+        return next((name for name in names if name in format.aliases and format_of(name) == format), None)
 
-def _without_markers_in_code(result: Result, generation: Generation) -> Result:
-    """Drop the diagnostics on markers in a string or a pattern of source code, where the model tried no call."""
-    if not result.diagnostics:
-        return result
-    text = text_of(generation)
-    kept = [found for found in result.diagnostics if found.code != "broken-call" or not _is_in_code(text, found.start)]
-    return result if len(kept) == len(result.diagnostics) else replace(result, diagnostics=kept)
+    @property
+    def model(self) -> str | None:
+        """What the user or the input calls the model."""
+        given = (name for name in (self.pipeline.options.format, self.generation.format) if name)
+        format = self.detection.format
+        named = (name for name in given if format.builtin and name != format.name and name not in format.aliases)
+        return next(named, self.generation.server.model or self.generation.format_hint)
 
-
-def _is_in_code(text: str, marker: int) -> bool:
-    line = text[max(marker - _LONGEST_LINE_OF_CODE, 0) : marker].rpartition("\n")[2]
-    return bool(re.search(_OPEN_LITERAL, line))
+    def record(self, chunks: list[str] | None) -> Object:
+        return input_record(self.generation, self.detection.format, chunks)
 
 
 def _history(request: Object) -> list[Object]:
     """A request's messages as the chat API has them, which most are already."""
     messages = list_at(request, "messages")
     is_chat = messages and all(isinstance(each, dict) and not _has_blocks(each) for each in messages)
-    return messages if is_chat else messages_of(request)
+    if is_chat:
+        return messages
+    from unrender_cli.inputs.transcripts.requests import messages_of
+
+    return messages_of(request)
 
 
 def _has_blocks(message: Object) -> bool:

@@ -1,0 +1,32 @@
+"""Findings on the errors and warnings that a server reports itself, in its log or to a client."""
+
+from unrender_cli.checks.findings import FAULTS, Finding
+from unrender_cli.core.generation import ServerEvent
+from unrender_cli.core.servers import Server
+from unrender_cli.inputs.server_events import topic_table
+
+_NOT_THE_REQUESTS_FAULT = (408, 429, 499)
+
+
+def explain(event: ServerEvent, server: Server) -> Finding | None:
+    """Give the finding for an event of this server, if its topic has one."""
+    usual = topic_table().get(event.topic)
+    if not usual:
+        return None
+    detail = usual["detail"]
+    if event.prompt_tokens:
+        context = event.context_size or server.context_size
+        detail = f"the prompt has {event.prompt_tokens:,} tokens"
+        detail += f", and the context {context:,}" if context else ""
+    elif event.tool and event.topic == "unknown_tool":
+        detail = f"the server dropped a call to {event.tool}"
+    name = event.finding or (event.topic == "error" and _by_status(event, server)) or usual["finding"]
+    return Finding(FAULTS[name], detail, event.words, event=event)
+
+
+def _by_status(event: ServerEvent, server: Server) -> str | None:
+    lacks_parser = server.known.refuses_tools_without_parser and server.tool_parser == ""
+    if event.status == 400 and lacks_parser and "chat/completions" in event.words:
+        return "no-tool-parser.unconfirmed"
+    is_refusal = 400 <= (event.status or 0) < 500 and event.status not in _NOT_THE_REQUESTS_FAULT
+    return "server-error.refused" if is_refusal else None

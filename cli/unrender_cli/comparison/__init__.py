@@ -1,1 +1,0 @@
-"""How two messages differ, and when a server is allowed to differ."""
