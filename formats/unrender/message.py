@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from unrender.text.json_text import dumps
+from unrender.text.json_text import dumps, loads
 
 _OWN_KEYS = frozenset(("role", "content", "reasoning_content", "tool_calls"))
 
@@ -18,6 +18,15 @@ class Call(NamedTuple):
         """Read a call with or without OpenAI's `function` wrapper. Its arguments may be text or an object."""
         function = call.get("function") or call
         return cls(_text(function.get("name")), _text(function.get("arguments")), _text(call.get("id")))
+
+    @classmethod
+    def of(cls, name: str, arguments: object, id: str = "") -> "Call":
+        """Make a call from arguments that are decoded."""
+        return cls(name, dumps(arguments), id)
+
+    def decode_arguments(self) -> Any:
+        """Decode the arguments, so that numbers keep their digits. Raises ValueError if they are not JSON."""
+        return loads(self.arguments_json)
 
     @property
     def arguments_json(self) -> str:

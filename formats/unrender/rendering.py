@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 from unrender.catalog.registry import get_format
 from unrender.errors import RenderError
 from unrender.format import Format
-from unrender.parser import parse
+from unrender.message import Call, Message
+from unrender.read_back import ReadBack, describe_change, read_back, shorten
 from unrender.text.json_text import dumps
 from unrender.tools import Tools, as_tools
-from unrender.writing.reply import Call, Reply, read_reply
 from unrender.writing.schemas import tools_for
 from unrender.writing.turn import write
+from unrender.writing.validation import validate_message
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TEXTS = ("reasoning", "content")
-_QUOTED = 60  # Characters of a value that an error shows.
 
 
 class Rendering(NamedTuple):
@@ -34,112 +33,85 @@ def render(
     prompt: str | None = None,
     seed: str | int | None = None,
 ) -> str:
-    """An assistant's message as text. Raises RenderError if the text would be read as another message."""
-    return rendering(read_reply(message), get_format(format), as_tools(tools), prompt, seed).text
+    """Write an assistant's message as text. Raises RenderError if the text would be read as another message."""
+    return rendering(validate_message(message), get_format(format), as_tools(tools), prompt, seed).text
 
 
 def rendering(
-    reply: Reply, format: Format, tools: Tools | None, prompt: str | None, seed: str | int | None
+    message: Message, format: Format, tools: Tools | None, prompt: str | None, seed: str | int | None
 ) -> Rendering:
     spec, opener = format.spec, format.prompt_tail(prompt or "")
-    check = ReadBack(format, tools, opener, format.name)
+    write_turn = partial(write, spec, seed=seed, opener=opener)
     try:
-        done = check.written(reply, partial(write, spec, seed=seed, opener=opener, unescaped=True))
+        done = CheckedWriter(partial(write_turn, unescaped=True), format.name, format, tools, opener).render(message)
     except RenderError:
         if not spec.render.unescaped_strings:
             raise
-        done = check.written(reply, partial(write, spec, seed=seed, opener=opener))
-    if reply.reasoning and not spec.reasoning:
+        done = CheckedWriter(write_turn, format.name, format, tools, opener).render(message)
+    if message.reasoning and not spec.reasoning:
         done.notes.append(f"{format} has no reasoning markers of its own, so the reasoning stands in <think> tags")
     return done
 
 
-class ReadBack(NamedTuple):
-    """How a text will be read. `opener` is the end of the prompt, and `writer` is what an error names."""
+class CheckedWriter(NamedTuple):
+    """Writes a message with `write`, and refuses a text that `format` parses as another message."""
 
+    write: Callable[[Message], str]
+    name: str  # Of the format or the template, for errors.
     format: Format
     tools: Tools | None
-    opener: str
-    writer: str
+    opener: str  # The end of the prompt.
 
-    def written(self, reply: Reply, write: Callable[[Reply], str]) -> Rendering:
-        """What `write` makes of the reply, if that is read as the reply."""
-        text = write(reply)
+    def render(self, message: Message) -> Rendering:
+        text, back = self._write_and_read(message)
+        if self.tools is None and message.calls and back.call_differences:
+            needed = tools_for(message.calls)
+            return self._replace(tools=Tools(needed)).render(message)._replace(needed_tools=needed)
+        if back.differences:
+            raise RenderError(f"{self.name} cannot carry {next(self._losses(message, back))}")
+        trimmed = {
+            "reasoning": message.reasoning != back.message.reasoning,
+            "content": (message.content or "") != (back.message.content or ""),
+        }
+        note = f"{self.name} does not keep all whitespace at the ends of the"
+        return Rendering(text, None, [f"{note} {field}" for field in trimmed if trimmed[field]])
+
+    def _write_and_read(self, message: Message) -> tuple[str, ReadBack]:
+        text = self.write(message)
         if not text.isascii() and _SURROGATE.search(text):
             raise RenderError("the message holds a lone surrogate or an invalid byte, which no model can write")
-        back = self._read(text)
-        if self.tools is None and reply.calls and not _has_same_calls(reply, back):
-            needed = tools_for(reply.calls)
-            return self._replace(tools=Tools(needed)).written(reply, write)._replace(needed_tools=needed)
-        if loss := next(self._losses(reply, back, write), None):
-            raise RenderError(f"{self.writer} cannot carry {loss}")
-        trimmed = (field for field in _TEXTS if getattr(reply, field) != getattr(back, field))
-        notes = [f"{self.writer} does not keep all whitespace at the ends of the {field}" for field in trimmed]
-        return Rendering(text, None, notes)
+        return text, read_back(message, text, self.format, tools=self.tools, prompt=self.opener or None, finish="stop")
 
-    def _read(self, text: str) -> Reply:
-        result = parse(text, self.format, tools=self.tools, prompt=self.opener or None, finish="stop", seed="")
-        return read_reply(result.message)
-
-    def _losses(self, reply: Reply, back: Reply, write: Callable[[Reply], str]) -> Iterator[str]:
-        """What came back otherwise, cause first. A bad part spoils those after it, so each is tried alone."""
-        if not _has_same_calls(reply, back):
-            for call in reply.calls:
-                for arguments in ({}, *({key: value} for key, value in call.arguments.items()), call.arguments):
-                    alone = call._replace(arguments=arguments)
-                    yield from _call_losses(alone, self._read(write(Reply(calls=[alone]))).calls)
-            if len(back.calls) < len(reply.calls) > 1 and len(self._read(write(Reply(calls=reply.calls))).calls) == 1:
+    def _losses(self, message: Message, back: ReadBack) -> Iterator[str]:
+        """Describe the differences, the likeliest cause first."""
+        written, parsed = len(message.calls), len(back.message.calls)
+        if back.call_differences:
+            for call in message.calls:
+                yield from self._call_losses(call)
+            if parsed < written > 1 and len(self._write_and_read(Message(calls=message.calls))[1].message.calls) == 1:
                 yield "more than one call in a turn"
-        for field in _TEXTS:
-            old, new = getattr(reply, field).strip(), getattr(back, field).strip()
-            if old and old != new:
-                yield _loss(f"this {field}", dumps(new) if new else None, dumps(old))
-        if not _has_same_calls(reply, back):
-            yield f"these calls beside the rest of the message: {len(back.calls)} of {len(reply.calls)} would be read"
-        if added := next((getattr(back, f) for f in _TEXTS if not getattr(reply, f) and getattr(back, f).strip()), ""):
-            yield f"this message: {_short(dumps(added))} would be read as text"
+        texts = [difference for difference in back.differences if difference.path in ("reasoning_content", "content")]
+        for text in texts:
+            if text.left:
+                change = describe_change(dumps(text.left), dumps(text.right) if text.right else None)
+                yield f"this {text.path.removesuffix('_content')}: {change}"
+        if back.call_differences:
+            yield f"these calls beside the rest of the message: {parsed} of {written} would be read"
+        yield f"this message: {shorten(dumps(texts[0].right))} would be read as text"
 
-
-def _has_same_calls(reply: Reply, back: Reply) -> bool:
-    pairs = zip(reply.calls, back.calls, strict=True)
-    return len(reply.calls) == len(back.calls) and not any(any(_call_losses(call, [other])) for call, other in pairs)
-
-
-def _call_losses(call: Call, back: Sequence[Call]) -> Iterator[str]:
-    if len(back) != 1:
-        what = f"the argument `{next(iter(call.arguments))}` of" if len(call.arguments) == 1 else "the call to"
-        yield f"{what} {call.name}: {'it would be read as several calls' if back else 'the call would be lost'}"
-    elif call.name != back[0].name:
-        yield _loss(f"the name {dumps(call.name)}", dumps(back[0].name))
-    else:
-        for path, old, new in _changes(call.arguments, back[0].arguments, ""):
-            yield _loss(f"the argument `{path[1:]}` of {call.name}", new, old)
-
-
-def _loss(what: str, new: str | None, old: str | None = None) -> str:
-    if new is None:
-        return f"{what}: it would be lost"
-    if old is None:
-        return f"{what}: it would be read as {_short(new)}"
-    shared = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), len(new))
-    start = shared - _QUOTED // 3 if shared > _QUOTED // 2 else 0
-    return f"{what}: {_short(old, start)} would be read as {_short(new, start)}"
-
-
-def _short(text: str, start: int = 0) -> str:
-    return "…" * bool(start) + text[start : start + _QUOTED] + "…" * (len(text) > start + _QUOTED)
-
-
-def _changes(old: Any, new: Any, path: str) -> Iterator[tuple[str, str | None, str | None]]:
-    """The path of each value that differs, with both values as JSON. Numbers differ if their digits do."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            if key in old and key in new:
-                yield from _changes(old[key], new[key], f"{path}.{key}")
+    def _call_losses(self, call: Call) -> Iterator[str]:
+        """Try the name and each argument alone, since a bad part also breaks the parts after it."""
+        values = call.decode_arguments()
+        for arguments in ({}, *({key: value} for key, value in values.items()), values):
+            back = self._write_and_read(Message(calls=(Call.of(call.name, arguments, call.id),)))[1]
+            calls = back.message.calls
+            if len(calls) != 1:
+                what = f"the argument `{next(iter(arguments))}` of" if len(arguments) == 1 else "the call to"
+                outcome = "it would be read as several calls" if calls else "the call would be lost"
+                yield f"{what} {call.name}: {outcome}"
+            elif call.name != calls[0].name:
+                yield f"the name {dumps(call.name)}: {describe_change(None, dumps(calls[0].name))}"
             else:
-                yield f"{path}.{key}", None, dumps(new[key]) if key in new else None
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for index, pair in enumerate(zip(old, new, strict=True)):
-            yield from _changes(*pair, f"{path}[{index}]")
-    elif (old != new) if isinstance(old, str) else (dumps(old) != dumps(new)):
-        yield path, dumps(old), dumps(new)
+                for changed in back.call_differences:
+                    key = changed.path.partition(".arguments.")[2]
+                    yield f"the argument `{key}` of {call.name}: {describe_change(changed.left, changed.right)}"

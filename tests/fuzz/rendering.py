@@ -26,7 +26,7 @@ def run(data):
     except (IndexError, ValueError, RecursionError):
         return
     try:
-        done = rendering(read_reply(message), format, None, None, 0)
+        done = rendering(validate_message(message), format, None, None, 0)
     except RenderError:
         return
     back = unrender.parse(done.text, format, tools=done.needed_tools, finish="stop").message

@@ -5,6 +5,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import unrender
+from unrender.message import Message
 from unrender.spec import Render
 from unrender.writing.turn import example
 
@@ -27,7 +28,7 @@ def write(format, *calls, reasoning=None, content=None):
     """A generation in the format's layouts alone. Each call is a name and a dictionary of arguments."""
     tool_calls = [{"function": {"name": name, "arguments": json.dumps(arguments)}} for name, arguments in calls]
     message = {"reasoning_content": reasoning, "content": content, "tool_calls": tool_calls}
-    return example(unrender.get_format(format).spec._replace(render=Render()), message)
+    return example(unrender.get_format(format).spec._replace(render=Render()), Message.read(message))
 
 
 def split(text, cuts):

@@ -7,17 +7,16 @@ from typing import Any
 
 from unrender.catalog.registry import all_formats
 from unrender.format import Format
-from unrender.rendering import ReadBack, Rendering
+from unrender.message import Call, Message
+from unrender.rendering import CheckedWriter, Rendering
 from unrender.spec import Calls
 from unrender.templates import markup
-from unrender.templates.probes import ProbeCall, ProbeMessage
 from unrender.templates.turn_markers import TurnMarkers
 from unrender.templates.turns import Turns
 from unrender.text.end_tokens import EndTokens
 from unrender.text.json_text import Spelled, dumps
 from unrender.tools import Tools
 from unrender.writing.calls import wire_id
-from unrender.writing.reply import Reply
 
 _FIRST_STAND_IN = 7_351_900_000_001
 
@@ -30,36 +29,36 @@ class TemplateWriter:
         self._markers = TurnMarkers(turns)
         self._endings = EndTokens({*all_formats()[0].end_tokens, *format.spec.end, *self._markers.ends})
 
-    def rendering(self, reply: Reply, tools: Tools | None, prompt: str | None, seed: str | int | None) -> Rendering:
-        """Raises RenderError where the template drops or changes a part of the reply, and TemplateError if it fails."""
+    def rendering(self, message: Message, tools: Tools | None, prompt: str | None, seed: str | int | None) -> Rendering:
+        """Write the message. Raises RenderError if the template changes a part, and TemplateError if it fails."""
         opener = self._format.prompt_tail(prompt or "") if self._format.opens_reasoning(prompt or "") else ""
-        check = ReadBack(self._format, tools, opener, self._turns.template.name)
-        return check.written(reply, partial(self._write, is_opened=bool(opener), seed=seed))
+        write = partial(self._write, is_opened=bool(opener), seed=seed)
+        return CheckedWriter(write, self._turns.template.name, self._format, tools, opener).render(message)
 
-    def _write(self, reply: Reply, is_opened: bool, seed: str | int | None) -> str:
-        numbers, id_form = _StandIns(reply), (self._format.spec.calls or (Calls(),))[0].id
-        calls = [
-            ProbeCall(call.name, numbers.put_in(call.arguments), wire_id(id_form, call, index, seed))
-            for index, call in enumerate(reply.calls)
-        ]
-        setting = "default" if "default" in self._turns.prompts and not reply.reasoning else None
-        turn = self._turns.write(ProbeMessage(reply.reasoning, reply.content, calls), setting)
+    def _write(self, message: Message, is_opened: bool, seed: str | int | None) -> str:
+        numbers, id_form = _StandIns(message), (self._format.spec.calls or (Calls(),))[0].id
+        calls = tuple(
+            Call.of(call.name, numbers.put_in(call.decode_arguments()), wire_id(id_form, call, index, seed))
+            for index, call in enumerate(message.calls)
+        )
+        setting = "default" if "default" in self._turns.prompts and not message.reasoning else None
+        turn = self._turns.write(message._replace(calls=calls), setting)
         text = numbers.taken_out(self._endings.split(turn)[0])
-        text = text if text.endswith(reply.content) and reply.content else text.rstrip()
+        text = text if message.content and text.endswith(message.content) else text.rstrip()
         opener, closer = self._markers.reasoning
-        if not reply.reasoning:  # An empty block is the prompt's way to switch thinking off.
+        if not message.reasoning:  # An empty block is the prompt's way to switch thinking off.
             return closer * is_opened + (markup.without_start(text, opener, closer) if closer else text)
         if is_opened:
             return markup.without_start(text, opener)
-        return opener + text if text.lstrip().startswith(reply.reasoning.strip()) else text
+        return opener + text if text.lstrip().startswith(message.reasoning.strip()) else text
 
 
 class _StandIns:
     """A template would write `1.50` as `1.5`, so it gets a whole number that the reply does not hold in its place."""
 
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, message: Message) -> None:
         self._digits: dict[str, str] = {}
-        taken = set(re.findall(r"\d{13,}", dumps(reply)))
+        taken = set(re.findall(r"\d{13,}", dumps(message)))
         self._unused = (number for number in count(_FIRST_STAND_IN) if str(number) not in taken)
 
     def put_in(self, value: Any) -> Any:

@@ -1,13 +1,12 @@
 """Renders a parsed message back, to see whether the next prompt would hold what the model wrote."""
 
-import json
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from unrender.catalog.registry import all_formats
 from unrender.format import Format
+from unrender.message import Message
 from unrender.templates import markup
-from unrender.templates.probes import ProbeCall, ProbeMessage
 from unrender.templates.turn_markers import TurnMarkers
 from unrender.templates.turns import Turns
 from unrender.text.end_tokens import EndTokens
@@ -33,17 +32,16 @@ class RoundTrip:
         # A template may write a closer where the model writes an end token.
         self._closers = tuple(filter(None, (*ends, turn_markers.messages.close, turn_markers.last_closer)))
 
-    def mismatch(self, raw: str, message: Mapping[str, Any], prompt: str | None = None) -> Mismatch | None:
+    def mismatch(self, raw: str, message: Message, prompt: str | None = None) -> Mismatch | None:
         """None if the message renders as `raw` under some setting of the thinking switch; else the nearest miss.
 
         Raises TemplateError if the template refuses the message.
         """
         text, ending = self._endings.split(raw)
         text = text if ending else text.rstrip()  # Whitespace at the very end may be a file's, or be cut by a server.
-        parsed = _message(message)
         misses = []
         for setting in self._turns.prompts:
-            turn = self._turns.write(parsed, setting)
+            turn = self._turns.write(message, setting)
             for prefill in self._prefills(setting, prompt):
                 written = prefill + text
                 at = markup.shared_length(written, turn)
@@ -64,19 +62,3 @@ class RoundTrip:
         if prompt is None or format.opens_reasoning(prompt) == format.opens_reasoning(prefill):
             yield prefill
         yield format.prompt_tail(prompt or "")
-
-
-def _message(message: Mapping[str, Any]) -> ProbeMessage:
-    calls = [
-        ProbeCall(call["function"]["name"], _arguments(call["function"]["arguments"]), call.get("id") or "")
-        for call in message.get("tool_calls") or ()
-    ]
-    return ProbeMessage(message.get("reasoning_content") or "", message.get("content") or "", calls)
-
-
-def _arguments(arguments: Any) -> Any:
-    """Servers decode the arguments for the template, if they can."""
-    try:
-        return json.loads(arguments)
-    except (ValueError, TypeError, RecursionError):
-        return arguments

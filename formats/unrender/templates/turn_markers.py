@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from unrender.message import Message
 from unrender.templates import markup
-from unrender.templates.probes import ANSWER, KEYS, NAMES, TEXT, THOUGHT, ProbeMessage, probe_calls
+from unrender.templates.probes import ANSWER, KEYS, NAMES, TEXT, THOUGHT, probe_calls
 from unrender.templates.turns import Turns
 
 Tables = dict[str, Any]
@@ -24,11 +25,11 @@ class Pair(NamedTuple):
 class TurnMarkers:
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
-        self._answer = turns.attempt(ProbeMessage(content=ANSWER))
-        self._calls = turns.attempt(ProbeMessage(calls=probe_calls(count=turns.most_calls))) if turns.most_calls else ""
-        self._thought_answer = turns.attempt(ProbeMessage(THOUGHT, ANSWER))
-        self._thought_calls = turns.attempt(ProbeMessage(THOUGHT, calls=probe_calls(count=1)))
-        self._answer_calls = turns.attempt(ProbeMessage(content=ANSWER, calls=probe_calls(count=1)))
+        self._answer = turns.attempt(Message(ANSWER))
+        self._calls = turns.attempt(Message(calls=probe_calls(turns.most_calls))) if turns.most_calls else ""
+        self._thought_answer = turns.attempt(Message(ANSWER, THOUGHT))
+        self._thought_calls = turns.attempt(Message(reasoning=THOUGHT, calls=probe_calls()))
+        self._answer_calls = turns.attempt(Message(ANSWER, calls=probe_calls()))
         before, _, behind = self._answer.partition(ANSWER)
         self.messages = self._find_messages(markup.without_start(before, *turns.prefills.values()))
         self.reasoning = self._shown_reasoning() or self._implied_reasoning() or Pair()
@@ -122,7 +123,7 @@ class TurnMarkers:
 
     def _removed_closers(self, known: list[str]) -> Iterator[str]:
         for closer in [marker for marker in known if "/" in marker][:_MOST_TRIED]:
-            text = self._turns.followed(ProbeMessage(content=THOUGHT + closer + ANSWER), "user")
+            text = self._turns.followed(Message(THOUGHT + closer + ANSWER), "user")
             if ANSWER in text and THOUGHT not in text:
                 yield closer
 
@@ -134,10 +135,10 @@ class TurnMarkers:
             ends += [marker for marker in markup.markers("".join(last)) if self._calls.count(marker) == 1]
         elif not ends:
             # The model stops by writing what begins the next message.
-            after_answer = self._turns.followed(ProbeMessage(content=ANSWER), "user").partition(ANSWER)[2]
+            after_answer = self._turns.followed(Message(ANSWER), "user").partition(ANSWER)[2]
             after_call = markup.after(
-                self._turns.followed(ProbeMessage(calls=probe_calls(count=1)), "tool"),
-                self._turns.attempt(ProbeMessage(calls=probe_calls(count=1))),
+                self._turns.followed(Message(calls=probe_calls()), "tool"),
+                self._turns.attempt(Message(calls=probe_calls())),
             )
             texts = [after_answer, after_call or ""] if KEYS[0] in self._calls else [after_answer]
             ends = [marker for text in texts for marker in markup.markers("".join(markup.words(text)[:1]))]

@@ -8,19 +8,9 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from unrender.errors import LimitError, TemplateError
+from unrender.message import Call, Message
 from unrender.templates import markup
-from unrender.templates.probes import (
-    ANSWER,
-    IDS,
-    KEYS,
-    NAMES,
-    TEXT,
-    THOUGHT,
-    TOOLS,
-    ProbeCall,
-    ProbeMessage,
-    probe_calls,
-)
+from unrender.templates.probes import ANSWER, IDS, KEYS, NAMES, TEXT, THOUGHT, TOOLS, probe_calls
 from unrender.templates.sandbox import ChatTemplate
 
 NAMED_ID = "functions.{name}:{index}"
@@ -68,8 +58,8 @@ class Turns:
     @cached_property
     def lead(self) -> str:
         """What stands between the user's words and the turn: the generation prompt, less any prefill."""
-        messages = [ProbeMessage(content=ANSWER), ProbeMessage(THOUGHT, ANSWER)]
-        messages += [ProbeMessage(calls=probe_calls(count=1))] if self.most_calls else []
+        messages = [Message(ANSWER), Message(ANSWER, THOUGHT)]
+        messages += [Message(calls=probe_calls())] if self.most_calls else []
         texts = [*sorted(self.prompts.values(), key=len), *filter(None, map(self._whole, messages))]
         lead = markup.shared_start(*texts)
         last = "".join(markup.words(lead)[-1:])
@@ -90,7 +80,7 @@ class Turns:
         """For each setting, the beginning of the turn that the prompt already holds."""
         return {setting: markup.without_start(prompt, self.lead) for setting, prompt in self.prompts.items()}
 
-    def write(self, message: ProbeMessage, setting: str | None = None) -> str:
+    def write(self, message: Message, setting: str | None = None) -> str:
         """The turn as the template writes it, with its end token."""
         setting = setting or self._setting
         turn = markup.without_start(self._render([self.shape(message)], setting), self.lead)
@@ -102,14 +92,14 @@ class Turns:
             turn = markup.without_end(turn, markup.without_start(again, end) if again == extra else again)
         return turn
 
-    def attempt(self, message: ProbeMessage) -> str:
+    def attempt(self, message: Message) -> str:
         """As `write`, for a short message. The result is empty if the template refuses it."""
         try:
             return self._short(self.write(message))
         except TemplateError:
             return ""
 
-    def followed(self, message: ProbeMessage, role: str) -> str:
+    def followed(self, message: Message, role: str) -> str:
         """All that the template writes from the turn on, up to an unknown end token or the next message's text."""
         reply = {"role": role, "content": _QUESTION} | ({"tool_call_id": IDS[0]} if role == "tool" else {})
         unknown = {} if self.template.tokens["eos_token"] else {"eos_token": _QUESTION}
@@ -153,7 +143,7 @@ class Turns:
         for named_ids, as_text, no_content in product((False, True), (False, True), ("", None)):
             self.manner = Manner(as_text, no_content, named_ids)
             try:
-                text = self._render([self.shape(ProbeMessage(calls=probe_calls(count=1)))], self._setting)
+                text = self._render([self.shape(Message(calls=probe_calls()))], self._setting)
             except TemplateError as error:
                 if self.manner == Manner():
                     self.call_error = error
@@ -163,40 +153,47 @@ class Turns:
                 if all(shown[self.manner]):
                     break
         self.manner = max(shown, key=shown.__getitem__, default=Manner())
-        return 2 if shown and self._whole(ProbeMessage(calls=probe_calls())).count(TEXT) == 4 else int(bool(shown))
+        return 2 if shown and self._whole(Message(calls=probe_calls(2))).count(TEXT) == 4 else int(bool(shown))
 
     def _learn_reasoning(self) -> None:
-        if THOUGHT not in self._whole(ProbeMessage(THOUGHT, ANSWER)):
+        if THOUGHT not in self._whole(Message(ANSWER, THOUGHT)):
             self.manner = self.manner._replace(reasoning_as_part=True)
-            text = self._whole(ProbeMessage(THOUGHT, ANSWER))
+            text = self._whole(Message(ANSWER, THOUGHT))
             is_printed_list = f"'{THOUGHT}'" in text or f'"{THOUGHT}"' in text
             self.manner = self.manner._replace(reasoning_as_part=THOUGHT in text and not is_printed_list)
 
-    def shape(self, message: ProbeMessage) -> dict[str, Any]:
+    def shape(self, message: Message) -> dict[str, Any]:
         """The message in the manner that the template wants."""
         manner = self.manner
-        shaped: dict[str, Any] = {"role": "assistant", "content": message.content}
+        shaped: dict[str, Any] = {"role": "assistant", "content": message.content or ""}
         if message.calls:
             shaped["content"] = message.content or manner.no_content
             shaped["tool_calls"] = [self._shape_call(call, index) for index, call in enumerate(message.calls)]
         if message.reasoning and manner.reasoning_as_part:
-            parts = [{"type": "thinking", "thinking": message.reasoning}, {"type": "text", "text": message.content}]
+            parts = [
+                {"type": "thinking", "thinking": message.reasoning},
+                {"type": "text", "text": message.content or ""},
+            ]
             shaped["content"] = parts
         elif message.reasoning:
             shaped |= dict.fromkeys(_REASONING_KEYS, message.reasoning)
         return shaped
 
-    def _shape_call(self, call: ProbeCall, index: int) -> dict[str, Any]:
+    def _shape_call(self, call: Call, index: int) -> dict[str, Any]:
         manner = self.manner
         needs_name = manner.named_ids and call.name not in call.id
-        arguments = json.dumps(call.arguments, ensure_ascii=False) if manner.arguments_as_text else call.arguments
+        arguments = call.arguments
+        with suppress(ValueError, RecursionError):  # Servers decode the arguments for the template, if they can.
+            arguments = json.loads(arguments)
+        if manner.arguments_as_text:
+            arguments = json.dumps(arguments, ensure_ascii=False)
         return {
             "id": NAMED_ID.format(name=call.name, index=index) if needs_name else call.id,
             "type": "function",
             "function": {"name": call.name, "arguments": arguments},
         }
 
-    def _whole(self, message: ProbeMessage) -> str:
+    def _whole(self, message: Message) -> str:
         return self._probe([self.shape(message)], self._setting) or ""
 
     def _probe(self, messages: list[Any], setting: str, **variables: Any) -> str | None:

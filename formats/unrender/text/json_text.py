@@ -70,7 +70,18 @@ def decoder(**hooks: Any) -> json.JSONDecoder:
     return json.JSONDecoder(parse_int=_read_int, parse_float=read_float, parse_constant=_refuse, **hooks)
 
 
+class RepeatedKeyError(Exception):
+    """An object has the same key twice."""
+
+
+def _unique_members(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(members := dict(pairs)) < len(pairs):
+        raise RepeatedKeyError
+    return members
+
+
 loads = decoder().decode
+loads_unique = decoder(object_pairs_hook=_unique_members).decode
 
 
 def dumps(value: Any, *, compact: bool = False, max_depth: float = math.inf) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from unrender.engine.emitter import make_id
+from unrender.message import Call
 from unrender.spec import PLACEHOLDER, Layouts, Spec
 from unrender.writing.literals import INDENT, Literals, type_of
-from unrender.writing.reply import Call
 
 _NEEDS_VERBATIM = re.compile("[<&\n]")
 
@@ -69,16 +69,16 @@ class CallWriter:
         return head + self._body(call, id) + fill(spec, syntax.close, any=call.name)
 
     def _body(self, call: Call, id: str) -> str:
-        syntax, literals = self._syntax, self._literals
+        syntax, literals, arguments = self._syntax, self._literals, call.decode_arguments()
         if syntax.body == "object":
             ids = {syntax.id_key: id} if syntax.id_key else {}
-            named: dict[str, Any] = {call.name: call.arguments}
+            named: dict[str, Any] = {call.name: arguments}
             if syntax.name_keys:
-                named = {syntax.name_keys[0]: call.name, syntax.arguments_keys[0]: call.arguments}
+                named = {syntax.name_keys[0]: call.name, syntax.arguments_keys[0]: arguments}
             return literals.write(named | ids if syntax.id_last else ids | named, envelope=True)
         if syntax.body in ("json", "gemma"):
-            return literals.write(call.arguments)
-        members = literals.members(call.arguments)
+            return literals.write(arguments)
+        members = literals.members(arguments)
         if syntax.body == "python":
             return f"({', '.join(f'{key}={self._keyword_value(value)}' for key, value in members)})"
         if syntax.body == "none":

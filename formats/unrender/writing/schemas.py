@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from unrender.engine.faults import MAX_DEPTH
+from unrender.message import Call
 from unrender.writing.literals import type_of
-from unrender.writing.reply import Call
 
 
 def tools_for(calls: Iterable[Call], levels: int = MAX_DEPTH) -> list[dict[str, Any]]:
     """Definitions that the calls fit, with the types of their values down to so many `levels`."""
     arguments: dict[str, list[Any]] = {}
     for call in calls:
-        arguments.setdefault(call.name, []).append(call.arguments)
+        arguments.setdefault(call.name, []).append(call.decode_arguments())
     return [
         {"type": "function", "function": {"name": name, "parameters": schema_of(values, levels)}}
         for name, values in arguments.items()

@@ -6,6 +6,7 @@ from tokenizers import Regex, Tokenizer, models, pre_tokenizers
 
 import unrender
 from library.templates.authoring import ACME, chat, field
+from unrender.message import Message
 from unrender.templates.derive import derive
 from unrender.templates.roundtrip import RoundTrip
 from unrender.templates.sandbox import ChatTemplate
@@ -21,7 +22,8 @@ def difference(source, raw, prompt=None):
     """What the model wrote and what the template writes, from where they part."""
     turns = Turns(ChatTemplate(source))
     format = derive(turns).format
-    miss = RoundTrip(turns, format).mismatch(raw, unrender.parse(raw, format, prompt=prompt).message, prompt)
+    message = Message.read(unrender.parse(raw, format, prompt=prompt).message)
+    miss = RoundTrip(turns, format).mismatch(raw, message, prompt)
     return miss and (miss.written[miss.at :], miss.rendered[miss.at :].removesuffix("\n"))
 
 

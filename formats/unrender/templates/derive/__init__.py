@@ -12,7 +12,8 @@ from unrender.errors import SpecError, TemplateError
 from unrender.format import Format
 from unrender.spec import SPEC_VERSION
 from unrender.templates.derive import calls, nearest_format
-from unrender.templates.derive.verification import AWKWARD_VALUES, CALLS, Rendering, renderings
+from unrender.templates.derive.verification import passes, write_samples
+from unrender.templates.probes import AWKWARD_VALUES, PLAIN_CALLS, Sample
 from unrender.templates.turn_markers import Tables, TurnMarkers
 from unrender.templates.turns import Turns
 
@@ -38,22 +39,22 @@ class _Proposal(NamedTuple):
 
 def derive(turns: Turns, name: str = "derived") -> Derivation:
     turn_markers = TurnMarkers(turns)
-    due = list(renderings(turns, turn_markers))
+    samples = list(write_samples(turns, turn_markers))
     best: _Proposal | None = None
-    for tables in _proposals(turns, turn_markers, due):
+    for tables in _proposals(turns, turn_markers, samples):
         base = get_format(tables["extends"]) if "extends" in tables else None
         try:
             format = load_format(spec_text.dumps(_named(tables, name)))
         except SpecError:
             continue
-        failed = [rendering.subject for rendering in due if not rendering.passes(format)]
+        failed = [sample.subject for sample in samples if not passes(sample, format)]
         if best is None or _demerit(failed) < _demerit(best.failed):
             best = _Proposal(format, base, failed)
         if not failed:
             break
-    passed = [rendering.subject for rendering in due if best and rendering.subject not in best.failed]
-    if best is None or (CALLS in best.failed and AWKWARD_VALUES not in passed):
-        shown = next((rendering.text[:300] for rendering in due if rendering.subject == CALLS), "")
+    passed = [sample.subject for sample in samples if best and sample.subject not in best.failed]
+    if best is None or (PLAIN_CALLS in best.failed and AWKWARD_VALUES not in passed):
+        shown = next((sample.text[:300] for sample in samples if sample.subject == PLAIN_CALLS), "")
         raise TemplateError(f"{turns.template.name}: no spec can read what the template writes: {shown!r}")
     found, missing = list(_found(turns, turn_markers, best, passed)), list(_missing(turns, turn_markers, best))
     return Derivation(best.format, best.base, found, missing, AWKWARD_VALUES in passed)
@@ -65,17 +66,17 @@ def _named(tables: Tables, name: str) -> Tables:
 
 
 def _demerit(failed: list[str]) -> tuple[bool, bool, int]:
-    return AWKWARD_VALUES in failed, CALLS in failed, len(failed)
+    return AWKWARD_VALUES in failed, PLAIN_CALLS in failed, len(failed)
 
 
-def _proposals(turns: Turns, turn_markers: TurnMarkers, due: list[Rendering]) -> Iterator[Tables]:
+def _proposals(turns: Turns, turn_markers: TurnMarkers, samples: list[Sample]) -> Iterator[Tables]:
     if not turns.most_calls:
         if turns.takes_tools and (base := nearest_format.named_in(turns.template.source)):
             yield from nearest_format.extensions(base, turn_markers)
         else:
             yield turn_markers.tables()
         return
-    for base in nearest_format.matches(turns, turn_markers, due):
+    for base in nearest_format.matches(turns, turn_markers, samples):
         yield from nearest_format.extensions(base, turn_markers)
     for table in calls.readings(turns, turn_markers):
         yield turn_markers.tables() | {"calls": table}

@@ -8,9 +8,10 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from unrender.message import Call, Message
 from unrender.spec import Calls
 from unrender.templates import markup
-from unrender.templates.probes import IDS, KEYS, NAMES, NUMBER, TEXT, ProbeCall, ProbeMessage, probe_calls
+from unrender.templates.probes import IDS, KEYS, NAMES, NUMBER, TEXT, probe_calls
 from unrender.templates.turn_markers import Tables, TurnMarkers
 from unrender.templates.turns import NAMED_ID, Turns
 
@@ -42,7 +43,7 @@ def readings(turns: Turns, turn_markers: TurnMarkers) -> Iterator[Tables]:
     """The tables that would explain what the template writes, likeliest first."""
 
     def written(value: object) -> str:
-        text = turn_markers.inside(turns.attempt(ProbeMessage(calls=probe_calls(value, turns.most_calls))))
+        text = turn_markers.inside(turns.attempt(Message(calls=probe_calls(turns.most_calls, value))))
         if turn_markers.messages.open:  # Calls that have a message each are all alike.
             text = markup.without_end(text.partition(turn_markers.messages.open)[0], turn_markers.messages.close)
         return _PROBE_WORD.sub(lambda found: _SIGNS.get(found[0], _INDEX), text)
@@ -66,9 +67,9 @@ def _layout(value: object) -> object:
 
 def _id_form(turns: Turns) -> Tables:
     """Some templates insist on ids of nine characters, which is the length of the probes' ids."""
-    longer = ProbeCall(NAMES[0], {KEYS[0]: TEXT}, IDS[0] * 2)
-    is_written = IDS[0] in turns.attempt(ProbeMessage(calls=probe_calls(count=1)))
-    return {"id": "{hash:.9}"} if is_written and longer.id not in turns.attempt(ProbeMessage(calls=[longer])) else {}
+    longer = Call.of(NAMES[0], {KEYS[0]: TEXT}, IDS[0] * 2)
+    is_written = IDS[0] in turns.attempt(Message(calls=probe_calls()))
+    return {"id": "{hash:.9}"} if is_written and longer.id not in turns.attempt(Message(calls=(longer,))) else {}
 
 
 def _with_named_id(table: Tables) -> Tables:

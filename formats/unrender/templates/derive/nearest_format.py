@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from unrender.catalog.registry import all_formats
 from unrender.format import Format
 from unrender.spec import PLACEHOLDER, Calls, Layouts
-from unrender.templates.derive.verification import CALLS, Rendering
+from unrender.templates.derive.verification import passes
+from unrender.templates.probes import PLAIN_CALLS, Sample
 from unrender.templates.turn_markers import Pair, Tables, TurnMarkers
 from unrender.templates.turns import Turns
 
@@ -21,12 +22,12 @@ def _call_literals(table: Calls) -> list[str]:
     return _literals(table.section_open, table.open, table.argument_open, table.close, table.section_close)
 
 
-def matches(turns: Turns, turn_markers: TurnMarkers, due: list[Rendering]) -> Iterator[Format]:
+def matches(turns: Turns, turn_markers: TurnMarkers, samples: list[Sample]) -> Iterator[Format]:
     """The built-in formats that read the template's calls without a remark, the nearest first."""
-    rendering = next((rendering for rendering in due if rendering.subject == CALLS), None)
-    if rendering is None:
+    sample = next((sample for sample in samples if sample.subject == PLAIN_CALLS), None)
+    if sample is None:
         return
-    written = "".join([*turns.prompts.values(), *(each.text for each in due)])
+    written = "".join([*turns.prompts.values(), *(each.text for each in samples)])
 
     def nearness(format: Format) -> tuple[bool, int]:
         spec = format.spec
@@ -36,12 +37,10 @@ def matches(turns: Turns, turn_markers: TurnMarkers, due: list[Rendering]) -> It
 
     def may_match(table: Calls) -> bool:
         openers = table.section_open or table.open
-        return not openers or any(word in rendering.text for each in openers for word in _literals((each,))[:1] or [""])
+        return not openers or any(word in sample.text for each in openers for word in _literals((each,))[:1] or [""])
 
     likely = [format for format in all_formats() if any(map(may_match, format.spec.calls))]
-    yield from (
-        format for format in sorted(likely, key=nearness, reverse=True) if rendering.passes(format, strict=True)
-    )
+    yield from (format for format in sorted(likely, key=nearness, reverse=True) if passes(sample, format, strict=True))
 
 
 def named_in(source: str) -> Format | None:

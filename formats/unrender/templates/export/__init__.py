@@ -9,7 +9,8 @@ from unrender.format import Format
 from unrender.spec import Calls, Spec
 from unrender.templates.export.calls import Field, at_message_start, calls_field, turn_ends
 from unrender.templates.export.patterns import BEFORE_A_MARKER, UNQUOTED, either, spellings, written
-from unrender.templates.export.verification import Sample, breaks_own_syntax, misreading, samples
+from unrender.templates.export.verification import breaks_own_syntax, misreading, write_samples
+from unrender.templates.probes import Sample
 from unrender.templates.turns import Turns
 
 
@@ -24,14 +25,14 @@ def export(format: Format, turns: Turns | None = None) -> Export:
 
     Raises TemplateError, with the reason, where transformers would misread the format.
     """
-    spec, due, reasons = format.spec, samples(format, turns), []
+    spec, samples, reasons = format.spec, list(write_samples(format, turns)), []
     for calls in _syntaxes(spec):
         try:
-            template = _verified(format, calls, turns, due)
+            template = _verified(format, calls, turns, samples)
         except TemplateError as error:
             reasons.append(str(error))
         else:
-            subjects = ", ".join(dict.fromkeys(sample.subject for sample in due))
+            subjects = ", ".join(dict.fromkeys(sample.subject for sample in samples))
             return Export(template, [f"the response template reads: {subjects}"], list(_missing(spec, calls, turns)))
     name = turns.template.name if turns else format.name
     raise TemplateError(f"{name}: no response template can express this format: {reasons[0]}")
@@ -41,10 +42,10 @@ def _syntaxes(spec: Spec) -> list[Calls | None]:
     return [*(calls for calls in spec.calls if calls.body != "none")] or [None]
 
 
-def _verified(format: Format, calls: Calls | None, turns: Turns | None, due: list[Sample]) -> dict[str, Any]:
+def _verified(format: Format, calls: Calls | None, turns: Turns | None, samples: list[Sample]) -> dict[str, Any]:
     fields = _fields(format.spec, calls)
     template = {"version": 1, "defaults": {"role": "assistant"}, **_start(format.spec, turns), "fields": fields}
-    if reason := misreading(template, format, due):
+    if reason := misreading(template, format, samples, turns.lead if turns else ""):
         raise TemplateError(f"{reason}. `unrender lint` may show the line" if turns else reason)
     return template
 

@@ -1,72 +1,47 @@
 """Tries a response template on texts that its format reads, and says where transformers would read them otherwise."""
 
 import json
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from unrender.errors import SpecError
 from unrender.format import Format
+from unrender.message import Message
 from unrender.parser import parse
-from unrender.result import Result
+from unrender.read_back import describe_change, read_back, shorten
 from unrender.spec import Spec
-from unrender.templates import markup
-from unrender.templates.probes import AWKWARD, AWKWARD_NAME, IDS, KEYS, NAMES, TOOLS, ProbeCall, ProbeMessage
+from unrender.templates.probes import TOOLS, Sample, probe_messages
 from unrender.templates.response import load_response_template
 from unrender.templates.turns import Turns
 from unrender.writing.turn import example
 
-_THOUGHT, _ANSWER = "Is 1 < 2?\nSo it [seems].", 'It is: {"name": "yes"}.\n\n- More (soon).'
-_PLAIN = [ProbeCall(name, {KEYS[0]: "42", KEYS[1]: ""}, id) for name, id in zip(NAMES, IDS, strict=True)]
-_NESTED = {"text": "\nline\n", "table": {"rows": [{"name": "a"}, {"name": None}], "note": "it's }"}, "flag": True}
-_MESSAGES = [
-    ("an answer", ProbeMessage(content=_ANSWER)),
-    ("reasoning", ProbeMessage(_THOUGHT, _ANSWER)),
-    ("a call", ProbeMessage(calls=_PLAIN[:1])),
-    ("two calls", ProbeMessage(calls=_PLAIN)),
-    ("a call without arguments", ProbeMessage(calls=[_PLAIN[0]._replace(arguments={})])),
-    ("awkward values", ProbeMessage(calls=[ProbeCall(AWKWARD_NAME, AWKWARD, IDS[0])])),
-    ("nested values", ProbeMessage(calls=[ProbeCall(AWKWARD_NAME, _NESTED, IDS[0])])),
-    ("an answer with calls", ProbeMessage(content=_ANSWER, calls=_PLAIN[:1])),
-    ("reasoning with calls", ProbeMessage(_THOUGHT, calls=_PLAIN[:1])),
-]
-_HARMLESS = ("missing-closer", "type-mismatch")  # transformers reads these alike.
-_QUOTED = 60
+_HARMLESS = ("missing-closer", "type-mismatch")  # transformers gives the same result in these cases.
 
 
-class Sample(NamedTuple):
-    subject: str
-    prompt: str
-    text: str
+def write_samples(format: Format, turns: Turns | None) -> Iterator[Sample]:
+    """Write the probe messages with the chat template, or else with the format, with and without the end token."""
+    max_calls = (turns.most_calls if turns else 0) or 2
+    for subject, message in probe_messages(max_calls if format.spec.calls else 0).items():
+        if turns and (turns.most_calls or not message.calls):
+            text = turns.attempt(message)
+        else:
+            text = _write_by_spec(format.spec, message)
+        back = read_back(message, text, format, prompt=turns.lead if turns else "")
+        # Some templates go on to another turn, or leave the last turn inside reasoning.
+        text = text[: next((found.start for found in back.diagnostics if found.code == "next-turn"), None)]
+        sample = Sample(subject, message, text)
+        if sample.is_complete and back.message.reasoning.strip() == message.reasoning:
+            yield sample
+            # Only the end token may show that a call without arguments is complete.
+            if all(call.decode_arguments() for call in message.calls):
+                yield sample._replace(text=format.endings.split(text)[0])
 
 
-def samples(format: Format, turns: Turns | None) -> list[Sample]:
-    """Replies as the chat template writes them, or else as the format does, most with and without their end token."""
-    due, prompt = [], turns.lead if turns else ""
-    for subject, message in _MESSAGES:
-        if message.calls and not format.spec.calls:
-            continue
-        text = (
-            turns.attempt(message)
-            if turns and (turns.most_calls or not message.calls)
-            else _written(format.spec, message)
-        )
-        result = parse(text, format, prompt=prompt)
-        # Some templates go on to another turn, unasked, or leave the last one in reasoning that is to be continued.
-        text = text[: next((remark.start for remark in result.diagnostics if remark.code == "next-turn"), None)]
-        is_whole = all(part in text for part in (*message[:2], *(call.name for call in message.calls)))
-        if is_whole and (result.message.get("reasoning_content") or "").strip() == message.reasoning:
-            due.append(Sample(subject, prompt, text))
-            if all(call.arguments for call in message.calls):  # Else only its end token may show that a call is whole.
-                due.append(Sample(subject, prompt, format.endings.split(text)[0]))
-    return due
-
-
-def _written(spec: Spec, message: ProbeMessage) -> str:
-    """As the format has it, less the habits of some templates that break its own syntax."""
+def _write_by_spec(spec: Spec, message: Message) -> str:
+    """Write the message, without the habits of some templates that break the format's own syntax."""
     if breaks_own_syntax(spec):
         spec = spec._replace(render=spec.render._replace(python_types=(), unescaped_strings=False))
-    calls = [{"function": {"name": call.name, "arguments": call.arguments}} for call in message.calls]
-    shaped = {"reasoning_content": message.reasoning, "content": message.content, "tool_calls": calls}
-    return example(spec, shaped) + "".join(spec.end[:1])
+    return example(spec, message) + "".join(spec.end[:1])
 
 
 def breaks_own_syntax(spec: Spec) -> bool:
@@ -75,50 +50,33 @@ def breaks_own_syntax(spec: Spec) -> bool:
     return spec.render.unescaped_strings or (bool(spec.render.python_types) and is_gemma)
 
 
-def misreading(template: dict[str, Any], format: Format, due: list[Sample]) -> str | None:
-    """The first text that the template reads unlike the format, or only with help that transformers lacks."""
+def misreading(template: dict[str, Any], format: Format, samples: list[Sample], prompt: str) -> str | None:
+    """Describe the first sample that transformers would read differently from the format, if there is one."""
     try:
         exported = load_response_template(template)
     except SpecError as error:
         return f"transformers would refuse the template ({error})"
-    for subject, prompt, text in due:
-        ours = parse(text, format, tools=TOOLS, prompt=prompt)
-        theirs = parse(text, exported, tools=TOOLS, prompt=prompt)
-        for remark in theirs.diagnostics:
-            if remark.code not in _HARMLESS:
-                return f"transformers would fail on {subject}, since it repairs nothing: {remark.message}"
-        for (part, wanted), got in zip(_parts(ours).items(), _parts(theirs).values(), strict=True):
-            if wanted != got:
-                return f"in {subject}, transformers would read the {part} {_contrast(wanted, got)}"
-        if untyped := _untyped(ours, parse(text, exported, prompt=prompt)):
+    for subject, _, text in samples:
+        expected = Message.read(parse(text, format, tools=TOOLS, prompt=prompt).message)
+        back = read_back(expected, text, exported, tools=TOOLS, prompt=prompt)
+        for found in back.diagnostics:
+            if found.code not in _HARMLESS:
+                return f"transformers would fail on {subject}, since it repairs nothing: {found.message}"
+        for changed in back.differences:
+            change = describe_change(changed.left, changed.right)
+            return f"in {subject}, transformers would misread `{changed.path}`: {change}"
+        if literal := _python_literal(expected, read_back(expected, text, exported, prompt=prompt).message):
             return (
-                f"a value is written as {untyped:.{_QUOTED}}, which is no JSON, so transformers would leave it a string"
+                f"a value is written as {shorten(literal)}, which is no JSON, so transformers would leave it a string"
             )
     return None
 
 
-def _arguments(result: Result) -> list[dict[str, Any]]:
-    return [json.loads(call["function"]["arguments"]) for call in result.message.get("tool_calls", ())]
-
-
-def _parts(result: Result) -> dict[str, str]:
-    names = [call["function"]["name"] for call in result.message.get("tool_calls", ())]
-    return {
-        "calls": json.dumps(list(zip(names, _arguments(result), strict=True)), ensure_ascii=False),
-        "reasoning": json.dumps((result.message.get("reasoning_content") or "").strip(), ensure_ascii=False),
-        "content": json.dumps((result.message["content"] or "").strip(), ensure_ascii=False),
-    }
-
-
-def _contrast(wanted: str, got: str) -> str:
-    start = max(markup.shared_length(wanted, got) - _QUOTED // 3, 0)
-    return f"`{wanted[start : start + _QUOTED]}` as `{got[start : start + _QUOTED]}`"
-
-
-def _untyped(typed: Result, bare: Result) -> str | None:
-    """A list or an object that only its schema makes one, and that is a Python literal."""
-    for values, texts in zip(_arguments(typed), _arguments(bare), strict=False):
-        for key, value in values.items():
+def _python_literal(typed: Message, untyped: Message) -> str | None:
+    """Find a list or an object that is a string without its schema, and is not JSON."""
+    for call, untyped_call in zip(typed.calls, untyped.calls, strict=False):
+        texts = untyped_call.decode_arguments()
+        for key, value in call.decode_arguments().items():
             if isinstance(value, list | dict) and isinstance(text := texts.get(key), str):
                 try:
                     json.loads(text)

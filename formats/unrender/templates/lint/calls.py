@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
+from unrender.message import Message
 from unrender.templates.lint.conversations import (
     ASIDE,
     ASKED,
@@ -11,15 +12,14 @@ from unrender.templates.lint.conversations import (
     KEY,
     RESULTS,
     VALUES,
+    ChatMessage,
     Conversations,
     Flaw,
-    Message,
     Prompt,
     excerpt,
     given,
     results_of,
 )
-from unrender.templates.probes import ProbeMessage
 
 
 def first_call_flaw(conversations: Conversations) -> Flaw | None:
@@ -42,7 +42,7 @@ def _lost_call(conversations: Conversations, when: str, prompt: Prompt) -> Flaw 
 
 
 def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
-    def with_arguments(arguments: object) -> Message:
+    def with_arguments(arguments: object) -> ChatMessage:
         turn = conversations.turn(CALLS[0])
         turn["tool_calls"][0]["function"]["arguments"] = arguments
         return turn
@@ -60,12 +60,12 @@ def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
             return conversations.flaw("arguments-as-python", detail, prompt, at)
         return None
 
-    arguments = CALLS[0].arguments
+    arguments = CALLS[0].decode_arguments()
     as_object = with_arguments(arguments)
     flaw = conversations.judged_turn(as_object, partial(judge, "an object"), "object-arguments-crash")
     yield given("arguments as an object", flaw)
     # A template has no filter that decodes JSON, so it can take text only where it writes the arguments as JSON.
-    written = conversations.turns.attempt(ProbeMessage(calls=CALLS[:1]))
+    written = conversations.turns.attempt(Message(calls=CALLS[:1]))
     is_json = f'{{"{KEY}":"{VALUES[0]}"}}' in "".join(written.split())
     crash = "text-arguments-crash" if is_json else "unsupported"
     flaw = conversations.judged_turn(

@@ -4,26 +4,26 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from unrender.message import Call, Message
 from unrender.templates import markup
-from unrender.templates.probes import ProbeCall, ProbeMessage
 from unrender.templates.sandbox import TemplateFailure
 from unrender.templates.turns import Turns
 
-Message = dict[str, Any]
-Messages = Sequence[Message]
+ChatMessage = dict[str, Any]
+Conversation = Sequence[ChatMessage]
 
 # Texts that read naturally in a report, and that no template holds.
-RULES, THOUGHT, ANSWER, ASIDE = "You help ferry passengers.", "The timetable knows.", "It sails at noon.", "Let me see."
-QUESTIONS = ("When is the ferry?", "And the next ferry?", "And the last ferry?")
-KEY, VALUES, RESULTS = "harbour", ("Stavanger", "Kirkenes"), ("Departs 12:05.", "High tide 14:20.")
+RULES, THOUGHT, ANSWER, ASIDE = "You help train passengers.", "The timetable knows.", "It goes at noon.", "Let me see."
+QUESTIONS = ("When is the train?", "And the next train?", "And the last train?")
+KEY, VALUES, RESULTS = "station", ("Rotterdam", "Salzburg"), ("Departs 12:05.", "A seat costs 14.")
 CALLS = (
-    ProbeCall("ferry_times", {KEY: VALUES[0]}, "call00001"),  # Mistral's templates take only ids of this length.
-    ProbeCall("tide_table", {KEY: VALUES[1]}, "call00002"),
+    Call.of("next_trains", {KEY: VALUES[0]}, "call00001"),  # Mistral's templates take only ids of this length.
+    Call.of("seat_price", {KEY: VALUES[1]}, "call00002"),
 )
-SYSTEM: Message = {"role": "system", "content": RULES}
-REPLY: Message = {"role": "assistant", "content": ANSWER}
-ASKED: list[Message] = [{"role": "user", "content": question} for question in QUESTIONS]
-STRING = {"type": "string", "description": "A town on the coast."}
+SYSTEM: ChatMessage = {"role": "system", "content": RULES}
+REPLY: ChatMessage = {"role": "assistant", "content": ANSWER}
+ASKED: list[ChatMessage] = [{"role": "user", "content": question} for question in QUESTIONS]
+STRING = {"type": "string", "description": "A town on the line."}
 
 
 def tool(name: str, description: str | None, properties: dict[str, Any]) -> dict[str, Any]:
@@ -32,13 +32,13 @@ def tool(name: str, description: str | None, properties: dict[str, Any]) -> dict
     return {"type": "function", "function": {"name": name, **described, "parameters": parameters}}
 
 
-TOOLS = [tool(CALLS[0].name, "Lists the sailings.", {KEY: STRING}), tool(CALLS[1].name, "Gives tides.", {KEY: STRING})]
+TOOLS = [tool(CALLS[0].name, "Lists the trains.", {KEY: STRING}), tool(CALLS[1].name, "Gives fares.", {KEY: STRING})]
 
 
 class Flaw(NamedTuple):
     kind: str
     detail: str
-    messages: Messages
+    messages: Conversation
     line: int | None = None  # Of the template.
 
 
@@ -46,7 +46,7 @@ class Prompt(NamedTuple):
     """A rendered conversation."""
 
     text: str
-    messages: Messages
+    messages: Conversation
     variables: dict[str, Any]
 
 
@@ -64,13 +64,15 @@ class Conversations:
         except TemplateFailure:
             self.tools = None
 
-    def render(self, messages: Messages, **variables: Any) -> Prompt:
+    def render(self, messages: Conversation, **variables: Any) -> Prompt:
         """Raises TemplateFailure. The prompt for a reply is added unless the assistant has the last word."""
         usual = {"tools": self.tools, "add_generation_prompt": messages[-1]["role"] != "assistant"}
         variables = {"messages": messages, **usual, **self.turns.own_variables, **variables}
         return Prompt(self.turns.template.render(**variables), messages, variables)
 
-    def judged(self, messages: Messages, judge: Judge, crash: str, refusal: str = "", **variables: Any) -> Flaw | None:
+    def judged(
+        self, messages: Conversation, judge: Judge, crash: str, refusal: str = "", **variables: Any
+    ) -> Flaw | None:
         """What `judge` finds. `crash` is the kind of flaw if rendering fails, and `refusal` if on purpose."""
         try:
             return judge(self.render(messages, **variables))
@@ -79,7 +81,7 @@ class Conversations:
             verb = "refuses it" if failure.is_deliberate else "fails"
             return Flaw(kind, f"the template {verb}: {failure.reason}", messages, failure.line)
 
-    def judged_turn(self, turn: Message, judge: Judge, crash: str, refusal: str = "") -> Flaw | None:
+    def judged_turn(self, turn: ChatMessage, judge: Judge, crash: str, refusal: str = "") -> Flaw | None:
         """As `judged`, for a turn of calls. A server sends it with results, which are left out if they play no part."""
         flaw = self.judged([ASKED[0], turn, *results_of(turn)], judge, crash, refusal)
         smaller = flaw and self.judged([ASKED[0], turn], judge, crash, refusal)
@@ -91,13 +93,13 @@ class Conversations:
         line = self.turns.template.line_that_writes(offset, **prompt.variables) if offset >= 0 else None
         return Flaw(kind, detail, prompt.messages, line)
 
-    def turn(self, *calls: ProbeCall, content: str = "", reasoning: str = "") -> Message:
+    def turn(self, *calls: Call, content: str = "", reasoning: str = "") -> ChatMessage:
         """The assistant's message, in the manner that suits the template best."""
-        shaped, source = self.turns.shape(ProbeMessage(reasoning, content, calls)), self.turns.template.source
+        shaped, source = self.turns.shape(Message(content, reasoning, calls)), self.turns.template.source
         return {key: value for key, value in shaped.items() if value != THOUGHT or re.search(rf"\b{key}\b", source)}
 
 
-def results_of(turn: Message, first: int = 0) -> Iterator[Message]:
+def results_of(turn: ChatMessage, first: int = 0) -> Iterator[ChatMessage]:
     for call, result in zip(turn["tool_calls"], RESULTS[first:], strict=False):
         yield {"role": "tool", "tool_call_id": call["id"], "name": call["function"]["name"], "content": result}
 

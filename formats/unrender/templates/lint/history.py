@@ -15,9 +15,9 @@ from unrender.templates.lint.conversations import (
     THOUGHT,
     TOOLS,
     VALUES,
+    Conversation,
     Conversations,
     Flaw,
-    Messages,
     Prompt,
     excerpt,
     results_of,
@@ -49,7 +49,9 @@ def history_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Fla
         yield Flaw("history-changes", detail, ASKED[:1], source.count("\n", 0, clock.start()) + 1)
 
 
-def _growths(conversations: Conversations, has_calls: bool) -> Iterator[tuple[Messages, Messages, dict[str, None]]]:
+def _growths(
+    conversations: Conversations, has_calls: bool
+) -> Iterator[tuple[Conversation, Conversation, dict[str, None]]]:
     """Conversations, each with the messages that are added to it and the variables of both."""
     first, second, third = ASKED
     for variables in ({"tools": None}, {}):

@@ -15,9 +15,9 @@ from unrender.templates.lint.conversations import (
     STRING,
     SYSTEM,
     TOOLS,
+    Conversation,
     Conversations,
     Flaw,
-    Messages,
     Prompt,
     given,
     results_of,
@@ -31,7 +31,7 @@ _PARTS: dict[str, tuple[dict[str, Any], str]] = {
     "a tool's description": ({KEY: STRING}, _DESCRIPTION),
     "a parameter's name": ({KEY: STRING}, KEY),
     "a parameter's description": ({KEY: STRING}, STRING["description"]),
-    "the `enum` of a parameter": ({KEY: STRING | {"enum": ["Kirkenes", "Vardo"]}}, "Vardo"),
+    "the `enum` of a parameter": ({KEY: STRING | {"enum": ["Salzburg", "Basel"]}}, "Basel"),
     "a property of an object parameter": ({KEY: _NESTED}, "surname"),
 }
 # Definitions that OpenAI's API takes, and that pydantic and MCP servers write.
@@ -76,7 +76,7 @@ def tool_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
         yield flaw
         return
     turn = conversations.turn(CALLS[0])
-    longer: list[Messages] = [[SYSTEM, ASKED[0]], [ASKED[0], REPLY, ASKED[1]], [ASKED[0], turn, *results_of(turn)]]
+    longer: list[Conversation] = [[SYSTEM, ASKED[0]], [ASKED[0], REPLY, ASKED[1]], [ASKED[0], turn, *results_of(turn)]]
     flaws = (_offer(conversations, messages) for messages in longer)
     yield next((flaw for flaw in flaws if flaw and flaw.kind == "tools-dropped"), None)
     for part, (properties, word) in _PARTS.items():
@@ -85,7 +85,7 @@ def tool_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
         yield _definition(conversations, part, definition, "")
 
 
-def _offer(conversations: Conversations, messages: Messages) -> Flaw | None:
+def _offer(conversations: Conversations, messages: Conversation) -> Flaw | None:
     """The second tool is never called here, so only its definition can put its name in the prompt."""
 
     def judge(prompt: Prompt) -> Flaw | None:

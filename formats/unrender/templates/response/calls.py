@@ -6,6 +6,7 @@ from unrender.engine.emitter import Emitter
 from unrender.engine.faults import Broken
 from unrender.engine.values.bare import typed
 from unrender.engine.values.whole import read_whole
+from unrender.message import Call
 from unrender.templates.response.transforms import to_json
 from unrender.text.json_text import loads
 from unrender.tools import STRING, Types, argument_types
@@ -13,16 +14,8 @@ from unrender.tools import STRING, Types, argument_types
 CALLS: Final = "tool_calls"
 
 
-class FieldCall:
-    def __init__(self, name: str, arguments: str, id: str | None, rest: str) -> None:
-        self.name = name
-        self.arguments = arguments
-        self.id = id
-        self.rest = rest  # As JSON, the keys that OpenAI's calls do not have.
-
-
-def calls_in(value: Any) -> list[FieldCall]:
-    """The calls in a value that is one call, with or without OpenAI's wrapper, or lists of those."""
+def calls_in(value: Any) -> list[tuple[Call, str]]:
+    """Read a call, with or without OpenAI's wrapper, or lists of calls. Each comes with its unknown keys as JSON."""
     if isinstance(value, list):
         return [call for item in value for call in calls_in(item)]
     keys = dict(value) if isinstance(value, dict) else {}
@@ -35,9 +28,9 @@ def calls_in(value: Any) -> list[FieldCall]:
     text = read_whole(arguments.strip() or "{}")[0] if isinstance(arguments, str) else to_json(arguments)
     if not text.startswith("{"):
         raise Broken("the arguments are not an object")
-    written_id = keys.pop("id") if isinstance(keys.get("id"), str) else None
+    written_id = keys.pop("id") if isinstance(keys.get("id"), str) else ""
     keys.pop("type", None)
-    return [FieldCall(name, text, written_id, to_json(keys) if keys else "")]
+    return [(Call(name, text, written_id), to_json(keys) if keys else "")]
 
 
 def apply_schemas(value: Any, remarks: Emitter, has_types: bool) -> None:

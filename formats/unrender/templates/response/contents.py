@@ -11,7 +11,7 @@ from unrender.templates.response.anchors import Expression
 from unrender.templates.response.quotes import Quotes
 from unrender.templates.response.table import Table
 from unrender.templates.response.transforms import to_json
-from unrender.text.json_text import decoder, loads, quoted
+from unrender.text.json_text import RepeatedKeyError, decoder, loads, loads_unique, quoted
 from unrender.text.markers import MARKER
 
 _JSON_STRING: Final = r'"(?:[^"\\]++|\\.)*+"?'
@@ -89,8 +89,8 @@ class Json(Contents):
         said = len(remarks.events)
         try:
             try:
-                return _decode_unique(source)
-            except _RepeatedKey:
+                return loads_unique(source)
+            except RepeatedKeyError:
                 return decoder(object_pairs_hook=lambda pairs: _last_values(pairs, remarks)).decode(source)
         except ValueError:
             del remarks.events[said:]
@@ -238,19 +238,6 @@ def _nested(parser: Contents | None, text: str, remarks: Emitter) -> Any:
         return parser.parse(text, remarks) if parser else text
     except CutOff:
         raise Broken(f"`{text.strip()[:40]}` is not a whole value") from None
-
-
-class _RepeatedKey(Exception):
-    pass
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(members := dict(pairs)) < len(pairs):
-        raise _RepeatedKey
-    return members
-
-
-_decode_unique = decoder(object_pairs_hook=_unique).decode  # Making a decoder costs more than most texts do.
 
 
 def _last_values(pairs: list[tuple[str, Any]], remarks: Emitter) -> dict[str, Any]:

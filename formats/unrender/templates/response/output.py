@@ -64,12 +64,12 @@ class Output:
         if name in TEXT_FIELDS:
             self.add_text(name, value if isinstance(value, str) else to_json(value))
         elif name == CALLS:
-            for call in calls_in(value):
+            for call, unknown_keys in calls_in(value):
                 emitter.begin(call.name, _ID_FORM, call.id)
                 emitter.write(call.arguments)
                 emitter.commit(start)
-                if call.rest:
-                    emitter.report("stray-text", "a call has no place for these keys", start, call.rest, "note")
+                if unknown_keys:
+                    emitter.report("stray-text", "a call has no place for these keys", start, unknown_keys, "note")
         else:
             emitter.events.append(Extra(name, to_python(loads(to_json(value))), extends))
             if not extends and name in self._latest:
