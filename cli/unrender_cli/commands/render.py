@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 from unrender import UnrenderError
 from unrender.rendering import Rendering, rendering
-from unrender.writing.reply import read_reply
+from unrender.writing.validation import validate_message
 from unrender_cli.commands.options import Files, output_option
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation, Request, Text, origin_of

@@ -7,10 +7,10 @@ from keyword import iskeyword
 from typing import Any
 
 from unrender import Format
+from unrender.message import Call, Message
 from unrender.spec import PLACEHOLDER, Layout
 from unrender.text.markers import any_of
 from unrender.writing.calls import fill
-from unrender.writing.reply import Call, Reply
 from unrender.writing.turn import has_unclosed_reasoning
 
 
@@ -22,10 +22,10 @@ class AmbiguityCheck:
         """Return whether the reply's text has only one meaning. `schemas` maps each argument's key to its schema."""
         if reply.reasoning and reply.content and has_unclosed_reasoning(self._spec):
             return False
-        texts = (reply.reasoning, reply.content, reply.afterword)
+        texts = (reply.reasoning, reply.content, afterword)
         return all(map(self._is_prose, filter(None, texts))) and all(
             self._has_plain_words(call)
-            and all(self._is_clear(value, schemas[key]) for key, value in call.arguments.items())
+            and all(self._is_clear(value, schemas[key]) for key, value in call.decode_arguments().items())
             for call in reply.calls
         )
 
@@ -42,8 +42,13 @@ class AmbiguityCheck:
         """Test that the name and the keys are valid where the format writes them without quotes."""
         body = self._spec.calls[0].body
         if body == "python":
-            return all(word.isidentifier() and not iskeyword(word) for word in (*call.name.split("."), *call.arguments))
-        return body not in ("gemma", "elements") or all(re.fullmatch(r"[\w.$-]+", key) for key in call.arguments)
+            return all(
+                word.isidentifier() and not iskeyword(word)
+                for word in (*call.name.split("."), *call.decode_arguments())
+            )
+        return body not in ("gemma", "elements") or all(
+            re.fullmatch(r"[\w.$-]+", key) for key in call.decode_arguments()
+        )
 
     def _is_clear(self, value: Any, schema: dict[str, Any]) -> bool:
         calls, leaves = self._spec.calls[0], list(_leaves(value))

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 from unrender import Format, message
 from unrender.message import Message
 from unrender.spec import Spec
-from unrender.text.json_text import dumps
 from unrender.writing.calls import fill
-from unrender.writing.reply import Call, Reply
 from unrender.writing.turn import write
 from unrender_cli.core.generation import Generation, Request, Saved, Source, Text, origin_of
 from unrender_cli.fuzzing.ambiguity import AmbiguityCheck
