@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 import unrender
-from unrender.message import Message
+from unrender.message import Message as LibraryMessage
 from unrender.writing.turn import example
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.parsing.chunking import chunker
