@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """The writer is imported on first use, since most programs only parse."""
+        """Import `render` on first use, since most programs only parse."""
         if name != "render":
             raise AttributeError(f"module 'unrender' has no attribute {name!r}")
         from unrender.rendering import render

@@ -52,7 +52,7 @@ class Difference:
 def compare(
     left: Message, right: Message, *, fields: Collection[str] = ALL_FIELDS, markers: Collection[str] = ()
 ) -> list[Difference]:
-    """The differences in `fields`. A text with more of the format's `markers` than its partner has leaked them."""
+    """List the differences in `fields`. A text with more `markers` than the other text has leaked markup."""
     texts = list(_compare_texts(left, right, fields, markers))
     if "tool_calls" not in fields:
         return texts
@@ -185,12 +185,12 @@ def _json_type(value: object) -> type:
 
 
 def _exact(value: object) -> object:
-    """A number as its digits have it, since a float would hide that a parser rounded it."""
+    """Convert a number to a Decimal, since a float would hide that a parser rounded it."""
     if _json_type(value) is not float:
         return value
     try:
         return Decimal(dumps(value))
-    except InvalidOperation:  # Its exponent is past any bound.
+    except InvalidOperation:  # The exponent is too large for a Decimal.
         return dumps(value)
 
 

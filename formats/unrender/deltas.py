@@ -1,4 +1,4 @@
-"""Events as OpenAI's deltas."""
+"""Turns events into OpenAI's deltas."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,14 +23,14 @@ from unrender.tools import Tools
 
 Delta = dict[str, Any]
 
-_MOST_PIECES = 4096  # Of one call. Past that they are joined, since each delta takes a kilobyte.
+_MAX_PIECES = 4096  # A call with more pieces is joined, since each delta takes a kilobyte.
 
 
 class DeltaStream:
     """Turns the chunks of one generation into the deltas that a server sends.
 
-    The protocol cannot take a call back, and clients index a list with a call's number. So a call goes out once it
-    stands, and the calls are numbered without gaps. `finish_reason` is set by `finish`.
+    The protocol cannot take a call back, and clients index a list with a call's number. So a call is sent once it
+    is final, and the calls are numbered without gaps. `finish_reason` is set by `finish`.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class DeltaStream:
         self.finish_reason: FinishReason | None = None
         self._open_calls: dict[int, list[CallStart | Arguments | CallEnd]] = {}
         self._calls_sent = 0
-        self._extras: dict[str, list[Extra]] = {}  # Clients can add up only text, so other values wait for the end.
+        self._extras: dict[str, list[Extra]] = {}  # Clients can only join text, so other values wait for the end.
         self._has_begun = False
 
     def feed(self, chunk: str) -> list[Delta]:
@@ -65,14 +65,14 @@ class DeltaStream:
         return deltas
 
     def _sendable(self, event: Event) -> Sequence[Event]:
-        """What can go out now that this event has come."""
+        """Take in an event, and return the events that can be sent now."""
         if isinstance(event, (Content, Reasoning)):
             return (event,)
         if isinstance(event, (CallStart, Arguments)):
             self._open_calls.setdefault(event.index, []).append(event)
         elif isinstance(event, CallEnd):
             parts: list[CallStart | Arguments | CallEnd] = [*self._open_calls.pop(event.index), event]
-            if len(parts) > _MOST_PIECES:
+            if len(parts) > _MAX_PIECES:
                 text = "".join([part.text for part in parts if isinstance(part, Arguments)])
                 parts = [parts[0], Arguments(event.index, text), event]
             for part in parts:
@@ -96,7 +96,7 @@ class DeltaStream:
 
 
 def to_delta(event: Event) -> Delta | None:
-    """The `delta` of a `chat.completion.chunk`, or None for an event that the wire has no word for."""
+    """Return the `delta` of a `chat.completion.chunk`, or None if the protocol has no such event."""
     if type(event) is Content:
         return {"content": event.text}
     if type(event) is Reasoning:

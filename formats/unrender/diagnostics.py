@@ -1,4 +1,4 @@
-"""What a parse has to say about a text, beside the message."""
+"""Diagnostics: what a parse reports about a text, in addition to the message."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -8,7 +8,7 @@ Severity = Literal["error", "warning", "note"]
 
 @dataclass(frozen=True, slots=True)
 class Diagnostic:
-    """A remark on `raw[start:end]`. `text` holds what went to no field of the message.
+    """A report on `raw[start:end]`. `text` holds any input that went to no field of the message.
 
     An error means that something the model meant is not in the message, a warning that it was repaired.
     """

@@ -1,4 +1,4 @@
-"""Faults of the caller. A model's malformed output is never an exception: it is a diagnostic."""
+"""Errors of the caller. A model's malformed output gives a diagnostic, never an exception."""
 
 
 class UnrenderError(ValueError):

@@ -15,7 +15,7 @@ from unrender.diagnostics import Diagnostic
 
 FinishReason = Literal["stop", "length", "tool_calls"]
 
-# Why a generation ended, in the words of any API or server: the model stopped, or it met a limit.
+# Each API's words for why a generation ended: the model stopped, or it reached a limit.
 FINISHES: Final = {
     **dict.fromkeys(("stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence"), "stop"),
     **dict.fromkeys(("eos", "word", "completed", "eosFound", "stopStringFound", "toolCalls"), "stop"),
@@ -25,7 +25,7 @@ FINISHES: Final = {
 
 
 def reduce_fields(instance: Any) -> tuple[Any, ...]:
-    """For pickling and copying: a compiled class cannot be made without its arguments."""
+    """Implement `__reduce__` for a dataclass, since a compiled class cannot be made without arguments."""
     return type(instance), tuple(getattr(instance, field.name) for field in fields(instance))
 
 
@@ -84,7 +84,7 @@ class Arguments(_Picklable):
 
 @dataclass(slots=True, init=False)
 class CallEnd(_Picklable):
-    """The call is whole and stands. `id` is set only if `CallStart` had none."""
+    """The call is complete and final. `id` is set only if `CallStart` had none."""
 
     index: int
     id: str | None = None

@@ -5,7 +5,7 @@ from functools import cached_property
 from unrender.engine.emitter import Emitter, make_id
 from unrender.engine.grammar.turn import Grammar
 from unrender.engine.readers.start_state import open_block, starts_in_reasoning
-from unrender.engine.readers.turn import Turn
+from unrender.engine.readers.turn import TurnReader
 from unrender.engine.scan.scanner import Reader
 from unrender.spec import Calls, Spec
 from unrender.text.end_tokens import EndTokens
@@ -13,7 +13,7 @@ from unrender.text.markers import MARKER
 
 
 class Format:
-    """`end_tokens` are those of all known formats, since any of them is markup at the very end of a text."""
+    """A spec, ready for use. `end_tokens` are those of all formats, since each is markup at the end of a text."""
 
     def __init__(self, spec: Spec, source: str, end_tokens: frozenset[str], builtin: bool = False) -> None:
         self.spec = spec
@@ -34,12 +34,12 @@ class Format:
         return list(dict.fromkeys(name for engine in self.spec.reasoning_parsers for name in engine))
 
     def engine_names(self, engine: str) -> tuple[list[str], list[str]]:
-        """An engine's names for this format's tool parser and reasoning parser, best first."""
+        """Return an engine's names for this format's tool parser and reasoning parser, best first."""
         return list(getattr(self.spec.tool_parsers, engine, ())), list(getattr(self.spec.reasoning_parsers, engine, ()))
 
     @cached_property
     def markers(self) -> tuple[str, ...]:
-        """The markers that a tokenizer is likely to keep whole."""
+        """The markers that a tokenizer is likely to keep as one token."""
         texts = [layout.text.replace("{suffix}", "") for layout in self.spec.layouts()]
         texts += [layout.text for block in self.grammar.blocks for layout in (*block.pair.open, *block.pair.close)]
         found = [marker for text in texts for marker in MARKER.findall(text)]
@@ -47,13 +47,13 @@ class Format:
         return tuple(dict.fromkeys([*found, *delimiters, *self.spec.end]))
 
     def example(self) -> str:
-        """A short generation, as the format's template would write it."""
+        """Write a short generation, as the format's template would write it."""
         from unrender.writing.turn import example
 
         return example(self.spec)
 
     def call_id(self, seed: str | int | None, index: int, name: str = "") -> str:
-        """An id in the form that the format's template demands, for a call that has none."""
+        """Make an id in the form that the format's template demands, for a call that has none."""
         return make_id((self.spec.calls or (Calls(),))[0].id, seed, index, name)
 
     def opens_reasoning(self, prompt: str) -> bool:
@@ -64,7 +64,7 @@ class Format:
         return starts_in_reasoning(self.grammar, text)
 
     def prompt_tail(self, prompt: str) -> str:
-        """All of a prompt that affects parsing: the opener of the reasoning that it leaves open, or nothing."""
+        """Return the part of a prompt that affects parsing: the opener of any reasoning that it leaves open."""
         found = open_block(self.grammar, prompt)
         return found[1] if found else ""
 
@@ -77,10 +77,10 @@ class Format:
         return EndTokens(self.end_tokens | set(self.spec.end))
 
     def reader(self, emitter: Emitter, prompt: str | None, in_reasoning: bool | None) -> Reader[None]:
-        """What reads one generation from the emitter's scanner into the emitter."""
+        """Make the reader of one generation, from the emitter's scanner into the emitter."""
         grammar = self.grammar
         opened = open_block(grammar, prompt) if prompt and in_reasoning is not False else None
-        return Turn(grammar, emitter, opened[0] if opened else grammar.any_block if in_reasoning else None).read()
+        return TurnReader(grammar, emitter, opened[0] if opened else grammar.any_block if in_reasoning else None).read()
 
     def __eq__(self, other: object) -> bool:
         """A format also equals its name."""

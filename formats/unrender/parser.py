@@ -1,4 +1,4 @@
-"""The two ways in: a `Parser` for a stream, and `parse` for a whole text."""
+"""The two entry points: `Parser` for a stream, and `parse` for a complete text."""
 
 from collections.abc import Sequence
 from typing import Any, Final
@@ -7,18 +7,18 @@ from unrender.catalog.registry import get_format
 from unrender.detection import detect
 from unrender.engine.emitter import Emitter
 from unrender.engine.scan.scanner import MAX_GENERATION, TOO_LONG, Reader, Scanner
-from unrender.engine.values.drive_paths import DRIVE
+from unrender.engine.values.strings import DRIVE
 from unrender.errors import LimitError, UnrenderError
 from unrender.events import FINISHES, Arguments, Content, Event, Finish, Reasoning
 from unrender.format import Format
 from unrender.result import Result
 from unrender.tools import Tools, as_tools
 
-_MOST_PASSED: Final = 512  # Characters, before the scanner and the emitter are told of them.
+_MAX_PASSED_CHARS: Final = 512  # After this many, the scanner and the emitter are updated.
 
 
 class Parser:
-    """Turns the chunks of one generation into events. It sees no whole text, so it guesses nothing."""
+    """Turns the chunks of one generation into events. It never sees the complete text, so it guesses nothing."""
 
     __slots__ = ("_emitter", "_passed", "_reader", "_room", "_scanner", "format")
 
@@ -35,7 +35,7 @@ class Parser:
         self._scanner = Scanner(format.endings)
         self._emitter = Emitter(self._scanner, as_tools(tools), format.spec.newlines, seed)
         self._reader: Reader[None] = format.reader(self._emitter, prompt, in_reasoning)
-        self._passed: list[str] = []  # What has gone out without waking the readers.
+        self._passed: list[str] = []  # Text that was emitted without running the readers.
         self._room = 0
 
     def feed(self, chunk: str) -> list[Event]:
@@ -72,7 +72,7 @@ class Parser:
         scanner.base += len(text)
         if scanner.base > MAX_GENERATION:
             raise LimitError(TOO_LONG)
-        self._room = _MOST_PASSED if scanner.base + _MOST_PASSED <= MAX_GENERATION else 0
+        self._room = _MAX_PASSED_CHARS if scanner.base + _MAX_PASSED_CHARS <= MAX_GENERATION else 0
         if scanner.kept is None:
             self._emitter.prose.add(text)
         else:
@@ -91,7 +91,7 @@ class Parser:
         return emitter.take_events()
 
     def finish(self, reason: str | None = None) -> list[Event]:
-        """`reason` is why generation ended, if that is known: "stop", "length", or any API's word for either."""
+        """End the stream. `reason`, if known, is "stop", "length", or any API's word for either."""
         return self._finish("", reason)
 
     def _finish(self, last_chunk: str, reason: str | None) -> list[Event]:
@@ -122,7 +122,7 @@ def parse(
     seed: str | int | None = None,
     hint: str | None = None,
 ) -> Result:
-    """Parse a whole generation. The format is detected if it is not given, and so is the start if no prompt is."""
+    """Parse a complete generation. Without `format` it is detected, and without `prompt` so is the start."""
     if len(text) > MAX_GENERATION:
         raise LimitError(TOO_LONG)
     tools = as_tools(tools)
@@ -137,5 +137,5 @@ def parse(
 
 
 def call_id(format: Format | str, seed: str | int | None, index: int, name: str = "") -> str:
-    """The id that a parse gives a call for which the model wrote none."""
+    """Return the id that a parse gives a call for which the model wrote none."""
     return get_format(format).call_id(seed, index, name)

@@ -1,4 +1,4 @@
-"""The inverse of a parse: a message as a model of a format would generate it. Every text is read back first."""
+"""The inverse of a parse: writes a message as a model would generate it, and checks the text by parsing it."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 class Rendering(NamedTuple):
     text: str
-    needed_tools: list[Any] | None  # Made up from the calls, where none were given and the text needs some.
+    needed_tools: list[Any] | None  # Made from the calls, if none were given and the text needs types.
     notes: list[str]
 
 

@@ -1,4 +1,4 @@
-"""Events joined into an OpenAI message."""
+"""Joins events into an OpenAI message."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ Body = Literal["object", "json", "python", "gemma", "tags", "elements", "none"]
 
 
 class Layout(NamedTuple):
-    """Markup as a template writes it, with placeholders. A tolerated one is a form that only models write."""
+    """Markup as a template writes it, with placeholders. A tolerated layout is one that only models write."""
 
     text: str
     tolerated: bool = False
@@ -145,7 +145,7 @@ class Spec(NamedTuple):
     render: Render = Render()
 
     def layouts(self) -> Iterator[Layout]:
-        """Every layout, of every table."""
+        """Yield every layout of every table."""
         for table in (self, self.messages, self.content, *self.reasoning, *self.calls):
             for key in _LAYOUT_KEYS[type(table)]:
                 yield from getattr(table, key)

@@ -19,10 +19,10 @@ _TYPE_NAMES: Final = {
     "text": "string",
 }
 _ONE_TYPE: Final = {spelling: STRING if name == "string" else (name,) for spelling, name in _TYPE_NAMES.items()}
-_SIGNS_OF_A_SCHEMA: Final = frozenset(
+_SCHEMA_KEYWORDS: Final = frozenset(
     ("type", "description", "enum", "const", "$ref", "anyOf", "oneOf", "allOf", "title")
 )
-_KEYWORDS_OF_AN_OBJECT: Final = _SIGNS_OF_A_SCHEMA.union(
+_OBJECT_KEYWORDS: Final = _SCHEMA_KEYWORDS.union(
     ("properties", "required", "additionalProperties", "patternProperties", "propertyOrdering", "minProperties"),
     ("maxProperties", "dependentRequired", "$schema", "$id", "$comment", "$defs", "definitions", "examples", "strict"),
 )
@@ -44,7 +44,7 @@ class Tools:
                     self._functions[function["name"]] = function
                     continue
             except (LookupError, TypeError):
-                pass  # It is not in the usual shape.
+                pass  # The definition has another shape.
             self._add(definition, definitions)
 
     def _add(self, definition: Any, definitions: Sequence[Any]) -> None:
@@ -52,7 +52,9 @@ class Tools:
         if not isinstance(function, dict):
             fault = "is not an object"
         elif not isinstance(name := function.get("name"), str):
-            fault = "has no name" if definition.get("type", "function") == "function" else ""  # Or it is built in.
+            fault = (
+                "has no name" if definition.get("type", "function") == "function" else ""
+            )  # Built-in tools have none.
         elif isinstance(parameters := function.get("parameters") or function.get("input_schema") or {}, dict):
             self._functions[name], fault = {"parameters": parameters}, ""
         else:
@@ -70,7 +72,7 @@ class Tools:
         return iter(self._functions)
 
     def parameters(self, name: str) -> Schema:
-        """The JSON Schema of a tool's arguments; empty for an unknown tool."""
+        """Return the JSON Schema of a tool's arguments; empty for an unknown tool."""
         parameters: Schema = self._functions[name]["parameters"] if name in self._functions else {}
         return parameters
 
@@ -82,11 +84,11 @@ def as_tools(tools: Tools | Sequence[Any] | None) -> Tools | None:
 def is_parameters_schema(value: Any) -> bool:
     """Whether a value is the JSON Schema of a tool's parameters, and not arguments with names such as `type`."""
     properties = value.get("properties") if isinstance(value, dict) else None
-    if not isinstance(properties, dict) or not _KEYWORDS_OF_AN_OBJECT.issuperset(value):
+    if not isinstance(properties, dict) or not _OBJECT_KEYWORDS.issuperset(value):
         return False
     kind = value.get("type", "object" if properties else None)
     return _TYPE_NAMES.get(str(kind).lower()) == "object" and all(
-        isinstance(each, dict) and not (each and _SIGNS_OF_A_SCHEMA.isdisjoint(each)) for each in properties.values()
+        isinstance(each, dict) and not (each and _SCHEMA_KEYWORDS.isdisjoint(each)) for each in properties.values()
     )
 
 
@@ -96,12 +98,12 @@ def argument_types(parameters: Schema, key: str) -> Types | None:
         if "nullable" not in schema:
             return _ONE_TYPE[schema["type"]]
     except (LookupError, TypeError):
-        pass  # It is not the usual plain type.
+        pass  # The schema is not one plain type.
     return declared_types(member_schemas([parameters], key, parameters), parameters) if parameters else None
 
 
 def declared_types(schemas: list[Any], root: Schema) -> Types | None:
-    """The types that any of the schemas allows, in their order; None when none is declared.
+    """List the types that any of the schemas allows, in order. Return None if none is declared.
 
     Beside other types, each string of an `enum` is listed too, in quotes, since it must not be read as one of those.
     """
@@ -136,14 +138,14 @@ def _choices(schema: Schema) -> list[Any]:
 
 
 def member_schemas(schemas: list[Any], key: str, root: Schema) -> list[Any]:
-    """The schemas that may describe the member `key` of an object."""
+    """List the schemas that may describe the member `key` of an object."""
     branches = _branches(schemas, root)
     named = [b["properties"][key] for b in branches if isinstance(b.get("properties"), dict) and key in b["properties"]]
     return named or [branch["additionalProperties"] for branch in branches if "additionalProperties" in branch]
 
 
 def item_schemas(schemas: list[Any], index: int, root: Schema) -> list[Any]:
-    """The schemas that may describe item `index` of an array."""
+    """List the schemas that may describe item `index` of an array."""
     found = []
     for branch in _branches(schemas, root):
         listed = branch.get("prefixItems", branch.get("items"))
@@ -152,7 +154,7 @@ def item_schemas(schemas: list[Any], index: int, root: Schema) -> list[Any]:
 
 
 def _branches(schemas: list[Any], root: Schema) -> list[Schema]:
-    """The schemas and all that they refer to or combine, each once, so that cycles end."""
+    """List the schemas and all that they refer to or combine. Each is listed once, so cycles end."""
     found: dict[int, Schema] = {}
     waiting = schemas[::-1]
     while waiting:

@@ -1,1 +1,1 @@
-"""The built-in formats: one spec each in specs/, the registry that loads them, and detection."""
+"""The built-in formats: one spec each in specs/, and the registry that loads them."""

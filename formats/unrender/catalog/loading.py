@@ -1,4 +1,4 @@
-"""From the tables of a TOML file to a `Spec`: inheritance, and the checks that name a bad key."""
+"""Turns the tables of a TOML file into a `Spec` and back. Applies inheritance, and names any bad key."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -38,7 +38,7 @@ _Table = TypeVar("_Table", bound=tuple[Any, ...])
 
 
 def inherit(parent: Mapping[str, Any], child: Mapping[str, Any]) -> dict[str, Any]:
-    """The TOML tables of `child` laid over those of the spec that it extends."""
+    """Merge the TOML tables of `child` over those of the spec that it extends."""
     renames = child.get("rename", {})
     if not isinstance(renames, dict) or not all(old and isinstance(new, str) for old, new in renames.items()):
         raise SpecError("rename: expected a table of strings")
@@ -97,14 +97,14 @@ def _foreign_defaults(body: str) -> dict[str, Any]:
 
 
 def ignored_keys(spec: Spec, written: Mapping[str, Any]) -> Iterator[str]:
-    """A remark on each key of the file's own `[calls]` tables for which no body that gets it has a use."""
+    """Yield a warning for each key in the file's own `[calls]` tables that its body does not use."""
     first = written.get("calls", {})
     for number, table in enumerate([first, *first.get("also", [])]):
-        takers = spec.calls[number : number + 1] if number else spec.calls  # Each `also` inherits from the first.
+        receivers = spec.calls[number : number + 1] if number else spec.calls  # Each `also` inherits from the first.
         for key, bodies in BODIES_OF_KEY.items():
-            if table.get(key) and not any(calls.body in bodies for calls in takers):
+            if table.get(key) and not any(calls.body in bodies for calls in receivers):
                 place = "calls.also" if number else "calls"
-                yield f"{place}.{key}: the {takers[0].body} body ignores this key; it is for {' and '.join(bodies)}"
+                yield f"{place}.{key}: the {receivers[0].body} body ignores this key; it is for {' and '.join(bodies)}"
 
 
 def _check_calls(calls: Calls) -> None:
@@ -141,7 +141,7 @@ def _read_table(table: type[_Table], given: Any, path: str) -> _Table:
 
 @cache
 def _readers(table: type) -> dict[str, Callable[[Any, str], Any]]:
-    """For each key of a table, what checks and converts its value."""
+    """Map each key of a table to the function that checks and converts its value."""
     return {key: _reader(kind) for key, kind in table.__annotations__.items()}
 
 
@@ -171,7 +171,7 @@ def _read_choice(choices: tuple[str, ...], value: Any, key: str) -> Any:
 
 
 def _read_variants(table: type[_Table], given: Any, key: str) -> tuple[_Table, ...]:
-    """A table, then each entry of its `also` list laid over it."""
+    """Read a table, and then each entry of its `also` list merged over that table."""
     _require(isinstance(given, dict), key, "expected a table")
     first = dict(given)
     others = first.pop("also", [])
@@ -192,3 +192,11 @@ def _read_layout(given: Any, key: str) -> Layout:
         named = "{name}" in text or PLACEHOLDER.sub("", text).strip()
         _require(marked or (named and key in _MAY_START_WITH_PLACEHOLDER), key, "must start with a marker")
     return Layout(text, tolerated)
+
+
+def to_toml(tables: Mapping[str, Any]) -> str:
+    """Write a spec's tables as TOML."""
+    import tomli_w
+
+    # tomli_w leaves some terminal control characters unescaped. They can only be inside a string.
+    return "".join(c if c.isprintable() or c == "\n" else f"\\U{ord(c):08X}" for c in tomli_w.dumps(tables))

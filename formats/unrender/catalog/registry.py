@@ -10,8 +10,7 @@ from typing import Any
 
 import tomli  # The standard library's tomllib, compiled. Every start reads all specs.
 
-from unrender.catalog import spec_text
-from unrender.catalog.loading import ignored_keys, inherit, read_spec
+from unrender.catalog.loading import ignored_keys, inherit, read_spec, to_toml
 from unrender.errors import SpecError, SpecWarning, UnknownFormatError
 from unrender.format import Format
 
@@ -50,7 +49,7 @@ def _tables(source: str) -> dict[str, Any]:
 
 @cache
 def all_formats() -> tuple[Format, ...]:
-    """The built-in formats, by priority and then by name."""
+    """Load the built-in formats, by priority and then by name."""
     specs = [read_spec(_builtin_tables(name)) for name in _sources()]
     end_tokens = frozenset(token for spec in specs for token in spec.end)
     specs.sort(key=lambda spec: -spec.priority)
@@ -58,7 +57,7 @@ def all_formats() -> tuple[Format, ...]:
 
 
 def load_format(source: str, origin: str = "spec") -> Format:
-    """A format from the text of a spec file. `origin` names the file in errors."""
+    """Load a format from the text of a spec file. `origin` names the file in errors."""
     try:
         spec = read_spec(_tables(source))
     except (SpecError, tomli.TOMLDecodeError) as error:
@@ -72,7 +71,7 @@ def load_format(source: str, origin: str = "spec") -> Format:
 
 @cache
 def _names(reasoning_first: bool) -> dict[str, Format]:
-    """Engines give some names to a tool parser and to an unrelated reasoning parser."""
+    """Map each name to its format. Engines use some names for both a tool parser and an unrelated reasoning parser."""
     formats = all_formats()
     own = [(format.name, format) for format in formats]
     for_tools = [(name, format) for format in formats for name in format.aliases]
@@ -83,7 +82,7 @@ def _names(reasoning_first: bool) -> dict[str, Format]:
 
 
 def get_format(name: Format | str) -> Format:
-    """A format by its name, an engine's name for it or a model's name. `CALLS+REASONING` pairs two."""
+    """Find a format by its name, an engine's name for it, or a model's name. `CALLS+REASONING` pairs two."""
     return name if isinstance(name, Format) else _look_up(name)
 
 
@@ -92,8 +91,8 @@ def _look_up(name: str) -> Format:
     if found := _names(False).get(_key(name)):
         return found
     calls, plus, reasoning = name.partition("+")
-    if thinker := _names(True).get(_key(reasoning)):
-        return with_reasoning(_look_up(calls), thinker)
+    if partner := _names(True).get(_key(reasoning)):
+        return with_reasoning(_look_up(calls), partner)
     if plus and _key(calls) in _names(False):
         name = reasoning
     elif (found := _for_model(name)) and not _is_typo(name, found):
@@ -103,7 +102,7 @@ def _look_up(name: str) -> Format:
 
 
 def _for_model(name: str) -> Format | None:
-    """The pattern that matches earliest in the model's own name wins, and of those the longest."""
+    """Find the format for a model's name. The earliest match wins, and then the longest pattern."""
     for part in reversed(name[-300:].lower().replace("\\", "/").split("/")):
         key = _key(part)
         matches = [
@@ -118,13 +117,13 @@ def _for_model(name: str) -> Format | None:
 
 
 def _model_regex(pattern: str) -> str:
-    """It matches whole words, however they are joined."""
+    """Make a regular expression that matches the pattern's words, with any separator between them."""
     pieces = [".*" if piece == "*" else re.escape(piece) for piece in _key(pattern)]
     return "(?<![a-z])" + "[-_ ]?".join(pieces) + ("(?![a-z])" if pattern[-1].isalpha() else "")
 
 
 def _is_typo(name: str, by_model: Format) -> bool:
-    """`qwen3_codr` and `deepseek_v33` hold the name of a model, but are meant as the names of formats."""
+    """Whether a name such as `qwen3_codr` is a misspelled format, although it contains a model's name."""
     if re.search(r"[/:.]|\d[bmk]\b|\d{4}", name.lower()) or _key(name) in map(_key, by_model.models):
         return False
     from difflib import get_close_matches
@@ -133,24 +132,24 @@ def _is_typo(name: str, by_model: Format) -> bool:
 
 
 @cache
-def with_reasoning(calls: Format, thinker: Format) -> Format:
-    """The calls of one built-in format with the reasoning markers of another."""
-    if any(not pair.close for pair in thinker.spec.reasoning) and not thinker.spec.messages.open:
-        raise UnknownFormatError(f"{calls} and {thinker} cannot be paired: only its own calls end that reasoning")
-    if calls.spec.messages.open or thinker.spec.messages.open:
-        if calls.spec.reasoning == thinker.spec.reasoning:
+def with_reasoning(calls: Format, partner: Format) -> Format:
+    """Combine the calls of one built-in format with the reasoning markers of another."""
+    if any(not pair.close for pair in partner.spec.reasoning) and not partner.spec.messages.open:
+        raise UnknownFormatError(f"{calls} and {partner} cannot be paired: only its own calls end that reasoning")
+    if calls.spec.messages.open or partner.spec.messages.open:
+        if calls.spec.reasoning == partner.spec.reasoning:
             return calls
-        raise UnknownFormatError(f"{calls} and {thinker} cannot be paired: headers hold both calls and reasoning")
-    own, other = _builtin_tables(calls.name), _builtin_tables(thinker.name)
+        raise UnknownFormatError(f"{calls} and {partner} cannot be paired: headers hold both calls and reasoning")
+    own, other = _builtin_tables(calls.name), _builtin_tables(partner.name)
     pair = own | {
-        "name": f"{calls.name}+{thinker.name}",
+        "name": f"{calls.name}+{partner.name}",
         "reasoning": other.get("reasoning"),
         "content": (own if calls.spec.content.open else other).get("content"),
-        "newlines": max(calls.spec.newlines, thinker.spec.newlines),
+        "newlines": max(calls.spec.newlines, partner.spec.newlines),
         "reasoning_parsers": other.get("reasoning_parsers"),
     }
     tables = {key: value for key, value in pair.items() if value is not None}
-    return Format(read_spec(tables), spec_text.dumps(tables), calls.end_tokens, builtin=True)
+    return Format(read_spec(tables), to_toml(tables), calls.end_tokens, builtin=True)
 
 
 def _nearest(name: str, known: Iterable[str]) -> str:
@@ -161,7 +160,7 @@ def _nearest(name: str, known: Iterable[str]) -> str:
     return f"; the nearest names are {', '.join(by_key[key] for key in nearest)}" if nearest else ""
 
 
-# A format travels as its name or its source, not as its compiled patterns.
+# A format is pickled as its name or its source, without its compiled patterns.
 copyreg.pickle(
     Format, lambda format: (get_format, (format.name,)) if format.builtin else (load_format, (format.source,))
 )

@@ -21,7 +21,7 @@ def detect(
     format: Format | str | None = None,
     hint: str | None = None,
 ) -> Detection:
-    """With `format`, only the start is detected. `hint` names a parser or a model, and only breaks ties."""
+    """Detect the format and the start. With `format`, only the start. `hint`, a parser or a model, breaks ties."""
     if format is None:
         found = find_format(text, as_tools(tools), prompt, _hinted(hint) if hint else None)
     else:

@@ -17,15 +17,15 @@ from unrender.text.quotations import Quotations
 from unrender.tools import Tools
 
 _PROMPT_TAIL: Final = 200
-_USUAL_NEWLINES: Final = 2  # Round think tags. Of formats that tie, one that removes as many gives the cleanest text.
-_LONGEST_HEAD: Final = 1000
+_USUAL_NEWLINES: Final = 2  # Around think tags. In a tie, a format that removes this many gives the cleanest text.
+_MAX_HEAD_CHARS: Final = 1000
 _SPACE_AFTER_TAG: Final = re.compile(r"\s*<[^>]*+> ")
 _MAY_BE_UNMARKED: Final = re.compile(
     r"\s*+(?:\[\s*+[\w$@][\w.:/ &\[\]-]{0,255}+\(|\[?\s*+\{|[\w.:-]++(?: [\w&-]++){0,3}+\s{0,2}+[{<])"
 )
 _MAY_BE_STRIPPED: Final = re.compile(r"\s*+(?:analysis|assistant|commentary|final|to=)")
 _SPACE_AFTER_MARKER: Final = re.compile(r"\|> ")
-_Fit = Callable[[Format, int, bool], int]  # How well a format fits at a place; if not exhaustive, only whether best.
+_Fit = Callable[[Format, int, bool], int]  # How well a format fits at an offset. The bool asks for all grades.
 _NO_FIT, _CUT_SHORT, _DAMAGED, _TOLERATED, _STANDARD = range(5)
 
 
@@ -52,7 +52,7 @@ class Detection:
 def find_format(text: str, tools: Tools | None, prompt: str | None, hint: Format | None) -> Detection:
     detector = _Detector(text, tools, prompt, hint)
     found = detector.detect()
-    if found is None and detector.has_hidden_quotations:  # The parse is to say that a call was only quoted.
+    if found is None and detector.has_hidden_quotations:  # The parse must report that a call was only quoted.
         found = _Detector(text, tools, prompt, hint).quoted_call()
     if found is None:
         return Detection(hint or all_formats()[0], "no marker opens a call, reasoning or an answer")
@@ -61,7 +61,7 @@ def find_format(text: str, tools: Tools | None, prompt: str | None, hint: Format
 
 
 class _Detector:
-    """It works on a copy of the text, in which it overwrites the markers that are quoted or in a call's values."""
+    """Detects on a copy of the text, in which markers that are quoted or inside values are overwritten."""
 
     def __init__(self, text: str, tools: Tools | None, prompt: str | None, hint: Format | None) -> None:
         text, self._ending = all_formats()[0].endings.split(text)
@@ -76,7 +76,7 @@ class _Detector:
     def _look_at(self, text: str) -> None:
         self._text = text
         self._tokens = self._index.scan(text)
-        # A sign is a way to write a marker. It counts where that marker first stands, which is not in a value.
+        # A sign is one spelling of a marker. It counts only at the marker's first use, which is not in a value.
         self._signs = {
             sign for sign in set(self._index.signs.findall(text)) if text.find(sign) == text.find(sign.strip())
         }
@@ -85,7 +85,7 @@ class _Detector:
     def detect(self) -> Detection | None:
         found = self._by_headers(at_least=_TOLERATED)
         if found and found.format is not (usual := self._index.with_headers[0].format):
-            self._hide_in_calls(usual, 0)  # Its relatives differ from it only by markers that a value may hold.
+            self._hide_in_calls(usual, 0)  # Similar formats differ only by markers that a value may hold.
             found = self._by_headers(at_least=_TOLERATED) or found
         if found := found or self._by_stripped_headers():
             return found
@@ -118,7 +118,7 @@ class _Detector:
         )
 
     def _hide_values_and_quotations(self) -> None:
-        """A call's values may hold any marker, even a closer of reasoning. So the earliest call is read first."""
+        """Hide the markers in values and in quotations. The first call comes first, since it may hold any marker."""
         has_closer = not self._seen.isdisjoint(self._index.think_closers)
         if not (has_closer and self._opens_with_reasoning()):
             self._hide_values(0)
@@ -133,7 +133,7 @@ class _Detector:
         return bool(self._opener_in_prompt()) or (rule is not None and rule.kind == "think")
 
     def _opener_in_prompt(self) -> str:
-        """The marker with which the prompt leaves reasoning open, if it does."""
+        """Return the marker with which the prompt leaves reasoning open, or ""."""
         for token in reversed(self._in_prompt):
             if (users := self._index.think_openers.get(token)) and users[0].format.opens_reasoning(self._prompt or ""):
                 return token
@@ -187,9 +187,9 @@ class _Detector:
             self._look_at("".join(pieces) + text[done:])
 
     def _quoted_places(self, text: str) -> list[int]:
-        """The offsets of the markers that the code in `text` quotes."""
+        """List the offsets of the markers that the code in `text` quotes."""
         known, quotations, places = self._index, Quotations(text), []
-        opener = self._opener_in_prompt()  # Of the reasoning that is open.
+        opener = self._opener_in_prompt()  # The opener of the open reasoning, if any.
         for token, at in known.places(self._text, self._tokens):
             users = known.think_closers.get(token) or known.message_closers.get(token)
             if users and (closer := users[0].format.grammar.any_block.closer.complete.match(text, at)):
@@ -203,7 +203,7 @@ class _Detector:
         return places
 
     def _without_backticks_in_calls(self) -> str:
-        """The text without the backticks in the calls of each format that has one."""
+        """Overwrite the backticks inside calls, for each format that has a call in the text."""
         known, text = self._index, self._text
         starts: dict[Format, int] = {}
         for token, at in known.places(text, self._tokens):
@@ -214,7 +214,7 @@ class _Detector:
         return without_backticks_in_calls(text, [(format.grammar, start) for format, start in starts.items()])
 
     def _ranked(self, entries: list[Entry]) -> list[Entry]:
-        """By the number of their markers that were seen, then by the hint, then by priority."""
+        """Sort the formats by how many of their markers were seen, then by the hint, then by priority."""
         seen, signs, hint = self._seen, self._signs, self._hint
 
         def rank(entry: Entry) -> tuple[int, bool]:
@@ -224,7 +224,7 @@ class _Detector:
 
     def _best(self, entries: list[Entry], fit: _Fit, at: int, why: str) -> Detection | None:
         if self._hint is None and not self._signs:
-            for entry in entries:  # One that has every marker seen is first in rank.
+            for entry in entries:  # A format that has all the markers seen would rank first.
                 if self._seen <= entry.markers and fit(entry.format, at, False) == _STANDARD:
                     return Detection(entry.format, why, entries)
         ranked = self._ranked(entries)
@@ -243,7 +243,7 @@ class _Detector:
         return None
 
     def _by_words(self, start: int) -> Detection | None:
-        """A call after a word such as `Action:` is much like prose, so something has to vouch for it."""
+        """Detect a call after a word such as `Action:`. That looks like prose, so more evidence is needed."""
         text, tools = self._text[start:].lstrip(), self._tools
         words = [word for word in self._index.by_words if word in text]
         for word in sorted(words, key=text.index) if words else words:
@@ -284,16 +284,16 @@ class _Detector:
             return _DAMAGED if exhaustive and self._has_later_header(format) else _NO_FIT
         if rule.kind == "no-call":
             is_shared = any(token in self._index.call_openers for token in self._tokens[:1])
-            return _NO_FIT if is_shared or _SPACE_AFTER_MARKER.search(text, 0, _LONGEST_HEAD) else _DAMAGED
+            return _NO_FIT if is_shared or _SPACE_AFTER_MARKER.search(text, 0, _MAX_HEAD_CHARS) else _DAMAGED
         if rule.kind == "header":
             mentioned = format.spec.header.body not in text and _SPACE_AFTER_TAG.match(text, at)
             return _NO_FIT if mentioned or self._index.header_markers.isdisjoint(self._tokens) else _DAMAGED
         if rule.kind == "message":
             return _NO_FIT
         if rule.kind == "call" and rule.value.doubtful:
-            vouched = at or self._tools is not None or prompt.endswith(grammar.role_marker)
-            emitter = trial_parse(grammar, text, self._tools) if vouched and not has_closers else None
-            return _STANDARD if emitter and (emitter.whole_calls or emitter.cut_off) else _NO_FIT
+            is_expected = at or self._tools is not None or prompt.endswith(grammar.role_marker)
+            emitter = trial_parse(grammar, text, self._tools) if is_expected and not has_closers else None
+            return _STANDARD if emitter and (emitter.complete_calls or emitter.cut_off) else _NO_FIT
         return _TOLERATED if rule.tolerated else _STANDARD
 
     def _has_later_header(self, format: Format) -> bool:
@@ -303,18 +303,18 @@ class _Detector:
         if not grammar.role_marker.startswith("<") or not unquoted(grammar, grammar.later_headers, text):
             return False
         emitter = trial_parse(grammar, text, self._tools)
-        return bool(emitter.whole_calls or emitter.cut_off)
+        return bool(emitter.complete_calls or emitter.cut_off)
 
-    def _by_calls(self, thinkers: list[Entry]) -> Detection | None:
-        """Calls in reasoning that closes are no calls, so what follows the reasoning comes first."""
-        closer = thinkers[0].format.grammar.lone_closers.complete.search(self._text) if thinkers else None
+    def _by_calls(self, reasoning_users: list[Entry]) -> Detection | None:
+        """Detect by calls. The text after the reasoning comes first, since calls in closed reasoning do not count."""
+        closer = reasoning_users[0].format.grammar.lone_closers.complete.search(self._text) if reasoning_users else None
         reply = closer.end() if closer else 0
         found = self._by_shape(0) or (reply and self._by_shape(reply)) or self._by_words(reply)
         found = found or self._by_call_opener(reply)
         return found or (reply and self._by_call_opener(0)) or self._by_broken_call()
 
     def _by_broken_call(self) -> Detection | None:
-        """An opener and its closer with no valid call between them. The parse is to say so, not to pass it as prose."""
+        """Detect an opener and its closer with no valid call between them, so that the parse can report it."""
         openers = self._index.call_openers
         for token in dict.fromkeys(self._tokens):
             if token in openers and token.endswith(">"):
@@ -341,15 +341,15 @@ class _Detector:
             return _NO_FIT
         if rule := grammar.proven_odd_heads.first(text, at):
             return _DAMAGED if rule.value.bare or "stray" in rule.groups else _TOLERATED
-        head = grammar.sound_heads.first(text, at)
+        head = grammar.valid_heads.first(text, at)
         if head and head.value.in_section and not head.value.doubtful:
             return _DAMAGED
-        near_end = len(text) - at < _LONGEST_HEAD and not text[at].isalpha()
-        cut_short = near_end and (head or grammar.sound_heads.growing.match(text, at))
+        near_end = len(text) - at < _MAX_HEAD_CHARS and not text[at].isalpha()
+        cut_short = near_end and (head or grammar.valid_heads.growing.match(text, at))
         return _CUT_SHORT if cut_short and (not head or grammar.proven_heads.growing.match(text, at)) else _NO_FIT
 
     def _reply_marker(self) -> tuple[str, list[Entry]]:
-        """The marker that sets off the reasoning or the answer, and the formats that use it."""
+        """Find the marker that starts or ends the reasoning or the answer, and the formats that use it."""
         known = self._index
         if self._in_prompt and (opener := self._opener_in_prompt()):
             return opener, known.think_openers[opener]
@@ -363,10 +363,10 @@ class _Detector:
         return "", []
 
     def _is_used(self, token: str, format: Format) -> bool:
-        """Whether a marker does its job in the text, rather than being mentioned."""
+        """Whether the text uses a marker as markup, and does not only mention it."""
         text, grammar, known = self._text, format.grammar, self._index
         opens = token in known.think_openers
-        if text.startswith(token) or text[:_LONGEST_HEAD].lstrip().startswith(token):
+        if text.startswith(token) or text[:_MAX_HEAD_CHARS].lstrip().startswith(token):
             return token in known.answer_markers or (
                 (opens or is_marker(token)) and bool(grammar.reply_start.first(text))
             )
@@ -379,7 +379,7 @@ class _Detector:
         return token in known.answer_markers and end.endswith(">") and token in end
 
     def _by_shape(self, at: int) -> Detection | None:
-        """Calls whose markers were stripped, or whose format has none."""
+        """Detect calls whose markers were stripped, or whose format has none."""
         if not _MAY_BE_UNMARKED.match(self._text, at):
             return None
         text, tools = self._text[at:].lstrip(), self._tools
@@ -390,25 +390,25 @@ class _Detector:
         for entry in candidates:
             grammar = entry.format.grammar
             rule = grammar.unmarked_starts.first(text)
-            is_vouched = tools is not None or entry in hinted
-            if entry.format.spec.messages.open:  # Only its end token tells it from a call that lost its markers.
-                is_vouched = entry in hinted or self._ending.startswith(entry.format.spec.end)
-            # `name{…}` is too much like prose, unless something vouches for it.
-            if rule is None or (rule.value.syntax.body == "json" and not is_vouched):
+            is_expected = tools is not None or entry in hinted
+            if entry.format.spec.messages.open:  # Only the end token tells this format from a call without markers.
+                is_expected = entry in hinted or self._ending.startswith(entry.format.spec.end)
+            # `name{…}` looks too much like prose, unless tools or the hint lead us to expect it.
+            if rule is None or (rule.value.syntax.body == "json" and not is_expected):
                 continue
             emitter = trial_parse(grammar, text, tools)
             codes = _codes(emitter)
             # JSON or brackets that are no call are an answer, unless they name a tool that was offered.
             is_broken = tools is not None and not codes.isdisjoint(("broken-call", "too-deep"))
-            if emitter.whole_calls or emitter.cut_off or is_broken:
+            if emitter.complete_calls or emitter.cut_off or is_broken:
                 found = Detection(entry.format, f"the reply at offset {at} has the shape of a call", candidates)
-                if entry in hinted or (emitter.whole_calls and "nonstandard-form" not in codes):
+                if entry in hinted or (emitter.complete_calls and "nonstandard-form" not in codes):
                     return found
                 fallback = fallback or found
         return fallback
 
     def _paired(self, format: Format, marker: str, users: list[Entry]) -> Format:
-        """The calls may be of one format and the reasoning of another."""
+        """Pair the format of the calls with the format of the reasoning, if the two differ."""
         known = self._index
         is_foreign = marker not in known.entries[format.name].markers
         if not is_foreign or not (marker in known.think_openers or marker in known.think_closers):

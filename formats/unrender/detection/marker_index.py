@@ -1,4 +1,4 @@
-"""Which formats use which markers, so that one scan of a text finds the candidates among all of them."""
+"""An index of formats by marker, so that one scan of a text finds all candidates."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -24,22 +24,22 @@ class Entry:
         text = " ".join([*(layout.text for layout in spec.layouts()), *spec.end])
         self.format = format
         self.markers = set(TAG_START.findall(f"{text} {text.replace('{suffix}', '')}" if "{suffix}" in text else text))
-        self.call_markers: set[str] = set()  # Those that say nothing of reasoning or of headers.
+        self.call_markers: set[str] = set()  # Without those of reasoning and of headers.
         self.header_markers: set[str] = set()
         self.signs = set(spec.evidence)
 
 
-Table = dict[str, list[Entry]]  # The formats stand in the order of their priority.
+FormatsByMarker = dict[str, list[Entry]]  # The formats are in order of priority.
 
 
 class Index:
     def __init__(self, formats: Iterable[Format]) -> None:
-        self.call_openers: Table = {}
-        self.think_openers: Table = {}
-        self.think_closers: Table = {}
-        self.answer_markers: Table = {}  # Only control tokens: an answer may well be XML that starts with <response>.
-        self.roles: Table = {}
-        self.message_closers: Table = {}
+        self.call_openers: FormatsByMarker = {}
+        self.think_openers: FormatsByMarker = {}
+        self.think_closers: FormatsByMarker = {}
+        self.answer_markers: FormatsByMarker = {}  # Only control tokens: an answer may be XML such as <response>.
+        self.roles: FormatsByMarker = {}
+        self.message_closers: FormatsByMarker = {}
         self.with_headers: list[Entry] = []
         self.unmarked: list[Entry] = []  # A few formats for each shape that a call without its markers can have.
         self.by_words: dict[str, Entry] = {}  # Formats whose calls follow an everyday word, such as `Action:`.
@@ -50,7 +50,7 @@ class Index:
         self.header_markers = set[str]().union(*(entry.header_markers for entry in entries))
         pairs = [pair for entry in entries for pair in entry.format.spec.reasoning]
         texts = [layout.text.strip() for pair in pairs for layout in (*pair.open, *pair.close)]
-        # Not those that only begin a marker of reasoning, since they begin others too.
+        # Leave out tokens that also begin a call.
         self.think_tags = {text.replace(suffix, "") for text in texts for suffix in ("{suffix}", "{suffix}>")}
         self.think_tags.update(token for token in self.think_openers if token not in self.call_openers)
         for entry in entries:
@@ -58,11 +58,11 @@ class Index:
         self.strippable = next(entry for entry in self.with_headers if entry.format.spec.header.namespace)
         self.signs = re.compile(any_of(sign for entry in entries for sign in entry.signs))
         self._known = set[str]().union(*(entry.markers for entry in entries))
-        # Looking tags up by their shape beats compiling an alternative for each.
+        # Matching any tag and looking it up is faster than one alternative for each tag.
         self._pattern = re.compile(f"{any_of(self._others)}|{TAG_START.pattern}")
 
     def scan(self, text: str) -> list[str]:
-        """The known markers in `text`, in order."""
+        """List the known markers in `text`, in order."""
         found: list[str] = self._pattern.findall(text)
         if self._known.issuperset(found):
             return found
@@ -71,7 +71,7 @@ class Index:
         return [token for token in tokens if token in self._known]
 
     def hide(self, text: str, start: int, end: int, but: set[str]) -> str:
-        """`text[start:end]`, with the first character of each known marker overwritten."""
+        """Return `text[start:end]`, with the first character of each known marker overwritten."""
 
         def hidden(found: re.Match[str]) -> str:
             return found[0] if found[0] in but or not self.scan(found[0]) else f"_{found[0][1:]}"
@@ -79,7 +79,7 @@ class Index:
         return self._pattern.sub(hidden, text[start:end])
 
     def places(self, text: str, tokens: list[str]) -> Iterator[tuple[str, int]]:
-        """Each of the tokens that `scan` gave, with its offset."""
+        """Yield each token that `scan` found, with its offset."""
         at = -1
         for token in tokens:
             at = text.find(token, at + 1)
@@ -131,7 +131,7 @@ class Index:
         )
         return entry
 
-    def _list(self, table: Table, entry: Entry, layouts: Iterable[Layout]) -> None:
+    def _list(self, table: FormatsByMarker, entry: Entry, layouts: Iterable[Layout]) -> None:
         """List the format under the token with which each layout starts."""
         for layout in layouts:
             written = layout.text.strip()

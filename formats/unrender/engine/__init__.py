@@ -1,1 +1,1 @@
-"""The one incremental engine. docs/architecture.md shows how its parts fit."""
+"""The incremental parser. docs/engine.md shows how its parts fit."""

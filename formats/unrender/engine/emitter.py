@@ -1,4 +1,4 @@
-"""The message in the making. Readers tell it what they found, and it makes the events."""
+"""Builds the message as events. The readers tell the emitter what they found."""
 
 from hashlib import blake2b
 from os import urandom
@@ -11,13 +11,13 @@ from unrender.events import Arguments, CallDropped, CallEnd, CallStart, Content,
 from unrender.text.quotations import Prose
 from unrender.tools import Tools
 
-# Each may run to the end of the text, so their number is bounded to keep the cost linear.
-MOST_FUTILE_SEARCHES: Final = 8
-_SIGNS_OF_A_SKETCH: Final = ("cut-off-call", "broken-call", "missing-closer", "repaired-value")
+# A failed search runs to the end of the text, so a limit keeps the cost linear.
+MAX_FAILED_SEARCHES: Final = 8
+_CODES_OF_A_DRAFT: Final = ("cut-off-call", "broken-call", "missing-closer", "repaired-value")
 
 
 class Suspension(NamedTuple):
-    """All that is needed to take back what followed `start`."""
+    """The state that is needed to undo everything after `start`."""
 
     start: int
     deferred: int
@@ -28,7 +28,7 @@ class Suspension(NamedTuple):
 
 
 def make_id(form: str, seed: str | int | None, index: int, name: str = "") -> str:
-    """With no seed the hash is random, as a server's is."""
+    """Make a call id in the given form. Without a seed the hash is random, as on a server."""
     if seed is None:
         digest = urandom(16).hex()
     else:
@@ -45,16 +45,16 @@ class Emitter:
         self.events: list[Event] = []
         self.field: type[Content] | type[Reasoning] = Content
         self.answered = False  # Content has begun.
-        self.index = -1  # Of the call that is being read, if any.
+        self.index = -1  # The index of the current call, or -1.
         self.name = ""
         self.fragments: list[str] = []
         self.write = self.fragments.append  # Adds to the JSON text of the current call's arguments.
-        self.waiting_from = -1  # From here on, what was read waits: for a name, a type or a verdict.
-        self.foreign_noted = -2  # The last call that got a note for a literal of another dialect.
-        self.call_spans: list[tuple[int, int]] = []  # Where each whole call starts and ends.
+        self.waiting_from = -1  # Input from this offset on waits for a name, a type or a decision.
+        self.last_noted_call = -2  # The last call that got a note for a literal of another dialect.
+        self.call_spans: list[tuple[int, int]] = []  # Where each complete call starts and ends.
         self.prose = Prose()  # All the text of the current field.
         self.cut_off = False
-        self.futile_searches = 0  # For a closer that never came.
+        self.failed_searches = 0  # Searches for a closer that never came.
         self.passthrough: Passthrough | None = None  # Set by a reader that yields in the middle of a text or a string.
         self._framing = newlines
         self._seed = seed
@@ -62,10 +62,10 @@ class Emitter:
         self._id_due = ""  # The form of the id, while the current call has none.
         self._blank: list[str] | None = []  # The whitespace since the last marker, while there is nothing else.
         self._blank_size = 0
-        self._newlines = 0  # Held at the end of the text, in case that a marker follows.
-        self._gap = -1  # After a call that text came before: the newlines between that text and any further text.
+        self._newlines = 0  # Held back at the end of the text, in case a marker follows.
+        self._gap = -1  # After text and then a call: the newlines to put before any further text.
         self._is_after_block = False
-        self._settled = self.events  # Another list while suspended.
+        self._settled = self.events  # A separate list while events are suspended.
         self._suspensions = 0
 
     def take_events(self) -> list[Event]:
@@ -86,18 +86,18 @@ class Emitter:
         return 0 if self.index >= 0 else self._newlines + self._blank_size
 
     @property
-    def whole_calls(self) -> int:
+    def complete_calls(self) -> int:
         return len(self.call_spans)
 
     def finish_reason(self) -> FinishReason:
         if self.cut_off or self.scanner.finish == "length":
             return "length"
-        return "tool_calls" if self.whole_calls else "stop"
+        return "tool_calls" if self.complete_calls else "stop"
 
     def report(
         self, code: str, message: str, start: int, text: str | None = None, severity: Severity | None = None
     ) -> None:
-        """A diagnostic on the input from `start` to the cursor."""
+        """Add a diagnostic on the input from `start` to the cursor."""
         if self.fragments:
             self._flush()
         end = self.scanner.base + self.scanner.pos
@@ -109,7 +109,7 @@ class Emitter:
     # Content and reasoning
 
     def text(self, text: str) -> None:
-        """Add to the current field, less the newlines that frame a marker."""
+        """Add text to the current field, without the newlines that frame a marker."""
         self.prose.add(text)
         blank = self._blank
         if blank is not None:
@@ -148,7 +148,7 @@ class Emitter:
             self.prose = Prose()
 
     def end_block(self) -> None:
-        """A block of text ends here. If a call follows, the next block must not run into this one."""
+        """End a block of text. If a call follows, the next block is kept apart from this block."""
         if self.answered and self.field is Content and self._blank is None:
             self._is_after_block = not self.prose.ends_with(" ")
 
@@ -157,7 +157,7 @@ class Emitter:
         self._settled.append(Reasoning(text))
 
     def marker(self) -> None:
-        """Markup stands here, so the whitespace that was held is framing."""
+        """Note that a marker is here, and drop the whitespace that was held before it."""
         self._blank = []
         self._newlines = self._blank_size = 0
 
@@ -206,7 +206,7 @@ class Emitter:
         self.waiting_from = -1
 
     def report_cut_off(self, start: int) -> None:
-        """All from `start` on is a call that the end of the text cut off."""
+        """Report everything from `start` on as a call that the end of the text cut off."""
         self.drop()
         self.marker()
         self.scanner.take_rest()
@@ -226,7 +226,7 @@ class Emitter:
     # Calls that may turn out to be text
 
     def suspend(self) -> Suspension:
-        """From here on calls still begin and grow, but their ends, text and diagnostics wait for a verdict."""
+        """Hold back text, diagnostics and the ends of calls until `confirm` or `withdraw`. Calls still begin."""
         if not self._suspensions:
             self._settled = []
         self._suspensions += 1
@@ -234,13 +234,13 @@ class Emitter:
         return Suspension(self.scanner.offset, len(self._settled), self.field, blank, self._newlines, self._gap)
 
     def has_faults_since(self, suspension: Suspension) -> bool:
-        return any(remark.code in _SIGNS_OF_A_SKETCH for remark in self.diagnostics_since(suspension))
+        return any(diagnostic.code in _CODES_OF_A_DRAFT for diagnostic in self.diagnostics_since(suspension))
 
     def diagnostics_since(self, suspension: Suspension) -> list[Diagnostic]:
         return [event for event in self._settled[suspension.deferred :] if isinstance(event, Diagnostic)]
 
-    def unsay_fence(self, suspension: Suspension) -> None:
-        """Take the fence's closer, and the whitespace round it, off the end of the text that waits for a verdict."""
+    def remove_fence_closer(self, suspension: Suspension) -> None:
+        """Remove the fence's closer, and the whitespace around it, from the end of the suspended text."""
         settled, start = self._settled, len(self._settled)
         while start > suspension.deferred and not isinstance(settled[start - 1], CallEnd):
             start -= 1
@@ -259,7 +259,7 @@ class Emitter:
             self._settled = self.events
 
     def withdraw(self, suspension: Suspension) -> None:
-        """Drop the calls since `suspension`, and what was said about them."""
+        """Drop the calls since `suspension`, and their diagnostics."""
         ends = [event for event in self._settled[suspension.deferred :] if isinstance(event, CallEnd)]
         del self._settled[suspension.deferred :]
         self.drop()
@@ -269,7 +269,7 @@ class Emitter:
         self.confirm()
 
     def retract(self, suspension: Suspension, were_calls: bool = False) -> None:
-        """Withdraw, and make all that was read since `suspension` text."""
+        """Withdraw the calls since `suspension`, and add that input as text."""
         self.withdraw(suspension)
         start, _, self.field, self._blank, self._newlines, self._gap = suspension
         self._blank_size = sum(map(len, self._blank or ()))

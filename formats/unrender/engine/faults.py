@@ -1,4 +1,4 @@
-"""How the reader of a call's body gives up. None of these exceptions leaves the engine."""
+"""The exceptions that the reader of a call's body raises. None of them leaves the engine."""
 
 from typing import Final
 
@@ -22,15 +22,15 @@ class Broken(Exception):
 
 
 class Incomplete(Broken):
-    """A text that should hold one whole value ends inside it."""
+    """A text that should hold one complete value ends inside the value."""
 
 
 class NoCall(Broken):
-    """What began like a call is sound text of another kind."""
+    """The text began like a call, but is valid text of another kind."""
 
 
 def unexpected(scanner: Scanner, choice: Choice, expected: str, depth: int = 0) -> CutOff | Broken:
-    """The fault to raise when no rule of `choice` matched."""
+    """Return the fault to raise when no rule of `choice` matched."""
     return CutOff() if scanner.ran_out(choice) else Broken(f"expected {expected}", depth)
 
 

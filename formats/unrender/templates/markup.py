@@ -1,4 +1,4 @@
-"""Takes markup apart without knowing its markers, by their look and by what two renderings have in common."""
+"""Splits up markup with unknown markers, by their shape and by what two renderings have in common."""
 
 import re
 from collections.abc import Iterator
@@ -6,29 +6,11 @@ from difflib import SequenceMatcher
 from itertools import accumulate
 from typing import NamedTuple
 
-_PAIRS = (
-    "<>",
-    "[]",
-    "()",
-    "{}",
-    "«»",
-    "‹›",
-    "⟦⟧",
-    "⟨⟩",
-    "⟪⟫",
-    "〈〉",
-    "《》",
-    "【】",
-    "〔〕",
-    "「」",
-    "『』",
-    "◁▷",
-    "＜＞",
-)
-_OPENERS, _CLOSERS = (re.escape("".join(side)) for side in zip(*_PAIRS, strict=True))
+_LEFT, _RIGHT = "<[({«‹⟦⟨⟪〈《【〔「『◁＜", ">])}»›⟧⟩⟫〉》】〕」』▷＞"
+_OPENERS, _CLOSERS = re.escape(_LEFT), re.escape(_RIGHT)
 _BRACKETED = "|".join(
     rf"{left}{{{depth}}}[^\n<>{left}{right}]{{1,80}}{right}{{{depth}}}"
-    for left, right in (map(re.escape, pair) for pair in _PAIRS)
+    for left, right in zip(map(re.escape, _LEFT), map(re.escape, _RIGHT), strict=True)
     for depth in (3, 2, 1)
 )
 _SIGN = rf"""[^\w\s{_OPENERS}{_CLOSERS}"'`/:=,;.\-\ue000-\uf8ff]"""
@@ -43,7 +25,7 @@ _PIECE = re.compile(
 
 
 def pieces(text: str) -> list[str]:
-    """The markers, words and runs of whitespace that make up the text."""
+    """Split the text into markers, words and runs of whitespace."""
     return [found[0] for found in _PIECE.finditer(text)]
 
 
@@ -63,14 +45,14 @@ def are_paired(opener: str, closer: str) -> bool:
     return SequenceMatcher(None, left, right).ratio() > 0.6
 
 
-def _packed(text: str) -> str:
+def _without_spaces(text: str) -> str:
     return "".join(text.split())
 
 
 def after(text: str, start: str) -> str | None:
-    """What follows `start` at the beginning of the text, however the two are spaced."""
+    """Return what follows `start` at the beginning of the text, ignoring whitespace. None if it is not there."""
     at = 0
-    for character in _packed(start):
+    for character in _without_spaces(start):
         while text[at : at + 1].isspace():
             at += 1
         if text[at : at + 1] != character:
@@ -80,7 +62,7 @@ def after(text: str, start: str) -> str | None:
 
 
 def without_start(text: str, *starts: str) -> str:
-    """The text less each of `starts` that is there, in their order."""
+    """Remove each of `starts` in turn from the beginning of the text, if it is there."""
     for start in starts:
         rest = after(text, start)
         text = text if rest is None else rest
@@ -92,31 +74,31 @@ def without_end(text: str, end: str) -> str:
 
 
 def shared_length(*texts: str | list[str]) -> int:
-    """For how many characters, or tokens, the texts begin alike."""
+    """Count the characters, or tokens, that all the texts begin with."""
     unlike = (at for at, column in enumerate(zip(*texts, strict=False)) if column.count(column[0]) < len(column))
     return next(unlike, min(map(len, texts), default=0))
 
 
 def shared_start(text: str, *others: str) -> str:
-    """The whole pieces at the start of the text with which the others start too, however they are spaced."""
-    room = shared_length(*map(_packed, (text, *others)))
+    """Return the pieces at the start of the text that the others also start with, ignoring whitespace."""
+    room = shared_length(*map(_without_spaces, (text, *others)))
     parts = pieces(text)
-    sizes = accumulate(len(_packed(part)) for part in parts)
+    sizes = accumulate(len(_without_spaces(part)) for part in parts)
     return "".join(part for part, size in zip(parts, sizes, strict=True) if size <= room)
 
 
 def shared_end(text: str, other: str) -> str:
-    """The whole pieces at the end of the text with which the other ends too."""
-    parts, packed = pieces(text), _packed(other)
+    """Return the pieces at the end of the text that the other text also ends with."""
+    parts, packed = pieces(text), _without_spaces(other)
     shared = ""
-    while parts and packed.endswith(_packed(parts[-1])):
-        packed = packed.removesuffix(_packed(parts[-1]))
+    while parts and packed.endswith(_without_spaces(parts[-1])):
+        packed = packed.removesuffix(_without_spaces(parts[-1]))
         shared = parts.pop() + shared
     return shared
 
 
-class Run(NamedTuple):
-    """The markup round a run of like items."""
+class Repetition(NamedTuple):
+    """The markup around a series of similar items."""
 
     head: str
     open: str
@@ -125,8 +107,8 @@ class Run(NamedTuple):
     tail: str
 
 
-def runs(before: str, between: str, behind: str) -> Iterator[Run]:
-    """The ways to read the text round two items as `head open … close separator open … close tail`, likeliest first.
+def repetitions(before: str, between: str, behind: str) -> Iterator[Repetition]:
+    """Split the text around two items as `head open … close separator open … close tail`, the likeliest way first.
 
     There are several because markers begin and end alike: `</a><b>` and `</a></c>` share more than `</a>`.
     """
@@ -136,7 +118,7 @@ def runs(before: str, between: str, behind: str) -> Iterator[Run]:
         close = shared_start(between, behind).rstrip()
         opener = shared_end(between[len(close) :], before).lstrip()
         separator = between[len(close) : len(between) - len(opener)]
-        yield Run(without_end(before, opener), opener, close, separator, without_start(behind, close))
+        yield Repetition(without_end(before, opener), opener, close, separator, without_start(behind, close))
         return
     borders = {0, *accumulate(map(len, pieces(between)))}
 
@@ -146,4 +128,4 @@ def runs(before: str, between: str, behind: str) -> Iterator[Run]:
         return cut in borders, bool(close.strip() and opener.strip()), close.endswith("\n"), likeness, cut
 
     for cut in sorted(range(earliest, latest + 1), key=likelihood, reverse=True):
-        yield Run(before.removesuffix(between[cut:]), between[cut:], between[:cut], "", behind[cut:])
+        yield Repetition(before.removesuffix(between[cut:]), between[cut:], between[:cut], "", behind[cut:])

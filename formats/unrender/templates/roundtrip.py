@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unrender.catalog.registry import all_formats
 from unrender.format import Format
 from unrender.message import Message
 from unrender.templates import markup
@@ -21,19 +20,19 @@ class Mismatch(NamedTuple):
 
 
 class RoundTrip:
-    """`format` is the one that parsed the messages."""
+    """Compares a generation with its message as the template renders it. `format` parsed the message."""
 
     def __init__(self, turns: Turns, format: Format) -> None:
         self._turns = turns
         self._format = format
         turn_markers = TurnMarkers(turns)
-        ends = {*all_formats()[0].end_tokens, *format.spec.end, *turn_markers.ends}
+        ends = turn_markers.end_tokens(format)
         self._endings = EndTokens(ends)
         # A template may write a closer where the model writes an end token.
         self._closers = tuple(filter(None, (*ends, turn_markers.messages.close, turn_markers.last_closer)))
 
     def mismatch(self, raw: str, message: Message, prompt: str | None = None) -> Mismatch | None:
-        """None if the message renders as `raw` under some setting of the thinking switch; else the nearest miss.
+        """Return the closest mismatch, or None if the message renders as `raw` under some thinking setting.
 
         Raises TemplateError if the template refuses the message.
         """
@@ -52,7 +51,7 @@ class RoundTrip:
         return max(misses, key=lambda miss: miss[0])[1]
 
     def _prefills(self, setting: str, prompt: str | None) -> Iterator[str]:
-        """What the turn may have begun with before the model wrote."""
+        """Yield each text that the prompt may have put at the start of the turn."""
         turns, format = self._turns, self._format
         role = (turns.role if turns.role.strip() else turns.lead).lstrip()
         if prompt and role and role.rstrip() in prompt:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from unrender.catalog.registry import all_formats
+from unrender.format import Format
 from unrender.message import Message
 from unrender.templates import markup
 from unrender.templates.probes import ANSWER, KEYS, NAMES, TEXT, THOUGHT, probe_calls
@@ -11,7 +13,7 @@ from unrender.templates.turns import Turns
 
 Tables = dict[str, Any]
 
-_MOST_TRIED = 12
+_MAX_CLOSERS_TRIED = 12
 
 
 class Pair(NamedTuple):
@@ -26,7 +28,7 @@ class TurnMarkers:
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
         self._answer = turns.attempt(Message(ANSWER))
-        self._calls = turns.attempt(Message(calls=probe_calls(turns.most_calls))) if turns.most_calls else ""
+        self._calls = turns.attempt(Message(calls=probe_calls(turns.max_calls))) if turns.max_calls else ""
         self._thought_answer = turns.attempt(Message(ANSWER, THOUGHT))
         self._thought_calls = turns.attempt(Message(reasoning=THOUGHT, calls=probe_calls()))
         self._answer_calls = turns.attempt(Message(ANSWER, calls=probe_calls()))
@@ -35,16 +37,20 @@ class TurnMarkers:
         self.reasoning = self._shown_reasoning() or self._implied_reasoning() or Pair()
         self.ends = self._find_ends(behind)
         opener, closers = markup.without_start(before, *self.reasoning), self._without_ending(behind)
-        # What closes a turn of calls as well as an answer belongs to neither.
+        # A marker that closes both a turn of calls and an answer belongs to neither.
         spare = closers.removeprefix(_first_words(closers, len(markup.words(opener))))
         self.last_closer = markup.shared_end(spare, self._without_ending(self._calls)).strip()
         self.content = Pair(opener, markup.without_end(closers, self.last_closer))
 
     def inside(self, turn: str) -> str:
-        """A turn that holds only calls, less all that is not theirs."""
+        """Return the calls of a turn that holds only calls, without the turn's own markup."""
         empty_fields = () if self.messages.open else (*self.reasoning, *self.content)
         text = markup.without_end(self._without_ending(turn), self.last_closer)
         return markup.without_start(text, *empty_fields)
+
+    def end_tokens(self, format: Format) -> set[str]:
+        """List the end tokens of the template, of the format, and of all built-in formats."""
+        return {*all_formats()[0].end_tokens, *format.spec.end, *self.ends}
 
     def tables(self) -> Tables:
         role = self._turns.role.lstrip()
@@ -63,7 +69,7 @@ class TurnMarkers:
 
     @property
     def newlines(self) -> int:
-        """The most that stand next to reasoning or an answer."""
+        """The largest number of newlines next to reasoning or an answer."""
         texts = (self._answer, self._thought_answer, self._thought_calls, self._answer_calls)
         found = [
             run for text in texts for runs in re.findall(rf"(\n*)(?:{THOUGHT}|{ANSWER})(\n*)", text) for run in runs
@@ -72,7 +78,7 @@ class TurnMarkers:
         return min(max(map(len, found), default=0), 16)
 
     def _find_messages(self, content_opener: str) -> Pair:
-        """A turn is a series of messages when its role marker comes again between its parts."""
+        """Find the markers of messages. A turn has several if its role marker is repeated between its parts."""
         role = self._turns.role.strip()
         if not (role and content_opener.strip()):
             return Pair()
@@ -80,13 +86,13 @@ class TurnMarkers:
             if role in text:
                 closer = markup.words(text.partition(role)[0])[-1:]
                 return Pair(role, "".join(markup.markers("".join(closer))))
-        # Or only its last word does, as all that stands before a second call.
+        # Or only the marker's last word is repeated, before a second call.
         header = markup.words(role)[-1]
         is_repeated = self._calls.startswith(NAMES[0]) and header + NAMES[1] in self._calls
         return Pair(header) if is_repeated else Pair()
 
     def _shown_reasoning(self) -> Pair | None:
-        """The markers round reasoning that the template writes back."""
+        """Find the markers around reasoning that the template writes back."""
         shown = next((text for text in (self._thought_answer, self._thought_calls) if THOUGHT in text), None)
         if shown is None:
             return None
@@ -104,7 +110,7 @@ class TurnMarkers:
         return Pair(opener.lstrip(), closer) if opener.strip() and closer.strip() else None
 
     def _implied_reasoning(self) -> Pair | None:
-        """Markers that show only in the prompt, or in what the template removes from earlier answers."""
+        """Find markers that appear only in the prompt, or in text that the template removes from earlier answers."""
         prefills = [prefill for prefill in self._turns.prefills.values() if prefill.strip()]
         prefilled = list(dict.fromkeys(marker for prefill in prefills for marker in markup.markers(prefill)))
         if self.messages.open:
@@ -122,7 +128,7 @@ class TurnMarkers:
         return None
 
     def _removed_closers(self, known: list[str]) -> Iterator[str]:
-        for closer in [marker for marker in known if "/" in marker][:_MOST_TRIED]:
+        for closer in [marker for marker in known if "/" in marker][:_MAX_CLOSERS_TRIED]:
             text = self._turns.followed(Message(THOUGHT + closer + ANSWER), "user")
             if ANSWER in text and THOUGHT not in text:
                 yield closer
@@ -130,7 +136,7 @@ class TurnMarkers:
     def _find_ends(self, behind_answer: str) -> list[str]:
         ends = markup.words(behind_answer)[-1:]
         if ends and ends[0] not in self._calls:
-            # A turn of calls may have its own, which unlike a closer stands only once.
+            # A turn of calls may have its own end token. Unlike a closer, that appears only once.
             last = markup.words(self._calls.rpartition(TEXT)[2])[-1:]
             ends += [marker for marker in markup.markers("".join(last)) if self._calls.count(marker) == 1]
         elif not ends:
@@ -152,7 +158,7 @@ class TurnMarkers:
 
 
 def _first_words(text: str, count: int) -> str:
-    """So many words, or fewer if a line ends first, with the whitespace round them."""
+    """Take `count` words, or fewer if a line ends first, with the whitespace around them."""
     taken = ""
     for piece in markup.pieces(text):
         if not piece.isspace():

@@ -1,4 +1,4 @@
-"""Has a chat template write one assistant turn, and cuts that turn out of the conversation."""
+"""Has a chat template write one assistant turn, and extracts that turn from the conversation."""
 
 import json
 import re
@@ -23,33 +23,33 @@ THINKING: dict[str, dict[str, Any]] = {
 }
 _QUESTION = "ZqQuestion"
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
-_MOST_MARKUP = 20_000
-_MOST_VARIABLES = 8
+_MAX_TURN_CHARS = 20_000
+_MAX_VARIABLES = 8
 
 
-class Manner(NamedTuple):
-    """How a template wants a message."""
+class MessageStyle(NamedTuple):
+    """The shape in which a template expects a message."""
 
     arguments_as_text: bool = False
     no_content: str | None = ""
-    named_ids: bool = False  # It writes the id alone, which has to hold the name.
+    named_ids: bool = False  # The template writes only the id, so the id must hold the name.
     reasoning_as_part: bool = False
 
 
 class Turns:
-    """`prompts` holds the generation prompt, from the user's last word on, for each setting that the template takes."""
+    """Writes turns with a chat template. `prompts` has the generation prompt for each thinking setting."""
 
     def __init__(self, template: ChatTemplate) -> None:
         self.template = template
-        self.manner = Manner()
+        self.style = MessageStyle()
         self.call_error: TemplateError | None = None  # Why the template writes no calls, if it says.
-        self._asides: dict[str, str] = {}  # What a setting puts before its prompt, such as `/nothink`.
+        self._prompt_prefixes: dict[str, str] = {}  # What a setting puts before its prompt, such as `/nothink`.
         self._tools: list[Any] | None = None
-        self.own_variables: dict[str, str] = {}  # Those that it cannot do without, and that no request has.
-        self.prompts = self._learn_prompts()
+        self.own_variables: dict[str, str] = {}  # Variables that the template needs and no request has.
+        self.prompts = self._find_prompts()
         self._setting = next(iter(self.prompts))
-        self.most_calls = self._learn_calls()
-        self._learn_reasoning()
+        self.max_calls = self._find_call_style()
+        self._find_reasoning_style()
 
     @property
     def takes_tools(self) -> bool:
@@ -57,10 +57,10 @@ class Turns:
 
     @cached_property
     def lead(self) -> str:
-        """What stands between the user's words and the turn: the generation prompt, less any prefill."""
+        """The text between the user's words and the turn: the generation prompt without any prefill."""
         messages = [Message(ANSWER), Message(ANSWER, THOUGHT)]
-        messages += [Message(calls=probe_calls())] if self.most_calls else []
-        texts = [*sorted(self.prompts.values(), key=len), *filter(None, map(self._whole, messages))]
+        messages += [Message(calls=probe_calls())] if self.max_calls else []
+        texts = [*sorted(self.prompts.values(), key=len), *filter(None, map(self._render_turn, messages))]
         lead = markup.shared_start(*texts)
         last = "".join(markup.words(lead)[-1:])
         next_words = [word for text in texts for word in markup.words(markup.without_start(text, lead))[:1]]
@@ -81,33 +81,33 @@ class Turns:
         return {setting: markup.without_start(prompt, self.lead) for setting, prompt in self.prompts.items()}
 
     def write(self, message: Message, setting: str | None = None) -> str:
-        """The turn as the template writes it, with its end token."""
+        """Write the turn with the template, including its end token."""
         setting = setting or self._setting
         turn = markup.without_start(self._render([self.shape(message)], setting), self.lead)
-        # Some templates go on to prompt for another turn, unasked. The end token before that is this turn's.
-        prompt, aside = self.prompts[setting], self._asides[setting]
+        # Some templates add a prompt for another turn. The end token before that prompt belongs to this turn.
+        prompt, prefix = self.prompts[setting], self._prompt_prefixes[setting]
         end = "".join(markup.words(prompt)[:1])
-        for extra in (prompt, aside + end):
+        for extra in (prompt, prefix + end):
             again = markup.shared_end(extra, turn)
             turn = markup.without_end(turn, markup.without_start(again, end) if again == extra else again)
         return turn
 
     def attempt(self, message: Message) -> str:
-        """As `write`, for a short message. The result is empty if the template refuses it."""
+        """Write a short message. Return "" if the template refuses it."""
         try:
-            return self._short(self.write(message))
+            return self._check_length(self.write(message))
         except TemplateError:
             return ""
 
     def followed(self, message: Message, role: str) -> str:
-        """All that the template writes from the turn on, up to an unknown end token or the next message's text."""
+        """Write the turn with a message from `role` after it, up to an unknown end token or that message's text."""
         reply = {"role": role, "content": _QUESTION} | ({"tool_call_id": IDS[0]} if role == "tool" else {})
         unknown = {} if self.template.tokens["eos_token"] else {"eos_token": _QUESTION}
         text = self._probe([self.shape(message), reply], self._setting, **unknown) or ""
         return markup.without_start(text, self.lead).partition(_QUESTION)[0]
 
-    def _learn_tools(self) -> str:
-        """Offer as many of the tools as the template can describe. The result is its usual prompt."""
+    def _find_tools(self) -> str:
+        """Offer as many of the tools as the template can describe. Return its default prompt."""
         for tools in (TOOLS, TOOLS[:2], None):
             self._tools = tools
             try:
@@ -117,59 +117,59 @@ class Turns:
         raise TemplateError(str(self.call_error))
 
     def _usual_prompt(self) -> str:
-        """A variable that the template needs and a request does not have, such as a date, gets an empty text."""
+        """Render the default prompt. A missing variable that the template needs, such as a date, is set to ""."""
         while True:
             try:
-                return self._short(self._render([], "default", add_generation_prompt=True))
+                return self._check_length(self._render([], "default", add_generation_prompt=True))
             except TemplateError as error:
                 needed = re.search(r"'(\w+)' is undefined$", str(error))
-                if not needed or needed[1] in self.own_variables or len(self.own_variables) == _MOST_VARIABLES:
+                if not needed or needed[1] in self.own_variables or len(self.own_variables) == _MAX_VARIABLES:
                     raise
                 self.own_variables[needed[1]] = ""
 
-    def _learn_prompts(self) -> dict[str, str]:
-        usual = self._learn_tools()
+    def _find_prompts(self) -> dict[str, str]:
+        usual = self._find_tools()
         prompts = {}
         for setting in THINKING:
             if (prompt := self._probe([], setting, add_generation_prompt=True)) is not None:
                 start = max(prompt.rfind("".join(markup.words(usual)[:1])), 0)
-                self._asides[setting] = prompt[:start].rstrip()
-                prompts[setting] = prompt.removeprefix(self._asides[setting])
+                self._prompt_prefixes[setting] = prompt[:start].rstrip()
+                prompts[setting] = prompt.removeprefix(self._prompt_prefixes[setting])
         return prompts
 
-    def _learn_calls(self) -> int:
-        """Find the manner in which calls show best. The result is how many show in one turn: 0, 1 or 2."""
-        shown: dict[Manner, tuple[bool, ...]] = {}
+    def _find_call_style(self) -> int:
+        """Find the style in which the template writes calls best. Return how many a turn can hold: 0, 1 or 2."""
+        shown: dict[MessageStyle, tuple[bool, ...]] = {}
         for named_ids, as_text, no_content in product((False, True), (False, True), ("", None)):
-            self.manner = Manner(as_text, no_content, named_ids)
+            self.style = MessageStyle(as_text, no_content, named_ids)
             try:
                 text = self._render([self.shape(Message(calls=probe_calls()))], self._setting)
             except TemplateError as error:
-                if self.manner == Manner():
+                if self.style == MessageStyle():
                     self.call_error = error
                 continue
             if TEXT in text and NAMES[0] in markup.without_start(text, self.prompts[self._setting]):
-                shown[self.manner] = (f'\\"{TEXT}' not in text, f"'{KEYS[0]}'" not in text)
-                if all(shown[self.manner]):
+                shown[self.style] = (f'\\"{TEXT}' not in text, f"'{KEYS[0]}'" not in text)
+                if all(shown[self.style]):
                     break
-        self.manner = max(shown, key=shown.__getitem__, default=Manner())
-        return 2 if shown and self._whole(Message(calls=probe_calls(2))).count(TEXT) == 4 else int(bool(shown))
+        self.style = max(shown, key=shown.__getitem__, default=MessageStyle())
+        return 2 if shown and self._render_turn(Message(calls=probe_calls(2))).count(TEXT) == 4 else int(bool(shown))
 
-    def _learn_reasoning(self) -> None:
-        if THOUGHT not in self._whole(Message(ANSWER, THOUGHT)):
-            self.manner = self.manner._replace(reasoning_as_part=True)
-            text = self._whole(Message(ANSWER, THOUGHT))
+    def _find_reasoning_style(self) -> None:
+        if THOUGHT not in self._render_turn(Message(ANSWER, THOUGHT)):
+            self.style = self.style._replace(reasoning_as_part=True)
+            text = self._render_turn(Message(ANSWER, THOUGHT))
             is_printed_list = f"'{THOUGHT}'" in text or f'"{THOUGHT}"' in text
-            self.manner = self.manner._replace(reasoning_as_part=THOUGHT in text and not is_printed_list)
+            self.style = self.style._replace(reasoning_as_part=THOUGHT in text and not is_printed_list)
 
     def shape(self, message: Message) -> dict[str, Any]:
-        """The message in the manner that the template wants."""
-        manner = self.manner
+        """Convert the message to the dictionary that the template expects."""
+        style = self.style
         shaped: dict[str, Any] = {"role": "assistant", "content": message.content or ""}
         if message.calls:
-            shaped["content"] = message.content or manner.no_content
+            shaped["content"] = message.content or style.no_content
             shaped["tool_calls"] = [self._shape_call(call, index) for index, call in enumerate(message.calls)]
-        if message.reasoning and manner.reasoning_as_part:
+        if message.reasoning and style.reasoning_as_part:
             parts = [
                 {"type": "thinking", "thinking": message.reasoning},
                 {"type": "text", "text": message.content or ""},
@@ -180,12 +180,12 @@ class Turns:
         return shaped
 
     def _shape_call(self, call: Call, index: int) -> dict[str, Any]:
-        manner = self.manner
-        needs_name = manner.named_ids and call.name not in call.id
+        style = self.style
+        needs_name = style.named_ids and call.name not in call.id
         arguments = call.arguments
         with suppress(ValueError, RecursionError):  # Servers decode the arguments for the template, if they can.
             arguments = json.loads(arguments)
-        if manner.arguments_as_text:
+        if style.arguments_as_text:
             arguments = json.dumps(arguments, ensure_ascii=False)
         return {
             "id": NAMED_ID.format(name=call.name, index=index) if needs_name else call.id,
@@ -193,23 +193,25 @@ class Turns:
             "function": {"name": call.name, "arguments": arguments},
         }
 
-    def _whole(self, message: Message) -> str:
+    def _render_turn(self, message: Message) -> str:
         return self._probe([self.shape(message)], self._setting) or ""
 
     def _probe(self, messages: list[Any], setting: str, **variables: Any) -> str | None:
         with suppress(TemplateError):
-            return self._short(self._render(messages, setting, **variables))
+            return self._check_length(self._render(messages, setting, **variables))
         return None
 
-    def _short(self, text: str) -> str:
-        if len(text) > _MOST_MARKUP:
-            raise LimitError(f"{self.template.name}: the template writes over {_MOST_MARKUP:,} characters for one turn")
+    def _check_length(self, text: str) -> str:
+        if len(text) > _MAX_TURN_CHARS:
+            raise LimitError(
+                f"{self.template.name}: the template writes over {_MAX_TURN_CHARS:,} characters for one turn"
+            )
         return text
 
     def _render(self, messages: list[Any], setting: str, **variables: Any) -> str:
-        """What the template writes after the user's question."""
+        """Render a conversation, and return the text after the user's question."""
         usual = {"tools": self._tools, "add_generation_prompt": False, **THINKING[setting], **self.own_variables}
         text = self.template.render(messages=[{"role": "user", "content": _QUESTION}, *messages], **usual | variables)
         if _QUESTION not in text:
             raise TemplateError(f"{self.template.name}: this is no chat template: it does not write the user's message")
-        return text.partition(_QUESTION)[2].removeprefix(self._asides.get(setting, ""))
+        return text.partition(_QUESTION)[2].removeprefix(self._prompt_prefixes.get(setting, ""))

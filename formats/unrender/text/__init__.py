@@ -1,1 +1,1 @@
-"""What the whole library knows about text: the look of a marker, and JSON that keeps its digits."""
+"""Text utilities: markers, end tokens, quotations, and JSON that keeps its digits."""

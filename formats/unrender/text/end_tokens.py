@@ -6,8 +6,8 @@ from typing import Final
 
 from unrender.text.markers import any_of
 
-_MOST_IN_A_ROW: Final = 4
-_MOST_REMEMBERED: Final = 1024
+_MAX_IN_A_ROW: Final = 4
+_MAX_CACHED: Final = 1024
 
 
 class EndTokens:
@@ -21,11 +21,11 @@ class EndTokens:
         self._splits: dict[str, tuple[str, str]] = {}  # The same few markers come in every stream.
 
     def split(self, text: str) -> tuple[str, str]:
-        """A whole text as what stands before its end tokens, and the rest."""
+        """Split a complete text into the part before its end tokens, and the rest."""
         before = text
         if text.rstrip()[-1:] not in self._last_characters:
             return text, ""
-        for _ in range(_MOST_IN_A_ROW):
+        for _ in range(_MAX_IN_A_ROW):
             stripped = before.rstrip()
             if not stripped.endswith(self._tokens):
                 break
@@ -33,12 +33,12 @@ class EndTokens:
         return before, text[len(before) :]
 
     def split_growing(self, text: str) -> tuple[str, str]:
-        """As `split`, for a text that may go on: the rest is all that may yet turn out to be end tokens."""
+        """Split a text that may continue. The rest is everything that may still become end tokens."""
         known = self._splits.get(text)
         if known is None:
             known = self._split_growing(text)
             if len(text) <= self._longest:
-                if len(self._splits) >= _MOST_REMEMBERED:
+                if len(self._splits) >= _MAX_CACHED:
                     self._splits.clear()
                 self._splits[text] = known
         return known

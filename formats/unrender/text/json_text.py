@@ -16,18 +16,18 @@ _DECIMAL: Final = re.compile(r"([-+]?)([0-9]*+)(?:(\.)([0-9]*+))?([eE][-+]?[0-9]
 _OTHER_BASE: Final = re.compile(r"[-+]?0(?:[xX][0-9a-fA-F]{1,256}|[oO][0-7]{1,256}|[bB][01]{1,256})")
 _DIGIT_GROUPS: Final = re.compile(r"(?<=[0-9])_(?=[0-9])")
 
-_MOST_DIGITS: Final = 4000  # Python refuses to convert much longer integers.
+_MAX_DIGITS: Final = 4000  # Python refuses to convert much longer integers.
 
 quoted = encode_basestring
 
 
 def escaped(text: str) -> str:
-    """`text` as it stands inside a JSON string."""
+    """Escape `text` for the inside of a JSON string."""
     return encode_basestring(text)[1:-1]
 
 
 def number(word: str, zero_padded: bool = True) -> str | None:
-    """A JSON or Python number as JSON, or None. `07` is neither, but models write it."""
+    """Convert a JSON or Python number to JSON, or return None. `07` is neither, but models write it."""
     if _JSON_NUMBER.fullmatch(word):
         return word
     if _OTHER_BASE.fullmatch(word):
@@ -58,7 +58,7 @@ def read_float(digits: str) -> float:
 
 
 def _read_int(digits: str) -> float:
-    return int(digits) if len(digits) <= _MOST_DIGITS and digits != "-0" else _spelled(digits)
+    return int(digits) if len(digits) <= _MAX_DIGITS and digits != "-0" else _spelled(digits)
 
 
 def _refuse(constant: str) -> NoReturn:
@@ -66,7 +66,7 @@ def _refuse(constant: str) -> NoReturn:
 
 
 def decoder(**hooks: Any) -> json.JSONDecoder:
-    """A decoder of strict JSON, whose values `dumps` writes back with the same digits."""
+    """Make a decoder of strict JSON, whose values `dumps` writes back with the same digits."""
     return json.JSONDecoder(parse_int=_read_int, parse_float=read_float, parse_constant=_refuse, **hooks)
 
 
@@ -85,7 +85,7 @@ loads_unique = decoder(object_pairs_hook=_unique_members).decode
 
 
 def dumps(value: Any, *, compact: bool = False, max_depth: float = math.inf) -> str:
-    """A value as JSON, with null in place of NaN. Past `max_depth` it raises RecursionError."""
+    """Write a value as JSON, with null for NaN. Raises RecursionError beyond `max_depth`."""
     comma, colon = (",", ":") if compact else (", ", ": ")
     parts: list[str] = []  # A comma follows every value, until a closer takes its place.
     outer: list[tuple[Iterator[tuple[Any, Any]], str]] = []
@@ -122,7 +122,7 @@ def _scalar(value: object) -> str:
 
 
 def canonical(text: str) -> str:
-    """One spelling for JSON texts that differ only in spacing, escapes, the order of keys or a number's last digits."""
+    """Normalize a JSON text: its spacing, its escapes, the order of keys and a number's last digits."""
     try:
         return json.dumps(loads(text), sort_keys=True)
     except (ValueError, RecursionError):

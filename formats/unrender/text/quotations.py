@@ -1,4 +1,4 @@
-"""Markdown's code spans and fences, in which a marker is being talked about.
+"""Markdown's code spans and fences, in which a marker is only quoted.
 
 A Markdown parser would not do: the text arrives in pieces, and models open fences in the middle of a line.
 """
@@ -9,12 +9,12 @@ from typing import Final
 
 from unrender.text.markers import is_mention
 
-# What became of the code that was open when a watch began.
+# Verdicts on the code that was open at a marker.
 UNWATCHED: Final = 0
 OPEN: Final = 1
 CLOSED: Final = 2  # The fence has closed, and only whitespace has followed.
 QUOTED: Final = 3  # The span has closed, or the fence has and text follows.
-LAPSED: Final = 4  # It never closes.
+UNCLOSED: Final = 4  # It never closes.
 
 _TOKEN: Final = re.compile(r"[`<](?:(?<=`)`{0,15}+|(?<=<)/?s>)")
 _MENTIONED_FENCE: Final = re.compile(r"""[.,;)"']|[ \t]{1,4}+(?:\S{1,20}+[ \t]\S|[a-z]{1,20}+[.,;:)]\s)""")
@@ -26,11 +26,11 @@ _OPENS_A_SPAN: Final = re.compile(r"(?<=\s)`++[A-Za-z0-9]")
 _NOT_SPACE: Final = re.compile(r"\S")
 _AHEAD: Final = 48  # No pattern above looks further.
 _BEHIND: Final = 17  # The longest run of backticks, and a character.
-_MOST_PIECES: Final = 8
+_MAX_PIECES: Final = 8
 
 
 class Prose:
-    """Follows a text, and knows what is open in it. It reads the pieces only now and then, since few hold code."""
+    """Tracks which code span or fence is open in a text. It scans in batches, since few pieces hold code."""
 
     def __init__(self) -> None:
         self.opener = ""  # The backticks that are open.
@@ -47,11 +47,11 @@ class Prose:
         if "`" in text:
             self.may_hold_code = True
         self._pieces.append(text)
-        if len(self._pieces) > _MOST_PIECES:
+        if len(self._pieces) > _MAX_PIECES:
             self.read(None)
 
     def read(self, following: str | None) -> None:
-        """Catch up. `following` is a stand-in for the marker that comes next, "" at the end, and None if unknown."""
+        """Scan the added pieces. `following` represents the next marker: "" at the end, and None if unknown."""
         pos = len(self._behind)
         text = self._behind + "".join(self._pieces)
         stop = max(len(text) - _AHEAD, pos) if following is None else len(text)
@@ -67,7 +67,7 @@ class Prose:
 
     @property
     def ends_a_line(self) -> bool:
-        """For the place of a marker."""
+        """Whether the text before the current marker ends with a line break."""
         self.read("<")
         return self._behind.endswith("\n")
 
@@ -81,14 +81,14 @@ class Prose:
         return self._behind == before + self.opener and not (self.is_fence and before[-1:] in "\n")
 
     def look_ahead(self, text: str, pos: int, is_complete: bool) -> tuple[int, int]:
-        """What becomes of the open code in `text` from `pos` on, and where its closer starts."""
+        """Return the verdict on the open code in `text` from `pos` on, and the offset of its closer."""
         probe = Prose()
         probe.opener, probe.is_fence, probe.verdict = self.opener, self.is_fence, OPEN
         probe.scan(text, pos, len(text) if is_complete else len(text) - _AHEAD)
         return probe.verdict, probe._closed_at
 
     def scan(self, text: str, pos: int, stop: int) -> int:
-        """Read the tokens that start before `stop`, or up to a final verdict. Gives the place to go on from."""
+        """Read the tokens that start before `stop`, or up to a final verdict. Return where to continue."""
         is_watched = self.verdict in (OPEN, CLOSED)
         while pos < stop and not (is_watched and self.verdict >= QUOTED):
             if self.verdict == CLOSED:
@@ -98,16 +98,16 @@ class Prose:
                 continue
             found = _TOKEN.search(text, pos, stop + _AHEAD)
             at = min(found.start(), stop) if found else stop
-            if self.opener and not self.is_fence and self._span_lapses(text, pos, at):
-                self._end(LAPSED)
+            if self.opener and not self.is_fence and self._span_is_abandoned(text, pos, at):
+                self._end(UNCLOSED)
             pos = at
             if found and at < stop:
                 pos = found.end()
                 self._take(found[0], text, at, pos)
         return pos
 
-    def _span_lapses(self, text: str, pos: int, end: int) -> bool:
-        """A stray backtick is forgotten at the end of its line. Round a call, a span may have several lines."""
+    def _span_is_abandoned(self, text: str, pos: int, end: int) -> bool:
+        """Whether an open span ends unclosed: at the end of its line, or at a blank line if it holds a call."""
         if self.verdict == OPEN:
             return text.find("\n\n", max(pos - 1, 0), end) >= 0
         return text.find("\n", pos, end) >= 0
@@ -124,7 +124,7 @@ class Prose:
                 and closes
                 and (_OPENS_A_FENCE if self.is_fence else _OPENS_A_SPAN).match(text, start)
             ):
-                self._end(LAPSED)
+                self._end(UNCLOSED)
             else:
                 if closes:
                     self._close(text, start, end)
@@ -148,7 +148,7 @@ class Prose:
 
 
 class Quotations:
-    """Which markers of a complete text are quoted. Ask about them in their order."""
+    """Finds which markers of a complete text are quoted. Ask about the markers from left to right."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -178,7 +178,7 @@ class Quotations:
         """Whether the marker stands alone between quotes or backticks, and not between two pieces of code."""
         if not is_mention(self._text, start, end):
             return False
-        return self._text[end] != "`" or bool(self._backticks_round(start, end) and self._opener_at(start))
+        return self._text[end] != "`" or bool(self._backticks_around(start, end) and self._opener_at(start))
 
     def holds_closer(self, start: int, end: int, in_reasoning: bool) -> bool:
         """Whether a closer of reasoning is quoted. If it is not, a new text begins after it.
@@ -187,7 +187,7 @@ class Quotations:
         """
         if in_reasoning:
             opener = self._opener_at(start)
-            is_quoted = bool(opener) and opener == self._backticks_round(start, end)
+            is_quoted = bool(opener) and opener == self._backticks_around(start, end)
         else:
             is_quoted = self.is_mention(start, end) or (self.holds(start, end) and self._needs_an_opener(end))
         if not is_quoted:
@@ -195,7 +195,7 @@ class Quotations:
         return is_quoted
 
     def _needs_an_opener(self, start: int) -> bool:
-        """Whether the text from `start` on closes code that it does not open, as a whole answer would not."""
+        """Whether the text from `start` on closes code that it does not open, as a complete answer would not."""
         text = self._text
         if not self._prose.is_fence:
             rest = text[max(start, self._quoted_until - _AHEAD) : self._quoted_until]
@@ -204,8 +204,8 @@ class Quotations:
             self._fence_lines = [found.end() for found in _FENCE_LINE.finditer(text)]
         return (len(self._fence_lines) - bisect(self._fence_lines, start + 1)) % 2 == 1
 
-    def _backticks_round(self, start: int, end: int) -> str:
-        """The run of backticks that stands on both sides of a marker, or "" if the two runs differ."""
+    def _backticks_around(self, start: int, end: int) -> str:
+        """Return the backticks on both sides of a marker, or "" if the two sides differ."""
         before, after = self._text[max(start - _BEHIND, 0) : start], self._text[end : end + _BEHIND]
         run = before[len(before.rstrip("`")) :]
         return run if len(run) == len(after) - len(after.lstrip("`")) else ""

@@ -1,1 +1,1 @@
-"""From a message to text, by a spec's first layouts and its `[render]` table. `rendering` checks what this writes."""
+"""Writes a message as text, by a spec's first layouts and its `[render]` table. `rendering` checks the text."""

@@ -13,7 +13,7 @@ _NEEDS_VERBATIM = re.compile("[<&\n]")
 
 
 def fill(spec: Spec, layouts: Layouts, **values: str) -> str:
-    """The first of the layouts, with its placeholders filled."""
+    """Return the first of the layouts, with its placeholders filled."""
     text = layouts[0].text if layouts else ""
     if "{" not in text:
         return text
@@ -22,7 +22,7 @@ def fill(spec: Spec, layouts: Layouts, **values: str) -> str:
 
 
 def wire_id(form: str, call: Call, index: int, seed: str | int | None) -> str:
-    """The call's own id, unless it has none, or the format's ids count the calls and this one does not."""
+    """Return the call's own id, or a new id if it has none or does not fit a format whose ids count calls."""
     is_fit = "{index}" not in form or _id_pattern(form, call.name).fullmatch(call.id)
     return call.id if call.id and is_fit else make_id(form, seed, index, call.name)
 
@@ -34,7 +34,7 @@ def _id_pattern(form: str, name: str) -> re.Pattern[str]:
 
 
 class CallWriter:
-    """With `unescaped`, a template that escapes nothing is followed even where a string then has two readings."""
+    """Writes calls. With `unescaped`, it escapes nothing if the template does not, even in an ambiguous string."""
 
     def __init__(self, spec: Spec, seed: str | int | None, unescaped: bool) -> None:
         self._spec, self._syntax, self._render = spec, spec.calls[0], spec.render
@@ -42,7 +42,7 @@ class CallWriter:
         self._seed, self._unescaped = seed, unescaped
 
     def sections(self, calls: Sequence[Call]) -> list[str]:
-        """The calls in their sections. Where the format has none, each call is one."""
+        """Write the calls in their sections. If the format has no sections, each call is one item."""
         spec, syntax = self._spec, self._syntax
         texts = [self._call(call, index) for index, call in enumerate(calls)]
         names_its_call = bool(syntax.section_open) and "{any}" in syntax.section_open[0].text
@@ -112,6 +112,6 @@ class CallWriter:
         return text.replace("&", "&amp;").replace('"', "&quot;") if self._syntax.escaped_keys else text
 
     def _wire_type(self, value: object) -> str:
-        """The tag either names the type, or answers whether it is a string."""
+        """Return the value of `{type}`: the type's name, or whether the value is a string."""
         for_strings = self._syntax.string_types[0] if self._syntax.string_types else "string"
         return for_strings if isinstance(value, str) else "false" if for_strings == "true" else type_of(value)

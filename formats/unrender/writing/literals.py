@@ -1,4 +1,4 @@
-"""Values as templates spell them: as JSON, as Python prints them, or in Gemma's syntax."""
+"""Writes values as templates do: as JSON, as Python prints them, or in Gemma's syntax."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -13,7 +13,7 @@ INDENT = "    "
 
 
 def type_of(value: object) -> str:
-    """As JSON names it."""
+    """Return JSON's name for the type of a value."""
     return next((name for kind, name in _TYPES.items() if isinstance(value, kind)), "number")
 
 
@@ -26,14 +26,14 @@ class Literals:
         self._comma, self._colon = (",", ":") if self._delimiter or render.spacing == "compact" else (", ", ": ")
 
     def members(self, value: dict[str, Any]) -> Iterable[tuple[str, Any]]:
-        """An object's members, in the order in which they are written."""
+        """Return an object's members, in the order in which they are written."""
         if self._render.key_order == "given":
             return value.items()
         is_caseless = self._render.key_order == "sorted_caseless"
         return sorted(value.items(), key=lambda member: member[0].lower() if is_caseless else member[0])
 
     def write(self, value: Any, *, envelope: bool = False) -> str:
-        """A value with all that it holds, in the language that its own type takes. An `envelope` keeps its order."""
+        """Write a value in the syntax that the format uses for its type. An `envelope` keeps its order of keys."""
         indent = "\n" if self._render.spacing == "indented" else ""
         return self._write(value, type_of(value) in self._in_python, indent, envelope)
 

@@ -1,4 +1,4 @@
-"""Schemas and tools that are made up to fit given values."""
+"""Makes schemas and tools that fit given values."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +9,7 @@ from unrender.writing.literals import type_of
 
 
 def tools_for(calls: Iterable[Call], levels: int = MAX_DEPTH) -> list[dict[str, Any]]:
-    """Definitions that the calls fit, with the types of their values down to so many `levels`."""
+    """Make tool definitions that the calls fit, with types down to `levels` levels of nesting."""
     arguments: dict[str, list[Any]] = {}
     for call in calls:
         arguments.setdefault(call.name, []).append(call.decode_arguments())
@@ -20,7 +20,7 @@ def tools_for(calls: Iterable[Call], levels: int = MAX_DEPTH) -> list[dict[str, 
 
 
 def schema_of(values: list[Any], levels: int = MAX_DEPTH) -> dict[str, Any]:
-    """The narrowest types that these values fit, and all that they hold."""
+    """Make the narrowest schema that all the values fit."""
     types = list(dict.fromkeys("integer" if type(value) is int else type_of(value) for value in values))
     if "number" in types and "integer" in types:
         types.remove("integer")

@@ -1,4 +1,4 @@
-"""Writes a whole turn: reasoning, content and calls, with what stands between them."""
+"""Writes a complete turn: reasoning, content and calls, with the markup between them."""
 
 from unrender.engine.grammar.turn import THINK_TAGS
 from unrender.errors import RenderError
@@ -56,12 +56,12 @@ def example(spec: Spec, message: Message = _EXAMPLE) -> str:
 
 
 def has_unclosed_reasoning(spec: Spec) -> bool:
-    """Only a call ends such reasoning."""
+    """Whether the format's reasoning has no closer, so that only a call ends it."""
     return bool(spec.reasoning) and not (spec.reasoning[0].close or spec.messages.open)
 
 
 def has_unmarked_calls(spec: Spec) -> bool:
-    """Such calls count only at the start of a reply."""
+    """Whether the format's calls have no marker, so that they count only at the start of a reply."""
     calls = spec.calls[0]
     has_head = bool(calls.open) and not calls.open[0].text.startswith("{name}")
     return not (spec.messages.open or calls.section_open or has_head)
@@ -74,7 +74,7 @@ def _reasoning(spec: Spec, text: str, opener: str) -> str:
 
 
 def _wrapper(spec: Spec, message: Message) -> tuple[str, str]:
-    """What stands round the content, if anything does in this reply."""
+    """Return the opener and the closer of the content, if this message needs them."""
     render = spec.render
     is_due = {
         "with_text": bool(message.content),

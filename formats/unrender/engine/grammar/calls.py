@@ -1,11 +1,11 @@
-"""One way to write calls, which is one `[calls]` table of a spec, as choices. Each is built when first needed."""
+"""The grammar of one `[calls]` table of a spec. Each choice is built on first use."""
 
 import re
 from collections.abc import Callable, Collection
 from functools import cached_property
 
 from unrender.engine.grammar.dialects import Dialect
-from unrender.engine.grammar.layouts import compile_layout, is_marker, rules, spellings, triggers, with_whole_names
+from unrender.engine.grammar.layouts import compile_layout, is_marker, rules, spellings, triggers, with_multiword_names
 from unrender.engine.grammar.tags import Tags
 from unrender.engine.scan.patterns import (
     AHEAD,
@@ -23,7 +23,7 @@ from unrender.engine.scan.patterns import (
 )
 from unrender.spec import Calls, Spec
 
-_LONE_BRACKETS = [(literal(bracket),) for bracket in "([{}])"]  # As markers, they must not end a body from outside.
+_LONE_BRACKETS = [(literal(bracket),) for bracket in "([{}])"]  # A bracket as a marker must not end a body.
 _BRACKET = (literal("["), SPACE)
 _NEWLINE, _BRACE = literal("\n"), literal("{")
 
@@ -51,7 +51,7 @@ class Head:
         self.remark = remark
         self.in_section = in_section  # The section's opener is there.
         self.bracket = bracket
-        self.doubtful = doubtful  # It may as well be prose, until it is whole.
+        self.doubtful = doubtful  # The call may be prose, until it is complete.
         self.bare = bare  # The section's opener is missing.
         calls = syntax.calls
         self.usual = (
@@ -73,11 +73,11 @@ class Syntax:
         self._narrow_opens = spellings(calls.open) or [((), False)]
         self._sections, self._opens = spellings(calls.section_open), self._narrow_opens
         if not spec.header.body:  # In a header, a word after the name may be a content type.
-            self._sections = [(with_whole_names(section, True), odd) for section, odd in self._sections]
+            self._sections = [(with_multiword_names(section, True), odd) for section, odd in self._sections]
             is_doubtful = not (calls.section_open or any(is_marker(atom.literal) for atom in self._opens[0][0]))
-            self._opens = [(with_whole_names(call, is_doubtful), odd) for call, odd in self._opens]
+            self._opens = [(with_multiword_names(call, is_doubtful), odd) for call, odd in self._opens]
         first = self._opens[0][0]
-        self.has_bare_name = bool(first) and first[-1].capture == "name"  # No markup shows where it ends.
+        self.has_bare_name = bool(first) and first[-1].capture == "name"  # No markup shows where the name ends.
         # Each call has a marker of its own. Only a message's header may have other text before that.
         self.self_marked = any(is_marker(atom.literal) for atom in (first if spec.messages.open else first[:1]))
         self.marked = bool(self._sections) or self.self_marked
@@ -85,7 +85,7 @@ class Syntax:
     # What opens a call
 
     def heads(self, proven: bool = False) -> list[Rule]:
-        """The marked ways into a first call. A `proven` head has the beginning of a body after it."""
+        """List the rules that open a first call with markers. A `proven` head includes the start of a body."""
         calls = self.calls
         if not self._sections:
             return self._rules((), None, proven) if self.marked else []
@@ -101,7 +101,7 @@ class Syntax:
         return found
 
     def damaged_heads(self) -> list[Rule]:
-        """Heads with stray text after the section's opener, or with no such opener."""
+        """List heads with stray text after the section's opener, or with no such opener."""
         if not (self._sections and self.self_marked and self._opens[0][0][0].literal):
             return []
         stray = Atom(f"[^{re.escape(self._opens[0][0][0].literal[0])}]{{1,200}}+", capture="stray")
@@ -117,8 +117,10 @@ class Syntax:
         if self.self_marked or self.calls.doubtful or self.body in ("elements", "none"):
             return []
         if self.body == "object":
-            remarks = {bracket: None if bracket == self.calls.brackets else _ODD_HEAD for bracket in self._brackets}
-            lists = (self._rules(_BRACKET * b, remark, True, bracket=b, doubtful=True) for b, remark in remarks.items())
+            diagnostics = {bracket: None if bracket == self.calls.brackets else _ODD_HEAD for bracket in self._brackets}
+            lists = (
+                self._rules(_BRACKET * b, remark, True, bracket=b, doubtful=True) for b, remark in diagnostics.items()
+            )
             return [rule for found in lists for rule in found]
         if self.body == "python":
             insides: list[Pattern] = [(Atom(r"[\w$@-][\w .\[\]-]{0,255}+"), SPACE, literal("=")), (literal(")"),)]
@@ -126,16 +128,16 @@ class Syntax:
         else:
             starts = [(SPACE, _BRACE, SPACE, one_of('"}' if self.body == "json" else r"\w}"))]
         head, before = Head(self, bracket=self.listed, doubtful=True), _BRACKET * self.listed
-        opens = [with_whole_names(call, doubtful=True) for call, _ in self._narrow_opens]
+        opens = [with_multiword_names(call, doubtful=True) for call, _ in self._narrow_opens]
         return [Rule("call", (*before, *call, AHEAD, *start), head) for call in opens for start in starts]
 
     @property
     def _unwrapped_heads(self) -> list[Pattern]:
-        """Where one tag and the name open a call, the name and the tag of a key show a call that lacks that tag."""
+        """The heads of a call that lacks its opening tag: the name, and then the tag of a key."""
         call, key = self._narrow_opens[0][0], compile_layout(self.calls.argument_open[0].text)[0]
         if self._sections or len(call) != 3 or call[2].capture != "name" or not is_marker(key.literal):
             return []
-        return [(*with_whole_names(call[2:], doubtful=True), AHEAD, SPACE, key)]
+        return [(*with_multiword_names(call[2:], doubtful=True), AHEAD, SPACE, key)]
 
     @property
     def _brackets(self) -> list[bool]:
@@ -211,7 +213,7 @@ class Syntax:
 
     @cached_property
     def _outside(self) -> list[Pattern]:
-        """What shows that a section is over, though it was not closed."""
+        """The patterns that show that a section has ended without its closer."""
         if self._sections:
             openers = [pattern for pattern, _ in self._sections if is_marker(pattern[0].literal)]
         else:
@@ -234,14 +236,14 @@ class Syntax:
 
     @cached_property
     def landmarks(self) -> Choice:
-        """Where stray text in a section ends."""
+        """The markers at which stray text in a section ends."""
         calls = [rule for rule in self._next_calls if rule.pattern[0].literal and self.self_marked]
         think_closers = [pattern for pair in self.spec.reasoning for pattern, _ in spellings(pair.close)]
         return Choice([*self.closers, *calls, *(Rule("outside", p) for p in [*self._outside, *think_closers])])
 
     @cached_property
     def in_broken_call(self) -> Choice:
-        """What counts while the rest of a broken call is passed over."""
+        """The tokens that matter while the rest of a broken call is skipped."""
         quotes = "\"'" if self.calls.body == "python" else '"'
         return Choice(
             [
@@ -278,12 +280,12 @@ class Syntax:
         unwrapped = self._unwrapped_heads if self.body == "tags" else []
         return Tags(self.spec, self.calls, self.closers, self._outside, next_calls, unwrapped, self._end_tokens)
 
-    # Short cuts past what the template usually writes, when it is already there. Each has to give what the readers
-    # would give step by step.
+    # Fast paths for the template's usual text, when that text has already arrived. Each must give the same result
+    # as the readers give step by step.
 
     @cached_property
     def usual_object(self) -> re.Pattern[str]:
-        """An object up to the inside of its arguments."""
+        """The pattern of a call's object, up to the inside of its arguments."""
         calls = self.calls
         if not calls.name_keys or calls.builtin:
             return NEVER
@@ -292,7 +294,7 @@ class Syntax:
 
     @cached_property
     def usual_end(self) -> Callable[[str, int], re.Match[str] | None]:
-        """All that follows the body of a section's last call."""
+        """The matcher for everything after the body of a section's last call."""
         calls = self.calls
         if any(end.text.strip().startswith(own.text.strip()) for end in calls.section_close[:1] for own in calls.close):
             return NEVER.match  # The readers take the call's closer first.

@@ -10,7 +10,7 @@ from unrender.engine.scan.plain_members import CONTROL, KEYWORD, PlainMembers
 
 _PLAIN = Atom(rf'[^"\\{CONTROL}]*+', capture="key")
 _KEYWORD = Atom(KEYWORD, capture="key")
-_WHOLE_KEYWORD = Atom(r"""[^\s\x00-\x1f=,()\[\]{}<>"'\\][^\x00-\x1f=,(){}<>"'\\]{0,255}+""", capture="key")
+_LONG_KEYWORD = Atom(r"""[^\s\x00-\x1f=,()\[\]{}<>"'\\][^\x00-\x1f=,(){}<>"'\\]{0,255}+""", capture="key")
 _BARE_KEY = Atom(r"""[^\s:,()\[\]{}<"'\\][^:,{}<\n]{0,255}+""", capture="key")
 _WORD = Atom(r"""[^\s,:()\[\]{}<`"']++""", capture="word")
 _BARE_TEXT = Atom(r"[^,\]}<]++", capture="word")
@@ -22,7 +22,7 @@ _BRACKETS = {"[": "]", "{": "}", "(": ")"}
 
 
 def requoted(run: str) -> str:
-    """A run of a Python string in single quotes, as it stands in JSON."""
+    """Convert a part of a single-quoted Python string to JSON's escapes."""
     return run.replace("\\'", "'").replace('"', '\\"')
 
 
@@ -30,7 +30,7 @@ class Quoting:
     """How to read the inside of one kind of string."""
 
     def __init__(self, dialect: "Dialect", quote: str, raw: bool, suspect: bool) -> None:
-        # After a stray quote it is no longer certain that this is a string, so a closer ends the search.
+        # After a stray quote this may not be a string any more, so a closer ends the search.
         markers = dialect.markers if suspect else []
         special = {quote[0], '"', "\\", *(marker[0].literal[0] for marker in markers)}
         self.requotes = dialect.python and quote == "'" and not raw
@@ -47,7 +47,7 @@ class Quoting:
             [
                 Rule("quote", (literal(quote),)),
                 *(Rule("marker", marker) for marker in markers),
-                # JSON has no raw line breaks, so one before the end of the call shows that a quote is missing.
+                # JSON has no raw line breaks, so a line break before the call's end shows a missing quote.
                 *(Rule("marker", (literal("\n"), *end)) for end in dialect.call_ends if not dialect.python),
                 Rule("name", (literal("\\N{"), Atom(r"[\w -]{1,99}+"), literal("}"))),
                 Rule("code", (literal("\\u"), *[_HEX] * 4)),
@@ -126,7 +126,7 @@ class Dialect:
 
     @cached_property
     def keyword(self) -> Choice:
-        return self._choice(*self._closers, Rule("key", (_WHOLE_KEYWORD, SPACE, _EQUALS), "bare"))
+        return self._choice(*self._closers, Rule("key", (_LONG_KEYWORD, SPACE, _EQUALS), "bare"))
 
     @cached_property
     def colon(self) -> Choice:
@@ -153,7 +153,7 @@ class Dialect:
         )
 
     def _string_end(self, inside: str, suspect: bool) -> Choice:
-        """What follows a quote that ends its string. `inside` is the closer that is due, or ":" for a key."""
+        """Match what follows a string's closing quote. `inside` is the expected closer, or ":" for a key."""
         ends = [*self.markers, (END,), *(self._sure_ends(inside) if suspect else self._likely_ends(inside))]
         joins = [Rule("join", (literal(quote),), quote) for quote in "\"'" if self.python and not suspect]
         return self._choice(*(Rule("end", end) for end in ends), *joins)
@@ -167,7 +167,7 @@ class Dialect:
         return [(one_of(r",\]})"),), *lone_key]
 
     def _sure_ends(self, inside: str) -> list[Pattern]:
-        """In a string with unescaped quotes, such as source code, a comma or a bracket alone proves nothing."""
+        """List what proves the end of a string with unescaped quotes. A comma or a bracket alone does not."""
         outside: list[Pattern] = [*self.markers, (END,)]
         if inside == ":":
             return [(_COLON,)]

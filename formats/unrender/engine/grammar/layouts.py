@@ -1,7 +1,7 @@
-"""From a spec's layouts to patterns.
+"""Compiles a spec's layouts to patterns.
 
-Whitespace is free wherever a layout has a line break and on both sides of a whole tag, since decoders add it there.
-What stands at a layout's two ends is framing, and is left to the reader.
+Whitespace is optional wherever a layout has a line break and on both sides of a tag, since decoders add it there.
+Whitespace at a layout's two ends is framing, and is left to the reader.
 """
 
 import re
@@ -25,7 +25,7 @@ _QUOTE = Atom(r"""["']?+""")
 
 @lru_cache(maxsize=4096)
 def compile_layout(text: str, loose: bool = False) -> Pattern:
-    """With `loose`, the quotes and spaces round an attribute's value are optional."""
+    """Compile a layout. With `loose`, the quotes and spaces around an attribute's value are optional."""
     pieces = [(found.lastgroup, found[found.lastgroup or 0]) for found in _PIECES.finditer(text.strip())]
     atoms: list[Atom] = []
     for number, (kind, piece) in enumerate(pieces):
@@ -52,7 +52,7 @@ def compile_layout(text: str, loose: bool = False) -> Pattern:
 
 
 def _placeholder(name: str, stop: str, quoted: bool) -> Atom:
-    """Each is bounded, and stops at the text that follows it, so that matching never backtracks."""
+    """Make a placeholder's atom. It has a maximum length and stops at `stop`, so matching never backtracks."""
     stop = re.escape(stop)
     if name == "suffix":
         return _SUFFIX
@@ -73,8 +73,8 @@ def _placeholder(name: str, stop: str, quoted: bool) -> Atom:
     return Atom(rf"[\w$@][^{_NOT_IN_A_NAME}{stop}]{{0,255}}+", capture=name)
 
 
-def with_whole_names(pattern: Pattern, doubtful: bool = False) -> Pattern:
-    """The pattern, with names that may have several words, or a part in brackets.
+def with_multiword_names(pattern: Pattern, doubtful: bool = False) -> Pattern:
+    """Allow the names in a pattern to have several words, or a part in brackets.
 
     A sentence looks like that too. So no such name follows a tag and a space, and a `doubtful` one is short.
     """
@@ -88,7 +88,7 @@ def with_whole_names(pattern: Pattern, doubtful: bool = False) -> Pattern:
 
 
 def spellings(layouts: Layouts) -> list[tuple[Pattern, bool]]:
-    """The patterns of the layouts, each with whether it is only tolerated."""
+    """Compile the layouts, each with a flag that says whether it is only tolerated."""
     exact = [(compile_layout(text), tolerated) for text, tolerated in layouts]
     return exact + [(compile_layout(text, True), True) for text, _ in layouts if _ATTRIBUTE.search(text)]
 
@@ -100,7 +100,7 @@ def rules(kind: str, layouts: Layouts, value: Any = None, *, before: Pattern = (
 
 
 def text_rules(kind: str, layouts: Layouts, value: Any = None) -> list[Rule]:
-    """Rules for markers that free text follows."""
+    """Make rules for markers that free text follows."""
     return [Rule(kind, _before_text(layout), value, tolerated=layout.tolerated) for layout in layouts]
 
 
@@ -114,7 +114,7 @@ def _before_text(layout: Layout) -> Pattern:
 
 
 def triggers(patterns: Iterable[Pattern]) -> list[str]:
-    """The literals with which the patterns start, longest first."""
+    """List the literals with which the patterns start, longest first."""
     return sorted({pattern[0].literal for pattern in patterns if pattern and pattern[0].literal}, key=_longest_first)
 
 

@@ -1,4 +1,4 @@
-"""What is left of Harmony-like headers once their control tokens are dropped: a role, a channel and a recipient."""
+"""The grammar of Harmony-like headers without their control tokens: a role, a channel and a recipient."""
 
 import re
 
@@ -19,7 +19,7 @@ class Stripped:
         kinds |= dict.fromkeys(header.reasoning, "think")
         self._channels = tuple(kinds)
         to_tool = (literal(f" {header.recipient}{header.namespace}"), _NAME)
-        # The content type stands before the arguments, and may be glued to a channel or a name.
+        # The content type comes before the arguments, and may follow a channel or a name without a space.
         body = (Atom(r"(?: {1,2}+[a-z]{0,12}+)?+"), SPACE, AHEAD, literal("{"))
         to_other = (literal(f" {header.recipient}"), Atom(r"[\w.-]{1,256}+"))
         starts: list[Pattern] = [(), *((literal(channel),) for channel in kinds)]
@@ -28,7 +28,7 @@ class Stripped:
         plain = [Rule(kind, (literal(channel),)) for channel, kind in kinds.items()]
         later = [Rule(rule.kind, (role, *rule.pattern)) for rule in (*addressed, *plain)]
         self.later = Choice(later)
-        addressed.append(Rule("call", (literal(header.recipient + header.namespace), _NAME, *body)))  # At the start.
+        addressed.append(Rule("call", (literal(header.recipient + header.namespace), _NAME, *body)))
         self.first = Choice([*later, *addressed, *plain], spaced=True)
         # As in `analysisThe user`, but not `analysisResult = 1`.
         sentence = (one_of("A-Z"), Atom(r"[a-z']{0,20}+"), literal(" "), one_of("A-Za-z"))
@@ -36,7 +36,7 @@ class Stripped:
         self.sure_start = Choice([*later, *addressed, *glued], spaced=True)
 
     def without_channel(self, name: str) -> str:
-        """A channel that follows the recipient is glued to the name, and so may the content type be."""
+        """Remove the channel and the content type that are joined to the end of a name."""
         for channel in self._channels:
             stem, found, rest = name.rpartition(channel)
             if found and stem[-1:].isalnum() and rest in ("", "json"):

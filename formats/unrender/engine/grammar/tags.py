@@ -15,14 +15,14 @@ _BETWEEN_TAGS = re.compile(r"(?<=>)\s*(?=<)")
 
 
 def _garbled(opener: str) -> list[str]:
-    """An opener of several tags with a closing tag twice, and with its line breaks written as escapes."""
+    """List two garbled forms of an opener: with a closing tag twice, and with escaped line breaks."""
     closing_tags = _CLOSING_TAG.findall(opener)
     doubled = [opener.replace(tag, tag * 2) for tag in closing_tags]
     return [*doubled, _BETWEEN_TAGS.sub(r"\\n", opener)] if closing_tags else []
 
 
 class Tags:
-    """`closers` end the call, and `outside` and `next_calls` show that it has ended without one."""
+    """The grammar of a body of tags. `closers` end the call; `outside` and `next_calls` show a missing closer."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Tags:
 
     @cached_property
     def next_argument(self) -> Choice:
-        """What may follow a name or a whole value."""
+        """What may follow a name or a complete value."""
         calls = self._calls
         openers = [pattern for pattern in self._outside if calls.section_open]
         next_calls = [*self._next_calls, *((*opener, SPACE, *call) for opener in openers for call in self._next_calls)]
@@ -120,14 +120,16 @@ class Tags:
 
     @cached_property
     def usual_argument(self) -> re.Pattern[str]:
-        """A short cut past a key and a value with no tag in it, when the next key or the closer is already there."""
+        """A fast path for a key and a value without tags, when the next key or the closer has arrived."""
         calls, opener, closer = self._calls, self._arguments[0], self._calls.argument_close[0]
         if opener.tolerated or closer.tolerated or opener.value != self.framed or calls.escaped_keys:
             return NEVER
         tags = [*self.value_end.beginnings, *self.verbatim_open.beginnings]
         plain = "[^" + re.escape("".join({tag.lstrip("\n")[:1] for tag in tags})) + "]*"
         value = rf"\n{plain}\n" if self.framed else rf"(?!\n){plain}+" if calls.optional_framing else f"{plain}+"
-        last = {atom.capture: atom for atom in opener.pattern if atom.capture in ("key", "type")}  # As a rule takes it.
+        last = {
+            atom.capture: atom for atom in opener.pattern if atom.capture in ("key", "type")
+        }  # The last capture counts.
         key = "".join(
             f"(?P<{atom.capture}>{atom.regex})" if last.get(atom.capture or "") is atom else atom.regex
             for atom in opener.pattern

@@ -1,4 +1,4 @@
-"""A spec as the choices that the turn reader asks the scanner about. Each is built when first needed."""
+"""The grammar of a turn: the choices that the turn reader gives the scanner. Each is built on first use."""
 
 from functools import cached_property
 
@@ -13,8 +13,8 @@ THINK_TAGS = Reasoning((Layout("<think>"),), (Layout("</think>"),))
 _FENCE = (literal("```"), Atom(r"`{0,13}+"), Atom(r"[A-Za-z0-9_+-]{0,20}+"))
 
 
-class Field:
-    """What has a meaning inside content or reasoning."""
+class TextMarkers:
+    """The markers that count inside content or reasoning."""
 
     def __init__(self, markers: list[Rule], end_tokens: frozenset[str], newlines: int) -> None:
         self._newlines = newlines
@@ -49,28 +49,30 @@ class Block:
 
     @cached_property
     def start(self) -> Choice:
-        """After a prompt that opens the block, a model may repeat its role, or go straight to its answer."""
+        """What may come first when the prompt opens the block: the role again, or the answer."""
         return Choice([*self._answers("answer"), *text_rules("start", self._grammar.spec.start)], spaced=True)
 
     def _answers(self, kind: str) -> list[Rule]:
-        """The openers of an answer that are control tokens, which reasoning does not hold by chance."""
+        """List the answer's openers that are control tokens, which reasoning does not contain by chance."""
         openers = text_rules(kind, self._grammar.spec.content.open)
         return [rule for rule in openers if rule.pattern[0].literal.startswith("<|")]
 
     @cached_property
-    def inside(self) -> Field:
+    def inside(self) -> TextMarkers:
         grammar = self._grammar
         messages = grammar.spec.messages
         if messages.open:
             breaks = [*rules("next-message", messages.open), *rules("interrupt", messages.interrupt)]
-            return grammar.field([*self.closers, *rules("close", messages.close), *breaks, *grammar.lone_headers])
+            return grammar.text_markers(
+                [*self.closers, *rules("close", messages.close), *breaks, *grammar.lone_headers]
+            )
         openers = [*text_rules("repeated-opener", self.pair.open), *self._answers("early-answer")]
-        return grammar.field([*self.closers, *openers, *grammar.call_openers])
+        return grammar.text_markers([*self.closers, *openers, *grammar.call_openers])
 
     @cached_property
-    def after_call(self) -> Field:
-        """After a call in a block that may still close."""
-        return self._grammar.field([*self.closers, *self._grammar.around_calls(fences=False)])
+    def after_call(self) -> TextMarkers:
+        """The markers that count after a call, in a block that may still close."""
+        return self._grammar.text_markers([*self.closers, *self._grammar.around_calls(fences=False)])
 
 
 class Grammar:
@@ -90,7 +92,7 @@ class Grammar:
 
     @cached_property
     def any_block(self) -> Block:
-        """For a text that starts inside reasoning, when nothing says which opener began it."""
+        """The block for a text that starts inside reasoning, when its opener is unknown."""
         if len(self.blocks) == 1:
             return self.blocks[0]
         pairs = [block.pair for block in self.blocks] or [THINK_TAGS]
@@ -98,13 +100,13 @@ class Grammar:
         closes = tuple(layout for pair in pairs for layout in pair.close)
         return Block(self, pairs[0]._replace(open=opens, close=closes))
 
-    def field(self, markers: list[Rule]) -> Field:
-        return Field([*text_rules("markup", self.spec.markup), *markers], self._end_tokens, self.spec.newlines)
+    def text_markers(self, markers: list[Rule]) -> TextMarkers:
+        return TextMarkers([*text_rules("markup", self.spec.markup), *markers], self._end_tokens, self.spec.newlines)
 
     # Calls
 
     @cached_property
-    def _sound_heads(self) -> list[Rule]:
+    def _valid_heads(self) -> list[Rule]:
         return _standard_first([rule for syntax in self.syntaxes for rule in syntax.heads()])
 
     @cached_property
@@ -117,13 +119,13 @@ class Grammar:
 
     @cached_property
     def odd_heads(self) -> Choice:
-        """They are many and seldom needed, so they are compiled apart from the usual ones."""
-        return Choice(rule for rule in (*self._sound_heads, *self._damaged_heads) if rule.tolerated)
+        """The tolerated and damaged heads. They are many and rare, so they are compiled separately."""
+        return Choice(rule for rule in (*self._valid_heads, *self._damaged_heads) if rule.tolerated)
 
     @cached_property
-    def sound_heads(self) -> Choice:
-        """A text that ends within one of these is a call that was cut off."""
-        return Choice(self._sound_heads)
+    def valid_heads(self) -> Choice:
+        """The undamaged heads. A text that ends inside one of them is a cut-off call."""
+        return Choice(self._valid_heads)
 
     @cached_property
     def section_openers(self) -> Choice:
@@ -131,7 +133,7 @@ class Grammar:
 
     @cached_property
     def _proven_heads(self) -> list[Rule]:
-        """For detection, which has to tell formats with one opener apart by their bodies."""
+        """Heads with the start of a body, by which detection separates formats that share an opener."""
         return [rule for syntax in self.syntaxes if not syntax.calls.doubtful for rule in syntax.heads(proven=True)]
 
     @cached_property
@@ -148,7 +150,7 @@ class Grammar:
 
     @property
     def _heads_like_json(self) -> list[Rule]:
-        return [rule for rule in self._sound_heads if rule.pattern[0].literal.startswith("{")]
+        return [rule for rule in self._valid_heads if rule.pattern[0].literal.startswith("{")]
 
     @cached_property
     def unmarked_starts(self) -> Choice:
@@ -158,8 +160,8 @@ class Grammar:
     @cached_property
     def call_openers(self) -> list[Rule]:
         """The usual heads that can stand anywhere in a text, then the mere openers of all heads."""
-        heads = [rule for rule in self._sound_heads if rule.pattern[0].literal and not rule.tolerated]
-        patterns = (rule.pattern for rule in (*self._sound_heads, *self._damaged_heads))
+        heads = [rule for rule in self._valid_heads if rule.pattern[0].literal and not rule.tolerated]
+        patterns = (rule.pattern for rule in (*self._valid_heads, *self._damaged_heads))
         return heads + [Rule("trigger", (literal(text),)) for text in triggers(patterns)]
 
     def around_calls(self, fences: bool) -> list[Rule]:
@@ -203,8 +205,8 @@ class Grammar:
 
     @cached_property
     def reply_start(self) -> Choice:
-        # Other heads are found by searching, but one that starts like JSON would pass for a call with no marker.
-        heads = [*self._sound_heads, *self._damaged_heads] if self.in_messages else self._heads_like_json
+        # Other heads are found by a search, but a head that starts like JSON would be taken for an unmarked call.
+        heads = [*self._valid_heads, *self._damaged_heads] if self.in_messages else self._heads_like_json
         start = text_rules("start", self.spec.start)
         damaged = [*self._odd_headers, *self._empty_headers]
         if self.stripped:
@@ -213,7 +215,7 @@ class Grammar:
 
     @cached_property
     def stripped(self) -> Stripped | None:
-        """For a format whose headers are still words when their tokens are dropped."""
+        """The grammar for headers without their tokens, if this format's headers are still words then."""
         header = self.spec.header
         return Stripped(self.spec, self.syntaxes[0]) if header.channel and header.namespace and self.syntaxes else None
 
@@ -229,7 +231,7 @@ class Grammar:
         """Headers that come straight after text, with no closer and no role before them. A space shows a mention."""
         if not self.spec.messages.close:
             return []
-        heads = [rule.pattern for rule in self._sound_heads if rule.kind == "call" and not rule.tolerated]
+        heads = [rule.pattern for rule in self._valid_heads if rule.kind == "call" and not rule.tolerated]
         openers = [(*compile_layout(layout.text), one_of(r"\S")) for layout in self.spec.content.open]
         return [Rule("interrupt", p) for p in (*heads, *openers) if p[0].literal == self.spec.header.channel != ""]
 
@@ -248,24 +250,24 @@ class Grammar:
 
     @cached_property
     def body_start(self) -> Choice | None:
-        """A message may be a call though its header says otherwise."""
+        """The heads that may begin a message's body, although its header announces no call."""
         if not (self.in_messages and any(calls.section_open for calls in self.spec.calls)):
             return None
-        return Choice((rule for rule in self._sound_heads if is_marker(rule.pattern[0].literal)), spaced=True)
+        return Choice((rule for rule in self._valid_heads if is_marker(rule.pattern[0].literal)), spaced=True)
 
     @cached_property
-    def content(self) -> Field:
+    def content(self) -> TextMarkers:
         spec = self.spec
         if self.in_messages:
             breaks = [*rules("close", spec.messages.close), *rules("next-message", spec.messages.open)]
-            return self.field([*breaks, *self.lone_headers, *text_rules("close", spec.content.close)])
+            return self.text_markers([*breaks, *self.lone_headers, *text_rules("close", spec.content.close)])
         interleaved = [block for block in self.blocks if block.pair.interleaved]
         next_turns = [
             Rule("next-turn", (literal(end), SPACE, *rule.pattern))
             for end in spec.end
             for rule in text_rules("", spec.start)
         ]
-        return self.field(
+        return self.text_markers(
             [
                 *(rule for block in interleaved for rule in block.openers),
                 *(rule for block in interleaved for rule in text_rules("markup", _tolerated(block.pair.close))),
@@ -278,9 +280,9 @@ class Grammar:
     def after_close(self) -> Choice:
         """What must follow the closer of a message or an answer. Before anything else it is text."""
         markup = (compile_layout(layout.text) for layout in self.spec.markup)
-        known = [*self._openers, *self._sound_heads, *self._odd_headers]
+        known = [*self._openers, *self._valid_heads, *self._odd_headers]
         starts = triggers([*markup, *(rule.pattern for rule in known)])
-        # In a series of messages, only the next one's opener or the end is due.
+        # In a series of messages, only the next message's opener or the end is expected.
         due = self.role_marker if self.in_messages else ""
         followers = (Rule("marker", (literal(s),), tolerated=bool(due) and s != due) for s in starts)
         return Choice([*followers, Rule("marker", (END,))], spaced=True)
@@ -289,7 +291,7 @@ class Grammar:
     def next_message(self) -> Choice:
         """What must follow the opener of a message that comes without a closer before it."""
         spec = self.spec
-        rules = [*self._openers, *self._sound_heads, *self._unmarked_heads, *self._odd_headers]
+        rules = [*self._openers, *self._valid_heads, *self._unmarked_heads, *self._odd_headers]
         if not spec.content.open:  # The header of an answer is then an empty line.
             rules.append(Rule("answer", (literal("\n"),)))
         return Choice(rules, spaced=bool(spec.messages.close))

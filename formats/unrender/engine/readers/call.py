@@ -1,4 +1,4 @@
-"""One call that is being read: who it is, for the reader of its body."""
+"""The state of the call that is being read, for the reader of its body."""
 
 import re
 from typing import Final
@@ -25,14 +25,14 @@ class OpenCall:
         self.start = start
         self.doubtful = False
         self.certain = False  # It has a name and arguments, so it was meant as a call.
-        self.offered = True  # As far as is known.
+        self.offered = True  # False once the tool is known not to be offered.
         self.builtin = False
         self.closed = False  # The call's closer has been consumed.
         self.body_start = -1
-        self.written_name = ""  # As a header has it, or before it was repaired.
+        self.written_name = ""  # The name in the header, or before a repair.
         self.late_id: str | None = None
         self.parameters: Schema = {}
-        self.keys: set[str] = set()  # Of a body of tags, so far.
+        self.keys: set[str] = set()  # The keys read so far, in a body of tags.
 
     def open(self, head: Rule, name: str | None = None) -> None:
         """Consume the head that has just matched, unless a header gave the `name`. A named call then begins."""
@@ -98,7 +98,7 @@ class OpenCall:
             emitter.report(code, message, self.start)
 
     def _offered(self, name: str) -> str:
-        """The offered tool that a name stands for, such as `Bash` for `Bash.` or `Bash.Bash`."""
+        """Find the offered tool that a name means, such as `Bash` for `Bash.` or `Bash.Bash`."""
         stem, dot, rest = name.partition(".")
         if dot and rest in ("", stem) and stem in (self.emitter.tools or ()):
             self.written_name = name
@@ -109,14 +109,14 @@ class OpenCall:
         return name
 
     def _name_in(self, written_id: str) -> str:
-        """For a format whose id, such as `functions.NAME:0`, is the only place of the name."""
+        """Take the tool's name from an id such as `functions.NAME:0`, for a format that writes it nowhere else."""
         prefix = self.syntax.calls.id.partition("{name}")[0]
         name, colon, counter = written_id.removeprefix(prefix).rpartition(":")
         if name and counter.isdigit():
             if not written_id.startswith(prefix):
                 self.emitter.report("nonstandard-form", f"the id `{written_id}` lacks `{prefix}`", self.start)
             return name
-        # Clients strip ids of their punctuation, and the model then imitates those.
+        # Clients remove the punctuation from ids, and the model then copies that style.
         stem = re.fullmatch(rf"(?:{re.escape(prefix.rstrip('.'))}[._]?)?(.*)", written_id)
         whole = stem[1] if stem else written_id
         tools = self.emitter.tools or ()

@@ -6,7 +6,7 @@ from typing import Final
 from unrender.engine.emitter import Emitter
 from unrender.engine.grammar.layouts import is_marker
 from unrender.engine.grammar.turn import Grammar
-from unrender.engine.readers.between_calls import is_cut_head
+from unrender.engine.readers.calls import is_cut_head
 from unrender.engine.scan.patterns import MORE, NOTHING, Choice, Rule
 from unrender.engine.scan.scanner import Reader
 
@@ -15,7 +15,7 @@ _AFTER_A_MENTION: Final = frozenset(" `'\".…,:;)")
 
 
 class LoneMarkers:
-    """They stay text. But an opener that does not read as a mention, and then a closer, are a call gone wrong."""
+    """Keeps lone markers as text. An opener that is not a mention, with a closer after it, is a broken call."""
 
     def __init__(self, grammar: Grammar, emitter: Emitter) -> None:
         self._grammar = grammar
@@ -24,12 +24,12 @@ class LoneMarkers:
         self._suspect: int | None = None
 
     def pass_opener(self, rule: Rule, in_reasoning: bool) -> None:
-        """No head follows this opener, so it is prose, unless the text ends too soon to tell."""
+        """Emit an opener that no head follows as text, or report a cut-off call if the input ends too soon."""
         emitter, scanner, opener = self._emitter, self._emitter.scanner, rule.pattern[0].literal
         start, after = scanner.offset, scanner.pos + len(opener)
-        if not in_reasoning and scanner.ran_out(self._grammar.sound_heads):
-            whole_opener = self._grammar.section_openers.complete.match(scanner.text, scanner.pos)
-            if is_cut_head(scanner, whole_opener.end() if whole_opener else after):
+        if not in_reasoning and scanner.ran_out(self._grammar.valid_heads):
+            full_opener = self._grammar.section_openers.complete.match(scanner.text, scanner.pos)
+            if is_cut_head(scanner, full_opener.end() if full_opener else after):
                 emitter.report_cut_off(start)
                 return
         scanner.pos = after
@@ -54,11 +54,11 @@ class LoneMarkers:
         ahead = scanner.found.end(head.last_group) - scanner.pos
         while (rule := scanner.match(head.value.syntax.closer_before_words, ahead)) is MORE:
             yield
-        scanner.match(self._grammar.odd_heads)  # The wait may have moved the text.
+        scanner.match(self._grammar.odd_heads)  # Match again, since waiting may have moved the text.
         return rule is not NOTHING
 
     def pass_last_text(self, markers: Choice) -> None:
-        """Pass on the text that the last search passed, which ends the input."""
+        """Emit the text that the last search skipped, which ends the input."""
         emitter, scanner = self._emitter, self._emitter.scanner
         text = scanner.run
         if scanner.finish == "length" and (cut := markers.growing.search(text)) and _CONTROL_TOKEN.match(cut[0]):
@@ -69,7 +69,7 @@ class LoneMarkers:
             self.pass_cut_marker(markers)
 
     def pass_cut_marker(self, markers: Choice) -> None:
-        """The token limit may fall inside a marker of several control tokens. What there is of it is markup."""
+        """Drop a partial marker of several control tokens, inside which the token limit fell."""
         scanner = self._emitter.scanner
         if _CONTROL_TOKEN.match(scanner.text, scanner.pos) and scanner.ran_out(markers):
             start = scanner.offset

@@ -1,11 +1,11 @@
-"""Calls and markers that stand in a code span or a fence, where they may be only talked about."""
+"""Calls and markers inside a code span or a fence, where they may be only quoted."""
 
 from typing import Final
 
 from unrender.engine.emitter import Emitter, Suspension
 from unrender.engine.scan.scanner import Reader
 from unrender.events import Content
-from unrender.text.quotations import CLOSED, LAPSED, OPEN, QUOTED, UNWATCHED
+from unrender.text.quotations import CLOSED, OPEN, QUOTED, UNCLOSED, UNWATCHED
 
 _A_MARKER: Final = "<"
 
@@ -17,7 +17,7 @@ def is_in_code(emitter: Emitter) -> bool:
 
 
 def rest_of_quotation(emitter: Emitter) -> Reader[str]:
-    """Wait for the end of the open code. Gives the text up to its closer, or "" if the code quotes nothing."""
+    """Wait for the end of the open code. Return the text up to its closer, or "" if it quotes nothing."""
     scanner = emitter.scanner
     while True:
         verdict, closer = emitter.prose.look_ahead(scanner.text, scanner.pos, scanner.done)
@@ -27,12 +27,12 @@ def rest_of_quotation(emitter: Emitter) -> Reader[str]:
 
 
 class CallsInCode:
-    """Calls that began in open code. They are read as any others, and stand or fall once the code has ended."""
+    """Calls that began in open code. They are read as usual, and are kept or made text when the code ends."""
 
     def __init__(self, emitter: Emitter) -> None:
         self._emitter = emitter
         self.suspension: Suspension = emitter.suspend()
-        self._calls_before = emitter.whole_calls
+        self._calls_before = emitter.complete_calls
         self.has_fence = False  # The fence opens straight before a call, so it may be markup.
         emitter.scanner.keeping += 1
         emitter.prose.verdict = OPEN
@@ -41,7 +41,7 @@ class CallsInCode:
         """Take in the fence's first line, which the scanner has just passed."""
         emitter = self._emitter
         if self.has_fence:
-            emitter.unsay_fence(self.suspension)
+            emitter.remove_fence_closer(self.suspension)
         emitter.prose.verdict = UNWATCHED
         emitter.prose.add(opener)
         emitter.prose.read(_A_MARKER)
@@ -49,31 +49,31 @@ class CallsInCode:
         emitter.answered = self.has_fence = True
 
     @property
-    def has_whole_calls(self) -> bool:
-        return self._emitter.whole_calls > self._calls_before
+    def has_complete_calls(self) -> bool:
+        return self._emitter.complete_calls > self._calls_before
 
     def is_decided(self, following: str | None) -> bool:
-        """Whether the text so far, and what `following` stands for, decides what the calls are."""
+        """Whether the text so far decides between calls and text. `following` is as for `Prose.read`."""
         prose = self._emitter.prose
         prose.read(following)
-        return prose.verdict in (QUOTED, LAPSED)
+        return prose.verdict in (QUOTED, UNCLOSED)
 
     def end(self, may_be_text: bool) -> bool:
-        """Make the calls text or let them stand. True if they are text."""
+        """Turn the calls into text, or confirm them. Return True if they are text."""
         emitter, suspension, prose = self._emitter, self.suspension, self._emitter.prose
         verdict, prose.verdict = prose.verdict, UNWATCHED
         ends = [end for _, end in emitter.call_spans[self._calls_before :]]
         is_text = may_be_text and (verdict == QUOTED or not (ends or emitter.cut_off))
         if is_text:
-            remarks = [] if verdict == QUOTED else emitter.diagnostics_since(suspension)
+            diagnostics = [] if verdict == QUOTED else emitter.diagnostics_since(suspension)
             emitter.retract(suspension, were_calls=True)
-            emitter.events += remarks
+            emitter.events += diagnostics
             if ends and suspension.field is Content:
                 message = "the call stands in a code span or a fence, so it is text"
                 emitter.report_on("quoted-call", message, suspension.start, ends[-1])
         else:
             if self.has_fence and verdict == CLOSED:
-                emitter.unsay_fence(suspension)
+                emitter.remove_fence_closer(suspension)
             emitter.confirm()
             if ends and (self.has_fence or verdict == CLOSED):
                 message = "the call stands in a fence that no prose follows, so it counts"

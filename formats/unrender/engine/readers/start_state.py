@@ -19,7 +19,7 @@ _BEFORE_A_PREFILL: Final = re.compile(r"""(?:\A|[^\w\s`'".,]|\n|assistant)\s*\Z"
 
 
 def open_block(grammar: Grammar, prompt: str) -> tuple[Block, str] | None:
-    """The reasoning that the prompt's last turn leaves open, with its opener as written."""
+    """Find the reasoning that the prompt's last turn leaves open, and its opener as written."""
     for block in grammar.blocks:
         for trigger in block.opener_triggers:
             at = prompt.rfind(trigger)
@@ -46,7 +46,7 @@ def starts_in_reasoning(grammar: Grammar, text: str) -> bool:
         return False
     if grammar.in_messages:
         return grammar.reply_start.first(text) is None
-    if not (grammar.unmarked_heads.first(text) or grammar.sound_heads.complete.search(text, 0, closer.start())):
+    if not (grammar.unmarked_heads.first(text) or grammar.valid_heads.complete.search(text, 0, closer.start())):
         return True
     # Only a parse can tell whether the closer is inside a call: then it is in the arguments or in a cut-off call.
     events = trial_parse(grammar, text).events
@@ -55,7 +55,7 @@ def starts_in_reasoning(grammar: Grammar, text: str) -> bool:
 
 
 def unquoted(grammar: Grammar, choice: Choice, text: str) -> re.Match[str] | None:
-    """The first match that is not clearly quoted, among markers that may part reasoning from an answer."""
+    """Find the first marker of `choice` that is not clearly quoted."""
     first = choice.complete.search(text)
     if first is None or not Quotations(text).holds(*first.span()):
         return first
@@ -65,7 +65,7 @@ def unquoted(grammar: Grammar, choice: Choice, text: str) -> re.Match[str] | Non
 
 
 def call_places(emitter: Emitter, faults: tuple[str, ...]) -> list[tuple[int, int]]:
-    """Where the calls of a trial parse begin and end: the whole ones, and those with one of these diagnostics."""
+    """List the spans of the calls in a trial parse: complete calls, and calls with one of these codes."""
     faulty = [(each.start, each.end) for each in emitter.events if isinstance(each, Diagnostic) and each.code in faults]
     return sorted([*emitter.call_spans, *faulty])
 
@@ -74,7 +74,7 @@ def without_backticks_in_calls(text: str, starts: Iterable[tuple[Grammar, int]])
     """Overwrite the backticks in calls, since they open and close nothing. Each grammar is tried from its start on."""
     trials = [(trial_parse(grammar, text[start:]), start) for grammar, start in starts]
     # Half a call in a quotation runs to the end of the text, over the complete calls of another format.
-    for trial, start in [each for each in trials if each[0].whole_calls] or trials:
+    for trial, start in [each for each in trials if each[0].complete_calls] or trials:
         pieces, done = [], 0
         for begin, end in call_places(trial, ("cut-off-call", "broken-call")):
             begin, end = max(start + begin, done), start + end

@@ -6,12 +6,10 @@ from typing import Final
 from unrender.engine.emitter import Emitter, Suspension
 from unrender.engine.grammar.calls import Head
 from unrender.engine.grammar.turn import Block, Grammar
-from unrender.engine.readers.header import read_header
+from unrender.engine.readers.calls import read_section, read_unmarked
+from unrender.engine.readers.headers import is_stripped, read_header, read_stripped
 from unrender.engine.readers.lone_markers import LoneMarkers
 from unrender.engine.readers.quoted import CallsInCode, is_in_code, rest_of_quotation
-from unrender.engine.readers.section import read_section
-from unrender.engine.readers.stripped import is_stripped, read_stripped
-from unrender.engine.readers.unmarked import read_unmarked
 from unrender.engine.scan.patterns import MORE, NOTHING, Choice, Rule
 from unrender.engine.scan.scanner import Reader, Scanner
 from unrender.events import Arguments, Content, Reasoning
@@ -24,19 +22,19 @@ _STRIKE_CLOSER: Final = "</s>"
 _BOUNDARIES: Final = frozenset(("close", "next-message", "interrupt"))
 
 
-class Turn:
+class TurnReader:
     def __init__(self, grammar: Grammar, emitter: Emitter, block: Block | None) -> None:
         self._grammar = grammar
         self._emitter = emitter
         self._scanner = emitter.scanner
         self._field = grammar.content
-        self._opening: Choice | None = grammar.reply_start  # What counts only here, before any text.
+        self._opening: Choice | None = grammar.reply_start  # Rules that count only before any text.
         self._block: Block | None = None  # The reasoning that is open.
         self._block_start = 0
-        self._tentative: Suspension | None = None  # From a call in reasoning until the block or the text ends.
+        self._tentative: Suspension | None = None  # Set from a call in reasoning until that reasoning ends.
         self._role_end = 0  # Role markers count only at the very start.
         self._calls_before_tentative = 0
-        self._withdrawn: tuple[int, int] | None = None  # The first calls that stood in reasoning which then closed.
+        self._withdrawn: tuple[int, int] | None = None  # The first calls in reasoning that later closed.
         self._in_code: CallsInCode | None = None
         self._lone_markers: LoneMarkers | None = None
         self._called = False
@@ -57,7 +55,7 @@ class Turn:
                 while (rule := scanner.search(self._field.markers)) is MORE:
                     if scanner.run:
                         emitter.text(scanner.run)
-                    # After a call in reasoning other markers count, so the chunks must not decide when that ends.
+                    # Other markers count after a call in reasoning, so chunk borders must not end that state.
                     if self._in_code and not self._tentative and self._in_code.is_decided(None):
                         self._end_code()
                     emitter.pass_text(self._field.passthrough)
@@ -84,23 +82,23 @@ class Turn:
             elif kind == "stripped":
                 yield from self._read_stripped()
             elif rule is not NOTHING:
-                _PASSED[kind](self, rule)
+                _HANDLERS[kind](self, rule)
         if self._withdrawn:
-            is_empty = not (emitter.answered or emitter.whole_calls)
+            is_empty = not (emitter.answered or emitter.complete_calls)
             message = "a call stands in reasoning that closes, so it is part of the reasoning"
             emitter.report_on("call-in-closed-reasoning", message, *self._withdrawn, None if is_empty else "note")
         if scanner.ending.startswith(_STRIKE_CLOSER) and emitter.prose.is_struck and not emitter.after_marker:
             emitter.text(_STRIKE_CLOSER)
 
     def _end(self) -> bool:
-        """Settle what is open at the end of the text. True if there is text to read again."""
+        """Close what is open at the end of the text. Return True if there is text to read again."""
         if self._in_code or self._scanner.ending:
             self._emitter.prose.read("")
             self._end_code()
         return self._block is not None and self._end_in_reasoning()
 
     def _leave_opening(self, rule: Rule) -> Rule:
-        """What to go on with, when no marker stands where the text opens."""
+        """Return the rule to continue with, when the text does not open with a plain marker."""
         scanner = self._scanner
         if rule.kind == "start" and scanner.offset == self._role_end:
             return rule
@@ -117,7 +115,7 @@ class Turn:
         return rule
 
     def _read_in_code(self, rule: Rule) -> Reader[Rule]:
-        """A marker has matched in a code span or a fence. Gives what is left to act on."""
+        """Handle a marker that matched in a code span or a fence. Return the rule that is left to handle."""
         emitter, scanner, block, kind = self._emitter, self._scanner, self._block, rule.kind
         prose, calls = emitter.prose, self._in_code
         if calls and calls.is_decided("" if kind == "fence" and calls.has_fence else "<"):
@@ -125,7 +123,7 @@ class Turn:
             return NOTHING
         if not prose.opener:
             return rule
-        if kind == "fence":  # It closes the one that is open.
+        if kind == "fence":  # This fence closes the open fence.
             scanner.accept(rule)
             emitter.text(scanner.text[scanner.found.start() : scanner.pos])
             return NOTHING
@@ -137,7 +135,7 @@ class Turn:
         if kind in _OF_CALLS and (block is None or block.pair.close):
             if calls is None and kind != "stray-closer":
                 self._in_code = CallsInCode(emitter)
-            prose.add("<")  # It stands for the call, which the prose does not see.
+            prose.add("<")  # A placeholder for the call, which `prose` does not see.
         elif kind == "think-close":
             self._end_code()
         return rule
@@ -172,7 +170,7 @@ class Turn:
             self._has_swallowed_closer = True
         is_text = calls.end(may_be_text=not (tentative and self._has_swallowed_closer))
         if is_text and tentative and tentative.start >= calls.suspension.start:
-            self._end_tentative(as_calls=True)  # Nothing is left to take back.
+            self._end_tentative(as_calls=True)  # No events are left to undo.
 
     def _pass_fence(self, rule: Rule) -> None:
         self._in_code = self._in_code or CallsInCode(self._emitter)
@@ -182,7 +180,7 @@ class Turn:
     def _take_marker(self, rule: Rule) -> None:
         emitter, scanner, kind = self._emitter, self._scanner, rule.kind
         if self._tentative and kind == "think-close":
-            if emitter.whole_calls > self._calls_before_tentative:
+            if emitter.complete_calls > self._calls_before_tentative:
                 self._withdrawn = self._withdrawn or (self._tentative.start, emitter.call_spans[-1][1])
             self._end_tentative(as_calls=False)
         before, scanner.pos = scanner.pos, scanner.found.end()
@@ -216,7 +214,7 @@ class Turn:
         emitter, scanner = self._emitter, self._scanner
         start = scanner.offset
         self._opening = None
-        if scanner.ran_out(self._grammar.sound_heads):
+        if scanner.ran_out(self._grammar.valid_heads):
             emitter.report_cut_off(start)
             return
         scanner.accept(rule)
@@ -254,7 +252,12 @@ class Turn:
         self._opening = None
         if were_calls:
             self._called = True
-            if emitter.cut_off and self._in_code and not self._in_code.has_whole_calls and scanner.finish != "length":
+            if (
+                emitter.cut_off
+                and self._in_code
+                and not self._in_code.has_complete_calls
+                and scanner.finish != "length"
+            ):
                 emitter.prose.add(scanner.since(start))  # Half a call may have run past the end of its quotation.
             if block and not block.pair.close:
                 self._begin_content(None)
@@ -279,11 +282,11 @@ class Turn:
             yield from self._read_calls(rule, self._scanner.offset)
 
     def _begin_tentative(self, block: Block) -> bool:
-        """A call in reasoning is a call only if the block never closes."""
+        """Suspend events for a call in reasoning, which counts only if the reasoning never closes."""
         emitter = self._emitter
         if block.pair.holds_calls or not block.pair.close or self._tentative:
             return False
-        self._tentative, self._calls_before_tentative = emitter.suspend(), emitter.whole_calls
+        self._tentative, self._calls_before_tentative = emitter.suspend(), emitter.complete_calls
         self._scanner.keeping += 1
         self._field, emitter.field = block.after_call, Content
         emitter.marker()
@@ -324,7 +327,7 @@ class Turn:
     # Messages
 
     def _read_boundary(self, rule: Rule) -> Reader[None]:
-        """The end of a message or an answer is markup only before something that can follow it."""
+        """Read the end of a message or an answer. It is markup only if a valid follower comes next."""
         emitter, scanner, grammar = self._emitter, self._scanner, self._grammar
         start, size = scanner.offset, scanner.found.end() - scanner.pos
         ahead = 0 if rule.kind == "interrupt" else size
@@ -370,21 +373,21 @@ class Turn:
             yield from read_stripped(self._emitter, words)
 
     def _end_in_header(self) -> None:
-        """If the text ends within the markers of a header, they are not content."""
+        """Keep the markers of a header out of the content, if the text ends inside that header."""
         emitter, scanner, grammar = self._emitter, self._scanner, self._grammar
         if not scanner.ran_out(grammar.reply_start) or not any(c in scanner.text[scanner.pos :] for c in "<="):
             return
         scanner.take(_SPACE)
         start = scanner.offset
-        if scanner.ran_out(grammar.sound_heads) and not scanner.ran_out(grammar.openers):
+        if scanner.ran_out(grammar.valid_heads) and not scanner.ran_out(grammar.openers):
             emitter.report_cut_off(start)
         else:
             emitter.report("nonstandard-form", "the text ends inside a header", start, scanner.take_rest())
 
     def _end_in_reasoning(self) -> bool:
-        """True if there is text to read again."""
+        """Handle a text that ends inside reasoning. Return True if there is text to read again."""
         emitter, scanner, tentative = self._emitter, self._scanner, self._tentative
-        if tentative and self._reread_after_sketch(tentative):
+        if tentative and self._reread_after_draft_call(tentative):
             return True
         if tentative and scanner.finish != "length":
             self._end_tentative(as_calls=True)
@@ -398,14 +401,14 @@ class Turn:
                 emitter.report("unclosed-reasoning", "the text ends inside reasoning", self._block_start)
         return False
 
-    def _reread_after_sketch(self, tentative: Suspension) -> bool:
-        """A call that was only sketched in reasoning may have swallowed the block's closer, and the answer with it.
+    def _reread_after_draft_call(self, tentative: Suspension) -> bool:
+        """Go back to the reasoning's closer, if a draft of a call in the reasoning has consumed that closer.
 
-        This is the one place that goes back, and it does so once, so the cost stays linear.
+        Only this method goes back, and only once, so the cost stays linear.
         """
         scanner = self._scanner
-        is_sketch = self._has_swallowed_closer or self._emitter.has_faults_since(tentative)
-        if self._has_rewound or self._block is None or not is_sketch:
+        is_draft = self._has_swallowed_closer or self._emitter.has_faults_since(tentative)
+        if self._has_rewound or self._block is None or not is_draft:
             return False
         closer = self._block.closer.complete.search(scanner.since(tentative.start))
         if closer is None:
@@ -418,22 +421,22 @@ class Turn:
 
 
 def trial_parse(grammar: Grammar, text: str, tools: Tools | None = None, finish: str | None = None) -> Emitter:
-    """A parse that only serves to test a guess."""
+    """Parse a text only to test a guess."""
     scanner = Scanner()
     scanner.close(text, finish)
     emitter = Emitter(scanner, tools)
-    next(Turn(grammar, emitter, None).read(), None)
+    next(TurnReader(grammar, emitter, None).read(), None)
     return emitter
 
 
-# What to do for the other kinds of rule, none of which has to wait for more text.
-_PASSED: Final = {
-    "start": Turn._pass_role,
-    "next-turn": Turn._pass_next_turn,
-    "repeated-opener": Turn._pass_repeated_opener,
-    "early-answer": Turn._pass_early_answer,
-    "no-call": Turn._pass_empty_header,
-    "fence": Turn._pass_fence,
-    "empty": Turn._pass_empty_section,
-    "stray-closer": Turn._pass_stray_closer,
+# Handlers for the other kinds of rule. None of them waits for more text.
+_HANDLERS: Final = {
+    "start": TurnReader._pass_role,
+    "next-turn": TurnReader._pass_next_turn,
+    "repeated-opener": TurnReader._pass_repeated_opener,
+    "early-answer": TurnReader._pass_early_answer,
+    "no-call": TurnReader._pass_empty_header,
+    "fence": TurnReader._pass_fence,
+    "empty": TurnReader._pass_empty_section,
+    "stray-closer": TurnReader._pass_stray_closer,
 }

@@ -1,1 +1,1 @@
-"""The cursor over a growing text, and the patterns that it is asked about."""
+"""The cursor over a growing text, and the patterns that it matches."""

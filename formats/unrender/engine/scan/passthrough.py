@@ -1,4 +1,4 @@
-"""Lets chunks that only go on with the current text or string pass, without waking the readers."""
+"""A fast path for chunks that only continue the current text or string. The readers do not run for them."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -8,13 +8,13 @@ from unrender.text.json_text import escaped
 from unrender.text.markers import any_of
 
 _NEED_ESCAPES: Final = frozenset(['"', "\\", *map(chr, range(32))])
-_TELLING_LENGTH: Final = 3  # Text that goes this far into a marker is left to the readers.
-_LONGEST_REMEMBERED: Final = 16
-_MOST_REMEMBERED: Final = 1024
+_MARKER_PREFIX_CHARS: Final = 3  # Text that matches this much of a marker goes to the readers.
+_MAX_CACHED_CHARS: Final = 16
+_MAX_CACHED: Final = 1024
 
 
 class Split:
-    """The part of a text that passes, that part as it goes out, and a short rest that waits for the next chunk."""
+    """The part of a text that passes, that part as it is emitted, and a short rest that waits for more."""
 
     __slots__ = ("has_escape", "passed", "rest", "text")
 
@@ -44,23 +44,23 @@ class Passthrough:
         to_json: Callable[[str], str] = str,
         stops: Iterable[str] = (),
     ) -> None:
-        beginnings = {marker[:_TELLING_LENGTH] for marker in markers}
+        beginnings = {marker[:_MARKER_PREFIX_CHARS] for marker in markers}
         unfinished = {beginning[:size] for beginning in beginnings for size in range(1, len(beginning))}
         first = {beginning[0] for beginning in beginnings} | {"\n"}
         either = f"({any_of(beginnings)})|(?:{any_of(unfinished)})\\Z"
         self._may_end = re.compile(rf"(?={any_of(first)})\n{{0,{newlines}}}(?:{either}|\Z)")
         self._to_json = escaped if raw else to_json
         self._verbatim = verbatim
-        self._splits: dict[str, Split | None] = {}  # Few tokens hold a stop, and they come again and again.
-        self.stops = first.union(stops, _NEED_ESCAPES if raw or verbatim else ())  # Without these, a chunk just passes.
+        self._splits: dict[str, Split | None] = {}  # Few tokens hold a stop, and those repeat often.
+        self.stops = first.union(stops, _NEED_ESCAPES if raw or verbatim else ())  # Other chunks pass as they are.
 
     def split(self, text: str) -> Split | None:
-        """None if the readers have to see the text."""
+        """Split off the part of the text that passes. Return None if the readers must see the text."""
         split = self._splits.get(text)
         if split is None and text not in self._splits:
             split = self._split(text)
-            if len(text) <= _LONGEST_REMEMBERED:
-                if len(self._splits) >= _MOST_REMEMBERED:
+            if len(text) <= _MAX_CACHED_CHARS:
+                if len(self._splits) >= _MAX_CACHED:
                     self._splits.clear()
                 self._splits[text] = split
         return split

@@ -56,7 +56,7 @@ class Rule:
         self.last_group = 0  # Where this group ends, the consumed text ends.
 
 
-MORE: Final = Rule("more")  # The text so far does not decide it.
+MORE: Final = Rule("more")  # More text is needed to decide.
 NOTHING: Final = Rule("nothing")
 
 
@@ -65,7 +65,7 @@ class Choice:
 
     def __init__(self, rules: Iterable[Rule], *, spaced: bool = False) -> None:
         self._spaced = spaced
-        # The scanner looks here first, since a property costs it too much.
+        # The scanner reads these directly, since a property is too slow.
         self.compiled_complete: re.Pattern[str] | None = None
         self.compiled_growing: re.Pattern[str] | None = None
         self.alternatives: list[Rule] = []
@@ -86,7 +86,7 @@ class Choice:
     @property
     def complete(self) -> re.Pattern[str]:
         if self.compiled_complete is None:
-            self.compiled_complete = self._compile([_whole(rule.pattern) for rule in self.alternatives])
+            self.compiled_complete = self._compile([_complete_source(rule.pattern) for rule in self.alternatives])
         return self.compiled_complete
 
     @property
@@ -99,9 +99,9 @@ class Choice:
         sources = []
         for rule in self.alternatives:
             if rule.pattern[-1].literal or rule.pattern[-1].one_character:
-                sources += [_whole(rule.pattern), *_partial(rule.pattern)]
+                sources += [_complete_source(rule.pattern), *_partial_sources(rule.pattern)]
             else:  # Its last atom could take more text, so a match that ends with the text has to wait.
-                sources += [*_partial(rule.pattern), _whole(rule.pattern)]
+                sources += [*_partial_sources(rule.pattern), _complete_source(rule.pattern)]
         return [*sources, r"\Z"] if self._spaced else sources
 
     @property
@@ -110,7 +110,7 @@ class Choice:
         return ["".join(a.literal for a in takewhile(attrgetter("literal"), r.pattern)) for r in self.alternatives]
 
     def first(self, text: str, at: int = 0) -> Rule | None:
-        """The rule that matches at a place in a complete text."""
+        """Return the rule that matches at a place in a complete text."""
         found = self.complete.match(text, at)
         return self.rules[found.lastindex or 0] if found else None
 
@@ -120,16 +120,16 @@ class Choice:
 
 
 def source(pattern: Pattern) -> str:
-    """The regular expression for a pattern that is all there."""
+    """Return the regular expression for a complete match of a pattern."""
     return "".join(f"({atom.regex})" if atom.capture else atom.regex for atom in pattern)
 
 
-def _whole(pattern: Pattern) -> str:
+def _complete_source(pattern: Pattern) -> str:
     return source(pattern) + "()"
 
 
-def _partial(pattern: Pattern) -> list[str]:
-    """A regular expression for the text ending within the pattern, if that can be."""
+def _partial_sources(pattern: Pattern) -> list[str]:
+    """Return the regular expression for a text that ends inside the pattern, if that is possible."""
     steps = [step for atom in pattern for step in (map(re.escape, atom.literal) if atom.literal else [atom.regex])]
     if pattern[-1].literal or pattern[-1].one_character:
         steps.pop()

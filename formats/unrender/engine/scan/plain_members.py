@@ -1,4 +1,4 @@
-"""A short cut past members or items whose values are plain scalars, when these are already there."""
+"""A fast path for members or items with plain scalar values, when they have already arrived."""
 
 import re
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ KEYWORD: Final = r"""[^\s\x00-\x1f=,()\[\]{}<>"'\\]{1,256}+"""
 
 
 class PlainMembers:
-    """For the inside of one kind of container. It has to give what the tokens would give one by one."""
+    """Reads inside one kind of container. The result must equal that of reading token by token."""
 
     def __init__(self, closer: str, python: bool, delimiter: str, string_ends: Iterable[str]) -> None:
         """`string_ends` are the texts that may end a string between delimiters."""
@@ -22,7 +22,7 @@ class PlainMembers:
             ends = re.escape("".join({text[0] for text in string_ends}))
             key, requoted = r"([\w-]{1,256}+):", rf'{quote}([^"\\{CONTROL}{ends}]*+){quote}'
         else:
-            escape = r'(?<!\W[A-Za-z]:)\\["\\bfnrt]' if python else r'\\["\\bfnrt]'  # Not after a drive.
+            escape = r'(?<!\W[A-Za-z]:)\\["\\bfnrt]' if python else r'\\["\\bfnrt]'  # Not in a Windows path.
             as_json.append(rf'"{plain}(?:{escape}{plain}){{0,99}}"')
             key = rf"({KEYWORD})\s*+=" if closer == ")" else rf'"({plain})"\s*+:'
             requoted = rf"""'([^'"\\{CONTROL}]*+)'""" if python else "(?!)()"
@@ -31,7 +31,7 @@ class PlainMembers:
         self._run = re.compile(rf"(?:{item}(?:,|(?={re.escape(closer)}))){{1,64}}")
 
     def read(self, text: str, pos: int, keys: set[str] | None) -> tuple[str, int] | None:
-        """The JSON of the run at `pos`, and its end, which is after a comma or before the closer."""
+        """Return the JSON of the members at `pos`, and their end, which is after a comma or before the closer."""
         found = self._run.match(text, pos)
         if found is None:
             return None

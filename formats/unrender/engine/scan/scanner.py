@@ -18,20 +18,20 @@ Reader = Generator[None, None, _Result]
 MAX_GENERATION: Final = 64 * 1024 * 1024
 TOO_LONG: Final = "the generation is longer than the limit of 64 MiB"
 
-_ALWAYS_RESCANNED: Final = 512
+_MAX_RESCANNED_CHARS: Final = 512
 _NO_END_TOKENS: Final = EndTokens(())
 _NO_MATCH_YET: Final = next(re.finditer("", ""))
 
 
 class Scanner:
-    """Several attributes are public because readers use them once or more for each token."""
+    """The cursor. Several attributes are public because readers use them for each token."""
 
     def __init__(self, endings: EndTokens = _NO_END_TOKENS) -> None:
         self.text = ""  # The part of the input that is in view.
         self.base = 0  # The offset of `text` in the input.
         self.pos = 0
         self.done = False
-        self.finish: str | None = None  # Why the generation ended. Only a reader at the very end may look.
+        self.finish: str | None = None  # Why the generation ended. Only for a reader at the very end.
         self.ending = ""  # Kept out of view: end tokens, or a few characters that may become a marker.
         self.found = _NO_MATCH_YET  # The last match.
         self.run = ""  # The text that the last search passed.
@@ -47,8 +47,8 @@ class Scanner:
         undecided = len(self.text) + len(self.ending)
         if self.done or self.base + undecided + self._backlog_size + len(chunk) > MAX_GENERATION:
             raise self._refusal()
-        if undecided > _ALWAYS_RESCANNED:
-            # Looking at a long undecided stretch again only once it has grown by a share keeps the cost linear.
+        if undecided > _MAX_RESCANNED_CHARS:
+            # To keep the cost linear, a long undecided text is scanned again only after it has grown by an eighth.
             self._backlog.append(chunk)
             self._backlog_size += len(chunk)
             if self._backlog_size * 8 < undecided:
@@ -57,7 +57,7 @@ class Scanner:
         if self.ending or not self._endings.first_characters.isdisjoint(chunk):
             self.text, self.ending = self._endings.split_growing(self.text + self.ending + chunk)
         else:
-            self.text += chunk  # It is short, or has grown by a share.
+            self.text += chunk  # This copy is cheap: the text is short, or has grown by an eighth.
         return True
 
     def close(self, chunk: str, finish: str | None) -> None:
@@ -79,7 +79,7 @@ class Scanner:
         return UnrenderError("the parser has finished; make one per generation") if self.done else LimitError(TOO_LONG)
 
     def release(self) -> str:
-        """Forget what the readers have consumed, but for what they asked to keep. Gives what is still undecided."""
+        """Discard the consumed text, unless a reader keeps it. Return the text that is still undecided."""
         text, pos = self.text, self.pos
         if not self.keeping:
             self.kept = None
@@ -111,18 +111,18 @@ class Scanner:
         return len(self.text) - self.pos + len(self.ending) + self._backlog_size
 
     def since(self, start: int) -> str:
-        """The input from an offset to the cursor."""
+        """Return the input from an offset to the cursor."""
         if start >= self.base or self.kept is None:
             return self.text[start - self.base : self.pos]
         self.kept.seek(start - self._kept_from)
         return self.kept.read() + self.text[: self.pos]
 
     def behind(self) -> str:
-        """The three characters before the cursor, as far as they are kept."""
+        """Return the three characters before the cursor, as far as they are kept."""
         return self.since(max(self.offset - 3, self.base if self.kept is None else self._kept_from))
 
     def match(self, choice: Choice, ahead: int = 0) -> Rule:
-        """The rule that matches at the cursor, or so many characters ahead of it. Nothing is consumed."""
+        """Return the rule that matches at the cursor, or `ahead` characters after it. Consume nothing."""
         pos = self.pos + ahead
         if self.done:
             pattern = choice.compiled_complete

@@ -1,4 +1,4 @@
-"""Values that are bare text on the wire, so that a schema or a guess has to tell `7` from `"7"`."""
+"""Values that are written as bare text, so that a schema or a guess has to tell `7` from `"7"`."""
 
 import json
 import re
@@ -6,18 +6,18 @@ from typing import Final
 
 from unrender.engine.emitter import Emitter
 from unrender.engine.faults import Broken
+from unrender.engine.values.nested import read_complete
 from unrender.engine.values.strings import Write
-from unrender.engine.values.whole import read_whole
 from unrender.text.json_text import CONSTANTS, escaped, number, quoted
 from unrender.tools import STRING, Types
 
 ANY_JSON: Final[Types] = ("null", "boolean", "number", "array", "object", "quoted string")
 
 _MAY_BE_SCALAR: Final = re.compile(r"\s*+(?:[-+.\d][\w.+-]*+|[a-zA-Z]{0,5})\s*+")
-_WHOLE_NUMBER: Final = re.compile(r"-?\d++(?:\.0++)?(?:[eE]\+?\d++)?")
+_INTEGER: Final = re.compile(r"-?\d++(?:\.0++)?(?:[eE]\+?\d++)?")
 _OPENERS: Final = {"array": "[", "object": "{", "quoted string": '"'}
 _GUESSED: Final[Types] = ("number", "array", "object")
-_LOOKED_AT: Final = 32  # Pieces. A value that is undecided after so many waits for its end.
+_MAX_UNDECIDED_PIECES: Final = 32  # After this many, a value waits for its end.
 
 
 class BareValue:
@@ -44,7 +44,7 @@ class BareValue:
             return
         self._pieces.append(text)
         may_be_text = self._types is None or "string" in self._types
-        if may_be_text and len(self._pieces) < _LOOKED_AT and not self._emitter.scanner.done:
+        if may_be_text and len(self._pieces) < _MAX_UNDECIDED_PIECES and not self._emitter.scanner.done:
             so_far = "".join(self._pieces)
             openers = [_OPENERS.get(kind) for kind in self._types or _GUESSED]
             if not _MAY_BE_SCALAR.fullmatch(so_far) and so_far.lstrip()[0] not in openers:
@@ -61,7 +61,7 @@ class BareValue:
 
 
 def typed(emitter: Emitter, key: str, types: Types | None, text: str, start: int) -> str:
-    """`text`, which was read from `start`, as JSON of the first type that fits it."""
+    """Convert `text`, which was read from `start`, to JSON of the first type that fits."""
     if types is None:
         exact = text == text.strip()
         value = exact and (CONSTANTS.get(text) or _convert(emitter, text, _GUESSED, start, lenient=False))
@@ -78,11 +78,11 @@ def typed(emitter: Emitter, key: str, types: Types | None, text: str, start: int
 
 
 def _convert(emitter: Emitter, text: str, types: Types, start: int, lenient: bool) -> str | None:
-    """With `lenient`, text is no option, so what can be repaired is."""
+    """Convert to the first type that fits. With `lenient`, a string is not allowed, so repairs are made."""
     for kind in types if text else ():
         if kind in ("integer", "number"):
             value = number(text, zero_padded=lenient)
-            if value and (kind == "number" or _WHOLE_NUMBER.fullmatch(value)):
+            if value and (kind == "number" or _INTEGER.fullmatch(value)):
                 return value
         elif kind == "boolean" and text.lower() in ("true", "false"):
             return text.lower()
@@ -95,13 +95,13 @@ def _convert(emitter: Emitter, text: str, types: Types, start: int, lenient: boo
 
 def _convert_nested(emitter: Emitter, text: str, start: int, lenient: bool) -> str | None:
     try:
-        value, remarks = read_whole(text)
+        value, diagnostics = read_complete(text)
     except Broken as fault:
         if fault.code == "too-deep":
             raise Broken(fault.reason, code=fault.code) from None
         return _convert_escaped(emitter, text, start) if lenient and '\\"' in text else None
-    # Templates write these values as JSON or as Python, so only what neither allows is worth a word.
-    repairs = [remark for remark in remarks if remark.severity != "note"]
+    # Templates write these values as JSON or as Python, so only what neither allows is reported.
+    repairs = [diagnostic for diagnostic in diagnostics if diagnostic.severity != "note"]
     if not lenient and any(repair.code != "duplicate-key" for repair in repairs):
         return None
     for repair in repairs:
@@ -110,12 +110,12 @@ def _convert_nested(emitter: Emitter, text: str, start: int, lenient: bool) -> s
 
 
 def _convert_escaped(emitter: Emitter, text: str, start: int) -> str | None:
-    """JSON that is escaped as if it stood in a string."""
+    """Read jSON that is escaped as if it stood in a string."""
     try:
-        value, remarks = read_whole(json.loads(f'"{text}"', strict=False))
+        value, diagnostics = read_complete(json.loads(f'"{text}"', strict=False))
     except (ValueError, Broken):
         return None
-    if remarks:
+    if diagnostics:
         return None
     emitter.report("repaired-value", "the value is escaped once too often", start)
     return value

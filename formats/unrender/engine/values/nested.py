@@ -1,26 +1,28 @@
-"""The one value reader: JSON, Python's literals or Gemma's in, JSON out, as the text arrives.
+"""The value reader: takes JSON, Python's literals or Gemma's, and writes JSON as the text arrives.
 
-Nesting is an explicit stack, since resuming a chain of generators costs more the deeper it is.
+Nesting uses an explicit stack, since resuming a chain of generators costs more the deeper it is.
 """
 
 import json
 from collections.abc import Callable
 
+from unrender.diagnostics import Diagnostic
 from unrender.engine.emitter import Emitter
-from unrender.engine.faults import MAX_DEPTH, Broken, CutOff, too_deep, unexpected
+from unrender.engine.faults import MAX_DEPTH, Broken, CutOff, Incomplete, too_deep, unexpected
 from unrender.engine.grammar.dialects import Dialect
 from unrender.engine.scan.patterns import MORE, NOTHING, Choice, Rule
 from unrender.engine.scan.plain_members import PlainMembers
 from unrender.engine.scan.scanner import Reader, Scanner
 from unrender.engine.values.strings import Write, read_delimited, read_quoted
-from unrender.text.json_text import CONSTANTS, number, quoted
+from unrender.text.json_text import CONSTANTS, loads, number, quoted
 
 # Given a key of the outermost object, a function that types its delimited string, or None to leave it a string.
 Retyper = Callable[[str], Callable[[str, int], str] | None]
+JSON, PYTHON = Dialect(), Dialect(python=True)
 
 
 def discard(_: str) -> None:
-    """Where the value of a repeated key is written."""
+    """Ignore the text. The value of a repeated key is written here."""
 
 
 class _Container:
@@ -69,7 +71,7 @@ def read_value(
     arguments: str = "",
     retyper: Retyper | None = None,
 ) -> Reader[None]:
-    """Read one value, after which the closer `inside` is due.
+    """Read one value. `inside` is the closer that is expected after it.
 
     With `arguments`, "}" or ")", read a call's arguments instead, from after their opening bracket up to that closer.
     """
@@ -168,7 +170,7 @@ def _take_closer(
     inside: str,
     arguments: str,
 ) -> None:
-    """Consume the bracket that is due. It is assumed if the enclosing one or the call's closer follows a value."""
+    """Consume the expected closing bracket, or assume it if an outer closer follows a value."""
     scanner, after_value = emitter.scanner, choice is dialect.separator
     if not stack or (choice is dialect.value and stack[-1].keys is not None):
         raise Broken("expected a value")
@@ -186,7 +188,7 @@ def _take_closer(
 
 
 def take_key(emitter: Emitter, rule: Rule) -> str:
-    """Consume a key that has just matched as a whole, up to its value."""
+    """Consume a key that has just matched completely, up to its value."""
     scanner = emitter.scanner
     found, group = scanner.found, rule.groups["key"]
     scanner.pos = found.end()
@@ -237,12 +239,51 @@ def _word(emitter: Emitter, dialect: Dialect, word: str) -> str:
 
 
 def _report_foreign(emitter: Emitter, what: str, start: int) -> None:
-    if emitter.foreign_noted != emitter.index:  # One such literal is seldom alone.
-        emitter.foreign_noted = emitter.index
+    if emitter.last_noted_call != emitter.index:  # Report only the first such literal in a call.
+        emitter.last_noted_call = emitter.index
         emitter.report("nonstandard-form", f"{what} is not in the format's own syntax", start)
 
 
 def report_repeated(emitter: Emitter, key: str, start: int) -> None:
-    """The value from `start` to the cursor belongs to a key that has one already."""
+    """Report that the value from `start` to the cursor belongs to a repeated key."""
     message = f"the key `{key}` is repeated; its first value stands"
     emitter.report("duplicate-key", message, start, emitter.scanner.since(start))
+
+
+class CompleteText:
+    """Reads the values in a text one by one. The caller takes what stands between them from `scanner`."""
+
+    def __init__(self, text: str) -> None:
+        self.scanner = Scanner()
+        self.scanner.close(text, None)
+        self._emitter = Emitter(self.scanner)
+
+    def value(self, dialect: Dialect, inside: str = "", arguments: str = "") -> str:
+        """Read the next value as JSON. Raises `Broken` or `CutOff`."""
+        pieces: list[str] = []
+        next(read_value(self._emitter, dialect, pieces.append, inside, arguments), None)
+        return "".join(pieces)
+
+    def end(self) -> list[Diagnostic]:
+        """Return the diagnostics for the values. Raises `Broken` if text is left."""
+        if self.scanner.take_rest().strip():
+            raise Broken("text follows the value")
+        return [event for event in self._emitter.events if isinstance(event, Diagnostic)]
+
+
+def read_complete(text: str, dialect: Dialect = JSON) -> tuple[str, list[Diagnostic]]:
+    """Read all of `text` as one value. Return its JSON and the diagnostics. Raises `Broken`."""
+    whole = CompleteText(text)
+    try:
+        return whole.value(dialect), whole.end()
+    except CutOff:
+        raise Incomplete("the value is not complete") from None
+
+
+def as_arguments(value: str) -> tuple[str, list[Diagnostic]]:
+    """Return the arguments in a JSON value: the object itself, an object inside a string, or `{}`."""
+    text = loads(value).strip() if value.startswith('"') else value
+    arguments, diagnostics = ("{}", []) if text in ("", "null") else read_complete(text)
+    if not arguments.startswith("{"):
+        raise Broken("the arguments are not an object")
+    return arguments, diagnostics

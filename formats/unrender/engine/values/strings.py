@@ -1,5 +1,6 @@
 """Reads a string of any dialect, from after its opening quote, and writes it as JSON while it arrives."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,20 +10,30 @@ from unrender.diagnostics import Severity
 from unrender.engine.emitter import Emitter
 from unrender.engine.faults import Broken, CutOff
 from unrender.engine.grammar.dialects import Dialect, requoted
-from unrender.engine.scan.patterns import MORE, NOTHING
-from unrender.engine.scan.scanner import Reader
-from unrender.engine.values.drive_paths import read_drive_path
+from unrender.engine.scan.patterns import MORE, NOTHING, Atom, Choice, Rule, mark, one_of
+from unrender.engine.scan.scanner import Reader, Scanner
 from unrender.text.json_text import escaped
 
 Write = Callable[[str], object]
 
 _ESCAPES: Final = dict(zip("\\'\"abfnrtv\n", [*"\\'\"\a\b\f\n\r\t\v", ""], strict=True))
-_PATH: Final = "a path with single backslashes, which is kept as written"
+_PATH_REPAIR: Final = "a path with single backslashes, which is kept as written"
 _IN_JSON: Final = frozenset('\\"/bfnrt')
+DRIVE: Final = re.compile(r":\\(?<=\W[A-Za-z]:\\)")
+_STEPS: Final = Atom(r"""(?:\\[^\\:*?"'<>|\n]{0,255}+){1,32}+""")
+_PATH: Final = Choice(
+    [
+        Rule("folder", (_STEPS, Atom(r"(?:(?<=\\)|\Z)"), mark("ahead"), one_of("\"'"), one_of(r",)}\]"))),
+        Rule("path", (_STEPS,)),
+    ]
+)
+_NO_JSON_ESCAPE: Final = re.compile(r"\\(?![/bfnrt]|u[0-9a-fA-F]{4})")
+_NO_USUAL_ESCAPE: Final = re.compile(r"\\(?![nrt]|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|U00[0-9a-fA-F]{6}|N\{|033)")
+_NAMES: Final = re.compile(r"(?:\\[a-z][a-z0-9_.-][^\\]*+)++\\?")
 
 
 def read_quoted(emitter: Emitter, dialect: Dialect, quote: str, raw: bool, inside: str, write: Write) -> Reader[None]:
-    """`inside` is the closer that is due after the string, or ":" for a key."""
+    """Read a quoted string. `inside` is the closer that is expected after it, or ":" for a key."""
     scanner = emitter.scanner
     start = scanner.offset - len(quote)
     quoting = dialect.quoting(quote, raw, False)
@@ -43,7 +54,7 @@ def read_quoted(emitter: Emitter, dialect: Dialect, quote: str, raw: bool, insid
             starts_string = scanner.offset == start + len(quote) + len("C:")
             if path := (yield from read_drive_path(scanner, starts_string, dialect.python)):
                 write(escaped(path))
-                repairs[_PATH] = None
+                repairs[_PATH_REPAIR] = None
                 continue
         rule = scanner.match(quoting.specials)
         if rule is MORE:
@@ -76,13 +87,13 @@ def read_quoted(emitter: Emitter, dialect: Dialect, quote: str, raw: bool, insid
             repairs[repair] = None
     write('"')
     if repairs:
-        # Python's dialect has templates that escape nothing, so there this is how a string looks.
-        severity: Severity | None = "note" if dialect.python and not suspect and _PATH not in repairs else None
+        # Some templates with Python calls escape nothing, so there this is only a note.
+        severity: Severity | None = "note" if dialect.python and not suspect and _PATH_REPAIR not in repairs else None
         emitter.report("repaired-value", f"a string holds {' and '.join(repairs)}", start, severity=severity)
 
 
 def _decode(kind: str, token: str, python: bool) -> tuple[str, str]:
-    """The text that a special token of a string stands for, and what is wrong with the token."""
+    """Decode a special token of a string. Return its text, and what is wrong with the token."""
     if kind in ("character", "quote"):
         return token, "a raw line break or control character" if token < " " else ""
     if kind == "code" and (code := int(token[2:], 16)) <= 0x10FFFF and (python or token[1] == "u"):
@@ -100,7 +111,7 @@ def _decode(kind: str, token: str, python: bool) -> tuple[str, str]:
 
 
 def read_delimited(emitter: Emitter, dialect: Dialect, write: Write) -> Reader[None]:
-    """A string between two tokens, in which nothing is escaped."""
+    """Read a string between two tokens, in which nothing is escaped."""
     scanner = emitter.scanner
     start = scanner.offset
     write('"')
@@ -120,3 +131,31 @@ def read_delimited(emitter: Emitter, dialect: Dialect, write: Write) -> Reader[N
     else:
         scanner.accept(rule)
     write('"')
+
+
+def read_drive_path(scanner: Scanner, starts_string: bool, python: bool) -> Reader[str]:
+    """Consume and return the rest of a Windows path with single backslashes, if one is at the cursor."""
+    drive = scanner.behind()
+    if not DRIVE.search(f"{drive}\\"):
+        return ""
+    while (rule := scanner.match(_PATH)) is MORE:
+        yield
+    if rule is NOTHING:
+        return ""
+    path = scanner.text[scanner.pos : scanner.found.end(rule.last_group)]
+    path = path if rule.kind == "folder" else path.removesuffix("\\")  # It escapes what follows.
+    if len(path) < 2 or "\\\\" in scanner.found[0] or not _is_path(drive[1], path, starts_string, python):
+        return ""
+    scanner.pos += len(path)
+    return path
+
+
+def _is_path(letter: str, path: str, starts_string: bool, python: bool) -> bool:
+    if (_NO_USUAL_ESCAPE if python else _NO_JSON_ESCAPE).search(path.removesuffix("\\")):
+        return True
+    # Each backslash could be an escape, as it is in "Plan A:\nwalk" and in "if x:\n\treturn".
+    if not (python and _NAMES.fullmatch(path)) or letter in "ABQ":
+        return False
+    if starts_string:
+        return letter.isupper() or letter in "cdef"
+    return letter.isupper() and 1 < path.count("\\") > path.count("\\n")

@@ -6,7 +6,7 @@ A built-in format is proposed first, since it also knows how models deviate from
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unrender.catalog import spec_text
+from unrender.catalog.loading import to_toml
 from unrender.catalog.registry import get_format, load_format
 from unrender.errors import SpecError, TemplateError
 from unrender.format import Format
@@ -28,7 +28,7 @@ class Derivation(NamedTuple):
     @property
     def is_base(self) -> bool:
         """Whether the spec adds nothing to the built-in format."""
-        return self.base is not None and self.format.source == spec_text.dumps(_named({"extends": self.base.name}, ""))
+        return self.base is not None and self.format.source == to_toml(_named({"extends": self.base.name}, ""))
 
 
 class _Proposal(NamedTuple):
@@ -44,11 +44,11 @@ def derive(turns: Turns, name: str = "derived") -> Derivation:
     for tables in _proposals(turns, turn_markers, samples):
         base = get_format(tables["extends"]) if "extends" in tables else None
         try:
-            format = load_format(spec_text.dumps(_named(tables, name)))
+            format = load_format(to_toml(_named(tables, name)))
         except SpecError:
             continue
         failed = [sample.subject for sample in samples if not passes(sample, format)]
-        if best is None or _demerit(failed) < _demerit(best.failed):
+        if best is None or _penalty(failed) < _penalty(best.failed):
             best = _Proposal(format, base, failed)
         if not failed:
             break
@@ -61,16 +61,16 @@ def derive(turns: Turns, name: str = "derived") -> Derivation:
 
 
 def _named(tables: Tables, name: str) -> Tables:
-    """A spec that adds nothing keeps the built-in name, under which its records can be read again."""
+    """Add the version and a name. A spec that adds nothing keeps the built-in name, so its records still load."""
     return {"version": SPEC_VERSION, "name": tables["extends"] if tables.keys() == {"extends"} else name, **tables}
 
 
-def _demerit(failed: list[str]) -> tuple[bool, bool, int]:
+def _penalty(failed: list[str]) -> tuple[bool, bool, int]:
     return AWKWARD_VALUES in failed, PLAIN_CALLS in failed, len(failed)
 
 
 def _proposals(turns: Turns, turn_markers: TurnMarkers, samples: list[Sample]) -> Iterator[Tables]:
-    if not turns.most_calls:
+    if not turns.max_calls:
         if turns.takes_tools and (base := nearest_format.named_in(turns.template.source)):
             yield from nearest_format.extensions(base, turn_markers)
         else:
@@ -78,7 +78,7 @@ def _proposals(turns: Turns, turn_markers: TurnMarkers, samples: list[Sample]) -
         return
     for base in nearest_format.matches(turns, turn_markers, samples):
         yield from nearest_format.extensions(base, turn_markers)
-    for table in calls.readings(turns, turn_markers):
+    for table in calls.candidate_tables(turns, turn_markers):
         yield turn_markers.tables() | {"calls": table}
 
 
@@ -86,11 +86,11 @@ def _proposals(turns: Turns, turn_markers: TurnMarkers, samples: list[Sample]) -
 
 
 def _found(turns: Turns, turn_markers: TurnMarkers, best: _Proposal, passed: list[str]) -> Iterator[str]:
-    if best.base and turns.most_calls:
+    if best.base and turns.max_calls:
         yield f"the calls match the built-in format {best.base}, so the spec extends it"
     elif best.base:
         yield f"the template's text points to the built-in format {best.base}, so the spec extends it"
-    elif turns.most_calls:
+    elif turns.max_calls:
         yield f"calls in no built-in format, with the {best.format.spec.calls[0].body} body"
     if turn_markers.messages.open:
         yield f"a turn is a series of messages, each after {turn_markers.messages.open}"
@@ -106,10 +106,10 @@ def _found(turns: Turns, turn_markers: TurnMarkers, best: _Proposal, passed: lis
 
 
 def _missing(turns: Turns, turn_markers: TurnMarkers, best: _Proposal) -> Iterator[str]:
-    if not turns.most_calls:
+    if not turns.max_calls:
         cause = f"fails on a call ({turns.call_error})" if turns.call_error else "writes no calls"
         yield f"the template {cause}, so {'calls are unchecked' if best.base else 'the spec reads reasoning only'}"
-    elif turns.most_calls == 1:
+    elif turns.max_calls == 1:
         yield "the template writes one call in a turn, so what separates two is unchecked"
     if not turn_markers.reasoning.open and not turn_markers.messages.open:
         inherited = best.base and best.base.spec.reasoning

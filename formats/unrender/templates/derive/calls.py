@@ -1,6 +1,6 @@
 """Infers the `[calls]` table from turns of two calls, each with two arguments.
 
-The probes' words are replaced by signs, the same for both calls and both arguments. What is left is markup, and what
+The probes' words are replaced by symbols, the same for both calls and both arguments. What is left is markup, and what
 stands between two items shows which part of it repeats.
 """
 
@@ -16,13 +16,13 @@ from unrender.templates.turn_markers import Tables, TurnMarkers
 from unrender.templates.turns import NAMED_ID, Turns
 
 _NAME, _ID, _KEY, _VALUE, _INDEX, _TYPE, _ANY, _BODY = map(chr, range(0xE000, 0xE008))
-_SIGNS = {
+_SYMBOLS = {
     **dict.fromkeys(NAMES, _NAME),
     **dict.fromkeys(IDS, _ID),
     **dict.fromkeys(KEYS, _KEY),
     **dict.fromkeys((TEXT, str(NUMBER)), _VALUE),
 }
-_PROBE_WORD = re.compile("|".join([*_SIGNS, r"\b[012]\b"]))
+_PROBE_WORD = re.compile("|".join([*_SYMBOLS, r"\b[012]\b"]))
 _PLACEHOLDERS = str.maketrans(
     {_NAME: "{name}", _ID: "{id}", _KEY: "{key}", _INDEX: "{index}", _TYPE: "{type}", _ANY: "{any}"}
 )
@@ -36,20 +36,20 @@ _FLAT = rf"\{{{_MEMBERS}{_BODY}{_MEMBERS}\}}"
 _OBJECT = re.compile(rf'\{{{_MEMBERS}"function"\s*:\s*{_FLAT}{_MEMBERS}\}}|{_FLAT}')  # With OpenAI's wrapper or not.
 _PYTHON = re.compile(rf"\(\s*{_KEY}\s*=[^()]{{0,200}}{_VALUE}[^()]{{0,20}}\)")
 _GEMMA = re.compile(rf"\{{\s*{_KEY}\s*:\s*(.{{1,40}}){_VALUE}\1\s*,\s*{_KEY}\s*:\s*\1{_VALUE}\1\s*\}}")
-_MOST_READINGS = 4
+_MAX_CANDIDATES = 4
 
 
-def readings(turns: Turns, turn_markers: TurnMarkers) -> Iterator[Tables]:
-    """The tables that would explain what the template writes, likeliest first."""
+def candidate_tables(turns: Turns, turn_markers: TurnMarkers) -> Iterator[Tables]:
+    """Yield the tables that would explain what the template writes, likeliest first."""
 
     def written(value: object) -> str:
-        text = turn_markers.inside(turns.attempt(Message(calls=probe_calls(turns.most_calls, value))))
-        if turn_markers.messages.open:  # Calls that have a message each are all alike.
+        text = turn_markers.inside(turns.attempt(Message(calls=probe_calls(turns.max_calls, value))))
+        if turn_markers.messages.open:  # If each call has its own message, one call is enough.
             text = markup.without_end(text.partition(turn_markers.messages.open)[0], turn_markers.messages.close)
-        return _PROBE_WORD.sub(lambda found: _SIGNS.get(found[0], _INDEX), text)
+        return _PROBE_WORD.sub(lambda found: _SYMBOLS.get(found[0], _INDEX), text)
 
-    for body, text in islice(_bodies(written(TEXT), written(NUMBER), written(f"{TEXT}<&\n{TEXT}")), _MOST_READINGS):
-        for wrappers in islice(_wrappers(text, body["body"]), _MOST_READINGS):
+    for body, text in islice(_bodies(written(TEXT), written(NUMBER), written(f"{TEXT}<&\n{TEXT}")), _MAX_CANDIDATES):
+        for wrappers in islice(_wrappers(text, body["body"]), _MAX_CANDIDATES):
             table = wrappers | body | _id_form(turns)
             ordered = {key: table[key] for key in Calls._fields if key in table and _is_set(key, table[key])}
             yield _with_named_id({key: _layout(value) for key, value in ordered.items()})
@@ -66,7 +66,7 @@ def _layout(value: object) -> object:
 
 
 def _id_form(turns: Turns) -> Tables:
-    """Some templates insist on ids of nine characters, which is the length of the probes' ids."""
+    """Find the form of ids. Some templates take only nine characters, the length of the probes' ids."""
     longer = Call.of(NAMES[0], {KEYS[0]: TEXT}, IDS[0] * 2)
     is_written = IDS[0] in turns.attempt(Message(calls=probe_calls()))
     return {"id": "{hash:.9}"} if is_written and longer.id not in turns.attempt(Message(calls=(longer,))) else {}
@@ -80,8 +80,8 @@ def _with_named_id(table: Tables) -> Tables:
 # Bodies
 
 
-def _bodies(text: str, with_numbers: str, with_signs: str) -> Iterator[tuple[Tables, str]]:
-    """Each reading of the arguments' syntax, with the text in which every body is one sign."""
+def _bodies(text: str, with_numbers: str, with_special: str) -> Iterator[tuple[Tables, str]]:
+    """Yield each possible syntax of the arguments, and the text with a symbol in place of each body."""
     if _JSON.search(text):
         text = _JSON.sub(_BODY, text)
         found = _OBJECT.search(text)
@@ -95,7 +95,7 @@ def _bodies(text: str, with_numbers: str, with_signs: str) -> Iterator[tuple[Tab
         table = {"body": "gemma", "string_delimiter": found[1], "typed_strings": found[1] in with_numbers}
         yield table, _GEMMA.sub(_BODY, text)
     elif text.count(_VALUE) == with_numbers.count(_VALUE) > 0:
-        yield from _tags(text, with_numbers, with_signs)
+        yield from _tags(text, with_numbers, with_special)
 
 
 def _object(text: str) -> Tables:
@@ -111,7 +111,7 @@ def _object(text: str) -> Tables:
     return table
 
 
-def _tags(text: str, with_numbers: str, with_signs: str) -> Iterator[tuple[Tables, str]]:
+def _tags(text: str, with_numbers: str, with_special: str) -> Iterator[tuple[Tables, str]]:
     table: Tables = {}
     # A word that changes with the value's type names that type.
     words, other_words = re.split(r"(\w+)", text), re.split(r"(\w+)", with_numbers)
@@ -121,8 +121,8 @@ def _tags(text: str, with_numbers: str, with_signs: str) -> Iterator[tuple[Table
         text = "".join(word if word == other else _TYPE for word, other in pairs)
     else:
         text = with_numbers
-    if not table.get("string_types") and with_signs.count(_VALUE) > 2:
-        plain, guarded = text.split(_VALUE), with_signs.split(_VALUE)
+    if not table.get("string_types") and with_special.count(_VALUE) > 2:
+        plain, guarded = text.split(_VALUE), with_special.split(_VALUE)
         if guarded[0].startswith(plain[0]) and guarded[-1].endswith(plain[-1]):
             table["verbatim_open"] = guarded[0].removeprefix(plain[0])
             table["verbatim_close"] = guarded[-1].removesuffix(plain[-1])
@@ -130,18 +130,18 @@ def _tags(text: str, with_numbers: str, with_signs: str) -> Iterator[tuple[Table
     before, between, behind = text.split(_VALUE)[:3]
     head, _, key_to_value = before.rpartition(_KEY)
     closer_to_key = between.rpartition(_KEY)[0]
-    for run in markup.runs(head, closer_to_key, behind):
-        opener, closer = run.open + _KEY + key_to_value, run.close + run.separator
-        arguments = opener + _VALUE + closer + opener + _VALUE + run.close
+    for parts in markup.repetitions(head, closer_to_key, behind):
+        opener, closer = parts.open + _KEY + key_to_value, parts.close + parts.separator
+        arguments = opener + _VALUE + closer + opener + _VALUE + parts.close
         tags = table | {
             "argument_open": opener,
-            "argument_close": [closer, run.close] if run.separator.strip() else closer,
+            "argument_close": [closer, parts.close] if parts.separator.strip() else closer,
         }
         for body in ("elements", "tags") if _KEY in closer else ("tags",):
             yield {"body": body, **tags}, text.replace(arguments, _BODY)
 
 
-# What stands round the bodies
+# What stands around the bodies
 
 
 def _wrappers(text: str, body: str) -> Iterator[Tables]:
@@ -151,24 +151,26 @@ def _wrappers(text: str, body: str) -> Iterator[Tables]:
         section = {"section_open": listed[1], "section_close": behind.lstrip()[1:]}
         yield section | {"brackets": True, "separator": ", ", "open": listed[2]}
         return
-    for run in markup.runs(before, betweens[0], behind) if betweens else [markup.Run("", before, behind, "", "")]:
-        head, closer, tail = (part.translate(_IGNORED) for part in (run.head, run.close, run.tail))
-        table = {"section_open": head, "open": _once(run.open)}
-        if run.separator.strip(",; \n"):  # A marker between calls is taken for the closer of all but the last.
-            yield table | {"close": [text for text in (closer + run.separator, closer + tail) if text.strip()]}
+    for parts in (
+        markup.repetitions(before, betweens[0], behind) if betweens else [markup.Repetition("", before, behind, "", "")]
+    ):
+        head, closer, tail = (part.translate(_IGNORED) for part in (parts.head, parts.close, parts.tail))
+        table = {"section_open": head, "open": _once(parts.open)}
+        if parts.separator.strip(",; \n"):  # A marker between calls is taken for the closer of all but the last.
+            yield table | {"close": [text for text in (closer + parts.separator, closer + tail) if text.strip()]}
             continue
         if not head.strip() and (section := _own_section(table["open"], closer, body)):
             yield section
-        yield table | {"close": closer, "separator": run.separator, "section_close": tail if head.strip() else ""}
+        yield table | {"close": closer, "separator": parts.separator, "section_close": tail if head.strip() else ""}
 
 
 def _once(opener: str) -> str:
-    """Of a name that is written twice, the last one counts."""
+    """Keep only the last name in an opener that has the name more than once."""
     return opener.replace(_NAME, _ANY, opener.count(_NAME) - 1)
 
 
 def _own_section(opener: str, closer: str, body: str) -> Tables:
-    """Take the outer markers of a call for a section, since the engine can do without those."""
+    """Treat the outer markers of a call as a section, since the engine also reads a call without those."""
     outer, inner = re.split(f"(?=[{_NAME}{_ID}])|\\Z", opener, maxsplit=1)
     lines, last_lines = outer.lstrip().partition("\n"), closer.rstrip().rpartition("\n")
     if body == "object" and _ID not in opener:

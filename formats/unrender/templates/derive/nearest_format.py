@@ -13,7 +13,7 @@ from unrender.templates.turns import Turns
 
 
 def _literals(*layouts: Layouts) -> list[str]:
-    """The fixed parts of the layouts' first spellings, cut wherever whitespace is free."""
+    """List the fixed parts of the layouts' first spellings, split wherever whitespace is optional."""
     text = "\n".join(PLACEHOLDER.sub("\n", each[0].text) for each in layouts if each)
     return [line.strip() for line in text.replace("><", ">\n<").splitlines() if line.strip()]
 
@@ -23,7 +23,7 @@ def _call_literals(table: Calls) -> list[str]:
 
 
 def matches(turns: Turns, turn_markers: TurnMarkers, samples: list[Sample]) -> Iterator[Format]:
-    """The built-in formats that read the template's calls without a remark, the nearest first."""
+    """Yield the built-in formats that read the template's calls with no diagnostic, the nearest first."""
     sample = next((sample for sample in samples if sample.subject == PLAIN_CALLS), None)
     if sample is None:
         return
@@ -44,7 +44,7 @@ def matches(turns: Turns, turn_markers: TurnMarkers, samples: list[Sample]) -> I
 
 
 def named_in(source: str) -> Format | None:
-    """For a template that writes no calls: the format whose fingerprint it has, or most of whose markers it shows."""
+    """Find the format of a template that writes no calls: by a fingerprint, or by the markers in its source."""
     for format in all_formats():
         if any(fingerprint in source for fingerprint in format.spec.fingerprints):
             return format
@@ -55,7 +55,7 @@ def named_in(source: str) -> Format | None:
 
 
 def extensions(base: Format, turn_markers: TurnMarkers) -> Iterator[Tables]:
-    """The format with the template's end tokens and newlines, and then with its other markers too."""
+    """Yield the format with the template's end tokens and newlines, and then with its other markers too."""
     spec = base.spec
     tables: Tables = {"extends": base.name}
     if new_ends := [end for end in turn_markers.ends if end not in spec.end]:
@@ -81,7 +81,7 @@ def _joined(pair: Pair, openers: Layouts, closers: Layouts) -> Tables:
 
 
 def _with_first(text: str, layouts: Layouts) -> list[object]:
-    """The spellings with a new one before them; nothing if it is not new."""
+    """Put a new spelling before the layouts. Return nothing if the spelling is not new."""
     if text.strip() in ("", *(layout.text.strip() for layout in layouts)):
         return []
     return [text, *({"tolerated": layout.text} if layout.tolerated else layout.text for layout in layouts)]

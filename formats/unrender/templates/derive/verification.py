@@ -25,7 +25,7 @@ def _is_unquoted_number(difference: Difference) -> bool:
 
 def write_samples(turns: Turns, turn_markers: TurnMarkers) -> Iterator[Sample]:
     """Yield a sample for each probe message that the template writes completely."""
-    messages = probe_messages(turns.most_calls)
+    messages = probe_messages(turns.max_calls)
     messages.pop(NESTED_VALUES, None)  # A template that loses such values is at fault, not the spec. `lint` says so.
     opener, closer = turn_markers.reasoning
     for subject, message in messages.items():

@@ -1,4 +1,4 @@
-"""The field `tool_calls` of a response template, from a spec's table of calls."""
+"""Builds the field `tool_calls` of a response template from a spec's table of calls."""
 
 import re
 from typing import Any, NamedTuple
@@ -19,19 +19,19 @@ from unrender.templates.export.patterns import (
     written,
 )
 
-Field = dict[str, Any]
+JsonObject = dict[str, Any]
 
 _TEXT_END = r"\Z"
 _UNLIKE_PROSE = re.compile(r"(?:\(\?:)*(?:<|\w+=)")
 
 
 class CallsField(NamedTuple):
-    field: Field
+    field: JsonObject
     markup: str = ""  # The pattern of a marker that stands outside the field and is no content.
 
 
 def calls_field(spec: Spec, calls: Calls) -> CallsField:
-    """Raises TemplateError where no parser of transformers reads such calls."""
+    """Build the field. Raises TemplateError if no parser of transformers reads such calls."""
     if calls.body == "elements":
         raise TemplateError("the arguments are nested tags, and transformers reads only one level of tags")
     if calls.body == "python" and not calls.brackets:
@@ -48,7 +48,7 @@ def calls_field(spec: Spec, calls: Calls) -> CallsField:
 
 
 def at_message_start(spec: Spec, opener: str) -> str:
-    """In a turn of several messages, an opener that could be prose counts only where a message begins."""
+    """Anchor an opener that could be prose at the start of a message, if a turn has several messages."""
     if not spec.messages.open or not opener or _UNLIKE_PROSE.match(opener):
         return opener
     return either([r"\A", *spellings(spec.messages.open)]) + opener
@@ -59,20 +59,20 @@ def turn_ends(spec: Spec) -> list[str]:
 
 
 def _marked(spec: Spec) -> list[Calls]:
-    """The format's other syntaxes that only put markers round the first."""
+    """List the format's other syntaxes that only put markers around the first."""
     return [other for other in spec.calls if other.body == spec.calls[0].body and not other.tolerated]
 
 
 def _unmarked_start(spec: Spec) -> str:
-    """Calls without markers count at the start of a reply. Later they are more likely an example."""
+    """Match where unmarked calls count: at the start of a reply. Later they are more likely an example."""
     return either([r"\A", *(each for other in _marked(spec) for each in spellings(other.section_open))])
 
 
-def _transform(name: str, arguments: object) -> Field:
+def _transform(name: str, arguments: object) -> JsonObject:
     return {"type": "function", "function": {"name": f"{{{name}}}", "arguments": arguments}}
 
 
-def _list_of_calls(spec: Spec, calls: Calls) -> Field:
+def _list_of_calls(spec: Spec, calls: Calls) -> JsonObject:
     if calls.body == "python":
         content, name, arguments = "python-call-list", "name", "arguments"
         first_call = r"[\w.-]+\(\s*(?:[\w.-]+\s*=|\))"
@@ -109,9 +109,9 @@ def _single_calls(spec: Spec, calls: Calls) -> CallsField:
 
 
 def _anchors(spec: Spec, calls: Calls, head: str) -> tuple[str, str, str]:
-    """The opener and the closer of one call, and the closer of a section if that is left over.
+    """Return the opener and the closer of one call, and the closer of a section if that is left over.
 
-    transformers ends a call at the first closer, also inside a value. So a closer looks at what stands round it.
+    transformers ends a call at the first closer, also inside a value. So a closer checks the text around it.
     """
     closer, separator = either(spellings(calls.close)), escaped(calls.separator.strip())
     section, section_end = either(spellings(calls.section_open)), either(spellings(calls.section_close))
@@ -129,7 +129,7 @@ def _anchors(spec: Spec, calls: Calls, head: str) -> tuple[str, str, str]:
 
 
 def _heads(spec: Spec, calls: Calls) -> list[str]:
-    """What stands before the arguments, in each spelling."""
+    """List the pattern of the text before the arguments, for each spelling."""
     given = {"id": f"(?P<id>{pattern(calls.id)})"} if "{name}" in calls.id else {}
     has_braces = calls.body in ("json", "gemma")
     stops = " " * bool(spec.messages.open) + "{" * has_braces
@@ -147,7 +147,7 @@ def _heads(spec: Spec, calls: Calls) -> list[str]:
     return heads
 
 
-def _body(calls: Calls) -> Field:
+def _body(calls: Calls) -> JsonObject:
     if calls.body == "gemma":
         delimiters = [[calls.string_delimiter, calls.string_delimiter]]
         return {"content": "json", "content_args": {"unquoted_keys": True, "string_delims": delimiters}}
@@ -156,7 +156,7 @@ def _body(calls: Calls) -> Field:
     return {"content": "json"}
 
 
-def _tags(calls: Calls) -> Field:
+def _tags(calls: Calls) -> JsonObject:
     opener, closer = calls.argument_open[0].text, calls.argument_close[0].text
     value = "(?P<value>.*?)"
     if calls.verbatim_open:
@@ -167,7 +167,7 @@ def _tags(calls: Calls) -> Field:
         value = r"\n?" * opener.endswith("\n") + value + r"\n?" * closer.startswith("\n")
     # A closer that neither the next key nor the call's end follows is a part of the value.
     end = pattern(closer, {"key": "(?P=key)"}) + ahead([pattern(opener.partition("{key}")[0]), _TEXT_END])
-    arguments: Field = {"tag_pattern": pattern(opener) + value + end}
+    arguments: JsonObject = {"tag_pattern": pattern(opener) + value + end}
     if "{type}" in opener:
         texts = {word: {"name": "text", "args": {"strip": False}} for word in calls.string_types}
         arguments |= {"value_parser": {"name": "json"}, "value_parser_by": {"group": "type", "parsers": texts}}

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from unrender.spec import PLACEHOLDER, Layouts
 
 SPACE = r"\s*"
-UNQUOTED = r"(?<!\s`)"  # A marker that begins a code span is only talked about.
+UNQUOTED = r"(?<!\s`)"  # A marker at the start of a code span is only quoted.
 BEFORE_A_MARKER = SPACE + UNQUOTED  # It takes the whitespace too, so that no part of the content is empty.
 _PIECE = re.compile(rf"{PLACEHOLDER.pattern}|\s+|(?<=[^\[]>)(?=<)|.", re.DOTALL)
 _GROUP_NAME = re.compile(r"\(\?P<[a-z]+>")
@@ -14,12 +14,12 @@ _FIXED = {"suffix": r"(?::\w+)?", "index": r"\d*", "any": r"[^\s<>]*"}
 
 
 def escaped(text: str) -> str:
-    """Unlike `re.escape`, this leaves alone what has no meaning in a pattern."""
+    """Escape only the characters that have a meaning in a pattern, unlike `re.escape`."""
     return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
 
 def pattern(layout: str, given: Mapping[str, str] = {}, stops: str = "") -> str:
-    """Placeholders become named groups, unless `given` has a pattern for them. None of them holds one of `stops`.
+    """Convert a layout. A placeholder becomes its pattern in `given`, or a named group that excludes `stops`.
 
     As in a parse, whitespace is free at a line break and between tags, and none is needed at the ends.
     """
@@ -38,7 +38,7 @@ def pattern(layout: str, given: Mapping[str, str] = {}, stops: str = "") -> str:
 
 
 def written(layouts: Layouts) -> list[str]:
-    """The spellings that a template writes. What only models write is too loose for a reader that repairs nothing."""
+    """List the spellings that a template writes. Tolerated ones are too loose for transformers."""
     return [layout.text for layout in layouts if not layout.tolerated and layout.text.strip()]
 
 
@@ -47,7 +47,7 @@ def spellings(layouts: Layouts) -> list[str]:
 
 
 def either(patterns: Iterable[str]) -> str:
-    """One pattern for all, which can stand in a sequence. It is empty if they all are."""
+    """Join the patterns as alternatives in a group. Return "" if they are all empty."""
     distinct = list(dict.fromkeys(filter(None, patterns)))
     return f"(?:{'|'.join(distinct)})" if len(distinct) > 1 else "".join(distinct)
 
@@ -57,12 +57,12 @@ def sequence(*patterns: str) -> str:
 
 
 def ahead(patterns: Iterable[str]) -> str:
-    """A look at what follows, after any whitespace."""
+    """Make a lookahead that skips whitespace."""
     return f"(?={SPACE}{_GROUP_NAME.sub('(?:', either(patterns))})"
 
 
 def behind(patterns: Iterable[str]) -> str:
-    """A look at what precedes, before any whitespace."""
+    """Make a lookbehind that skips whitespace."""
     return f"(?<={_GROUP_NAME.sub('(?:', either(patterns))}{SPACE})"
 
 

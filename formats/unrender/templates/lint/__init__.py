@@ -5,11 +5,10 @@ from typing import NamedTuple
 from unrender.errors import TemplateError
 from unrender.format import Format
 from unrender.templates.derive import derive
-from unrender.templates.lint.calls import call_flaws, first_call_flaw
+from unrender.templates.lint.calls import call_flaws, first_call_flaw, value_flaws
 from unrender.templates.lint.conversations import Conversations, Flaw
 from unrender.templates.lint.history import history_flaws
 from unrender.templates.lint.tools import message_flaws, tool_flaws
-from unrender.templates.lint.values import value_flaws
 from unrender.templates.turns import Turns
 from unrender.writing.turn import has_unmarked_calls
 
@@ -39,6 +38,6 @@ def lint(turns: Turns) -> Linted:
 
 def _format(turns: Turns) -> Format | None:
     try:
-        return derive(turns).format if turns.most_calls else None
+        return derive(turns).format if turns.max_calls else None
     except TemplateError:
         return None

@@ -1,15 +1,19 @@
-"""Whether calls and their results reach the prompt, in each shape in which clients send them."""
+"""Checks that calls, their values and their results reach the prompt, in each shape that clients send."""
 
 import json
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
-from unrender.message import Message
+from unrender.comparison import Kind
+from unrender.format import Format
+from unrender.message import Call, Message
+from unrender.read_back import read_back
 from unrender.templates.lint.conversations import (
-    ASIDE,
     ASKED,
     CALLS,
     KEY,
+    PREAMBLE,
     RESULTS,
     VALUES,
     ChatMessage,
@@ -19,17 +23,22 @@ from unrender.templates.lint.conversations import (
     excerpt,
     given,
     results_of,
+    tool,
 )
+from unrender.templates.probes import SINGLE_VALUES, described_schema
+from unrender.templates.sandbox import TemplateFailure
+
+_ARGUMENTS = [*({KEY: value} for value in SINGLE_VALUES), {KEY: "Ghent", "seats": 2}, {}]
 
 
 def first_call_flaw(conversations: Conversations) -> Flaw | None:
-    """If the plainest call does not show, there is nothing more to learn about calls."""
+    """Check that the simplest call reaches the prompt. If not, the other checks of calls are pointless."""
     judge = partial(_lost_call, conversations, "")
     return given("a call", conversations.judged_turn(conversations.turn(CALLS[0]), judge, "calls-crash", "unsupported"))
 
 
 def call_flaws(conversations: Conversations, has_markers: bool) -> Iterator[Flaw | None]:
-    """Where calls have no markers, they are the whole reply, so no text can stand beside them."""
+    """Check arguments, content, parallel calls and results. Calls without markers allow no text beside them."""
     yield from _argument_flaws(conversations)
     yield from _content_flaws(conversations, has_markers)
     yield from _parallel_and_result_flaws(conversations)
@@ -82,10 +91,12 @@ def _content_flaws(conversations: Conversations, has_markers: bool) -> Iterator[
         return _lost_call(conversations, when, prompt)
 
     def judge_text(prompt: Prompt) -> Flaw | None:
-        if ASIDE in prompt.text:
+        if PREAMBLE in prompt.text:
             return _lost_call(conversations, " when text stands beside it", prompt)
         kind = "text-dropped" if has_markers else "unsupported"
-        return conversations.flaw(kind, f'the text beside the call, "{ASIDE}", is not in the prompt', prompt, VALUES[0])
+        return conversations.flaw(
+            kind, f'the text beside the call, "{PREAMBLE}", is not in the prompt', prompt, VALUES[0]
+        )
 
     turn = conversations.turn(CALLS[0])
     without = {key: value for key, value in turn.items() if key != "content"}
@@ -98,7 +109,7 @@ def _content_flaws(conversations: Conversations, has_markers: bool) -> Iterator[
         for word, shape in shapes.items()
     )
     yield next(filter(None, flaws), None)
-    flaw = conversations.judged_turn(turn | {"content": ASIDE}, judge_text, "calls-crash", "unsupported")
+    flaw = conversations.judged_turn(turn | {"content": PREAMBLE}, judge_text, "calls-crash", "unsupported")
     yield given("text beside a call", flaw)
 
 
@@ -129,3 +140,41 @@ def _parallel_and_result_flaws(conversations: Conversations) -> Iterator[Flaw | 
         yield given(
             "two results", conversations.judged([ASKED[0], two, *results_of(two)], judge_results, "calls-crash")
         )
+
+
+def value_flaws(conversations: Conversations, format: Format) -> Iterator[Flaw]:
+    """Check that each value can be read back, by the `format` that was derived from the template."""
+    for arguments in _ARGUMENTS:
+        call = Call.of(CALLS[0].name, arguments, CALLS[0].id)
+        messages, shown = [ASKED[0], conversations.turn(call)], _show(arguments)
+        try:
+            text = conversations.turns.write(Message(calls=(call,)))
+            kind, outcome = _judge_value(call, text, format)
+            if kind:
+                near = KEY if KEY in text else call.name
+                detail = f"{shown} is written as {excerpt(text, text.find(near), 0, 36)}, {outcome}"
+                yield conversations.flaw(kind, detail, conversations.render(messages), near)
+        except TemplateFailure as failure:
+            yield Flaw("calls-crash", f"given {shown}, the template fails: {failure.reason}", messages, failure.line)
+
+
+def _judge_value(call: Call, text: str, format: Format) -> tuple[str, str]:
+    """Read the call back from its text. Return the kind of flaw, if any, and what happens to the arguments."""
+    arguments = call.decode_arguments()
+    tools = [tool(call.name, None, {key: described_schema(value) for key, value in arguments.items()})]
+    back = read_back(Message(calls=(call,)), text, format, tools=tools, prompt="")
+    if len(back.message.calls) != 1:
+        return "value-changed", "and the call cannot be read"
+    if any(difference.kind is not Kind.NAME_CHANGED for difference in back.call_differences):
+        parsed = back.message.calls[0].decode_arguments()
+        return "value-changed", f"which is read as {_show(parsed)}" if parsed else "so it is lost"
+    if repair := next((diagnostic for diagnostic in back.diagnostics if diagnostic.code == "repaired-value"), None):
+        return "value-changed", f"which few parsers can read: {repair.message}"
+    value = arguments.get(KEY, "")
+    if isinstance(value, list | dict | None) and repr(value) in text and format.spec.calls[0].body != "python":
+        return "value-as-python", "which is Python and not JSON"
+    return "", ""
+
+
+def _show(arguments: dict[str, Any]) -> str:
+    return json.dumps(arguments[KEY] if arguments.keys() == {KEY} else arguments, ensure_ascii=False, sort_keys=True)

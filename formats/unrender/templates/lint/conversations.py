@@ -13,7 +13,12 @@ ChatMessage = dict[str, Any]
 Conversation = Sequence[ChatMessage]
 
 # Texts that read naturally in a report, and that no template holds.
-RULES, THOUGHT, ANSWER, ASIDE = "You help train passengers.", "The timetable knows.", "It goes at noon.", "Let me see."
+RULES, THOUGHT, ANSWER, PREAMBLE = (
+    "You help train passengers.",
+    "The timetable knows.",
+    "It goes at noon.",
+    "Let me see.",
+)
 QUESTIONS = ("When is the train?", "And the next train?", "And the last train?")
 KEY, VALUES, RESULTS = "station", ("Rotterdam", "Salzburg"), ("Departs 12:05.", "A seat costs 14.")
 CALLS = (
@@ -21,7 +26,7 @@ CALLS = (
     Call.of("seat_price", {KEY: VALUES[1]}, "call00002"),
 )
 SYSTEM: ChatMessage = {"role": "system", "content": RULES}
-REPLY: ChatMessage = {"role": "assistant", "content": ANSWER}
+ANSWERED: ChatMessage = {"role": "assistant", "content": ANSWER}
 ASKED: list[ChatMessage] = [{"role": "user", "content": question} for question in QUESTIONS]
 STRING = {"type": "string", "description": "A town on the line."}
 
@@ -54,7 +59,7 @@ Judge = Callable[[Prompt], Flaw | None]
 
 
 class Conversations:
-    """Renders as a server does. `tools` are offered by default; they are None if the template fails on any."""
+    """Renders conversations as a server does. `tools` are the default, or None if the template fails on tools."""
 
     def __init__(self, turns: Turns) -> None:
         self.turns = turns
@@ -65,7 +70,7 @@ class Conversations:
             self.tools = None
 
     def render(self, messages: Conversation, **variables: Any) -> Prompt:
-        """Raises TemplateFailure. The prompt for a reply is added unless the assistant has the last word."""
+        """Render, with a generation prompt unless the assistant is last. Raises TemplateFailure."""
         usual = {"tools": self.tools, "add_generation_prompt": messages[-1]["role"] != "assistant"}
         variables = {"messages": messages, **usual, **self.turns.own_variables, **variables}
         return Prompt(self.turns.template.render(**variables), messages, variables)
@@ -73,7 +78,7 @@ class Conversations:
     def judged(
         self, messages: Conversation, judge: Judge, crash: str, refusal: str = "", **variables: Any
     ) -> Flaw | None:
-        """What `judge` finds. `crash` is the kind of flaw if rendering fails, and `refusal` if on purpose."""
+        """Render and call `judge`. A failure is a flaw of the kind `crash`, or `refusal` if it is deliberate."""
         try:
             return judge(self.render(messages, **variables))
         except TemplateFailure as failure:
@@ -82,19 +87,19 @@ class Conversations:
             return Flaw(kind, f"the template {verb}: {failure.reason}", messages, failure.line)
 
     def judged_turn(self, turn: ChatMessage, judge: Judge, crash: str, refusal: str = "") -> Flaw | None:
-        """As `judged`, for a turn of calls. A server sends it with results, which are left out if they play no part."""
+        """Run `judged` on a turn of calls with its results, and leave the results out if they do not matter."""
         flaw = self.judged([ASKED[0], turn, *results_of(turn)], judge, crash, refusal)
         smaller = flaw and self.judged([ASKED[0], turn], judge, crash, refusal)
         return smaller if flaw and smaller and smaller.kind == flaw.kind else flaw
 
     def flaw(self, kind: str, detail: str, prompt: Prompt, near: str | int = "") -> Flaw:
-        """The line is the one that wrote an offset, or the last occurrence of a text."""
+        """Make a flaw, with the template's line that wrote `near`: an offset, or the last occurrence of a text."""
         offset = near if isinstance(near, int) else prompt.text.rfind(near) if near else -1
         line = self.turns.template.line_that_writes(offset, **prompt.variables) if offset >= 0 else None
         return Flaw(kind, detail, prompt.messages, line)
 
     def turn(self, *calls: Call, content: str = "", reasoning: str = "") -> ChatMessage:
-        """The assistant's message, in the manner that suits the template best."""
+        """Make the assistant's message, in the style that suits the template best."""
         shaped, source = self.turns.shape(Message(content, reasoning, calls)), self.turns.template.source
         return {key: value for key, value in shaped.items() if value != THOUGHT or re.search(rf"\b{key}\b", source)}
 
@@ -105,13 +110,13 @@ def results_of(turn: ChatMessage, first: int = 0) -> Iterator[ChatMessage]:
 
 
 def given(what: str, flaw: Flaw | None) -> Flaw | None:
-    """Put before a failure what it failed on. Another flaw says that itself."""
+    """Add the input `what` to the detail of a template failure. Other flaws name their input themselves."""
     is_failure = flaw and flaw.detail.startswith("the template ")
     return flaw._replace(detail=f"given {what}, {flaw.detail}") if flaw and is_failure else flaw
 
 
 def excerpt(text: str, at: int, before: int = 20, after: int = 24) -> str:
-    """The text round a place, on one line, with no marker or word cut in two."""
+    """Quote the text around an offset, on one line, without cutting a marker or a word."""
     start = max(at - 2 * before, 0)
     shown = ""
     for piece in markup.pieces(text[start : at + 2 * after]):

@@ -1,4 +1,4 @@
-"""Whether each prompt begins with the one before it, as a server's prompt cache needs."""
+"""Checks that each prompt begins with the prompt before it, as a server's prompt cache needs."""
 
 import re
 from collections.abc import Iterator
@@ -7,9 +7,9 @@ from contextlib import suppress
 from unrender.templates import markup
 from unrender.templates.lint.conversations import (
     ANSWER,
+    ANSWERED,
     ASKED,
     CALLS,
-    REPLY,
     RULES,
     SYSTEM,
     THOUGHT,
@@ -28,14 +28,14 @@ from unrender.text.markers import any_of
 
 _CLOCK = re.compile(r"strftime_now\([^)]{0,200}%-?[MSTRXcsf]")
 _ROLE = re.compile("assistant|model|bot", re.IGNORECASE)
-_MOST_WORDS = 12  # A prompt for a reply that has more holds instructions.
+_MAX_WORDS = 12  # A generation prompt with more words holds instructions.
 
 
 def history_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Flaw | None]:
-    """Of each kind, only the flaw in the shortest conversation."""
+    """Yield the first flaw of each kind, which is the flaw in the shortest conversation."""
     history, kinds = _History(conversations), set()
-    for messages, added, variables in _growths(conversations, has_calls):
-        with suppress(TemplateFailure):  # Other checks tell of that.
+    for messages, added, variables in _extended_conversations(conversations, has_calls):
+        with suppress(TemplateFailure):  # Other checks report failures.
             before, after = (
                 conversations.render(each, add_generation_prompt=True, **variables)
                 for each in (messages, [*messages, *added])
@@ -49,55 +49,55 @@ def history_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Fla
         yield Flaw("history-changes", detail, ASKED[:1], source.count("\n", 0, clock.start()) + 1)
 
 
-def _growths(
+def _extended_conversations(
     conversations: Conversations, has_calls: bool
 ) -> Iterator[tuple[Conversation, Conversation, dict[str, None]]]:
-    """Conversations, each with the messages that are added to it and the variables of both."""
+    """Yield conversations, each with the messages to add and the variables for both renderings."""
     first, second, third = ASKED
     for variables in ({"tools": None}, {}):
-        yield [first], [REPLY, second], variables
-        yield [first, REPLY], [second], variables
-        yield [SYSTEM, first], [REPLY, second], variables
-        yield [first, REPLY, second], [REPLY, third], variables
+        yield [first], [ANSWERED, second], variables
+        yield [first, ANSWERED], [second], variables
+        yield [SYSTEM, first], [ANSWERED, second], variables
+        yield [first, ANSWERED, second], [ANSWERED, third], variables
     yield [first, conversations.turn(content=ANSWER, reasoning=THOUGHT)], [second], {}
     if has_calls:
         call, next_call = conversations.turn(CALLS[0]), conversations.turn(CALLS[1])
         step = [first, call, *results_of(call)]
         yield step[:2], step[2:], {}
         yield step, [next_call, *results_of(next_call, 1)], {}
-        yield step, [REPLY, second], {}
-        yield [first, conversations.turn(CALLS[0], reasoning=THOUGHT), *step[2:]], [REPLY, second], {}
+        yield step, [ANSWERED, second], {}
+        yield [first, conversations.turn(CALLS[0], reasoning=THOUGHT), *step[2:]], [ANSWERED, second], {}
 
 
 class _History:
     def __init__(self, conversations: Conversations) -> None:
         self._conversations = conversations
-        self.shows_midnight = False  # That is the time of day in the sandbox.
+        self.shows_midnight = False  # The sandbox's clock always shows midnight.
         markers = {"<think>", "</think>", *map(str.strip, TurnMarkers(conversations.turns).reasoning)}
         self._reasoning = re.compile(rf"(?<!\s)\s*+(?:(?:{any_of(markers)})\s*+)+")
 
     def change(self, before: Prompt, after: Prompt) -> Flaw | None:
-        """The prompt for a reply counts as part of `before`, and the end of a last turn does not."""
+        """Check that `after` begins with `before`, including its generation prompt but not the end of a last turn."""
         self.shows_midnight |= ":00" in before.text
         last = before.messages[-1]
         words = VALUES[0] if "tool_calls" in last else ANSWER if last["role"] == "assistant" else last["content"]
-        said = before.text[: before.text.rfind(words) + len(words)] if words in before.text else ""
-        if not after.text.startswith(said):
-            return self._flaw(self._kind(said, after.text), before, after)
+        history = before.text[: before.text.rfind(words) + len(words)] if words in before.text else ""
+        if not after.text.startswith(history):
+            return self._flaw(self._kind(history, after.text), before, after)
         return self._prompt_flaw(before, after) if last["role"] != "assistant" else None
 
     def _prompt_flaw(self, before: Prompt, after: Prompt) -> Flaw | None:
-        """The prompt for a reply should be what stands before that reply later."""
+        """Check that the generation prompt is the text that later comes before the reply."""
         at = markup.shared_length(before.text, after.text)
         prefill, (header, answer, _) = before.text[at:], after.text[at:].partition(ANSWER)
-        if not answer:  # A call follows, whose markers a prompt for any reply cannot be compared with.
+        if not answer:  # A call follows, and its markers cannot be compared with a generation prompt.
             return None
         if not prefill:
             if not _ROLE.search(header):
                 return None
             detail = f"the prompt ends without {excerpt(header, 0, 0, 60)}, which stands before an earlier answer"
             return Flaw("no-generation-prompt", detail, before.messages)
-        if len(prefill.split()) > _MOST_WORDS and after.text.endswith(prefill):
+        if len(prefill.split()) > _MAX_WORDS and after.text.endswith(prefill):
             return self._flaw("instructions-move", before, after)
         opens_a_block = before.messages[-1]["role"] == "user" and markup.markers(prefill) and not header
         is_reasoning = opens_a_block or self._is_only_reasoning(before.text, after.text)
@@ -113,7 +113,7 @@ class _History:
         return "history-changes"
 
     def _is_only_reasoning(self, old: str, new: str) -> bool:
-        """Whether the texts part at an empty block of reasoning, and agree without those."""
+        """Whether the texts first differ at an empty block of reasoning, and are equal without such blocks."""
         at = markup.shared_length(old, new)
         blocks = [found for text in (old, new) for found in self._reasoning.finditer(text)]
         old, new = ("".join(self._reasoning.sub("", text).split()) for text in (old, new))

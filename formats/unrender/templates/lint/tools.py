@@ -1,4 +1,4 @@
-"""Whether the tools and the plain messages reach the prompt."""
+"""Checks that the tools and the plain messages reach the prompt."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,11 +6,11 @@ from typing import Any
 
 from unrender.templates.lint.conversations import (
     ANSWER,
+    ANSWERED,
     ASKED,
     CALLS,
     KEY,
     QUESTIONS,
-    REPLY,
     RULES,
     STRING,
     SYSTEM,
@@ -56,11 +56,11 @@ def message_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
     for what, text, messages in (
         ("a question", QUESTIONS[0], ASKED[:1]),
         ("a system message", RULES, [SYSTEM, ASKED[0]]),
-        ("an earlier answer", ANSWER, [ASKED[0], REPLY, ASKED[1]]),
+        ("an earlier answer", ANSWER, [ASKED[0], ANSWERED, ASKED[1]]),
     ):
         attempt = partial(conversations.judged, messages, partial(judge, what, text), "crash", "unsupported")
         flaw, with_tools = given(f"{what} and no tools", attempt(tools=None)), given(f"{what} and tools", attempt())
-        if flaw and flaw.kind == "crash" and not with_tools:  # As a model's second template, for tools, may.
+        if flaw and flaw.kind == "crash" and not with_tools:  # A separate template for tools may need them.
             flaw = flaw._replace(kind="unsupported")
         flaw = flaw or with_tools
         if flaw:
@@ -76,7 +76,11 @@ def tool_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
         yield flaw
         return
     turn = conversations.turn(CALLS[0])
-    longer: list[Conversation] = [[SYSTEM, ASKED[0]], [ASKED[0], REPLY, ASKED[1]], [ASKED[0], turn, *results_of(turn)]]
+    longer: list[Conversation] = [
+        [SYSTEM, ASKED[0]],
+        [ASKED[0], ANSWERED, ASKED[1]],
+        [ASKED[0], turn, *results_of(turn)],
+    ]
     flaws = (_offer(conversations, messages) for messages in longer)
     yield next((flaw for flaw in flaws if flaw and flaw.kind == "tools-dropped"), None)
     for part, (properties, word) in _PARTS.items():
@@ -86,7 +90,7 @@ def tool_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
 
 
 def _offer(conversations: Conversations, messages: Conversation) -> Flaw | None:
-    """The second tool is never called here, so only its definition can put its name in the prompt."""
+    """Check that both tools reach the prompt. The second is never called, so only its definition names it."""
 
     def judge(prompt: Prompt) -> Flaw | None:
         missing = [call.name for call in CALLS if call.name not in prompt.text]

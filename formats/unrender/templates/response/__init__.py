@@ -9,14 +9,14 @@ from unrender.engine.scan.scanner import Reader
 from unrender.errors import SpecError
 from unrender.format import Format
 from unrender.spec import SPEC_VERSION, Spec
-from unrender.templates.response.reading import Reading, open_field, starts_in_reasoning
+from unrender.templates.response.reader import TemplateReader, open_field, starts_in_reasoning
 from unrender.templates.response.template import read_template
 
 __all__ = ["ResponseTemplate", "load_response_template"]
 
 
 def load_response_template(template: dict[str, Any], name: str = "response_template") -> Format:
-    """The format that a response template describes. Raises SpecError, which names the key at fault."""
+    """Load a response template as a format. Raises SpecError, which names the bad key."""
     try:
         return ResponseTemplate(json.dumps(template, ensure_ascii=False, indent=2, allow_nan=False), name)
     except (TypeError, ValueError) as error:
@@ -26,7 +26,7 @@ def load_response_template(template: dict[str, Any], name: str = "response_templ
 
 
 class ResponseTemplate(Format):
-    """`source` is the template as JSON. The template alone says what is markup, so there are no end tokens."""
+    """A format whose `source` is a template as JSON. Only the template defines markup, so it has no end tokens."""
 
     def __init__(self, source: str, name: str) -> None:
         super().__init__(Spec(SPEC_VERSION, name, "A Hugging Face response template."), source, frozenset())
@@ -37,7 +37,7 @@ class ResponseTemplate(Format):
         return tuple(dict.fromkeys(tag for anchor in self.template.anchors for tag in anchor.tags()))
 
     def prompt_tail(self, prompt: str) -> str:
-        """What the prompt holds of the reply: all that follows the last start anchor."""
+        """Return the part of the reply that is in the prompt: everything after the last start anchor."""
         return prompt[max((found.end() for found in self.template.start.all_in(prompt)), default=0) :]
 
     def opens_reasoning(self, prompt: str) -> bool:
@@ -49,8 +49,8 @@ class ResponseTemplate(Format):
 
     def reader(self, emitter: Emitter, prompt: str | None, in_reasoning: bool | None) -> Reader[None]:
         if prompt and (in_reasoning is None or in_reasoning == self.opens_reasoning(prompt)):
-            return Reading(self.template, emitter).read(self.prompt_tail(prompt))
-        return Reading(self.template, emitter).read(inside=self.template.reasoning if in_reasoning else None)
+            return TemplateReader(self.template, emitter).read(self.prompt_tail(prompt))
+        return TemplateReader(self.template, emitter).read(inside=self.template.reasoning if in_reasoning else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ResponseTemplate, (self.source, self.name)

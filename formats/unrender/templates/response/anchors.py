@@ -1,14 +1,14 @@
-"""A template's own regular expressions, and the search for them in a text that arrives in chunks."""
+"""A template's regular expressions: rewritten for a stream, and searched for in a text that arrives in chunks."""
 
 import re
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any, Final
 
 import regex
 
 from unrender.engine.scan.scanner import Scanner
 from unrender.errors import LimitError, SpecError
-from unrender.templates.response.regex_source import for_growing_text, without_rescans
 from unrender.text.markers import MARKER
 
 Match = regex.Match[str]
@@ -17,14 +17,24 @@ MORE: Final = -1
 END: Final = -2
 
 _OPERATORS: Final = frozenset("()?*+\\")
-_UNSOUGHT: Final[Any] = object()
+_NOT_SEARCHED: Final[Any] = object()
 _LOOKBEHIND: Final = 256  # Characters that a pattern can see before the cursor.
 _SECONDS: Final = 1.0
 _SECONDS_PER_CHARACTER: Final = 2e-6
+_TOKEN: Final = re.compile(
+    r"(?:\\[sn]|[ \n])[*+](?![?+])|\((?:\?:|\?P?<\w+>|[?*]<?)?|\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|.",
+    re.DOTALL,
+)
+_SPACES: Final = re.compile(r"(\\[sn]|[ \n])[*+]")
+_LITERAL: Final = re.compile(r"[^\\\[().^$*+?{|]|\\\W")
+_QUANTIFIERS: Final = ("*", "?", "{")
+_SPECIAL_GROUPS: Final = ("(?", "(?<", "(*")  # Lookarounds, flags and the like.
+# These look at what follows without consuming it, so `regex` does not count them as wanting more text.
+_PEEKS: Final = {"$": r"(?=\n?+[\s\S])", **dict.fromkeys((r"\Z", r"\z", r"\b", r"\B", r"\m", r"\M"), r"(?=[\s\S])")}
 
 
 class Expression:
-    """A pattern that gives up when it runs away. `key` is its place in the template."""
+    """A pattern with a timeout. `key` is its place in the template."""
 
     def __init__(self, source: str, key: str, is_literal: bool = False) -> None:
         self.key = key
@@ -32,12 +42,12 @@ class Expression:
         self._compile(source)  # So that an error's position is in the text that the user wrote.
         self._complete = self._compile(without_rescans(source))
         self.groups = list(self._complete.groupindex)
-        # Literals cannot run away, and `re` finds one of several many times as fast.
+        # Literals need no timeout, and `re` finds them many times faster.
         self._search_literal: Callable[[str, int], Any] | None = re.compile(source).search if is_literal else None
         self._for_streams: tuple[regex.Pattern[str], regex.Pattern[str]] | None = None
 
     def tags(self) -> list[str]:
-        """The markers that the pattern spells out."""
+        """List the markers that the pattern spells out."""
         found = MARKER.findall(re.sub(r"\(\?P?<\w+>|\\(?=\W)", "", self.source))
         return list(filter(_OPERATORS.isdisjoint, found))
 
@@ -49,21 +59,21 @@ class Expression:
                 )
             )
         except TimeoutError:
-            raise self._ran_away() from None
+            raise self._timeout_error() from None
 
     def removed_from(self, text: str) -> str:
         cuts = [0, *(at for found in self.all_in(text) for at in found.span()), len(text)]
         return "".join(text[start:end] for start, end in zip(cuts[::2], cuts[1::2], strict=True))
 
     def search(self, text: str, pos: int = 0, partial: bool = False) -> Match | None:
-        """The first match. With `partial` the text may go on, and a partial match will do if there is no other."""
+        """Find the first match. With `partial` the text may continue, and a partial match also counts."""
         if self._search_literal is None or partial:
             return self._run((self._stream_patterns()[0] if partial else self._complete).search, text, pos, partial)
         found: Match | None = self._search_literal(text, pos)
         return found
 
     def first_undecided(self, text: str, pos: int = 0) -> int:
-        """The first place where more text could change whether, or how far, the pattern matches."""
+        """Find the first place where more text could change whether, or how far, the pattern matches."""
         if self._search_literal is not None:
             pos = max(pos, len(text) - len(self.source))
         found = self._run(self._stream_patterns()[1].search, text, pos, True)
@@ -73,7 +83,7 @@ class Expression:
         return bool(self._run(self._stream_patterns()[1].match, text, pos, True))
 
     def _stream_patterns(self) -> tuple[regex.Pattern[str], regex.Pattern[str]]:
-        """The second never matches, so it is a partial match exactly where the first reaches the end of the text."""
+        """Compile the two patterns for streams. The second matches partially where the first reaches the text's end."""
         if self._for_streams is None:
             growing = for_growing_text(self._complete.pattern)
             self._for_streams = self._compile(growing), self._compile(f"(?>{growing})(?!)")
@@ -86,21 +96,21 @@ class Expression:
             raise SpecError(f"{self.key}: this is no regular expression: {error}") from None
 
     def _run(self, find: Callable[..., Match | None], text: str, pos: int, partial: bool) -> Match | None:
-        try:  # Keywords, or letting other threads run, would double the cost of a short search.
+        try:  # Keyword arguments, or releasing the GIL, would double the cost of a short search.
             return find(text, pos, None, False, partial, _SECONDS + len(text) * _SECONDS_PER_CHARACTER)
         except TimeoutError:
-            raise self._ran_away() from None
+            raise self._timeout_error() from None
 
-    def _ran_away(self) -> LimitError:
+    def _timeout_error(self) -> LimitError:
         return LimitError(f"the response template's pattern {self.key} timed out: it backtracks too much on this text")
 
 
 class Finder:
-    """Moves a scanner from anchor to anchor. What it found ahead in the text at hand, it does not look for again."""
+    """Moves a scanner from anchor to anchor. Matches further ahead are cached until the next chunk."""
 
     def __init__(self, scanner: Scanner) -> None:
         self._scanner = scanner
-        self._text = scanner.text  # The scanner's text, after `_behind` characters that it has let go of.
+        self._text = scanner.text  # The scanner's text, after `_behind` characters that it has discarded.
         self._behind = 0
         self._context = ""  # Those characters, for the next chunk.
         self._matches: dict[Expression, Match | None] = {}
@@ -109,7 +119,7 @@ class Finder:
         self.found: Match | None = None  # The anchor at which it ended.
 
     def advance(self, anchors: list[Expression]) -> int:
-        """Move up to the next anchor and give its index; or as far as is safe, and give `MORE` or `END`.
+        """Move to the next anchor and return its index. Otherwise move as far as is safe, and return `MORE` or `END`.
 
         The earliest anchor wins, then the longest, then the first that is listed.
         """
@@ -118,10 +128,10 @@ class Finder:
         best: Match | None = None
         outcome, best_start = MORE if is_growing else END, stop + 1
         for index, anchor in enumerate(anchors):
-            found = matches.get(anchor, _UNSOUGHT)
+            found = matches.get(anchor, _NOT_SEARCHED)
             if found is None:
                 continue
-            if found is _UNSOUGHT or (start := found.start()) < pos:
+            if found is _NOT_SEARCHED or (start := found.start()) < pos:
                 found = matches[anchor] = anchor.search(text, pos, is_growing)
                 if found is None:
                     continue
@@ -141,12 +151,12 @@ class Finder:
         return outcome
 
     def pause(self) -> None:
-        """Get ready for another chunk at an anchor, as a move does that gives `MORE`."""
+        """Prepare for another chunk while the cursor is at an anchor."""
         pos = self._behind + self._scanner.pos
         self._context = self._text[max(pos - _LOOKBEHIND, 0) : pos]
 
     def refill(self) -> None:
-        """Take in the chunk that has come since a move gave `MORE`, or since a pause."""
+        """Take in the chunk that arrived after `MORE` or after `pause`."""
         self._text, self._behind = self._context + self._scanner.text, len(self._context)
         self._matches.clear()
         self._undecided.clear()
@@ -156,3 +166,43 @@ class Finder:
         if self._undecided.get(anchor, -1) < pos or anchor.is_undecided_at(self._text, pos):
             self._undecided[anchor] = anchor.first_undecided(self._text, pos)
         return self._undecided[anchor]
+
+
+def without_rescans(source: str) -> str:
+    """Rewrite a pattern so that it does not retry a long run of whitespace from each of its characters."""
+    source = source.replace(r"(?P<value>.*?)\s*", r"(?P<value>|.*?\S)\s*")
+    rewritten, depth = [], 0
+    for previous, token in pairwise(["|", *_TOKEN.findall(source)]):
+        if previous == "|" and not depth and (spaces := _SPACES.fullmatch(token)):
+            rewritten.append(rf"(?:\G|(?<!{spaces[1]}))")
+        rewritten.append(token)
+        depth += token.startswith("(") - (token == ")")
+    return "".join(rewritten)
+
+
+def for_growing_text(source: str) -> str:
+    """Rewrite a pattern so that its match is partial wherever it depends on the end of the text."""
+    # With one alternative only, `regex` would seek the pattern's literal part anew from every position.
+    return "".join(_PEEKS.get(token, "") + token for token in _TOKEN.findall(source)) + "|(?!)"
+
+
+def first_characters(source: str) -> set[str] | None:
+    """Find the characters that a match can start with, after whitespace. None if the source does not show them."""
+    found: set[str] = set()
+    leads, is_first = [True], True  # For each open group, and for the next token: whether a match may start there.
+    for token, following in pairwise([*_TOKEN.findall(source), ""]):
+        if token in _SPECIAL_GROUPS or (is_first and token in ("|", ")")):
+            return None
+        if token.startswith("("):
+            leads.append(is_first)
+        elif token == "|":
+            is_first = leads[-1]
+        elif token == ")":
+            if len(leads) < 2 or (leads.pop() and following in _QUANTIFIERS):
+                return None
+        elif is_first and not _SPACES.fullmatch(token):
+            if not _LITERAL.fullmatch(token) or following in _QUANTIFIERS:
+                return None
+            found.add(token[-1])
+            is_first = False
+    return None if is_first else found

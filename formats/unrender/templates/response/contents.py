@@ -6,14 +6,14 @@ from typing import Any, Final
 
 from unrender.engine.emitter import Emitter
 from unrender.engine.faults import Broken, CutOff
-from unrender.engine.values.whole import JSON, PYTHON, WholeText
+from unrender.engine.values.nested import JSON, PYTHON, CompleteText
 from unrender.templates.response.anchors import Expression
-from unrender.templates.response.quotes import Quotes
 from unrender.templates.response.table import Table
-from unrender.templates.response.transforms import to_json
+from unrender.templates.response.values import to_json
 from unrender.text.json_text import RepeatedKeyError, decoder, loads, loads_unique, quoted
 from unrender.text.markers import MARKER
 
+_BEFORE_A_STRING: Final = r"[\[{(,:=]"
 _JSON_STRING: Final = r'"(?:[^"\\]++|\\.)*+"?'
 _WORD: Final = re.compile(r"\w")
 _CLOSING_TAGS: Final = re.compile(r"(?:\s*+</[^<>]*+>)*+\s*+")
@@ -21,19 +21,48 @@ _CALL_HEAD: Final = re.compile(r"\s*+(?:([\w.-]++)\s*+(\()?+)?+")
 _PUNCTUATION: Final = re.compile(r"\s*+(\S?)")
 
 
+class Quotes:
+    """Tracks the strings in a value, since a closer inside a string is data. `pairs` are their delimiters."""
+
+    def __init__(self, pairs: list[tuple[str, str]]) -> None:
+        self._closers = dict(pairs)
+        self._rests = {closer: re.compile(_rest_of_string(closer), re.DOTALL) for _, closer in pairs}
+        opener = "|".join(map(re.escape, self._closers))
+        whole = "|".join(re.escape(each) + _rest_of_string(closer) for each, closer in self._closers.items())
+        # Runs to the end of the text, or to the opener of a string that does not close.
+        self._closed = re.compile(
+            rf"(?:(?:\A|{_BEFORE_A_STRING})\s*+(?>{whole})|(?!(?:\A|{_BEFORE_A_STRING})\s*+(?:{opener})).[^\[{{(,:=]*+)*+"
+            rf"(?:{_BEFORE_A_STRING}?\s*+({opener}))?",
+            re.DOTALL,
+        )
+
+    def due_after(self, text: str, due: str) -> str:
+        """Return the closer of the string that is open after the text, or "". `due` is the same before the text."""
+        rest = self._rests[due].match(text) if due else None
+        if due and not rest:
+            return due
+        found = self._closed.match(text, rest.end() if rest else 0)
+        return self._closers[found[1]] if found and found[1] else ""
+
+
+def _rest_of_string(closer: str) -> str:
+    inside = rf"(?:[^\\{closer}]++|\\.)*+" if closer in ('"', "'") else ".*?"
+    return inside + re.escape(closer)
+
+
 class Contents:
-    """`parse` raises `Broken`, or `CutOff` where the text ends too soon. It tells `remarks` what else it noticed."""
+    """A content parser. `parse` raises `Broken` or `CutOff`, and reports smaller problems to the emitter."""
 
     def __init__(self, args: Table) -> None:
         self.strip: bool = args.get("strip", True)
         self.quotes: Quotes | None = None
         self.has_types = False  # The syntax tells `7` from `"7"`.
-        self.names_types = False  # The text says how each value is read, so no schema has a say.
+        self.names_types = False  # The text names the type of each value, so schemas do not apply.
 
-    def parse(self, text: str, remarks: Emitter) -> Any:
+    def parse(self, text: str, emitter: Emitter) -> Any:
         raise NotImplementedError
 
-    def ends_whole(self, text: str) -> bool:
+    def looks_complete(self, text: str) -> bool:
         """Whether a text that `parse` accepts may be all that the model meant, though no closer followed."""
         return bool(text.strip())
 
@@ -42,17 +71,17 @@ class Contents:
 
 
 class Text(Contents):
-    def parse(self, text: str, remarks: Emitter) -> str:
+    def parse(self, text: str, emitter: Emitter) -> str:
         return self._stripped(text)
 
 
 class Bool(Contents):
-    def parse(self, text: str, remarks: Emitter) -> bool:
+    def parse(self, text: str, emitter: Emitter) -> bool:
         return self._stripped(text).lower() in ("true", "1")
 
 
 class Int(Contents):
-    def parse(self, text: str, remarks: Emitter) -> int:
+    def parse(self, text: str, emitter: Emitter) -> int:
         try:
             return int(text)
         except ValueError:
@@ -60,7 +89,7 @@ class Int(Contents):
 
 
 class Float(Contents):
-    def parse(self, text: str, remarks: Emitter) -> float:
+    def parse(self, text: str, emitter: Emitter) -> float:
         try:
             if math.isfinite(number := float(text)):
                 return number
@@ -70,7 +99,7 @@ class Float(Contents):
 
 
 class Json(Contents):
-    """JSON as Python reads it. What that refuses goes to the value reader, which repairs what has one reading."""
+    """Parses JSON with Python's decoder. If that fails, the value reader makes the unambiguous repairs."""
 
     def __init__(self, args: Table) -> None:
         super().__init__(args)
@@ -84,19 +113,19 @@ class Json(Contents):
             foreign.append(r"(?<=[{,])\s*+(\w++)(?=\s*+:)")
         self._foreign = re.compile("|".join([*foreign, _JSON_STRING]), re.DOTALL) if foreign else None
 
-    def parse(self, text: str, remarks: Emitter) -> Any:
+    def parse(self, text: str, emitter: Emitter) -> Any:
         source = self._foreign.sub(_as_json_string, text) if self._foreign else text
-        said = len(remarks.events)
+        event_count = len(emitter.events)
         try:
             try:
                 return loads_unique(source)
             except RepeatedKeyError:
-                return decoder(object_pairs_hook=lambda pairs: _last_values(pairs, remarks)).decode(source)
+                return decoder(object_pairs_hook=lambda pairs: _last_values(pairs, emitter)).decode(source)
         except ValueError:
-            del remarks.events[said:]
+            del emitter.events[event_count:]
         if self._may_be_text:
             return self._stripped(text)
-        cursor = _Cursor(source, remarks)
+        cursor = _Cursor(source, emitter)
         return cursor.last(loads(cursor.value(JSON)))
 
 
@@ -115,15 +144,15 @@ class KeyValueLines(Pairs):
         args.require(self._line_end, "line_sep", "is empty")
         args.require(self._colon, "kv_sep", "is empty")
 
-    def parse(self, text: str, remarks: Emitter) -> dict[str, Any]:
+    def parse(self, text: str, emitter: Emitter) -> dict[str, Any]:
         pairs = []
         for line in text.split(self._line_end):
             key, colon, value = self._stripped(line).partition(self._colon)
             if colon:
-                pairs.append((self._stripped(key), _nested(self._values, self._stripped(value), remarks)))
+                pairs.append((self._stripped(key), _nested(self._values, self._stripped(value), emitter)))
             else:
-                _report_stray(line, remarks)
-        return _last_values(pairs, remarks)
+                _report_stray(line, emitter)
+        return _last_values(pairs, emitter)
 
 
 class XmlInline(Pairs):
@@ -140,25 +169,25 @@ class XmlInline(Pairs):
             choice.require(self._group in self._tags.groups, "group", "expected the name of a group of tag_pattern")
             choice.require(choice.has("parsers"), "parsers", "is missing")
 
-    def parse(self, text: str, remarks: Emitter) -> dict[str, Any]:
+    def parse(self, text: str, emitter: Emitter) -> dict[str, Any]:
         pairs, end = [], 0
         for found in self._tags.all_in(text):
-            _report_stray(text[end : found.start()], remarks)
+            _report_stray(text[end : found.start()], emitter)
             groups, end = found.groupdict(), found.end()
             if groups["key"] is None:
                 raise Broken(f"`{found[0][:40]}` has no key")
             parser = self._values_by.get(groups.get(self._group) or "", self._values)
             value = groups.get("value", "")
-            pairs.append((groups["key"], None if value is None else _nested(parser, value, remarks)))
-        _report_stray(text[end:], remarks)
+            pairs.append((groups["key"], None if value is None else _nested(parser, value, emitter)))
+        _report_stray(text[end:], emitter)
         if not self._merges:
-            return _last_values(pairs, remarks)
+            return _last_values(pairs, emitter)
         merged: dict[str, list[Any]] = {}
         for key, item in pairs:
             merged.setdefault(key, []).append(item)
         return {key: items if len(items) > 1 else items[0] for key, items in merged.items()}
 
-    def ends_whole(self, text: str) -> bool:
+    def looks_complete(self, text: str) -> bool:
         end = max((found.end() for found in self._tags.all_in(text)), default=0)
         return bool(text.strip() and _CLOSING_TAGS.fullmatch(text, end))
 
@@ -169,9 +198,9 @@ class PythonCalls(Contents):
         self.quotes = Quotes([('"', '"'), ("'", "'")])
         self.has_types = True
 
-    def parse(self, text: str, remarks: Emitter) -> Any:
+    def parse(self, text: str, emitter: Emitter) -> Any:
         # Unlike Python, this grammar knows JSON's escape for a slash.
-        cursor = _Cursor(re.sub(r"(\\\\)|\\(/)", r"\1\2", text) if "\\/" in text else text, remarks)
+        cursor = _Cursor(re.sub(r"(\\\\)|\\(/)", r"\1\2", text) if "\\/" in text else text, emitter)
         cursor.expect("[")
         calls = []
         while name := cursor.call_head():
@@ -182,10 +211,10 @@ class PythonCalls(Contents):
         return cursor.last(calls)
 
 
-class _Cursor(WholeText):
-    def __init__(self, text: str, remarks: Emitter) -> None:
+class _Cursor(CompleteText):
+    def __init__(self, text: str, emitter: Emitter) -> None:
         super().__init__(text)
-        self._remarks = remarks
+        self._outer_emitter = emitter
 
     def expect(self, signs: str) -> str:
         if not (sign := self.scanner.take(_PUNCTUATION).strip()):
@@ -195,14 +224,14 @@ class _Cursor(WholeText):
         return sign
 
     def call_head(self) -> str:
-        """The name of the next call, if there is one. The cursor is then inside its parenthesis."""
+        """Read the next call's name and its opening parenthesis. Return "" if no call follows."""
         head = self.scanner.take(_CALL_HEAD).strip()
         if head and not head.endswith("("):
             self.expect("(")
         return head.removesuffix("(").rstrip()
 
     def last(self, value: Any) -> Any:
-        self._remarks.events += self.end()
+        self._outer_emitter.events += self.end()
         return value
 
 
@@ -233,27 +262,27 @@ def _read_value_parser(table: Table, key: str) -> Contents | None:
     return read_contents(table.table(key), "name", "args") if table.has(key) else None
 
 
-def _nested(parser: Contents | None, text: str, remarks: Emitter) -> Any:
+def _nested(parser: Contents | None, text: str, emitter: Emitter) -> Any:
     try:
-        return parser.parse(text, remarks) if parser else text
+        return parser.parse(text, emitter) if parser else text
     except CutOff:
-        raise Broken(f"`{text.strip()[:40]}` is not a whole value") from None
+        raise Broken(f"`{text.strip()[:40]}` is not a complete value") from None
 
 
-def _last_values(pairs: list[tuple[str, Any]], remarks: Emitter) -> dict[str, Any]:
+def _last_values(pairs: list[tuple[str, Any]], emitter: Emitter) -> dict[str, Any]:
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
-            remarks.report(
+            emitter.report(
                 "duplicate-key", f"the key `{key}` is repeated; its last value stands", 0, to_json(members[key])
             )
         members[key] = value
     return members
 
 
-def _report_stray(text: str, remarks: Emitter) -> None:
+def _report_stray(text: str, emitter: Emitter) -> None:
     if text.strip() and is_prose(text):
-        remarks.report("stray-text", "this text is no key with a value", 0, text)
+        emitter.report("stray-text", "this text is no key with a value", 0, text)
 
 
 def _is_pair(value: Any) -> bool:
@@ -261,7 +290,7 @@ def _is_pair(value: Any) -> bool:
 
 
 def _as_json_string(found: re.Match[str]) -> str:
-    """A bare key or a delimited string in quotes. A string that the text's end cut off stays open."""
+    """Quote a bare key or a delimited string. A string that the end of the text cut off stays open."""
     last = found.lastindex
     if last is None:
         return found[0]

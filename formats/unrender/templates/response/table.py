@@ -33,7 +33,7 @@ class Table:
         return self.given.get(key) is not None
 
     def get(self, key: str, default: _Value) -> _Value:
-        """The value of `key`, which must be of the default's type."""
+        """Return the value of `key`, which must be of the default's type."""
         value: _Value = self.given[key] if self.has(key) else default
         self.require(type(value) is type(default), key, f"expected {_KINDS[type(default)]}")
         return value

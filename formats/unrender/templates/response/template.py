@@ -6,12 +6,10 @@ from typing import Any, Final
 from unrender.engine.faults import Broken
 from unrender.engine.scan.passthrough import Passthrough
 from unrender.events import Content, Reasoning
-from unrender.templates.response.anchors import Expression
-from unrender.templates.response.calls import CALLS, calls_in
+from unrender.templates.response.anchors import Expression, first_characters
 from unrender.templates.response.contents import Contents, Text, read_contents
-from unrender.templates.response.regex_source import first_characters
 from unrender.templates.response.table import Table
-from unrender.templates.response.transforms import Transform, mixed_strings, to_json
+from unrender.templates.response.values import CALLS, Transform, calls_in, mixed_strings, to_json
 from unrender.text.markers import any_of
 
 _TEMPLATE_KEYS: Final = ("version", "defaults", "start_anchor", "start_anchor_pattern", "fields")
@@ -30,7 +28,7 @@ TEXT_FIELDS: dict[str, type[Content] | type[Reasoning]] = {"content": Content, "
 class Field:
     def __init__(self, name: str, table: Table) -> None:
         self.name = name
-        self.open = _read_anchor(table, "open")  # The implicit field has none: it takes what stands outside the others.
+        self.open = _read_anchor(table, "open")  # None for the implicit field, which takes all other text.
         self.close = _read_anchor(table, "close")
         self.closers = [self.close] if self.close else []
         self.contents: Contents = read_contents(table, "content", "content_args")
@@ -57,7 +55,7 @@ class Template:
         self.boundaries = [anchor for anchor in anchors if anchor]
         self.anchors = [anchor for field in fields for anchor in (field.open, field.close) if anchor]
         self.required = [field.name for field in fields if not field.optional and field.name not in defaults]
-        self.telling_defaults = [item for item in defaults.items() if item != ("role", "assistant")]
+        self.other_defaults = [item for item in defaults.items() if item != ("role", "assistant")]
         self._passthroughs: list[Passthrough | None] = []  # Made when a stream first needs it.
 
     def passthrough(self) -> Passthrough | None:

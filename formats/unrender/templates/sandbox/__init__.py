@@ -13,7 +13,7 @@ from typing import Any
 from unrender.errors import LimitError, TemplateError
 
 MAX_TEMPLATE = 1 << 20
-# The worker bounds its own processor time. This is for one that is stopped, or stuck without using any.
+# The worker limits its own CPU time. This timeout is for a worker that is stopped or blocked.
 _SECONDS, _SECONDS_PER_BYTE = 60, 1e-5
 _WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
 
@@ -27,7 +27,7 @@ class TemplateFailure(TemplateError):
 
 
 class ChatTemplate:
-    """`name` stands in errors. `tokens` are the tokenizer's special tokens, such as `eos_token`."""
+    """A template in its sandbox. `name` is for errors. `tokens` are special tokens such as `eos_token`."""
 
     def __init__(self, source: str, name: str = "template", tokens: Mapping[str, str] | None = None) -> None:
         if len(source) > MAX_TEMPLATE:
@@ -36,7 +36,7 @@ class ChatTemplate:
         self.name = name
         self.tokens = {"bos_token": "", "eos_token": "", **(tokens or {})}
         self._refusal: str | None = None
-        self._lock = threading.Lock()  # One question and its answer at a time.
+        self._lock = threading.Lock()  # One request at a time.
         self._process = subprocess.Popen(
             [sys.executable, "-P", _WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
@@ -44,11 +44,11 @@ class ChatTemplate:
         self._ask(source)
 
     def render(self, **variables: Any) -> str:
-        """Raises TemplateError, or LimitError from the first time that the template passes a limit."""
+        """Render the template. Raises TemplateError, or LimitError once the template has exceeded a limit."""
         return self._ask([self.tokens | variables, None])[0]
 
     def line_that_writes(self, offset: int, **variables: Any) -> int:
-        """The number of the line from which a character of that rendering comes."""
+        """Return the number of the template's line that writes the character at `offset`."""
         return self._ask([self.tokens | variables, offset])[1]
 
     def _ask(self, request: object) -> tuple[str, int]:

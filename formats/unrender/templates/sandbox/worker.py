@@ -22,12 +22,12 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-# A long message raises each of these in proportion.
+# These limits grow in proportion to a long message.
 SECONDS = 2.0
 MEMORY = 256 << 20
 OUTPUT = 1 << 20
 
-_SECONDS_REGAINED = 0.05  # For each rendering, so that a template cannot take nearly the limit again and again.
+_SECONDS_PER_RENDERING = 0.05  # Added back each time, so a template cannot use nearly the full limit repeatedly.
 _TODAY = datetime(2025, 1, 1)
 
 Answer = tuple[str, str, int]
@@ -58,7 +58,7 @@ def _to_json(
 
 
 def _compile(source: str) -> Template:
-    """As transformers does, but on a day that never changes."""
+    """Compile the template as transformers does, but with a fixed date."""
     jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
     jinja.filters["tojson"] = _to_json
     jinja.globals.update(raise_exception=_raise_exception, strftime_now=lambda format: _TODAY.strftime(format))
@@ -76,7 +76,7 @@ def _render(template: Template, variables: dict[str, Any], room: int) -> Answer:
 
 
 def _locate(template: Template, variables: dict[str, Any], offset: int) -> Answer:
-    """What a macro or a variable holds is put down to the line that writes it out."""
+    """Find the line that writes the character at `offset`. For a macro or a variable, that is where it is used."""
     random.seed(0)
     pieces: Any = template.root_render_func(template.new_context(variables))
     for piece in pieces:
@@ -115,8 +115,8 @@ def main() -> None:
     template, seconds = None, SECONDS
     for line in sys.stdin.buffer:
         size = len(line) if template else 0
-        seconds = min(seconds + _SECONDS_REGAINED, SECONDS) + size / 1e6
-        _bound(max(seconds, _SECONDS_REGAINED), MEMORY + 32 * size)
+        seconds = min(seconds + _SECONDS_PER_RENDERING, SECONDS) + size / 1e6
+        _bound(max(seconds, _SECONDS_PER_RENDERING), MEMORY + 32 * size)
         started = time.process_time()
         try:
             if template is None:

@@ -1,11 +1,9 @@
-"""One reader for each way to write a call's arguments. A new body is a reader and a row here."""
+"""One reader for each way to write a call's arguments. To add a body, add a reader and a row here."""
 
 from collections.abc import Callable
 
-from unrender.engine.readers.bodies.elements import read_elements
-from unrender.engine.readers.bodies.literals import read_json, read_keywords, read_nothing
-from unrender.engine.readers.bodies.objects import read_object
-from unrender.engine.readers.bodies.tags import read_tags
+from unrender.engine.readers.bodies.literals import read_json, read_keywords, read_nothing, read_object
+from unrender.engine.readers.bodies.tags import read_elements, read_tags
 from unrender.engine.readers.call import OpenCall
 from unrender.engine.scan.scanner import Reader
 from unrender.spec import Body
