@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from enum import StrEnum
 from functools import partial
+from itertools import repeat
 from typing import Literal, TypeVar
 
 from unrender.message import Call, Message
@@ -50,16 +51,24 @@ class Difference:
 
 
 def compare(
-    left: Message, right: Message, *, fields: Collection[str] = ALL_FIELDS, markers: Collection[str] = ()
+    left: Message,
+    right: Message,
+    *,
+    fields: Collection[str] = ALL_FIELDS,
+    markers: Collection[str] = (),
+    same_digits: bool = False,
 ) -> list[Difference]:
-    """List the differences in `fields`. A text with more `markers` than the other text has leaked markup."""
+    """List the differences in `fields`. A text with more `markers` than the other text has leaked markup.
+
+    With `same_digits`, `1.50` differs from `1.5`.
+    """
     texts = list(_compare_texts(left, right, fields, markers))
     if "tool_calls" not in fields:
         return texts
     old, new = left.calls, right.calls
     if "arguments" not in fields:
         old, new = (tuple(Call(call.name) for call in calls) for calls in (old, new))
-    return [*_compare_calls(old, new, texts), *texts]
+    return [*_compare_calls(old, new, texts, same_digits), *texts]
 
 
 def match_calls(
@@ -119,8 +128,10 @@ def _compare_texts(
         yield Difference(kind, name, old or None, new or None, side)
 
 
-def _compare_calls(left: Sequence[Call], right: Sequence[Call], texts: list[Difference]) -> Iterator[Difference]:
-    if len(left) == len(right) and not any(map(_compare_call, left, right)):
+def _compare_calls(
+    left: Sequence[Call], right: Sequence[Call], texts: list[Difference], same_digits: bool
+) -> Iterator[Difference]:
+    if len(left) == len(right) and not any(map(_compare_call, left, right, repeat(same_digits))):
         return
     partners = match_calls(left, right, (by_name_and_arguments, by_name, by_arguments))
     for index, call in enumerate(left):
@@ -137,18 +148,19 @@ def _compare_calls(left: Sequence[Call], right: Sequence[Call], texts: list[Diff
         kind = Kind.CALL_RECOVERED if call.name in leaked else Kind.CALL_INVENTED
         yield Difference(kind, f"tool_calls[{index}]", None, str(call))
     for old, new in partners.items():
-        yield from _compare_call(left[old], right[new], old)
+        yield from _compare_call(left[old], right[new], same_digits, old)
     if (order := list(partners.values())) != sorted(order):
         due, sent = ("\n".join(str(right[index]) for index in indexes) for indexes in (order, sorted(order)))
         yield Difference(Kind.ORDER_CHANGED, "tool_calls", due, sent)
 
 
-def _compare_call(old: Call, new: Call, index: int = 0) -> list[Difference]:
+def _compare_call(old: Call, new: Call, same_digits: bool, index: int = 0) -> list[Difference]:
     found = []
     if old.name != new.name:
         found.append(Difference(Kind.NAME_CHANGED, f"tool_calls[{index}].name", old.name, new.name))
     if old.arguments_json != new.arguments_json:
-        found += _compare_arguments(old.arguments_json, new.arguments_json, f"tool_calls[{index}].arguments")
+        path = f"tool_calls[{index}].arguments"
+        found += _compare_arguments(old.arguments_json, new.arguments_json, path, same_digits)
     return found
 
 
@@ -184,17 +196,17 @@ def _json_type(value: object) -> type:
     return float if type(value) in (int, Spelled) else type(value)
 
 
-def _exact(value: object) -> object:
-    """Convert a number to a Decimal, since a float would hide that a parser rounded it."""
+def _exact(value: object, same_digits: bool) -> object:
+    """Convert a number to its digits or a Decimal, since a float would hide that a parser rounded it."""
     if _json_type(value) is not float:
         return value
     try:
-        return Decimal(dumps(value))
+        return dumps(value) if same_digits else Decimal(dumps(value))
     except InvalidOperation:  # The exponent is too large for a Decimal.
         return dumps(value)
 
 
-def _compare_arguments(left: str, right: str, path: str) -> Iterator[Difference]:
+def _compare_arguments(left: str, right: str, path: str, same_digits: bool) -> Iterator[Difference]:
     old, new = _load(left), _load(right)
     if old is _ABSENT or new is _ABSENT:
         yield Difference(Kind.INVALID_JSON, path, left, right, "right" if new is _ABSENT else "left")
@@ -212,5 +224,5 @@ def _compare_arguments(left: str, right: str, path: str) -> Iterator[Difference]
             yield Difference(Kind.VALUE_CHANGED, path, was, now)
         elif _json_type(old) is not _json_type(new):
             yield Difference(Kind.TYPE_CHANGED, path, dumps(old), dumps(new))
-        elif _exact(old) != _exact(new):
+        elif _exact(old, same_digits) != _exact(new, same_digits):
             yield Difference(Kind.VALUE_CHANGED, path, dumps(old), dumps(new))

@@ -31,11 +31,12 @@ def read_back(
     tools: Tools | Sequence[Any] | None = None,
     prompt: str | None = None,
     finish: str | None = None,
+    same_digits: bool = False,
 ) -> ReadBack:
     """Parse `text` and compare the result with `message`. Whitespace around content and reasoning does not count."""
     result = parse(text, format, tools=tools, prompt=prompt, finish=finish, seed="")
     parsed = Message.read(result.message)
-    return ReadBack(parsed, compare(_stripped(message), _stripped(parsed)), result.diagnostics)
+    return ReadBack(parsed, compare(_stripped(message), _stripped(parsed), same_digits=same_digits), result.diagnostics)
 
 
 def _stripped(message: Message) -> Message:

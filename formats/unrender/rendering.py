@@ -80,7 +80,9 @@ class CheckedWriter(NamedTuple):
         text = self.write(message)
         if not text.isascii() and _SURROGATE.search(text):
             raise RenderError("the message holds a lone surrogate or an invalid byte, which no model can write")
-        return text, read_back(message, text, self.format, tools=self.tools, prompt=self.opener or None, finish="stop")
+        prompt = self.opener or None
+        back = read_back(message, text, self.format, tools=self.tools, prompt=prompt, finish="stop", same_digits=True)
+        return text, back
 
     def _losses(self, message: Message, back: ReadBack) -> Iterator[str]:
         """Describe the differences, the likeliest cause first."""

@@ -10,7 +10,7 @@ from unrender.detection.marker_index import Entry, index
 from unrender.diagnostics import Diagnostic
 from unrender.engine.emitter import Emitter
 from unrender.engine.grammar.layouts import is_marker
-from unrender.engine.readers.start_state import call_places, unquoted, without_backticks_in_calls
+from unrender.engine.readers.start_state import call_places, rewrite_spans, unquoted, without_backticks_in_calls
 from unrender.engine.readers.turn import trial_parse
 from unrender.format import Format
 from unrender.text.quotations import Quotations
@@ -166,25 +166,19 @@ class _Detector:
 
     def _hide_in_calls(self, format: Format, start: int) -> None:
         known, text = self._index, self._text
-        entry, pieces, done = known.entries[format.name], [], 0
+        entry = known.entries[format.name]
         own = entry.call_markers | entry.header_markers
-        for begin, end in call_places(trial_parse(format.grammar, text[start:], self._tools), ("cut-off-call",)):
-            begin = max(start + begin + 1, done)
-            pieces += [text[done:begin], known.hide(text, begin, start + end, own)]
-            done = max(start + end, begin)
-        self._look_at("".join(pieces) + text[done:])
+        calls = call_places(trial_parse(format.grammar, text[start:], self._tools), ("cut-off-call",))
+        spans = [(start + begin + 1, start + end) for begin, end in calls]
+        self._look_at(rewrite_spans(text, spans, lambda call: known.hide(call, own)))
 
     def _hide_quotations(self) -> None:
         text = self._text
         if "`" not in text or not self._quoted_places(text):
             return
-        pieces, done = [], 0
-        for at in self._quoted_places(self._without_backticks_in_calls()):
-            pieces += [text[done:at], "_"]
-            done = at + 1
-        if pieces:
+        if spans := [(at, at + 1) for at in self._quoted_places(self._without_backticks_in_calls())]:
             self.has_hidden_quotations = True
-            self._look_at("".join(pieces) + text[done:])
+            self._look_at(rewrite_spans(text, spans, lambda _: "_"))
 
     def _quoted_places(self, text: str) -> list[int]:
         """List the offsets of the markers that the code in `text` quotes."""

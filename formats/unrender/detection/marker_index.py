@@ -70,13 +70,13 @@ class Index:
         tokens = (token if token in self._known else token.rpartition(":")[0] for token in found)
         return [token for token in tokens if token in self._known]
 
-    def hide(self, text: str, start: int, end: int, but: set[str]) -> str:
-        """Return `text[start:end]`, with the first character of each known marker overwritten."""
+    def hide(self, text: str, but: set[str]) -> str:
+        """Overwrite the first character of each known marker in the text, except the markers in `but`."""
 
         def hidden(found: re.Match[str]) -> str:
             return found[0] if found[0] in but or not self.scan(found[0]) else f"_{found[0][1:]}"
 
-        return self._pattern.sub(hidden, text[start:end])
+        return self._pattern.sub(hidden, text)
 
     def places(self, text: str, tokens: list[str]) -> Iterator[tuple[str, int]]:
         """Yield each token that `scan` found, with its offset."""

@@ -44,7 +44,7 @@ def documents():
 
 
 def excerpt(draw):
-    """Some lines round a backtick or a tilde. Like a draft, they may begin or end inside a fence."""
+    """Some lines around a backtick or a tilde. Like a draft, they may begin or end inside a fence."""
     lines = draw.choice(draw.choice(documents()))
     middle = draw.choice([at for at, line in enumerate(lines) if "`" in line or "~~~" in line] or [len(lines)])
     return "\n".join(lines[max(middle - draw.randrange(20), 0) : middle + draw.randrange(1, 20)]).strip()

@@ -1,4 +1,4 @@
-"""A sound template has no flaw, and each fault that is put into it gives its own flaw and no other."""
+"""A valid template has no flaw, and each fault that is put into it gives its own flaw and no other."""
 
 import pytest
 

@@ -1,7 +1,7 @@
 """Whether a generation starts inside reasoning: by the end of its prompt, or else by its own text."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Final
 
 from unrender.diagnostics import Diagnostic
@@ -75,12 +75,19 @@ def without_backticks_in_calls(text: str, starts: Iterable[tuple[Grammar, int]])
     trials = [(trial_parse(grammar, text[start:]), start) for grammar, start in starts]
     # Half a call in a quotation runs to the end of the text, over the complete calls of another format.
     for trial, start in [each for each in trials if each[0].complete_calls] or trials:
-        pieces, done = [], 0
+        spans = []
         for begin, end in call_places(trial, ("cut-off-call", "broken-call")):
-            begin, end = max(start + begin, done), start + end
-            if fence := _CLOSER_WITH_FENCE.match(text, end):
-                end = fence.end()
-            pieces += [text[done:begin], text[begin:end].replace("`", "_")]
-            done = max(end, begin)
-        text = "".join(pieces) + text[done:]
+            fence = _CLOSER_WITH_FENCE.match(text, start + end)
+            spans.append((start + begin, fence.end() if fence else start + end))
+        text = rewrite_spans(text, spans, lambda call: call.replace("`", "_"))
     return text
+
+
+def rewrite_spans(text: str, spans: Iterable[tuple[int, int]], rewrite: Callable[[str], str]) -> str:
+    """Apply `rewrite` to each span of the text. The spans must be sorted, and may overlap."""
+    pieces, done = [], 0
+    for begin, end in spans:
+        begin = max(begin, done)
+        pieces += [text[done:begin], rewrite(text[begin:end])]
+        done = max(begin, end)
+    return "".join(pieces) + text[done:]

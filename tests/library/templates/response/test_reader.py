@@ -53,7 +53,7 @@ def codes(result):
 
 def test_the_sample():
     result = parse((SAMPLES / "harbour.txt").read_text())
-    assert calls(result) == [("tide_table", '{"port": "Bergen", "days": 2}')]
+    assert calls(result) == [("water_level", '{"port": "Bergen", "days": 2}')]
     del result.message["tool_calls"]
     assert result.message == {
         "role": "assistant",
