@@ -16,7 +16,7 @@ from canitoolcall.adapters.base import ReplayInput
 from unrender.message import Message
 from unrender_cli.backends import engine_named, open_backends
 from unrender_cli.backends.contract import Backend, Outcome
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, Request, Source, Text, origin_of
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.core.servers import Server
 from unrender_cli.diffing.discrepancies import run_all
@@ -64,10 +64,10 @@ def suites_by_model(templates: Path | None) -> dict[str, Suite]:
         generation = Generation(
             fixture.id,
             Source(fixture.family, 1),
-            given.text,
+            origin_of("text"),
+            Text(given.text),
             format=given.model,
-            tools=list(fixture.tools),
-            prompt=given.generation_prompt,
+            request=Request(list(fixture.tools), given.generation_prompt),
             finish="length" if given.truncated else "stop",
             server=Server(chat_template=template.read_text() if template else None),
         )

@@ -7,9 +7,9 @@ from random import Random
 from typing import Any
 
 import unrender
-from unrender.message import Message as LibraryMessage
+from unrender.message import Message
 from unrender.writing.turn import example
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, Source, Text, origin_of
 from unrender_cli.parsing.chunking import chunker
 
 JsonObject = dict[str, Any]
@@ -127,10 +127,10 @@ def generation(format: str, message: JsonObject) -> str:
     """The message as a model of that format writes it, without the end token."""
     spec = unrender.get_format(format).spec
     # Two templates write these differently from their models, which makes other parsers lose a part.
-    text = example(spec._replace(render=spec.render._replace(content_last=False)), message)
+    text = example(spec._replace(render=spec.render._replace(content_last=False)), Message.read(message))
     return _HEADER_IN_HISTORY.sub(r"<|channel|>commentary\1 <|constrain|>json", text)
 
 
 def tokens(format: str, text: str) -> list[str]:
     """Pieces of about four characters, with markers whole."""
-    return list(chunker()(Generation("", Source("", 1), text), unrender.get_format(format)))
+    return list(chunker()(Generation("", Source("", 1), origin_of("text"), Text(text)), unrender.get_format(format)))

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.terminal_theme import MONOKAI
 
 from unrender_cli.commands.options import Options
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, Source, Text, origin_of
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
 from unrender_cli.parsing.replay import Replay
@@ -31,7 +31,9 @@ CHUNKS = [
 
 def main() -> None:
     console = Console(file=io.StringIO(), width=92, theme=terminal.THEME, record=True, force_terminal=True)
-    generation = Generation("18", Source("server.log", 412), "".join(CHUNKS), chunks=CHUNKS, finish="length")
+    generation = Generation(
+        "18", Source("server.log", 412), origin_of("text"), Text("".join(CHUNKS), CHUNKS), finish="length"
+    )
     steps = Replay(Pipeline(Options()), generation, chunker())
     replay.draw(console, steps)
     excerpts.draw(console, generation, steps.diagnostics)

@@ -4,8 +4,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+from cli.generations import generation_of
 from unrender_cli.backends import open_backend
-from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.core.servers import Server
 from unrender_cli.parsing.parsed import Parsed
@@ -22,7 +22,7 @@ def scripted_server(name, raw):
     The request's messages and tools pick the text, so they must stay as they are.
     """
     server = Server(chat_template=TEMPLATE.read_text())
-    case = Parsed(Pipeline(Options()), Generation("1", Source("-", 1), raw, format="hermes", server=server))
+    case = Parsed(Pipeline(Options()), generation_of(raw, format="hermes", server=server))
     with closing(open_backend(name, Settings())) as backend:
         backend.parse(case)
         with patch.object(backend.server, "post", wraps=backend.server.post) as post:

@@ -9,7 +9,7 @@ import unrender
 from library.judge import ROOT, tool
 from unrender.diagnostics import SEVERITIES
 from unrender_cli.checks import KINDS
-from unrender_cli.core.generation import EVIDENCE_CODES
+from unrender_cli.core.generation import INPUT_WARNING_CODES
 
 CODE = r"[a-z]+(?:-[a-z]+)*"
 ROWS = {
@@ -43,7 +43,7 @@ def test_every_code_is_documented_and_no_other():
         path.read_text(encoding="utf-8") for top in ("formats", "cli") for path in (ROOT / top).rglob("*.py")
     )
     raised = re.findall(rf'\b(?:Diagnostic|emitter\.report|doubt)\(\s*"({CODE})"', source)
-    assert set(ROWS) == {*SEVERITIES, *EVIDENCE_CODES, *raised}
+    assert set(ROWS) == {*SEVERITIES, *INPUT_WARNING_CODES, *raised}
     assert {code: ROWS[code][0] for code in SEVERITIES} == SEVERITIES
 
 

@@ -3,7 +3,7 @@
 from library.judge import ROOT
 from unrender_cli.core.generation import Source
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange
-from unrender_cli.proxy.raw import Stripper, add_raw_text
+from unrender_cli.proxy.raw import Stripper, with_raw_text
 
 LISTED = b'[{"id":7,"token":"Hi","bytes":[72,105]},{"id":8,"token":"\\ufffd","bytes":[]}]'
 
@@ -28,4 +28,4 @@ def run(data):
     events = list(events_in(data.decode(errors="surrogateescape")))
     ending = Ending("cut" if len(data) % 3 == 0 else None, len(data) % 2 == 0)
     for generation in read_exchange({"stop": "Hi"}, events, "proxy", Source("-", 1), ending, ()):
-        add_raw_text(generation, events, lambda ids: "x" * len(ids))
+        with_raw_text(generation, events, lambda ids: "x" * len(ids))

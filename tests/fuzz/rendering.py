@@ -8,7 +8,7 @@ from unrender.comparison import compare
 from unrender.errors import RenderError
 from unrender.message import Message
 from unrender.rendering import rendering
-from unrender.writing.reply import read_reply
+from unrender.writing.validation import validate_message
 from unrender_cli.fuzzing.corpus import Corpus
 
 FORMATS = unrender.all_formats()

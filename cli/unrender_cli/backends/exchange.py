@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import unrender
 from unrender import Format, Tools, UnrenderError
+from unrender.message import Call
 from unrender.templates.turns import THINKING
 from unrender.text.end_tokens import EndTokens
-from unrender.writing.reply import Call
 from unrender.writing.schemas import tools_for
 from unrender_cli.backends.adapters.tokenizer import keep_whole
 from unrender_cli.core import stdio
@@ -208,7 +208,7 @@ def _invented_tools(case: Parsed) -> list[Object]:
     """Invent tools that fit the calls. Servers need tools to parse a call, and schemas to type its values."""
     calls = (case.generation.saved.expected or case.message).calls
     return tools_for(
-        [Call(call.name, json_object(call.arguments)) for call in calls] or [Call("tool", {})], _MAX_SCHEMA_DEPTH
+        [Call.of(call.name, json_object(call.arguments)) for call in calls] or [Call("tool")], _MAX_SCHEMA_DEPTH
     )
 
 

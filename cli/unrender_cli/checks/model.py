@@ -129,7 +129,7 @@ def _ended_unexplained(parsed: Parsed) -> bool:
     """Tell whether a server's log shows the end of the text, but not why it ended."""
     generation = parsed.generation
     shows_a_cause = generation.finish or generation.stop_string or generation.events or parsed.hidden_tokens
-    return generation.origin.is_server_log and not (shows_a_cause or parsed.may_be_cut)
+    return generation.origin.is_server_log and not (shows_a_cause or generation.may_be_cut)
 
 
 def _cause_of_cut(parsed: Parsed) -> Fault:
@@ -144,7 +144,7 @@ def _cause_of_cut(parsed: Parsed) -> Fault:
         return FAULTS["cut-off.by_model_or_limit"]
     if generation.finish:
         return FAULTS["cut-off"] if generation.finish == "length" else FAULTS["cut-off.by_model"]
-    return FAULTS["cut-off.by_limit_or_logger"] if parsed.may_be_cut else FAULTS["cut-off.no_finish_reason"]
+    return FAULTS["cut-off.by_limit_or_logger"] if generation.may_be_cut else FAULTS["cut-off.no_finish_reason"]
 
 
 def no_answer(parsed: Parsed) -> Iterator[Finding]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from unrender import Result
 from unrender_cli.checks.findings import Fault, Finding, cause_first, is_faulty
 from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.records import place
 from unrender_cli.core.stdio import shortened, to_utf8
 
 _MAX_EXAMPLES = 3
@@ -31,7 +32,8 @@ class Example:
     conversation: tuple[dict[str, Any], ...] | None = None
 
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value or key != "conversation"}
+        fields = asdict(self) | {"source": place(self.source)}
+        return {key: value for key, value in fields.items() if value or key != "conversation"}
 
 
 @dataclass(slots=True)

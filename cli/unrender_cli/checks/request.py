@@ -36,7 +36,7 @@ def _instructions_and_calls(parsed: Parsed) -> str:
 
 def tools_not_in_prompt(parsed: Parsed) -> Iterator[Finding]:
     generation, prompt = parsed.generation, parsed.generation.request.prompt
-    if not (prompt and parsed.history and generation.finish) or parsed.may_be_cut or parsed.calls:
+    if not (prompt and parsed.history and generation.finish) or generation.may_be_cut or parsed.calls:
         return
     names = list(unrender.Tools(tools_of(generation.request.body) or []))
     if not names or parsed.tool_choice[0] == "none" or any(name in prompt or name in parsed.text for name in names):

@@ -32,11 +32,11 @@ class RoundTripCheck:
             return
         raw, prompt, reply = generation.text.raw, generation.request.prompt, generation.reply
         try:
-            ours = self._trip.mismatch(raw, result.message, prompt)
+            ours = self._trip.mismatch(raw, parsed.message, prompt)
             if ours:
                 yield Finding(FAULTS["round-trip"], self._describe(ours))
             if reply and reply.fields_shown == ALL_FIELDS:
-                theirs = self._trip.mismatch(raw, _with_our_ids(reply.message, parsed.message).to_openai(), prompt)
+                theirs = self._trip.mismatch(raw, _with_our_ids(reply.message, parsed.message), prompt)
                 if theirs and theirs != ours:
                     yield Finding(FAULTS["round-trip.server_parse"], self._describe(theirs))
         except TemplateError as error:

@@ -1,6 +1,6 @@
 """Findings on the errors and warnings that a server reports itself, in its log or to a client."""
 
-from unrender_cli.checks.findings import FAULTS, Finding
+from unrender_cli.checks.findings import FAULTS, Fault, Finding
 from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.server_events import topic_table
@@ -20,13 +20,13 @@ def explain(event: ServerEvent, server: Server) -> Finding | None:
         detail += f", and the context {context:,}" if context else ""
     elif event.tool and event.topic == "unknown_tool":
         detail = f"the server dropped a call to {event.tool}"
-    name = event.finding or (event.topic == "error" and _by_status(event, server)) or usual["finding"]
-    return Finding(FAULTS[name], detail, event.words, event=event)
+    by_status = _by_status(event, server) if event.topic == "error" and not event.finding else None
+    return Finding(by_status or FAULTS[event.finding or usual["finding"]], detail, event.words, event=event)
 
 
-def _by_status(event: ServerEvent, server: Server) -> str | None:
+def _by_status(event: ServerEvent, server: Server) -> Fault | None:
     lacks_parser = server.known.refuses_tools_without_parser and server.tool_parser == ""
     if event.status == 400 and lacks_parser and "chat/completions" in event.words:
-        return "no-tool-parser.unconfirmed"
+        return FAULTS["no-tool-parser.unconfirmed"]
     is_refusal = 400 <= (event.status or 0) < 500 and event.status not in _NOT_THE_REQUESTS_FAULT
-    return "server-error.refused" if is_refusal else None
+    return FAULTS["server-error.refused"] if is_refusal else None

@@ -112,7 +112,7 @@ def check(
         listing.take_row(edge, needs_generation=bool(options.ids))
 
     pipeline.on_note, pipeline.on_wait = take_note, live.flush
-    pipeline.on_event = lambda incident: live.add(incident.id, incident.source, examiner.take_event(incident))
+    pipeline.on_event = lambda event: live.add(event.id, event.source, examiner.take_event(event))
     pipeline.on_message = take_message
     pipeline.on_row = take_row
     try:

@@ -40,9 +40,9 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
     noted: set[str] = set()
 
     def rendered(generation: Generation) -> Rendering:
-        reply = read_reply(_message_of(generation, pipeline))
+        message = validate_message(_message_of(generation, pipeline))
         return write(
-            reply, tools=pipeline.tools_of(generation), prompt=generation.request.prompt, seed=seed_of(generation)
+            message, tools=pipeline.tools_of(generation), prompt=generation.request.prompt, seed=seed_of(generation)
         )
 
     for number, (generation, done) in enumerate(pipeline.each(files, rendered)):

@@ -118,7 +118,6 @@ class Text(NamedTuple):
     raw: str
     chunks: list[str] | None = None  # They join to `raw`.
     quoted_part: str | None = None  # "call" or "arguments": an error quotes only this part, without its markers.
-    may_be_cut: bool = False  # The logger may have shortened `raw` without a trace.
     # Control tokens that the server hid from its own parser. They are in `raw`, except those given by id, as `#11`.
     hidden_tokens: str = ""
 
@@ -145,6 +144,7 @@ class Saved(NamedTuple):
     message: Message | None = None  # An earlier parse, or an assistant's turn.
     expected: Message | None = None  # The message that the input gives as the right one.
     columns: dict[str, Any] | None = None  # The user's own keys.
+    server_fields: list[str] | None = None  # Records of 0.1.0 may have this key without a server's message.
 
 
 class Generation(NamedTuple):
@@ -167,6 +167,7 @@ class Generation(NamedTuple):
     id_given: bool = False  # The id is the request's or the record's own, not a task number or a running number.
     time: str | None = None  # As the input writes it.
     follows: "Generation | None" = None  # The assistant's turn just before, if no other message is between them.
+    may_be_cut: bool = False  # The logger may have shortened the text or the reply without a trace.
 
     @property
     def raw(self) -> str | None:

@@ -73,7 +73,7 @@ def evidence_fields(generation: Generation) -> Object:
         fields["saved_from"] = origin.kind
     if text and text.quoted_part:
         fields["quoted_part"] = text.quoted_part
-    if text and text.may_be_cut:
+    if generation.may_be_cut:
         fields["may_be_cut"] = True
     if generation.format_hint:
         fields["format_hint"] = generation.format_hint
@@ -81,6 +81,8 @@ def evidence_fields(generation: Generation) -> Object:
         fields["server_message"] = reply.message.to_openai()
     if reply and reply.fields_shown != ALL_FIELDS:
         fields["server_fields"] = reply.fields_shown
+    elif not reply and generation.saved.server_fields is not None:
+        fields["server_fields"] = generation.saved.server_fields
     if notes:
         fields["server_notes"] = notes
     if server := {key: value for key in SERVER_KEYS if (value := getattr(generation.server, key)) is not None}:

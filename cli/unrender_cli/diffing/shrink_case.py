@@ -188,7 +188,8 @@ def _not_shrunk(case: Parsed, chunks: list[str] | None, reason: str) -> Shrunk:
         whole = replace(whole, tools=named or None)
     bare, saved, expected = _case_of(case, whole).generation, old.saved.message, old.saved.expected
     generation = bare._replace(
-        text=old.text and Text(whole.raw, None, None, old.text.may_be_cut, old.text.hidden_tokens),
+        text=old.text and Text(whole.raw, hidden_tokens=old.text.hidden_tokens),
+        may_be_cut=old.may_be_cut,
         reply=old.reply and old.reply._replace(message=_masked_message(old.reply.message, known)),
         saved=Saved(saved and _masked_message(saved, known), expected and _masked_message(expected, known)),
         server=bare.server._replace(name=old.server.name, version=old.server.version),

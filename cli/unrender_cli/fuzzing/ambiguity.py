@@ -18,7 +18,7 @@ class AmbiguityCheck:
     def __init__(self, format: Format) -> None:
         self._spec, self._markers = format.spec, format.markers
 
-    def is_unambiguous(self, reply: Reply, schemas: dict[str, Any]) -> bool:
+    def is_unambiguous(self, reply: Message, schemas: dict[str, Any], afterword: str = "") -> bool:
         """Return whether the reply's text has only one meaning. `schemas` maps each argument's key to its schema."""
         if reply.reasoning and reply.content and has_unclosed_reasoning(self._spec):
             return False

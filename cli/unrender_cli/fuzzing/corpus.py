@@ -5,8 +5,8 @@ from itertools import count, cycle
 from random import Random
 from typing import Any, NamedTuple
 
-from unrender import Format, message
-from unrender.message import Message
+from unrender import Format
+from unrender.message import Call, Message
 from unrender.spec import Spec
 from unrender.writing.calls import fill
 from unrender.writing.turn import write
@@ -19,7 +19,7 @@ _NAMES = ["f", "find_train", "write_file", "search", "run_query", "send_mail", "
 _KEYS = ["a", "b", "c", "d", "path", "query", "text", "limit", "city", "old_string", "userId", "body"]
 _WORDS = ["x", "north", "Bergen", "the late train", "two seats", "Price lists", "report", "check it twice"]
 _PLAIN = Typed("…", {"type": "string"})
-_PLAIN_CALL = Call("ping", {"host": "x"})
+_PLAIN_CALL = Call.of("ping", {"host": "x"})
 _TEXTS = {Target.REASONING, Target.BEFORE, Target.AFTER, Target.ANSWER}
 _OF_CALLS = set(Target) - {Target.PROSE, Target.ANSWER, Target.OPENED, Target.REASONING, Target.CHUNKS}
 _OF_ARGUMENTS = {Target.VALUE, Target.KEY, Target.JOINED, Target.NESTED, Target.NEIGHBOURS}
@@ -108,20 +108,23 @@ class Corpus:
         chosen = {mutation.target: mutation.choice for mutation in (*recipe.base_mutations, *recipe.mutations)}
         arguments = _arguments(recipe, chosen, wording)
         schemas = {key: typed.schema for key, typed in arguments.items()}
-        call = Call(chosen.get(Target.NAME) or wording.pick(_NAMES), {k: typed.value for k, typed in arguments.items()})
+        call = Call.of(
+            chosen.get(Target.NAME) or wording.pick(_NAMES), {k: typed.value for k, typed in arguments.items()}
+        )
         is_answer = Target.ANSWER in chosen or not spec.calls
         calls = (
             [] if is_answer else [call if letter == "t" else _PLAIN_CALL for letter in chosen.get(Target.CALLS, "t")]
         )
         has_texts = (Target.REASONING in chosen, is_answer or Target.BEFORE in chosen, Target.AFTER in chosen)
         reasoning, content, afterword = (wording.fill(chosen.get(Target.PROSE, "…")) * has for has in has_texts)
-        reply = Reply(reasoning, content, calls, afterword)
-        if not self._ambiguity.is_unambiguous(reply, schemas | {"host": _PLAIN.schema}):
+        reply = Message(content, reasoning, tuple(calls))
+        if not self._ambiguity.is_unambiguous(reply, schemas | {"host": _PLAIN.schema}, afterword):
             return None
 
         spec = _spelled(spec, chosen.get(Target.SPELLING, 0))
         opener = fill(spec, spec.reasoning[0].open) if reasoning and Target.OPENED in chosen else ""
-        raw = write(spec, reply, seed=recipe.wording, opener=opener)
+        raw = write(spec, reply, seed=recipe.wording, opener=opener, after_calls=afterword)
+        gap = _gap(spec, reply, afterword) if content and afterword else ""
         tools = [_tool(call.name, schemas), *[_tool("ping", {"host": _PLAIN.schema})] * (_PLAIN_CALL in calls)]
         generation = Generation(
             recipe.id,
@@ -129,7 +132,7 @@ class Corpus:
             origin_of("text"),
             Text(raw),
             request=Request(tools if spec.calls else None, opener or None),
-            saved=Saved(expected=_message(reply, _gap(spec, reply) if content and afterword else "")),
+            saved=Saved(expected=reply._replace(content=content + gap + afterword or None)),
             finish="stop",
         )
         if Target.CHUNKS not in chosen:
@@ -209,12 +212,8 @@ def _spelled(spec: Spec, place: int) -> Spec:
     return spec._replace(calls=calls, render=spec.render._replace(lead=lead, content_last=False))
 
 
-def _gap(spec: Spec, reply: Reply) -> str:
+def _gap(spec: Spec, reply: Message, afterword: str) -> str:
     """Return the newlines around the calls, which separate the text before from the text after."""
-    calls = write(spec, reply._replace(reasoning="")).removeprefix(reply.content).removesuffix(reply.afterword)
+    calls = write(spec, reply._replace(reasoning=""), after_calls=afterword)
+    calls = calls.removeprefix(reply.content or "").removesuffix(afterword)
     return "\n" * (len(calls) - len(calls.strip("\n")))
-
-
-def _message(reply: Reply, gap: str) -> Message:
-    calls = tuple(message.Call(call.name, dumps(call.arguments)) for call in reply.calls)
-    return Message(reply.content + gap + reply.afterword or None, reply.reasoning, calls)

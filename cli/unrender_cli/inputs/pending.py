@@ -153,7 +153,7 @@ class Pending:
         if self.pieces:
             chunks = [piece for piece in self.pieces if piece]
             hidden = " ".join(self.hidden_tokens)
-            text = Text("".join(chunks), chunks if len(chunks) > 1 else None, self.quoted_part, self.may_be_cut, hidden)
+            text = Text("".join(chunks), chunks if len(chunks) > 1 else None, self.quoted_part, hidden)
         if self.message:
             reply = ServerReply(self.message.build(), self.fields_shown, self.has_unlogged_calls)
         return Generation(
@@ -171,6 +171,7 @@ class Pending:
             format_hint=self.format_hint,
             id_given=self.id_given,
             time=self.time,
+            may_be_cut=self.may_be_cut,
         )
 
 

@@ -62,7 +62,7 @@ class Reader(ValueReader):
             _text(value, saved, notes),
             _reply(saved, notes),
             Request(tools_of(body) if body and tools is None else tools, get("prompt"), body),
-            Saved(_message_at(saved, "message"), expected, columns or None),
+            Saved(_message_at(saved, "message"), expected, columns or None, saved.get("server_fields")),
             server,
             _events(notes, source, server) if notes else (),
             _input_warnings(saved["diagnostics"]) if saved.get("diagnostics") else (),
@@ -73,6 +73,7 @@ class Reader(ValueReader):
             name is not None and get("id_given") is not False,
             get("time"),
             previous if previous and saved.get("follows") == previous.id else None,
+            bool(saved.get("may_be_cut")),
         )
         if not (generation.text or saved.get("message") or saved.get("server_message")):
             raise ValueError("a record needs `raw` or `chunks`")
@@ -87,9 +88,7 @@ def _text(record: Object, saved: Object, notes: Object) -> Text | None:
         raw = _joined(chunks, raw)
     if raw is None:
         return None
-    return Text(
-        raw, chunks, saved.get("quoted_part"), bool(saved.get("may_be_cut")), str(notes.get("hidden_tokens", ""))
-    )
+    return Text(raw, chunks, saved.get("quoted_part"), str(notes.get("hidden_tokens", "")))
 
 
 def _reply(saved: Object, notes: Object) -> ServerReply | None:

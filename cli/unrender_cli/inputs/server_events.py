@@ -113,7 +113,8 @@ def topic_table() -> Object:
 
 def known_texts(server: str) -> str:
     """Give a lookahead for a line that starts with a text of this server. A log reader thus follows the table."""
-    patterns = "|".join(_pattern(row["text"]) for row in _table()["texts"].get(server, ()))
+    rows = _table()["texts"].get(server, ())
+    patterns = "|".join(_pattern(row["text"]) for row in rows if row.get("starts_line", True))
     on_one_line = re.sub(r"\(\?(?:P<\w+>|s:)", "(?:", patterns).replace(r"\Z", "$")
     return f"(?={on_one_line})" if patterns else "(?!)"
 

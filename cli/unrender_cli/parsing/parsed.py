@@ -30,7 +30,6 @@ class Parsed:
         self.sent = generation.received
         self.server_found_calls = bool((self.sent and self.sent.calls) or (reply and reply.has_unlogged_calls))
         self.hidden_tokens = text.hidden_tokens if text else ""
-        self.may_be_cut = bool(text and text.may_be_cut)
         self.history = _history(body) if body else []
         self.tool_choice = _tool_choice(body["tool_choice"]) if body and "tool_choice" in body else _AUTO
         self._read_by: dict[str, bool] = {}

@@ -170,7 +170,7 @@ class Pipeline:
                 from unrender_cli.models.fit import misfit
 
                 result.diagnostics += filter(None, [misfit(text.raw, result, tools)])
-        if generation.input_warnings or (text and text.may_be_cut):
+        if generation.input_warnings or generation.may_be_cut:
             explained = [explain(diagnostic, generation) for diagnostic in result.diagnostics]
             return replace(result, diagnostics=[*generation.input_warnings, *explained])
         return result
@@ -199,7 +199,7 @@ def seed_of(generation: Generation) -> str:
 
 def explain(diagnostic: Diagnostic, generation: Generation) -> Diagnostic:
     """Name both causes of a cut-off call where the log cannot tell them apart."""
-    if diagnostic.code != "cut-off-call" or not (generation.text and generation.text.may_be_cut) or generation.finish:
+    if diagnostic.code != "cut-off-call" or not generation.may_be_cut or generation.finish:
         return diagnostic
     causes = "the log gives no finish reason: either the token limit was reached or the logger shortened the text"
     return replace(diagnostic, message=f"{diagnostic.message.rstrip('.')}; {causes}")

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 import gguf
 import pytest
 
+from cli.generations import generation_of
 from unrender_cli import backends
 from unrender_cli.backends import environments
 from unrender_cli.backends.adapters import base, run_job, serving
 from unrender_cli.backends.adapters.tokenizer import Tokenizer, keep_whole
 from unrender_cli.backends.exchange import engine_job
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
-from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.core.servers import Server
@@ -51,7 +51,7 @@ class Mock(base.Adapter):
 
 
 def job(raw, chunks=None, settings=None, **known):
-    case = Parsed(Pipeline(Options()), Generation("1", Source("-", 1), raw, **known))
+    case = Parsed(Pipeline(Options()), generation_of(raw, **known))
     return engine_job("vllm", case, chunks, settings or Settings())
 
 
@@ -99,7 +99,7 @@ def test_calls_of_a_whole_message_are_not_joined_by_index():
     calls = [{"index": 0, "function": {"name": "ping", "arguments": text}} for text in ("{}", '{"n": 2}')]
     response = SimpleNamespace(model_dump=lambda: {"choices": [{"message": {"tool_calls": calls}}]})
     message = client_message(delta for _, delta in serving.message_of(response))
-    assert [call["function"] for call in message["tool_calls"]] == [c["function"] for c in calls]
+    assert [call["function"] for call in message.to_openai()["tool_calls"]] == [c["function"] for c in calls]
 
 
 def test_a_marker_that_a_parser_looks_up_is_one_token_in_one_chunk():

@@ -2,8 +2,8 @@
 
 import json
 
+from cli.generations import generation_of
 from unrender_cli.checks import examine
-from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.options import Options
 from unrender_cli.parsing.pipeline import Pipeline
 
@@ -23,7 +23,7 @@ def sent(*arguments, **texts):
 
 
 def findings(raw, **known):
-    pipeline, generation = Pipeline(Options()), Generation("1", Source("log", 1), raw, **known)
+    pipeline, generation = Pipeline(Options()), generation_of(raw, **known)
     return examine(pipeline, generation, pipeline.parse(generation))
 
 

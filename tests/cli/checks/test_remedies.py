@@ -11,19 +11,20 @@ from cli.checks.staging import CALL, CUT, XML_CALL, findings, request, sent
 from unrender_cli import checks
 from unrender_cli.checks import Examiner, remedies
 from unrender_cli.checks.findings import FAULTS
-from unrender_cli.core.generation import ServerEvent, Source
+from unrender_cli.core.generation import Source
 from unrender_cli.core.options import Options
 from unrender_cli.core.servers import Server
+from unrender_cli.inputs.server_events import read_event
 from unrender_cli.parsing.pipeline import Pipeline
 
 CODER = "Qwen/Qwen3-Coder-30B-A3B-Instruct"
 TABLE = tomllib.loads((Path(checks.__file__).parent / "remedies.toml").read_text())
 
 
-def report_on(server, *troubles):
+def report_on(server, *events):
     examiner = Examiner(Pipeline(Options()))
-    for topic, words in troubles:
-        examiner.take_event(ServerEvent(Source("log", 1), topic, words, server))
+    for topic, words in events:
+        examiner.take_event(read_event(words, Source("log", 1), server, topic)._replace(server=server))
     return examiner.report().to_dict()
 
 

@@ -3,8 +3,8 @@
 import pytest
 
 from cli.checks.staging import CALL, CUT, call
+from cli.generations import generation_of
 from unrender_cli.checks.report import Report
-from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.options import Options
 from unrender_cli.parsing.pipeline import Pipeline
 
@@ -37,6 +37,6 @@ def test_the_terminal_report_names_place_side_and_next_step(screen):
 def test_invented_tool_names_do_not_grow_the_report():
     pipeline, report = Pipeline(Options()), Report()
     for number in range(1500):
-        generation = Generation("1", Source("log", 1), call(name=f"tool_{number}"))
+        generation = generation_of(call(name=f"tool_{number}"))
         report.add(generation, pipeline.parse(generation), [])
     assert (len(report.tools), report.tools.total()) == (1001, 1500)

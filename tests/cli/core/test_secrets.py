@@ -4,8 +4,8 @@ from itertools import product
 import pytest
 
 import unrender
+from cli.generations import generation_of
 from unrender_cli import inputs
-from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.secrets import (
     Known,
     conceal,
@@ -38,8 +38,8 @@ FUNCTION = {"name": "send", "parameters": {"properties": {"headers": {"descripti
 def test_a_tools_credentials_are_hidden_wherever_a_generation_has_them(tool):
     tools = [tool, {"type": "function", "function": FUNCTION, "cache_control": {}}]
     request = {"tools": tools, "mcp_servers": [tool], "api_key": KEY, "max_tokens": 9, "messages": [{"password": "x"}]}
-    generation = Generation("1", Source("", 1), "", tools=tools, request=request)
-    conceal(generation)
+    generation = generation_of("", tools=tools, request=request)
+    generation = conceal(generation)
     assert KEY not in json.dumps([generation.request.tools, generation.request.body])
     assert generation.request.tools[1] == tools[1] == generation.request.body["tools"][1]
     assert (generation.request.body["max_tokens"], generation.request.body["messages"]) == (9, [{"password": "x"}])
@@ -254,7 +254,7 @@ EVIDENCE = {
 @pytest.mark.parametrize("kind", EVIDENCE)
 def test_a_key_from_another_place_of_the_input_is_hidden_in_a_quote(kind, tmp_path):
     (path := tmp_path / ("report.md" if kind == "report" else "input")).write_text(EVIDENCE[kind])
-    quoted = [getattr(item, "server_notes", item) for item in inputs.read([str(path)])]
+    quoted = [getattr(item, "events", item) for item in inputs.read([str(path)])]
     assert "[hidden]" in repr(quoted) and KEY not in repr(quoted)
 
 

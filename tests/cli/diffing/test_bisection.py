@@ -1,11 +1,11 @@
 import pytest
 from packaging.version import Version
 
+from cli.generations import generation_of
 from unrender import UnrenderError
 from unrender.message import Message
 from unrender_cli.backends.contract import Backend, CannotStart, Outcome
 from unrender_cli.backends.engines import ENGINES, Engine
-from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.diffing import bisection
 from unrender_cli.diffing.discrepancies import run_all
@@ -13,7 +13,7 @@ from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
-CASE = Parsed(Pipeline(Options()), Generation("1", Source("-", 1), "Hi."))
+CASE = Parsed(Pipeline(Options()), generation_of("Hi."))
 
 
 class Release(Backend):

@@ -1,7 +1,7 @@
 import pytest
 
+from cli.generations import generation_of
 from unrender_cli.backends.contract import Backend, Outcome
-from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.options import Options
 from unrender_cli.diffing.streams import compare_streams
 from unrender_cli.parsing.chunking import chunker
@@ -39,7 +39,7 @@ class Scripted(Backend):
     ids=["late and spelled otherwise", "drops a word", "leaks the call", "leaks the closer", "fails"],
 )
 def test_streams_diverge_at_the_first_text_that_only_one_has(deltas, error, step):
-    generation = Generation("1", Source("-", 1), "".join(CHUNKS), chunks=CHUNKS)
+    generation = generation_of("".join(CHUNKS), chunks=CHUNKS)
     assert (
         compare_streams(Parsed(Pipeline(Options()), generation), chunker(), Scripted(deltas, error)).diverges_at == step
     )

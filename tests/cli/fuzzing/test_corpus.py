@@ -3,9 +3,9 @@ from itertools import islice
 import pytest
 
 import unrender
+from cli.generations import chunks_of
 from unrender.comparison import compare
-from unrender.message import Message
-from unrender.writing.reply import Call, Reply
+from unrender.message import Call, Message
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.fuzzing.ambiguity import AmbiguityCheck
 from unrender_cli.fuzzing.corpus import Corpus
@@ -18,12 +18,10 @@ def test_we_read_every_generation_as_expected_whole_and_streamed(format):
     for recipe, generation in islice(Corpus(format, seed=1), 60):
         given = {"tools": generation.request.tools, "prompt": generation.request.prompt}
         stream = unrender.DeltaStream(format, **given)
-        deltas = [delta for chunk in generation.chunks or generation.raw for delta in stream.feed(chunk)]
+        deltas = [delta for chunk in chunks_of(generation) or generation.raw for delta in stream.feed(chunk)]
         streamed = client_message([*deltas, *stream.finish("stop")])
-        for message in (unrender.parse(generation.raw, format, finish="stop", **given).message, streamed):
-            assert compare(Message.read(generation.saved.expected), Message.read(message)) == [], (
-                f"{recipe}: {generation.raw!r}"
-            )
+        for message in (Message.read(unrender.parse(generation.raw, format, finish="stop", **given).message), streamed):
+            assert compare(generation.saved.expected, message) == [], f"{recipe}: {generation.raw!r}"
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -51,11 +49,11 @@ def test_every_mutation_comes_early_with_any_seed(seed):
     ],
 )
 def test_a_value_with_two_readings_is_kept_out(format, value, schema, is_unambiguous):
-    reply = Reply(calls=[Call("f", {"a": value})])
+    reply = Message(calls=(Call.of("f", {"a": value}),))
     assert AmbiguityCheck(unrender.get_format(format)).is_unambiguous(reply, {"a": schema}) == is_unambiguous
 
 
 def test_prose_may_hold_the_start_of_a_marker_but_no_whole_one():
     check = AmbiguityCheck(unrender.get_format("hermes"))
-    assert check.is_unambiguous(Reply(content="a <tool"), {})
-    assert not check.is_unambiguous(Reply(reasoning="a </think> b"), {})
+    assert check.is_unambiguous(Message(content="a <tool"), {})
+    assert not check.is_unambiguous(Message(reasoning="a </think> b"), {})

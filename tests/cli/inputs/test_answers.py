@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cli.generations import server_message
 from unrender_cli.core.generation import Generation, InputProblem, ServerEvent
 
 CALL = '<tool_call>\n{"name": "book_room", "arguments": {"floor": 3}}\n</tool_call>'
@@ -63,7 +64,7 @@ def test_a_margin_and_colours_are_taken_off_a_call(line, read_input):
 
 def test_a_reply_whose_quotes_were_curled_is_read(read_input):
     [generation] = generations(read_input(json.dumps(BODY).replace('"', "”")))
-    assert generation.server_message["content"] == CALL
+    assert server_message(generation)["content"] == CALL
 
 
 def test_a_page_that_shows_an_error_is_a_report_only_if_it_is_about_a_model(tmp_path, run):
@@ -96,14 +97,14 @@ def test_a_reply_saved_beside_a_log_is_read_too(log, place, reply, sample, read_
     text = sample(f"logs/{log}")
     alone = generations(read_input(text))
     found = generations(read_input(f"{reply}\n{text}" if place == "before" else f"{text}{reply}\n"))
-    [saved] = [each for each in found if each.server_message and each.server_message["content"] == CALL]
+    [saved] = [each for each in found if server_message(each) and server_message(each)["content"] == CALL]
     assert [each.raw for each in found if each is not saved] == [each.raw for each in alone]
 
 
 def test_a_stream_and_an_error_saved_beside_a_log_are_read_too(sample, read_input):
     error = json.dumps({"error": {"message": "This model's maximum context length is 4096 tokens."}})
     items = read_input(sample("logs/vllm.log") + EVENT % json.dumps(CALL) + error + "\n")
-    assert any(each.server_message and each.server_message["content"] == CALL for each in generations(items))
+    assert any(server_message(each) and server_message(each)["content"] == CALL for each in generations(items))
     assert any(isinstance(item, ServerEvent) and item.topic == "context_overflow" for item in items)
 
 

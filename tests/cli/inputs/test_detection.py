@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cli.generations import server_message
 from unrender.errors import UnrenderError
 from unrender_cli.core.generation import Generation
 from unrender_cli.inputs import read, read_text
@@ -110,7 +111,7 @@ def test_read_text(tmp_path):
 )
 def test_a_body_is_found_amid_what_was_pasted_with_it(pasted, body, read_input):
     *_, generation = read_input(pasted.replace("BODY", body))
-    assert (generation.raw, generation.server_message["content"]) == (None, "On time.")
+    assert (generation.raw, server_message(generation)["content"]) == (None, "On time.")
     assert generation.source.line == pasted.partition("BODY")[0].count("\n") + 1
 
 

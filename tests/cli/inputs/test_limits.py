@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cli.generations import server_message
 from unrender_cli.core.generation import InputProblem
 from unrender_cli.inputs import blocks, read
 
@@ -35,7 +36,7 @@ def test_a_result_comes_before_the_next_request_is_written(name, last_line_of_fi
         for line in text[:end].encode(errors="surrogateescape").splitlines(keepends=True):
             pipe.write(line)
         generation = first.result(timeout=30)
-    assert "find_train" in str(generation.raw or generation.server_message)
+    assert "find_train" in str(generation.raw or server_message(generation))
     assert not generation.input_warnings
 
 
@@ -45,14 +46,14 @@ def test_requests_that_never_end_are_not_all_kept(tmp_path):
     path.write_text("".join(map(line.format, range(20_000))))
     sizes = []
     items = read([str(path)], on_bytes=sizes.append)
-    assert [diagnostic.code for diagnostic in next(items).diagnostics] == ["unfinished"]
+    assert [diagnostic.code for diagnostic in next(items).input_warnings] == ["unfinished"]
     assert sum(sizes) < path.stat().st_size / 2
     assert sum(1 for _ in items) == 19_999
 
 
 def test_a_stream_that_never_ends_is_not_all_kept(read_input):
     event = f'data: {{"id": "a", "choices": [{{"delta": {{"content": "{"x" * 50_000}"}}}}]}}\n\n'
-    sizes = [len(generation.server_message["content"]) for generation in read_input(event * 600)]
+    sizes = [len(server_message(generation)["content"]) for generation in read_input(event * 600)]
     assert len(sizes) > 1 and sum(sizes) == 600 * 50_000
 
 

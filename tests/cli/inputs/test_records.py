@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from unrender_cli.core.generation import origin_of
 from unrender_cli.core.options import Options
 from unrender_cli.core.records import column_fields, record
 from unrender_cli.core.servers import Server
@@ -58,7 +59,7 @@ def test_huge_integers_and_lone_surrogates_are_kept(read_input):
 def test_a_message_is_a_recorded_parse(read_input):
     message = {"role": "assistant", "content": "<tool_call>"}
     [generation] = read_input(json.dumps(message))
-    assert (generation.raw, generation.saved.message) == (None, message)
+    assert (generation.raw, generation.saved.message.to_openai()) == (None, message)
 
 
 def test_a_saved_task_number_is_still_no_request_id(read_input):
@@ -87,7 +88,7 @@ def test_a_key_of_saved_records_may_be_the_users_own(read_input):
     own, saved = read_input(
         '{"raw": "a", "message": "hi", "version": "b"}\n{"raw": "a", "message": "hi", "version": 1}'
     )
-    assert (own.raw, own.recorded_message, saved.message) == ("a", None, "`message` must be an object")
+    assert (own.raw, own.saved.message, saved.message) == ("a", None, "`message` must be an object")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +105,7 @@ def test_a_key_of_saved_records_may_be_the_users_own(read_input):
 )
 def test_a_message_gets_the_usual_shape(given, usual, read_input):
     [generation] = read_input(json.dumps({"role": "assistant", **given}))
-    assert generation.saved.message == {"role": "assistant", **usual}
+    assert generation.saved.message.to_openai() == {"role": "assistant", **usual}
 
 
 def saved(generation):
@@ -118,7 +119,7 @@ def test_records_of_version_0_1_0_open_whole(read_input, sample):
         old, new = json.loads(line), saved(generation)
         for key in old.keys() - {"source", "message", "diagnostics"}:
             assert new[key] == old[key], key
-        assert (generation.saved.message, generation.saved.columns) == (old["message"], None)
+        assert (generation.saved.message.to_openai(), generation.saved.columns) == (old["message"], None)
 
 
 def test_the_server_the_time_and_the_expected_message_are_kept(read_input):
@@ -134,7 +135,7 @@ def test_the_server_the_time_and_the_expected_message_are_kept(read_input):
 
 def test_an_expected_call_may_be_a_bare_name_and_arguments(read_input):
     [generation] = read_input('{"raw": "", "expected": {"tool_calls": [{"name": "f", "arguments": {"a": 1}}]}}')
-    assert generation.saved.expected["tool_calls"] == [
+    assert generation.saved.expected.to_openai()["tool_calls"] == [
         {"type": "function", "function": {"name": "f", "arguments": '{"a": 1}'}}
     ]
 
@@ -144,7 +145,7 @@ def test_a_request_gives_the_tools_and_is_saved_only_from_a_record(read_input):
     [generation] = read_input(json.dumps({"raw": "No.", "request": request}))
     assert (generation.request.body, generation.request.tools) == (request, [{"name": "f"}])
     assert saved(generation)["request"] == request
-    generation.origin.input_kind = "har"
+    generation = generation._replace(origin=origin_of("har"))
     assert "private" not in json.dumps(saved(generation))
 
 
@@ -154,4 +155,4 @@ def test_the_users_own_columns_outlast_any_number_of_saves(read_input):
     assert (generation.saved.columns, generation.saved.expected, generation.server) == (columns, None, Server())
     assert saved(generation)["task"] == 7
     [again] = read_input(json.dumps(saved(generation)))
-    assert again.columns == columns
+    assert again.saved.columns == columns

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from cli.generations import chunks_of
 from unrender_cli.core.generation import InputProblem
+from unrender_cli.core.records import evidence_fields
 from unrender_cli.inputs import blocks
 
 ROOT = Path(__file__).parents[3] / "samples"
@@ -21,6 +23,20 @@ def each(paths):
     return pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
 
 
+def fields_of(generation):
+    """A generation's fields, under the names that a record has for them."""
+    absent = dict.fromkeys(("server_message", "format_hint")) | {"server_notes": {}, "may_be_cut": False}
+    saved = generation.saved.message
+    return {
+        **absent,
+        **generation._asdict(),
+        **evidence_fields(generation),
+        **{"raw": generation.raw, "chunks": chunks_of(generation), "kind": generation.origin.input_kind},
+        **{"tools": generation.request.tools, "prompt": generation.request.prompt},
+        **{"server_fields": generation.fields_shown, "recorded_message": saved and saved.to_openai()},
+    }
+
+
 def assert_expected(path, items, *, lines=True):
     expected = json.loads(path.with_suffix(".expected.json").read_bytes())
     items = [item for item in items if not (isinstance(item, InputProblem) and item.message.startswith("read as "))]
@@ -30,8 +46,8 @@ def assert_expected(path, items, *, lines=True):
         if isinstance(item, InputProblem):
             assert {"problem": item.message} == want
             continue
-        assert [diagnostic.code for diagnostic in item.diagnostics] == want.pop("diagnostics", [])
-        assert json.loads(json.dumps({key: getattr(item, key) for key in want})) == want
+        assert [diagnostic.code for diagnostic in item.input_warnings] == want.pop("diagnostics", [])
+        assert json.loads(json.dumps({key: fields_of(item)[key] for key in want})) == want
 
 
 @each(SAMPLES)

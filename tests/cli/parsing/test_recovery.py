@@ -1,6 +1,6 @@
 import pytest
 
-from unrender_cli.core.generation import Generation, Source
+from cli.generations import generation_of
 from unrender_cli.core.options import Options
 from unrender_cli.parsing.pipeline import Pipeline
 
@@ -10,7 +10,7 @@ CALL = '<tool_call>\n{"name": "book_room", "arguments": {"floor": 3}}\n</tool_ca
 def normalized(finish=None, calls=(), **texts):
     sent = [{"id": f"c{n}", "function": {"name": "book_room", "arguments": text}} for n, text in enumerate(calls)]
     message = {"role": "assistant", "content": "", "tool_calls": sent, **texts}
-    return Pipeline(Options()).parse(Generation("1", Source("capture", 1), None, finish=finish, server_message=message))
+    return Pipeline(Options()).parse(generation_of(None, finish=finish, server_message=message))
 
 
 def arguments(result):

@@ -6,9 +6,9 @@ from http.client import HTTPConnection
 
 import pytest
 
+from cli.generations import generation_of
 from proxy_setup import CALL_TEXT, CHAT, QUESTION, completion, encoded, event, kinds, proxy_to
-from unrender_cli.core.generation import Generation, Source
-from unrender_cli.proxy.raw import Stripper, add_raw_text
+from unrender_cli.proxy.raw import Stripper, with_raw_text
 
 TOKENS = ["<tool_call>", CALL_TEXT[11:-12], "</tool_call>"]
 CALL = {"index": 0, "id": "c1", "function": {"name": "tide", "arguments": '{"port": "Oslo"}'}}
@@ -146,12 +146,11 @@ def test_only_the_list_of_tokens_is_taken_out_wherever_the_chunks_end(size):
     ],
 )
 def test_tokens_that_fall_short_of_the_reply_give_no_raw_text(tokens, count, message, raw):
-    generation = Generation("1", Source("-", 1), None, finish="stop", server_message=message)
-    is_added = add_raw_text(generation, [{"logprobs": listed(*tokens), "eval_count": count}], pytest.fail)
-    assert (generation.raw, is_added) == (raw, raw is not None)
+    generation = generation_of(None, finish="stop", server_message=message)
+    with_text = with_raw_text(generation, [{"logprobs": listed(*tokens), "eval_count": count}], pytest.fail)
+    assert (with_text and with_text.raw) == raw
 
 
 def test_a_token_with_no_text_and_an_odd_id_is_passed_over():
-    generation = Generation("1", Source("-", 1), None, finish="length", server_message={"content": "Hi"})
-    assert add_raw_text(generation, [{"logprobs": [*listed("Hi"), {"id": []}]}], pytest.fail)
-    assert generation.raw == "Hi"
+    generation = generation_of(None, finish="length", server_message={"content": "Hi"})
+    assert with_raw_text(generation, [{"logprobs": [*listed("Hi"), {"id": []}]}], pytest.fail).raw == "Hi"

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from cli.generations import server_message, server_notes
 from unrender_cli.core.generation import Generation, InputProblem
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.servers import Server
@@ -26,7 +27,7 @@ def call_delta(name, arguments, **more):
 
 
 def calls(generation):
-    return [tuple(call["function"].values()) for call in generation.server_message["tool_calls"]]
+    return [tuple(call["function"].values()) for call in server_message(generation)["tool_calls"]]
 
 
 @pytest.mark.parametrize(
@@ -68,7 +69,7 @@ def test_a_custom_call_has_its_text_as_the_one_argument(body, read_input):
 def test_a_usage_chunk_with_a_role_starts_no_reply(read_input):
     usage = chunk({"role": "assistant", "content": ""}, usage={})
     [generation] = read_input(stream(chunk({"role": "assistant", "content": "Hi"}), chunk({}, "stop"), usage))
-    assert (generation.server_message["content"], generation.time) == ("Hi", "1970-01-02T00:00:00Z")
+    assert (server_message(generation)["content"], generation.time) == ("Hi", "1970-01-02T00:00:00Z")
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -78,15 +79,15 @@ def test_an_event_may_take_several_lines_with_any_ending(line_end, indent, read_
     lines = [line for event in events for line in (*json.dumps(event, indent=indent).split("\n"), None)]
     text = "".join((f"data: {line}" if line else "") + line_end for line in lines)
     assert list(events_in(text)) == events
-    assert [each.server_message["content"] for each in read_input(text, kind="http")] == ["Hi"]
+    assert [server_message(each)["content"] for each in read_input(text, kind="http")] == ["Hi"]
 
 
 def test_two_calls_under_one_index_are_two_calls_and_a_flaw(read_input):
     deltas = [{"role": "assistant"}, call_delta("a", '{"x": 1}', id="1"), call_delta("b", "{}", id="2")]
     [generation] = read_input(stream(*map(chunk, deltas), chunk({}, "tool_calls")))
     assert calls(generation) == [("a", '{"x": 1}'), ("b", "{}")]
-    assert "both have the index 0" in generation.server_notes["stream"]
-    assert client_message(deltas)["tool_calls"][0]["function"] == {"name": "ab", "arguments": '{"x": 1}{}'}
+    assert "both have the index 0" in server_notes(generation)["stream"]
+    assert client_message(deltas).to_openai()["tool_calls"][0]["function"] == {"name": "ab", "arguments": '{"x": 1}{}'}
 
 
 def test_a_stream_that_starts_inside_a_call_is_marked(read_input):
@@ -113,7 +114,7 @@ def test_an_error_reply_has_its_topic_and_no_key(read_input):
     overflow = "request (9000 tokens) exceeds the available context size (8192 tokens), try increasing it"
     errors = [{"error": {"message": text}} for text in (overflow, "Incorrect API key provided: q7Zw4key9")]
     first, second = read_input("\n".join(map(json.dumps, errors)))
-    assert (first.server_notes["context_overflow"], first.server.context_size) == (overflow, 8192)
+    assert (server_notes(first)["context_overflow"], first.server.context_size) == (overflow, 8192)
     assert "q7Zw4key9" not in repr(second)
 
 
@@ -123,8 +124,8 @@ def test_anthropics_batch_results(read_input):
     results = [{"type": "succeeded", "message": message}, {"type": "errored", "error": error}, {"type": "expired"}]
     lines = [json.dumps({"custom_id": f"q{number}", "result": result}) for number, result in enumerate(results)]
     answered, failed, expired = read_input("\n".join(lines))
-    assert (answered.id, answered.server_message["content"]) == ("q0", "Hi")
-    assert (failed.id, failed.server_notes["error"]) == ("q1", "Overloaded")
+    assert (answered.id, server_message(answered)["content"]) == ("q0", "Hi")
+    assert (failed.id, server_notes(failed)["error"]) == ("q1", "Overloaded")
     assert isinstance(expired, InputProblem) and "q2 got no reply: it was expired" in expired.message
 
 
@@ -136,7 +137,7 @@ def test_an_archive_gives_the_request_and_no_credential(read_input, run):
     archive = {"log": {"entries": [{"request": asked, "response": refused}]}}
     [generation] = read_input(json.dumps(archive))
     assert isinstance(generation, Generation)
-    assert (generation.request.body, generation.server_notes["error"]) == (request, "HTTP status 502: Bad Gateway")
+    assert (generation.request.body, server_notes(generation)["error"]) == (request, "HTTP status 502: Bad Gateway")
     for given in (archive, {"raw": "Hi", "request": request}):
         done = run("parse", "-o", "record", stdin=given)
         assert "[hidden]" in done.out and "q7Zw4key9" not in done.out + done.err
@@ -146,7 +147,7 @@ def test_streamed_text_stays_when_the_last_event_leaves_it_out(read_input):
     output = [{"type": "function_call", "name": "tide", "arguments": "{}"}]
     first = [{"type": "response.created"}, {"type": "response.output_text.delta", "delta": "One moment."}]
     [generation] = read_input(stream(*first, {"type": "response.completed", "response": {"output": output}}))
-    assert (generation.server_message["content"], calls(generation)) == ("One moment.", [("tide", "{}")])
+    assert (server_message(generation)["content"], calls(generation)) == ("One moment.", [("tide", "{}")])
 
 
 def test_other_keys_of_a_reply_stay_and_media_is_no_empty_reply(run):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from cli.generations import server_notes
 from unrender_cli.core.generation import Generation, ServerEvent
 from unrender_cli.core.servers import Server
 
@@ -17,9 +18,9 @@ def troubles(items):
     found = []
     for item in items:
         if isinstance(item, ServerEvent):
-            found.append((item.topic, item.quote, False))
+            found.append((item.topic, item.words, False))
         elif isinstance(item, Generation):
-            found += [(topic, words, True) for topic, words in item.server_notes.items()]
+            found += [(topic, words, True) for topic, words in server_notes(item).items()]
     return found
 
 
@@ -331,7 +332,7 @@ def test_an_event_is_reported_once_with_its_cause(name, read_input):
 def test_what_is_no_trouble(name, read_input):
     items = read_input(lines(*HEALTHY[name]))
     assert troubles(items) == []
-    assert all(item.kind != "text" for item in items if isinstance(item, Generation))
+    assert all(item.origin.input_kind != "text" for item in items if isinstance(item, Generation))
 
 
 def test_each_refused_request_counts(read_input):
@@ -350,7 +351,7 @@ def test_a_reply_that_quotes_a_crash_is_none(read_input):
         )
     ]
     [generation] = read_input(lines(*log))
-    assert (generation.raw, generation.server_notes) == (text, {})
+    assert (generation.raw, server_notes(generation)) == (text, {})
 
 
 @pytest.mark.parametrize(
@@ -404,5 +405,5 @@ def test_a_template_without_tools_counts_only_if_the_model_did_not_know_them(rep
     request = json.dumps({"messages": [{}], "tools": [{"type": "function", "function": {"name": "find_train"}}]})
     log = [LOADING, f"request: {request}", "supports_tools: false", "res  add_waiting_: add task 3 to waiting list"]
     [generation] = read_input(lines(*log, TOKEN.replace("On", reply)))
-    assert ("no_tool_support" in generation.server_notes) == lacks_tools
+    assert ("no_tool_support" in server_notes(generation)) == lacks_tools
     assert generation.request.body == json.loads(request)

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from cli.generations import server_message
 from unrender_cli.core.generation import Generation, InputProblem
 from unrender_cli.inputs import blocks
 from unrender_cli.inputs.logs import thinning
@@ -13,7 +14,7 @@ LOGS = ["logs/llamacpp.log", "logs/llamacpp-router.log", "logs/ollama.log", "log
 
 
 def texts(items):
-    return [(item.raw, item.server_message) for item in items if isinstance(item, Generation)]
+    return [(item.raw, server_message(item)) for item in items if isinstance(item, Generation)]
 
 
 def each_line(change, text):

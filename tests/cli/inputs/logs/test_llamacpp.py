@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from cli.generations import chunks_of, server_message, server_notes
+
 
 def token(count, piece, task=5):
     return f"slot process_toke: id  0 | task {task} | n_gen = {count}, n_remaining = -1, next token:    70 '{piece}'\n"
@@ -34,7 +36,7 @@ def codes(generation):
 @pytest.mark.parametrize("piece", ["'", "''", "\n", "\n\n\n", "'\n", "';\n\n", "\r\n", "\n    ", "*/\n\n/*", "\x1b"])
 def test_a_piece_is_exact(piece, read_input):
     [generation] = read_input(reply("a", piece, "b"))
-    assert generation.chunks == ["a", piece, "b"]
+    assert chunks_of(generation) == ["a", piece, "b"]
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,7 @@ def test_a_piece_is_exact(piece, read_input):
 )
 def test_endings(ending, finish, notes, read_input):
     [generation] = read_input(tokens("a", "b") + ending)
-    assert (generation.raw, generation.finish, list(generation.server_notes)) == ("ab", finish, notes)
+    assert (generation.raw, generation.finish, list(server_notes(generation))) == ("ab", finish, notes)
     assert not generation.input_warnings
 
 
@@ -70,8 +72,8 @@ def test_a_record_may_start_in_mid_line(read_input):
 def test_a_control_token_is_restored_if_the_log_spells_it(read_input):
     spelled = "Grammar still awaiting trigger after token 70 (`[ARGS]`)\n"
     unknown, known = read_input(reply("f", "", "{}") + spelled + reply("f", "", "{}"))
-    assert (unknown.raw, unknown.server_notes) == ("f{}", {"hidden_tokens": "#70"})
-    assert (known.raw, known.server_notes) == ("f[ARGS]{}", {"hidden_tokens": "[ARGS]"})
+    assert (unknown.raw, server_notes(unknown)) == ("f{}", {"hidden_tokens": "#70"})
+    assert (known.raw, server_notes(known)) == ("f[ARGS]{}", {"hidden_tokens": "[ARGS]"})
 
 
 def test_a_reply_that_quotes_the_log_adds_nothing_to_it(read_input):
@@ -81,14 +83,14 @@ def test_a_reply_that_quotes_the_log_adds_nothing_to_it(read_input):
         for count, character in enumerate(text, 1)
     )
     [generation] = read_input(log + EOS + parsed(text) + RELEASE + REMOVE)
-    assert generation.raw == generation.server_message["content"] == text
+    assert generation.raw == server_message(generation)["content"] == text
 
 
 def test_the_parse_of_another_task_is_not_taken(read_input):
     cancelled, other = read_input(
         tokens("late") + token(1, "early", task=6) + parsed("early") + CANCEL + REMOVE + RELEASE + EOS.replace("5", "6")
     )
-    assert (cancelled.server_message, other.server_message["content"]) == (None, "early")
+    assert (server_message(cancelled), server_message(other)["content"]) == (None, "early")
 
 
 def test_an_excerpt_without_its_start_says_so(read_input):

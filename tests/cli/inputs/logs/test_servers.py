@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from cli.generations import chunks_of, server_message, server_notes
+
 
 def vllm(stage, text, reason="None"):
     response = f"Generated response chatcmpl-a{stage}: output: {text!r}, finish_reason: {reason}"
@@ -17,18 +19,18 @@ def codes(generation):
 def test_vllm_deltas_show_whether_the_text_is_whole(read_input):
     deltas = vllm(" (streaming delta)", "On ") + vllm(" (streaming delta)", "time.", "stop")
     whole, cut = read_input("".join(deltas + vllm(" (streaming complete)", text) for text in ("On time.", "On ti")))
-    assert (whole.chunks, whole.may_be_cut, codes(whole)) == (["On ", "time."], False, [])
+    assert (chunks_of(whole), whole.may_be_cut, codes(whole)) == (["On ", "time."], False, [])
     assert (cut.raw, codes(cut)) == ("On ti", ["cut-log"])
 
 
 def test_vllm_chat_deltas_are_never_raw_text(read_input):
     [generation] = read_input(vllm(" (streaming delta)", "[reasoning: Hm.]") + vllm(" (streaming delta)", "On "))
-    assert (generation.raw, generation.server_message["content"], codes(generation)) == (None, "On ", ["unfinished"])
+    assert (generation.raw, server_message(generation)["content"], codes(generation)) == (None, "On ", ["unfinished"])
 
 
 def test_vllm_calls_that_the_logger_cut(read_input):
     [generation] = read_input(vllm("", '[tool_calls: now({"zone": "U', "tool_calls"))
-    assert generation.server_message["tool_calls"][0]["function"] == {"name": "now", "arguments": '{"zone": "U'}
+    assert server_message(generation)["tool_calls"][0]["function"] == {"name": "now", "arguments": '{"zone": "U'}
     assert codes(generation) == ["cut-log"]
 
 
@@ -97,7 +99,7 @@ def test_vllm_deltas_are_the_servers_parse(read_input):
     text = '<think>Hm.</think>On it [1].<tool_call>{"a": "}"}</tool_call><tool_call>{}</tool_call>'
     deltas = ["[reasoning: Hm]", "On [reasoning: .]", ' it [1]. [tool_calls: {"a": ]', '[tool_calls: "}"}{}]']
     [generation] = read_input(stream(text, *deltas))
-    sent = generation.server_message
+    sent = server_message(generation)
     assert (sent["reasoning_content"], sent["content"]) == ("Hm.", "On it [1].")
     assert [call["function"]["arguments"] for call in sent["tool_calls"]] == ['{"a": "}"}', "{}"]
     assert generation.fields_shown == ("content", "reasoning_content", "arguments")
@@ -117,7 +119,7 @@ def test_vllm_deltas_are_the_servers_parse(read_input):
     ids=["no deltas", "two choices", "no start", "bare arguments", "a text that may be cut"],
 )
 def test_vllm_deltas_that_say_nothing_of_the_parse(log, read_input):
-    assert {generation.server_message for generation in read_input(log)} == {None}
+    assert {server_message(generation) for generation in read_input(log)} == {None}
 
 
 @pytest.mark.parametrize(("reason", "prompt"), [("length", "<think>"), ("stop", None)])
@@ -128,7 +130,7 @@ def test_vllm_reasoning_that_the_limit_ended_was_opened_by_the_prompt(reason, pr
 
 def test_vllm_leaves_out_calls_beside_content_and_replies_with_only_reasoning(read_input):
     generation, note = read_input(vllm("", "On it.", "tool_calls") + RECEIVED % 1)
-    assert ("unlogged_calls" in generation.server_notes, note.source.line) == (True, 2)
+    assert ("unlogged_calls" in server_notes(generation), note.source.line) == (True, 2)
     assert "only reasoning" in note.message
 
 
@@ -147,8 +149,8 @@ def test_sglang_samples_share_their_request(more, read_input):
     log = f"Receive OpenAI: obj={{'messages': ['x=1' ... ', headers={{'], 'tools': [{{'name': 'f'}}]}}{more}\n"
     log += "Receive: obj=GenerateReqInput(rid=['a', 'b'])\n" + sglang_finish("c", "", tokens=0)
     found = read_input(log + sglang_finish("d", "One") + sglang_finish("e", "Two"))
-    assert [(each.raw, each.tools) for each in found] == [("One", [{"name": "f"}]), ("Two", [{"name": "f"}])]
-    assert found[0].request["messages"] == ["x=1..., headers={"]
+    assert [(each.raw, each.request.tools) for each in found] == [("One", [{"name": "f"}]), ("Two", [{"name": "f"}])]
+    assert found[0].request.body["messages"] == ["x=1..., headers={"]
 
 
 @pytest.mark.parametrize("gap", ["\n ", "\n", " \n", " "])
@@ -159,8 +161,8 @@ def test_lm_studios_developer_logs(gap, read_input):
     )
     messages = [f"Generated prediction:  {reply}", refusal, "Model generated tool calls:  []"]
     sent, refused = read_input("".join(f"2026-05-11 08:30:41  [INFO]{gap}[rail-3b] {each}\n" for each in messages))
-    assert (sent.server_message["content"], sent.time) == ("On time.", "2026-05-11 08:30:41")
-    assert (refused.raw, refused.server.model, list(refused.server_notes)) == ("<a>\n{", "rail-3b", ["parse_error"])
+    assert (server_message(sent)["content"], sent.time) == ("On time.", "2026-05-11 08:30:41")
+    assert (refused.raw, refused.server.model, list(server_notes(refused))) == ("<a>\n{", "rail-3b", ["parse_error"])
 
 
 @pytest.mark.parametrize(("duration", "is_mixed"), [("1m2.5s", True), ("900ms", False)])

@@ -71,4 +71,4 @@ def test_what_the_reporter_left_out_is_marked(text, generations):
     ],
 )
 def test_a_gap_beside_the_reply_or_the_models_own_dots_are_not(text, generations):
-    assert [generation.input_warnings for generation in generations(text)] == [[]]
+    assert [generation.input_warnings for generation in generations(text)] == [()]

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unrender
+from cli.generations import server_message
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.inputs.guesses import read_whole
 from unrender_cli.inputs.pasted.literals import is_partial, read_literal
@@ -47,7 +48,7 @@ def test_a_value_that_is_cut_anywhere_says_so(value, printer, share):
 def test_a_printed_reply_keeps_its_text(content, setting):
     printed = f"Choice(finish_reason='stop', message=Message(content={content!r}, role='assistant'))"
     [generation] = generations(setting.format(printed), "a.md")
-    assert generation.server_message["content"] == content
+    assert server_message(generation)["content"] == content
 
 
 @seeded

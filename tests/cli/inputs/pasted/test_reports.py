@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from cli.generations import server_message, server_notes
 from unrender_cli.core.generation import Generation, InputProblem, ServerEvent, SpanUse
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs import read
@@ -101,7 +102,7 @@ def test_hints(prose, server):
 def test_a_text_that_came_back_as_content_is_no_raw_text(generations):
     [leaked] = generations(f"{HEADER}The call shows up as plain text:{fenced(SEEN)}")
     [raw] = generations(f"{HEADER}The model writes:{fenced(SEEN)}")
-    assert (leaked.raw, leaked.server_message["content"], raw.raw) == (None, SEEN, SEEN)
+    assert (leaked.raw, server_message(leaked)["content"], raw.raw) == (None, SEEN, SEEN)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +189,7 @@ def test_prose_with_evidence_names_the_option(read_input):
 )
 def test_a_markdown_file_is_a_report_if_it_shows_evidence(text, kind, tmp_path):
     (tmp_path / "a.md").write_text(text)
-    assert [item.kind for item in read([str(tmp_path / "a.md")]) if isinstance(item, Generation)] == [kind]
+    assert [item.origin.input_kind for item in read([str(tmp_path / "a.md")]) if isinstance(item, Generation)] == [kind]
 
 
 @pytest.mark.parametrize(
@@ -214,7 +215,7 @@ def test_pieces_of_a_call_are_joined_without_the_deltas_round_them(replies):
 
 def test_a_call_that_came_in_place_of_tool_calls_was_sent_as_text(generations):
     [generation] = generations(f"{HEADER}It writes{fenced(SEEN)}instead of putting it in `tool_calls`.")
-    assert generation.server_message["content"] == SEEN
+    assert server_message(generation)["content"] == SEEN
 
 
 SESSION = ">>> When does it leave?\nThinking...\nLook it up.\n...done thinking.\n\nAt nine.\n\n>>> Send a message\n"
@@ -238,7 +239,7 @@ def test_a_copy_is_read_as_it_was_shown(copy, replies):
 def test_what_mlx_prints_is_raw_text(lead, generations):
     raw = f"<think>Hm.</think>{SEEN}"
     [generation] = generations(f"{lead}==========\n{raw}\n==========\nPrompt: 9 tokens\nGeneration: 31 tokens\n")
-    assert (generation.raw, generation.server_message) == (raw, None)
+    assert (generation.raw, server_message(generation)) == (raw, None)
 
 
 def test_html_that_a_report_shows_preformatted_is_unescaped(replies):
@@ -255,7 +256,7 @@ def test_html_that_a_report_shows_preformatted_is_unescaped(replies):
 )
 def test_a_clients_error_shows_the_arguments_that_it_got(error, generations):
     [generation] = generations(error.format('{"a": 1}{"a": 2}'))
-    assert generation.server_message["tool_calls"][0]["function"] == {"name": "seen", "arguments": '{"a": 1}{"a": 2}'}
+    assert server_message(generation)["tool_calls"][0]["function"] == {"name": "seen", "arguments": '{"a": 1}{"a": 2}'}
 
 
 def test_a_value_that_pydantic_shortened_is_no_generation(read_input):
@@ -276,14 +277,14 @@ def test_a_raw_text_and_the_servers_calls_are_one_generation(run):
 def test_a_quoted_call_is_what_an_error_that_shows_none_is_about(generations):
     error = fenced("[2026-02-01 10:00:00] Error in detect_and_parse: list index out of range")
     [generation] = generations(f"{HEADER}It logs{error}for `[TOOL_CALLS]seen[ARGS]{{}}`")
-    assert (generation.raw, list(generation.server_notes)) == ("[TOOL_CALLS]seen[ARGS]{}", ["parse_error"])
+    assert (generation.raw, list(server_notes(generation))) == ("[TOOL_CALLS]seen[ARGS]{}", ["parse_error"])
 
 
 def test_a_quotation_of_what_nothing_ran_is_a_report(replies, tmp_path):
     quotation = "".join(f"> {line}\n" for line in SEEN.split("\n"))
     (path := tmp_path / "a.md").write_text(f"I see:\n\n{quotation}\nNothing is executed.\n")
     [generation] = (item for item in read([str(path)]) if isinstance(item, Generation))
-    assert generation.server_message["content"] == SEEN
+    assert server_message(generation)["content"] == SEEN
 
 
 def test_a_tree_that_a_call_writes_keeps_its_bars(replies):

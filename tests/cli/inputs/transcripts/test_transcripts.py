@@ -125,7 +125,7 @@ def test_split_turns(given, count):
 def test_what_is_no_conversation_is_one_generation(given, items):
     [item] = items(given)
     assert isinstance(item, Generation)
-    assert item.kind in ("text", "dataset", "records")
+    assert item.origin.input_kind in ("text", "dataset", "records")
 
 
 @pytest.mark.parametrize(
@@ -265,7 +265,7 @@ def test_a_row_of_a_data_set_may_hold_a_conversation(items):
     turns = "<|im_start|>user\nLate?<|im_end|>\n<|im_start|>assistant\nNo.<|im_end|>\n"
     _, question, answer, _ = items({"text": turns, "tools": [{"name": "now"}]})
     assert question.message == {"role": "user", "content": "Late?"}
-    assert (answer.raw, answer.tools, answer.source.line) == ("No.", [{"name": "now"}], 1)
+    assert (answer.raw, answer.request.tools, answer.source.line) == ("No.", [{"name": "now"}], 1)
 
 
 def test_a_string_input_is_the_users(items):

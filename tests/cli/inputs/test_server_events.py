@@ -1,18 +1,48 @@
-import tomllib
-from pathlib import Path
+"""A server's words give the same event wherever they stand."""
+
+import json
+from typing import get_args
 
 import pytest
 
-from unrender_cli.inputs import troubles
-from unrender_cli.inputs.troubles import trouble_in
+from unrender_cli.core.generation import Source, Topic
+from unrender_cli.core.lookup import load_table
+from unrender_cli.core.servers import SERVERS, Server
+from unrender_cli.inputs import server_events
 
-TABLE = tomllib.loads(Path(troubles.__file__).with_suffix(".toml").read_text())
+TABLE = load_table(server_events.__file__, "server_events.toml")
+
+
+def event_in(words, server=None):
+    return server_events.find_event(words, Source("log", 1), Server(server))
+
+
+def test_the_table_has_only_known_topics_and_servers():
+    assert tuple(TABLE["topics"]) == get_args(Topic)
+    assert TABLE["texts"].keys() <= {*SERVERS, "any", "client"}
 
 
 def test_every_row_has_a_source_and_says_what_it_quotes():
-    for row in (row for rows in TABLE.values() for row in rows):
-        assert row["source"]
-        assert ("part" in row) == any(name in row["text"] for name in ("<generated>", "<shortest>", "<quoted>"))
+    for row in (row for rows in TABLE["texts"].values() for row in rows):
+        assert row["source"] and row["topic"] in TABLE["topics"]
+        quotes = any(name in row["text"] for name in ("<generated>", "<shortest>", "<line>", "<quoted>"))
+        assert ("part" in row) == quotes
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "error parsing tool call: raw='{\"floor\": 3]', err=invalid character ']' after object key:value pair",
+        "Failed to parse input at pos 12: <tool_call>\n<function=book_room",
+        "request (900 tokens) exceeds the available context size (512 tokens)",
+    ],
+)
+def test_an_error_gets_one_verdict_as_a_line_a_body_and_a_saved_record(words, run):
+    body = json.dumps({"error": words})
+    record = run("parse", "-o", "record", stdin=body).out
+    reports = [run("check", stdin=given).only for given in (f"Error: {words}", body, record)]
+    verdicts = [[(each["kind"], each["side"], each["summary"]) for each in report["findings"]] for report in reports]
+    assert verdicts[0] and verdicts[0] == verdicts[1] == verdicts[2]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +94,8 @@ def test_every_row_has_a_source_and_says_what_it_quotes():
     ],
 )
 def test_a_message_gives_its_topic_and_figures(message, topic, server, prompt, context):
-    assert trouble_in(message)[:4] == (topic, server, prompt, context)
+    event = event_in(message)
+    assert (event.topic, event.server.name, event.prompt_tokens, event.context_size) == (topic, server, prompt, context)
 
 
 @pytest.mark.parametrize("text", ["{'a': 1", "CUDA error: it's\n', err=", "x" * 9000])
@@ -79,20 +110,20 @@ def test_a_message_gives_its_topic_and_figures(message, topic, server, prompt, c
     ],
 )
 def test_quoted_text_is_recovered_whole(message, part, text):
-    trouble = trouble_in(message % text)
-    assert (trouble.topic, trouble.generated, trouble.part) == ("parse_error", text, part)
+    event = event_in(message % text)
+    assert (event.topic, event.quoted.text, event.quoted.part) == ("parse_error", text, part)
 
 
 def test_a_call_that_ollama_logs_is_unquoted():
-    trouble = trouble_in(r'msg="lfm2 tool call parsing failed" error="no \"x\"" content="f(a=\"1\"\n"', "ollama")
-    assert (trouble.parser, trouble.generated) == ("lfm2", 'f(a="1"\n')
+    event = event_in(r'msg="lfm2 tool call parsing failed" error="no \"x\"" content="f(a=\"1\"\n"', "ollama")
+    assert (event.quoted.format, event.quoted.text) == ("lfm2", 'f(a="1"\n')
 
 
 @pytest.mark.parametrize("message", ["KV cache pool is full. Retract requests.", "Killed time by reading", ""])
-def test_other_words_are_no_trouble(message):
-    assert trouble_in(message) is None
+def test_other_words_are_no_event(message):
+    assert event_in(message) is None
 
 
 def test_a_named_server_has_only_its_own_texts_and_its_engines():
-    assert trouble_in("error loading model: bad", "ollama").topic == "load_failed"
-    assert trouble_in("error loading model: bad", "vllm") is None
+    assert event_in("error loading model: bad", "ollama").topic == "load_failed"
+    assert event_in("error loading model: bad", "vllm") is None
