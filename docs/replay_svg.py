@@ -35,7 +35,7 @@ def main() -> None:
         "18", Source("server.log", 412), origin_of("text"), Text("".join(CHUNKS), CHUNKS), finish="length"
     )
     steps = Replay(Pipeline(Options()), generation, chunker())
-    replay.draw(console, steps)
+    replay.draw(console, steps, None, received=False, full=False)
     excerpts.draw(console, generation, steps.diagnostics)
     svg = console.export_svg(title="unrender replay server.log --id 18", theme=MONOKAI, unique_id="replay")
     without_web_fonts = re.sub(r"\s*@font-face \{.*?\}", "", svg, flags=re.DOTALL)

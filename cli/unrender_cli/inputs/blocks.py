@@ -117,16 +117,16 @@ def split_blocks(texts: Iterator[str]) -> Iterator[Block | LongLine]:
         elif end:
             whole = "".join([*partial, text[text.find("\n") if size > LIMIT else 0 : end]])
             partial, size = [text[end:]], len(text) - end
-            yield Block(_without_seams(whole), line)
+            yield Block(_strip_bom_and_nul(whole), line)
             line += whole.count("\n")
         elif size <= LIMIT:
             partial.append(text)
     if last := "".join(partial):
         is_classic_mac = line == 1 and last.endswith("\r")
-        yield Block(_without_seams(last.replace("\r", "\n") if is_classic_mac else last), line)
+        yield Block(_strip_bom_and_nul(last.replace("\r", "\n") if is_classic_mac else last), line)
 
 
-def _without_seams(lines: str) -> str:
+def _strip_bom_and_nul(lines: str) -> str:
     """Where files were joined or added to, a line may start with a byte-order mark or with NULs."""
     return re.sub("(?m)^(?:\ufeff|\0{4,})++", "", lines) if "\ufeff" in lines or "\0" in lines else lines
 

@@ -34,8 +34,12 @@ _LOG_LINE = (
     r"|\d:\d\d:\d\d(?:[.,]\d{3,9}+Z?\]? |Z?\] |Z? [a-z\[])))"
     rf'|\[{_LEVEL} *+\]|{_LEVEL}(?::[\w.]++:\S|: {{2}}| ++[\[\d])|\{{"log":|\{{.*"(?:MESSAGE|levelname)":)'
 )
-_GLANCE = 16 << 10
-_VEILS = ('"MESSAGE"', " stdout P ", " stderr P ")  # Wrappers that may hide a clue, as bytes or split in two.
+_SNIFF_CHARS = 16 << 10
+_WRAPPER_KEYWORDS = (
+    '"MESSAGE"',
+    " stdout P ",
+    " stderr P ",
+)  # Wrappers that may hide a clue, as bytes or split in two.
 
 
 class JsonKind(NamedTuple):
@@ -49,13 +53,13 @@ class JsonKind(NamedTuple):
 
 
 class LineKind(NamedTuple):
-    """Lines that a program wrote. The module's `Reader` has the patterns `SIGN` and `PROOF` of `logs.base.LogReader`.
+    """Lines that a program wrote. The module's `Reader` has the patterns `ANY_LINE` and `REPLY_LINE`.
 
-    It is asked only about a text that holds one of the `clues`.
+    It is asked only about a text that holds one of the `keywords`.
     """
 
     module: str
-    clues: Sequence[str]
+    keywords: Sequence[str]
 
 
 class TextKind(NamedTuple):
@@ -68,7 +72,7 @@ class TextKind(NamedTuple):
     sign: str
 
     def may_fit(self, text: str) -> bool:
-        return bool(re.search(self.sign, text[:_GLANCE]))
+        return bool(re.search(self.sign, text[:_SNIFF_CHARS]))
 
 
 class ValueReader:
@@ -176,16 +180,16 @@ def is_transcript(raw: str) -> bool:
 
 def is_log(text: str) -> bool:
     """Whether most lines are those of a program's log. A table of times or a list of warnings is no log."""
-    sample = text if len(text) < _GLANCE else text[: _GLANCE // 2] + text[-_GLANCE // 2 :]
+    sample = text if len(text) < _SNIFF_CHARS else text[: _SNIFF_CHARS // 2] + text[-_SNIFF_CHARS // 2 :]
     lines = sample.strip().count("\n") + 1
     return lines > 1 and 2 * len(re.findall(_LOG_LINE, sample)) > lines
 
 
-def suspects(text: str, names: Iterable[str] = KINDS) -> list[str]:
+def candidate_kinds(text: str, names: Iterable[str] = KINDS) -> list[str]:
     """The line kinds that this text has a clue to."""
-    is_veiled = any(wrapper in text for wrapper in _VEILS)
+    is_veiled = any(wrapper in text for wrapper in _WRAPPER_KEYWORDS)
     return [
         name
         for name in names
-        if isinstance(kind := KINDS[name], LineKind) and (is_veiled or any(clue in text for clue in kind.clues))
+        if isinstance(kind := KINDS[name], LineKind) and (is_veiled or any(clue in text for clue in kind.keywords))
     ]

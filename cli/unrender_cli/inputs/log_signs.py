@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from unrender_cli.inputs.blocks import BlockReader
-from unrender_cli.inputs.kinds import KINDS, load, suspects
+from unrender_cli.inputs.kinds import KINDS, candidate_kinds, load
 
 _MARKER_FIRST = r"\s*+(?:<(?!details|summary|pre>|code>|!--)[^\s>]+>|\[(?:[A-Z_]{5,}|INST)\](?! *\d))"
 _FENCE = r"(?ms)^ {0,3}(```++|~~~++).*?\n(.*?)^ {0,3}\1[ \t\r]*+$"
@@ -34,12 +34,12 @@ class LogSigns:
     def reader(self, lines: str, head: Callable[[], str], *, is_whole: bool) -> BlockReader | None:
         """A reader for the input, if these new lines settle it. `head` gives all of the input so far."""
         is_first, self._opening = not self._opening, self._opening or lines.lstrip()[:100]
-        if self._are_quoted or not (names := suspects(lines, [self._kind] if self._kind else KINDS)):
+        if self._are_quoted or not (names := candidate_kinds(lines, [self._kind] if self._kind else KINDS)):
             return None
         from unrender_cli.inputs.logs import Log, survey
 
-        wrappers, sightings = survey(lines, names)
-        for name, seen in sightings.items():
+        wrappers, line_counts = survey(lines, names)
+        for name, seen in line_counts.items():
             self._lines[name] += seen.lines
             at_start = bool(self._kind) or (is_first and seen.at_start)
             needed = 1 if at_start or seen.has_reply else 3
@@ -79,7 +79,7 @@ def is_in_a_call(text: str, name: str) -> bool:
 
 
 def _lead(text: str, name: str) -> str:
-    first = load(name).Reader.SIGN.search(text)
+    first = load(name).Reader.ANY_LINE.search(text)
     return text[: first.start() if first else _LEAD]
 
 

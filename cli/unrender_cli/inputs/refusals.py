@@ -40,13 +40,13 @@ _OPENINGS = (
     ),
 )
 _FIRST_CHARACTERS = r"(?i)<[!h]|[\[{\d]|POST |version |internal |bad gat|page not|gateway|no heal|upst|.{0,82}curl "
-_GLANCE = 16 << 10
+_SNIFF_CHARS = 16 << 10
 _CALL_KEYS = {"name", "tool", "tool_name", "function", "arguments", "parameters", "tool_call", "tool_calls"}
 
 
 def what_else(text: str) -> str | None:
     """What the text is, if it is no generation, and what to do about it."""
-    opening = text[:_GLANCE].lstrip()
+    opening = text[:_SNIFF_CHARS].lstrip()
     for pattern, what in _OPENINGS if re.match(_FIRST_CHARACTERS, opening) else ():
         if found := re.match(pattern, opening):
             return "this is " + what.format(*(" ".join(said.split()) for said in found.groups()))

@@ -17,7 +17,7 @@ from unrender_cli.core.generation import Generation, Source, Text
 from unrender_cli.core.lookup import Object, decode_at, dig, json_object, list_at, text_at
 from unrender_cli.core.servers import SERVERS, KnownServer, known_server
 from unrender_cli.inputs.blocks import LIMIT
-from unrender_cli.inputs.captures.openai import says_something
+from unrender_cli.inputs.captures.bodies import says_something
 from unrender_cli.inputs.captures.servers import server_of
 from unrender_cli.inputs.pending import whole_characters
 from unrender_cli.inputs.server_events import read_client_error

@@ -9,8 +9,8 @@ from aiohttp import ClientResponse
 from unrender_cli.core.lookup import Object, dig, list_at
 from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.blocks import LIMIT
+from unrender_cli.inputs.captures.bodies import says_something
 from unrender_cli.inputs.captures.exchange import events_in
-from unrender_cli.inputs.captures.openai import says_something
 from unrender_cli.proxy.traffic import NETWORK_ERRORS, STREAM_TYPES, Body, body_chunks
 
 

@@ -31,9 +31,13 @@ def fields_of(generation):
         **absent,
         **generation._asdict(),
         **evidence_fields(generation),
-        **{"raw": generation.raw, "chunks": chunks_of(generation), "kind": generation.origin.input_kind},
-        **{"tools": generation.request.tools, "prompt": generation.request.prompt},
-        **{"server_fields": generation.fields_shown, "recorded_message": saved and saved.to_openai()},
+        "raw": generation.raw,
+        "chunks": chunks_of(generation),
+        "kind": generation.origin.input_kind,
+        "tools": generation.request.tools,
+        "prompt": generation.request.prompt,
+        "server_fields": generation.fields_shown,
+        "recorded_message": saved and saved.to_openai(),
     }
 
 

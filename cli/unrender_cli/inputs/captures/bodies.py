@@ -1,21 +1,240 @@
-"""Response bodies and stream events of every API, each passed to the module that knows that API."""
+"""Reads the response bodies and stream events of every API."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from unrender_cli.core.generation import Generation, Source
-from unrender_cli.core.lookup import Object
+from unrender_cli.core.lookup import Object, dig, list_at, text_at
+from unrender_cli.core.message_builder import CALL_ITEMS, MessageBuilder
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.api_shapes import api_of
-from unrender_cli.inputs.captures import anthropic, native, openai, responses
 from unrender_cli.inputs.captures.open_replies import OpenReplies
+from unrender_cli.inputs.captures.servers import describe
 from unrender_cli.inputs.kinds import ValueReader
+from unrender_cli.inputs.pending import Pending
+
+_BROKEN_OFF = ("abort", "error")  # Finish reasons of vLLM and SGLang, and of OpenRouter.
+_RESPONSE = "responses"
+_MESSAGE = "anthropic"
+_TOKENS_HELD_BACK = 4  # Those of one character come in one chunk.
+
+
+# OpenAI's chat and text completions, whole or streamed.
+
+
+def read_openai(body: Object, replies: OpenReplies) -> None:
+    for position, choice in enumerate(body["choices"]):
+        if isinstance(choice, dict):
+            _read_choice(body, choice, position, replies)
+    if body.get("error"):  # OpenRouter sends it in a chunk.
+        replies.fail(body)
+
+
+def _read_choice(body: Object, choice: Object, position: int, replies: OpenReplies) -> None:
+    request_id, reason = text_at(body, "id"), choice.get("finish_reason")
+    index = number if isinstance(number := choice.get("index"), int) else position
+    message, delta, text = choice.get("message"), choice.get("delta"), text_at(choice, "text")
+    key = index if replies.is_one_exchange else (request_id, index)  # Some gateways give each chunk its own id.
+    is_new = key not in replies.open
+    goes_on = is_new and key in replies.just_ended
+    is_empty = is_new and not (message or text or says_something(delta))
+    if is_empty and (goes_on or not (dig(delta, "role") or reason)):
+        return  # The usage figures may come in one more chunk, which has at most a role.
+    pending = replies.get(key, f"{request_id}/{index}" if request_id and index else request_id, body)
+    if message or delta:
+        pending.parse().add_openai(message or delta, is_delta=not message)
+    elif text is not None:
+        pending.add(text)
+    if is_new and not (message or goes_on) and isinstance(delta, dict):
+        _notice_late_start(key, delta, replies)
+    if stop_string := text_at(choice, "stop_reason") or text_at(choice, "matched_stop"):
+        pending.set_stop_string(stop_string)
+    if index == 0 and "__verbose" in body:
+        add_details(pending, body["__verbose"])
+        if not pending.pieces and (raw := text_at(body, "__verbose", "content")):
+            pending.add(raw)
+    if choice.get("error"):
+        replies.fail(choice)
+    elif (reason or message) and not body.get("error"):
+        describe(pending, body)
+        pending.set_finish(reason)
+        # Within one exchange the body's end is known, and some servers send a finish reason after each call.
+        if not (replies.is_one_exchange and not message and pending.finish):
+            replies.end(key, whole=reason not in _BROKEN_OFF)
+
+
+def says_something(delta: Any) -> bool:
+    return isinstance(delta, dict) and any(value for name, value in delta.items() if name != "role")
+
+
+def _notice_late_start(key: Hashable, first_delta: Object, replies: OpenReplies) -> None:
+    """A stream opens with the role, and a call with its name. Only a few servers leave out the role."""
+    pending = replies.open[key]
+    if any(not (call.name or call.id) for call in pending.parse().calls.values()):
+        replies.mark_late_start(key)
+    elif not first_delta.get("role"):
+        is_sure = bool(pending.server.name) or not says_something(first_delta)
+        if is_sure or pending.time:  # Chunks without a time were cut down by hand.
+            replies.mark_late_start(key, is_sure=is_sure)
+
+
+def add_details(pending: Pending, details: Any) -> None:
+    """What llama.cpp adds to a reply: under `__verbose`, or at the top on its own endpoint."""
+    pending.set_prompt(dig(details, "prompt"))
+    if stop_string := text_at(details, "stopping_word"):
+        pending.set_stop_string(stop_string)
+
+
+# OpenAI's Responses API. A stream's last event repeats the whole response.
+
+
+def read_responses(event: Object, replies: OpenReplies) -> None:
+    body, delta = event.get("response", event), text_at(event, "delta")
+    match event.get("type"):
+        case "response.created":
+            replies.end(_RESPONSE, whole=False)
+            replies.get(_RESPONSE, text_at(body, "id"), body)
+        case "response.in_progress":
+            replies.get(_RESPONSE, text_at(body, "id"), body)
+        case "response.output_item.added" if dig(event, "item", "type") in CALL_ITEMS:
+            _open_response(replies).add_block(event["item"])
+        case "response.output_text.delta" | "response.refusal.delta":
+            _open_response(replies).add_text(delta)
+        case "response.reasoning_text.delta" | "response.reasoning_summary_text.delta" | "response.reasoning.delta":
+            _open_response(replies).add_text(reasoning=delta)
+        case "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta":
+            message, key = _open_response(replies), text_at(event, "item_id")
+            message.add_call(key if key in message.calls else next(reversed(message.calls), key), None, None, delta)
+        case None | "response.completed" | "response.incomplete" | "response.failed":
+            _end_response(body, replies)
+
+
+def _open_response(replies: OpenReplies) -> MessageBuilder:
+    is_late = _RESPONSE not in replies.open
+    message = replies.get(_RESPONSE).parse()
+    if is_late:
+        replies.mark_late_start(_RESPONSE)
+    return message
+
+
+def _end_response(body: Any, replies: OpenReplies) -> None:
+    pending = replies.get(_RESPONSE, text_at(body, "id"), body)
+    if output := list_at(body, "output"):
+        pending.input_warnings.clear()  # A late start has lost nothing.
+        streamed, whole = pending.parse(), MessageBuilder()
+        for position, item in enumerate(output):
+            whole.add_block(item, str(position))
+        # Ollama's last event leaves out the text that came before a call.
+        whole.content, whole.reasoning = whole.content or streamed.content, whole.reasoning or streamed.reasoning
+        pending.message = whole
+    pending.set_tools(list_at(body, "tools") or None)
+    pending.set_finish(dig(body, "incomplete_details", "reason") or dig(body, "status"))
+    if dig(body, "error"):
+        replies.fail(body)
+    replies.end(_RESPONSE)
+
+
+# Anthropic's Messages API. Blocks may overlap in a stream, so calls go by their index.
+
+
+def read_anthropic(event: Object, replies: OpenReplies) -> None:
+    index = str(event.get("index"))
+    match event["type"]:
+        case "message":
+            _stop_message(_start_message(event, replies), event)
+            replies.end(_MESSAGE)
+        case "message_start":
+            _start_message(event.get("message"), replies)
+        case "content_block_start":
+            _add_block(_open_message(replies, is_first=index == "0"), index, event.get("content_block"))
+        case "content_block_delta":
+            pending, delta = _open_message(replies), event.get("delta")
+            message = pending.parse()
+            message.add_text(text_at(delta, "text"), text_at(delta, "thinking"))
+            # The server's own tools get their input in this way too, but only a late start hides a call's block.
+            is_call = index in message.calls or pending.input_warnings
+            if is_call and (fragment := text_at(delta, "partial_json")):
+                message.add_call(index, None, None, fragment)
+        case "message_delta" if dig(event, "delta", "stop_reason"):
+            _stop_message(_open_message(replies), event.get("delta"))
+            replies.end(_MESSAGE)
+        case "message_stop":
+            replies.end(_MESSAGE)
+
+
+def _start_message(body: Any, replies: OpenReplies) -> Pending:
+    replies.end(_MESSAGE, whole=False)
+    pending = replies.get(_MESSAGE, text_at(body, "id"), body)
+    for index, block in enumerate(list_at(body, "content")):
+        _add_block(pending, str(index), block)
+    return pending
+
+
+def _open_message(replies: OpenReplies, *, is_first: bool = False) -> Pending:
+    is_late = _MESSAGE not in replies.open and not is_first
+    pending = replies.get(_MESSAGE)
+    if is_late:
+        replies.mark_late_start(_MESSAGE)
+    return pending
+
+
+def _add_block(pending: Pending, index: str, block: Any) -> None:
+    if dig(block, "input") == {}:  # A stream opens a call with an empty input, and then sends the real one.
+        block = block | {"input": None}
+    pending.parse().add_block(block, index)
+
+
+def _stop_message(pending: Pending, ending: Any) -> None:
+    pending.set_finish(dig(ending, "stop_reason"))
+    if stop_string := text_at(ending, "stop_sequence"):
+        pending.set_stop_string(stop_string)
+    for position, call in enumerate(calls := pending.parse().calls.values(), 1):
+        if not call.arguments and (pending.finish != "length" or position < len(calls)):
+            call.arguments.append("{}")
+
+
+# Ollama's /api/chat and /api/generate, and llama.cpp's /completion.
+
+
+def read_ollama(body: Object, replies: OpenReplies) -> None:
+    if body.get("done_reason") in ("load", "unload"):
+        return
+    pending = replies.get("ollama", body=body)
+    if (text := text_at(body, "response")) is None:
+        pending.parse().add_openai(body.get("message"))
+    else:
+        pending.add(text)
+        pending.prompt = None  # The request's prompt is the user's text, before the template.
+        if body.get("thinking") or body.get("tool_calls"):  # Ollama took these out of the text.
+            pending.parse().add_openai(body)
+            pending.fields_shown = ()
+    if body["done"]:
+        pending.set_finish(body.get("done_reason"))
+        replies.end("ollama")
+
+
+def read_llamacpp(body: Object, replies: OpenReplies) -> None:
+    key = ("llamacpp", str(body.get("index")))
+    is_new = key not in replies.open
+    pending = replies.get(key, body=body)
+    is_chunk = not (body["stop"] and body["content"])
+    if is_new and is_chunk and isinstance(count := body.get("tokens_predicted"), int) and count > _TOKENS_HELD_BACK:
+        replies.mark_late_start(key)
+    pending.add(body["content"])
+    if body["stop"]:
+        pending.set_model(model := text_at(body, "model"))
+        pending.server = Server("llamacpp", model=model)
+        pending.set_finish("length" if body.get("stopped_limit") else body.get("stop_type"))
+        add_details(pending, body)
+        replies.end(key)
+
 
 APIS: dict[str, Callable[[Object, OpenReplies], None]] = {
-    "openai": openai.read,
-    "responses": responses.read,
-    "anthropic": anthropic.read,
-    "ollama": native.read_ollama,
-    "llamacpp": native.read_llamacpp,
+    "openai": read_openai,
+    "responses": read_responses,
+    "anthropic": read_anthropic,
+    "ollama": read_ollama,
+    "llamacpp": read_llamacpp,
     "error": lambda body, replies: replies.fail(body),
 }
 

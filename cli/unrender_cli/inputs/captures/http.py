@@ -17,15 +17,15 @@ _LONE_CR = re.compile(r"\r(?=\r|(?:data|event|id|retry)?:)")
 
 
 class Reader:
-    PROOF = re.compile(
+    REPLY_LINE = re.compile(
         r'^ *data: ?\{(?:.*+\ndata:(?= *"))'
         r'{0,8}?.*"(?:choices":|type": ?"(?:response\.|message_|content_b)|stop": ?[tf])',
         re.M,
     )
-    SIGN = re.compile(
+    ANY_LINE = re.compile(
         r"^(?:\* +Trying \S+\.\.\.|(?:< )?HTTP/[\d.]+ \d{3}|> POST \S+ HTTP/"
         r"|[{}] \[\d+ bytes data\]|(?i:(?:< )?content-type): (?:application/\S*json|text/event-stream)"
-        rf'|data: ?\{{"error"|data: \[DONE\]|event: \w\S*\s+data:)|{PROOF.pattern}',
+        rf'|data: ?\{{"error"|data: \[DONE\]|event: \w\S*\s+data:)|{REPLY_LINE.pattern}',
         re.M,
     )
 

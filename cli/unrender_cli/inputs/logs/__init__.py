@@ -7,10 +7,10 @@ from typing import Any
 from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source
 from unrender_cli.core.servers import Server, known_server, outer_servers_first
 from unrender_cli.inputs.blocks import LIMIT, Block
-from unrender_cli.inputs.kinds import load, suspects
+from unrender_cli.inputs.kinds import candidate_kinds, load
 from unrender_cli.inputs.logs.base import LogContext, LogReader
-from unrender_cli.inputs.logs.scanner import Scanner
-from unrender_cli.inputs.logs.sightings import survey
+from unrender_cli.inputs.logs.line_counts import survey
+from unrender_cli.inputs.logs.scanner import RuleScanner
 from unrender_cli.inputs.logs.terminal import WrappedLines, wrap_width
 from unrender_cli.inputs.logs.thinning import Thinner
 from unrender_cli.inputs.logs.wrappers import ROUTER, Run, Wrapper
@@ -68,7 +68,7 @@ class Log:
                 return self._wrappers[0].occurs_in(line)
             return ROUTER.occurs_in(line) or any(load(name).Reader.starts_record(line) for name in servers)
 
-        servers = suspects(block.text, self._servers)
+        servers = candidate_kinds(block.text, self._servers)
         if width := wrap_width(block.text, starts_record):
             self._wrapped = WrappedLines(width, starts_record)
             yield InputProblem(Source(self._file, block.line), _WRAPPED.format(width), fatal=False)
@@ -126,7 +126,7 @@ class Log:
             yield from _read_saved_replies(scanner.saved_replies, Server())
 
     def _add_readers(self, writer: tuple[str, ...], text: str) -> None:
-        for name in suspects(text, self._servers):
+        for name in candidate_kinds(text, self._servers):
             if name not in self._readers.get(writer, ()) and (server := load(name).Reader).wrote(text):
                 in_journal = any(wrapper.name == "journal" for wrapper in self._wrappers)
                 reader = server(LogContext(self._locate, name, writer[-1], in_journal), text)
@@ -169,8 +169,8 @@ def _of_all(readers: Readers, step: Callable[[LogReader[Any]], list[Item]]) -> I
         yield from _read_saved_replies(saved, scanners[0].server)
 
 
-class _NoServer(Scanner):
-    SIGN = re.compile("(?!)")
+class _NoServer(RuleScanner):
+    ANY_LINE = re.compile("(?!)")
 
 
 def _read_saved_replies(saved: list[tuple[Source, str]], server: Server) -> Iterator[Item]:

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, NamedTuple
 from unrender_cli.core.generation import InputProblem, Item, ServerEvent, Source, Topic
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.blocks import Block
-from unrender_cli.inputs.logs.scanner import Scanner
+from unrender_cli.inputs.logs.scanner import RuleScanner
 from unrender_cli.inputs.logs.thinning import Noise
 from unrender_cli.inputs.pending import AnyPending, generation_of, overflow
 from unrender_cli.inputs.server_events import MAX_WORDS_CHARS, find_event, read_event, reworded, with_short_words
@@ -44,8 +44,8 @@ class LogContext(NamedTuple):
     in_journal: bool  # journald drops empty lines and the white space at the end of a line.
 
 
-class LogReader(Scanner, Generic[AnyPending]):
-    PROOF: ClassVar[re.Pattern[str]]  # A line that holds a reply.
+class LogReader(RuleScanner, Generic[AnyPending]):
+    REPLY_LINE: ClassVar[re.Pattern[str]]  # A line that holds a reply.
     TIME: ClassVar[re.Pattern[str]]  # Found near the start of a line.
     NOISE: ClassVar[Noise | None] = None
     ADVICE: ClassVar[str]  # How to make the server log its text.

@@ -11,7 +11,7 @@ import orjson
 from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.lookup import Object, dig, json_object, list_at, text_at
 from unrender_cli.core.servers import Server
-from unrender_cli.inputs.captures.openai import add_details
+from unrender_cli.inputs.captures.bodies import add_details
 from unrender_cli.inputs.logs.base import ENDPOINT, ENGINE_ERROR, SUDDEN_END, LogContext
 from unrender_cli.inputs.logs.llamacpp_slots import MAX_WAITING, TASK, SlotReader
 from unrender_cli.inputs.logs.llamacpp_task import Task
@@ -38,10 +38,10 @@ _VERBOSE = 5  # The level from which tokens are logged.
 
 
 class Reader(SlotReader):
-    SIGN = re.compile(
+    ANY_LINE = re.compile(
         rf'^ *{_STAMP}(?:{_RECORD}|llama_\w+: |system_info: n_threads|got exception: \{{"|common_chat_\w+: )', re.M
     )
-    PROOF = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
+    REPLY_LINE = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
     HEAD = (
         r"[0-9. ]*+(?:[DIWE] ++)?+"  # The time and the level.
         rf"(?!\n|{_NOISE})"  # Refused early for speed.

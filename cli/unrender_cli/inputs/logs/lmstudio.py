@@ -25,8 +25,8 @@ _STATS = re.compile(r"\nstopReason: (\w+)(?:\n\w+: .*)*\Z")
 
 
 class Reader(BodyReader):
-    SIGN = re.compile(rf"^(?:{_RECORD}|(?:timestamp: .*\n)?type: llm\.prediction\.|{_JSON_EVENT})", re.M)
-    PROOF = re.compile(
+    ANY_LINE = re.compile(rf"^(?:{_RECORD}|(?:timestamp: .*\n)?type: llm\.prediction\.|{_JSON_EVENT})", re.M)
+    REPLY_LINE = re.compile(
         rf"^(?:{_STAMP}\s*{_TAG}(?:Generated p\w+: |Failed to generate a tool)|type: llm\.prediction\.|{_JSON_EVENT})",
         re.M,
     )

@@ -56,8 +56,8 @@ class _Request(Pending):
 
 
 class Reader(LogReader[_Request]):
-    SIGN = re.compile(rf'^ *(?:{_SIGN}|\[GIN\] \d{{4}}/.*"/(?:api|v1)/)', re.M)
-    PROOF = re.compile(rf'^ *{_SIGN}(?:"builtin parser input"|decoded |"[^"\n]* parsing failed")', re.M)
+    ANY_LINE = re.compile(rf'^ *(?:{_SIGN}|\[GIN\] \d{{4}}/.*"/(?:api|v1)/)', re.M)
+    REPLY_LINE = re.compile(rf'^ *{_SIGN}(?:"builtin parser input"|decoded |"[^"\n]* parsing failed")', re.M)
     HEAD = r" *+(?:time=\S++ level=\w++ (?:source=\S++ )?+msg=)?+"
     OTHER_RECORD = r"\[GIN\] |(?:llama|load|ggml|print)\w*+: "
     TIME = re.compile(r"(?<=time=)\S+|\d{4}/\d\d/\d\d - [\d:]+")

@@ -14,8 +14,10 @@ _REST = lines_until(_LINE)
 
 
 class Reader(BodyReader):
-    SIGN = re.compile(rf"^{_LINE}", re.M)
-    PROOF = re.compile(rf"^{_LINE}(?:Raw model output|Complete unary response|Generated \w+ streaming response)", re.M)
+    ANY_LINE = re.compile(rf"^{_LINE}", re.M)
+    REPLY_LINE = re.compile(
+        rf"^{_LINE}(?:Raw model output|Complete unary response|Generated \w+ streaming response)", re.M
+    )
     HEAD = rf"(?:{_LINE}|(?=data: |{SUDDEN_END}))"
     OPEN_TEXT = "Raw model output:|input text:"
     TIME = re.compile(r"\d{4}-\d\d-\d\d [\d:.]+")

@@ -15,7 +15,7 @@ from unrender_cli.inputs.logs.terminal import without_colour
 Handler = TypeVar("Handler", bound=Callable[..., None])
 
 END = "\0end of input"  # A line that is put after the last, so that the last record ends as the others do.
-_GLANCE = 512  # Enough, as a rule, to see whose lines a block holds.
+_SNIFF_CHARS = 512  # Enough, as a rule, to see whose lines a block holds.
 _LONG = 1 << 17
 _REPLY_KEY = "id|choices|object|created(?:_at)?|model|role|message|type|index|content|error|tool_calls|finish_reason"
 # How a reply starts that a client has saved: as JSON, as an event of a stream, or as a printed object.
@@ -41,8 +41,8 @@ def lines_until(next_record: str) -> str:
     return rf"(.*+(?:\n(?!{next_record}|{END}).*+)*+)"
 
 
-class Scanner:
-    SIGN: ClassVar[re.Pattern[str]]  # Any line of this server.
+class RuleScanner:
+    ANY_LINE: ClassVar[re.Pattern[str]]  # Any line of this server.
     OTHER_RECORD: ClassVar[str] = "(?!)"  # The start of a line that is no sign, since others write the like.
     HEAD: ClassVar[str] = ""  # What comes before the message on a line. It has no groups.
     OPEN_TEXT: ClassVar[str] = "(?!)"  # Found in a line that may end in a model's text, and so in its CR.
@@ -71,17 +71,17 @@ class Scanner:
         self._locate = locate
         self._backlog = Backlog()
         self._long_record = ""  # The start of the record that fills the backlog, while it is known to go on.
-        self._strips_colour = not (self.VERBATIM and self.SIGN.search(first_lines))
+        self._strips_colour = not (self.VERBATIM and self.ANY_LINE.search(first_lines))
         self._returns = int(first_lines.count("\r\n") == first_lines.count("\n"))  # CRs before each newline.
         self._counted = self._line = 0
 
     @classmethod
     def wrote(cls, text: str) -> bool:
-        return any(cls.SIGN.search(without_colour(part)) for part in (text[:_GLANCE], text))
+        return any(cls.ANY_LINE.search(without_colour(part)) for part in (text[:_SNIFF_CHARS], text))
 
     @classmethod
     def starts_record(cls, line: str) -> bool:
-        return bool(cls.SIGN.match(line) or re.match(cls.OTHER_RECORD, line))
+        return bool(cls.ANY_LINE.match(line) or re.match(cls.OTHER_RECORD, line))
 
     def scan(self, block: Block) -> None:
         text = self._with_plain_newlines(without_colour(block.text) if self._strips_colour else block.text)
@@ -125,7 +125,7 @@ class Scanner:
         return "\n".join(lines)
 
     def _is_servers_own(self, line: str) -> bool:
-        return bool(self.SIGN.match(line.rstrip("\r"))) and not re.search(self.OPEN_TEXT, line)
+        return bool(self.ANY_LINE.match(line.rstrip("\r"))) and not re.search(self.OPEN_TEXT, line)
 
     def _goes_on(self, text: str) -> bool:
         """Whether all these lines belong to the long record, which is told without putting it together."""
@@ -154,4 +154,4 @@ class Scanner:
             elif not ending:
                 self._backlog = Backlog(text[match.start() + 1 :], self._match_line())
                 if self._backlog.size > _LONG:
-                    self._long_record = text[match.start() : match.start() + _GLANCE].rstrip("\n")
+                    self._long_record = text[match.start() : match.start() + _SNIFF_CHARS].rstrip("\n")

@@ -44,8 +44,8 @@ class _Request(Pending):
 
 
 class Reader(LogReader[_Request]):
-    PROOF = re.compile(rf"^ *(?:{_TIME})?(?:{_FINISHED})", re.M)
-    SIGN = re.compile(
+    REPLY_LINE = re.compile(rf"^ *(?:{_TIME})?(?:{_FINISHED})", re.M)
+    ANY_LINE = re.compile(
         rf'^ *(?:(?:{_TIME})?(?:{_FINISHED}|Receive(?: OpenAI)?: obj=|\{{"timestamp": "[^"]*", "event": "request\.'
         rf"|server_args=|(?:Prefill|Decode) batch)|{_TIME}(?:{_OWN_WORDS}))",
         re.M,

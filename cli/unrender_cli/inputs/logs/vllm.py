@@ -22,8 +22,8 @@ _NO_LINE = "vLLM logs no output for a whole reply that has only reasoning or is 
 
 
 class Reader(LogReader[LoggedReply]):
-    PROOF = re.compile(rf"^ *{_PROCESS}?(?:{_LOGGER})?{_RESPONSE}", re.M)
-    SIGN = re.compile(
+    REPLY_LINE = re.compile(rf"^ *{_PROCESS}?(?:{_LOGGER})?{_RESPONSE}", re.M)
+    ANY_LINE = re.compile(
         rf"^ *(?:{_PROCESS}?{_LOGGER}|\((?:APIServer|EngineCore)\w* pid=\d+\) "
         rf"|Received request \S+: p(?:rompt|arams): |{_RESPONSE})",
         re.M,

@@ -7,7 +7,7 @@ from typing import Any
 from unrender_cli.inputs.pasted.literals import MAX_DEPTH, Items, Node, TooDeepError, read_literal
 
 # A line that only an outline of a reply has.
-SIGN = (
+ANY_LINE = (
     r"(?i:^[ -]*+(?:role: assistant|(?:finish|done|stop)_?reason: [a-z_-]++|tool_?calls:(?=\n *+- ))[ \t]*+$"
     r"|^ *+\[(?:role|content|tool_?calls)\] => )"
 )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from unrender_cli.core.generation import Generation, ServerEvent, Source
 from unrender_cli.inputs.blocks import Block
-from unrender_cli.inputs.kinds import KINDS, suspects
+from unrender_cli.inputs.kinds import KINDS, candidate_kinds
 from unrender_cli.inputs.log_signs import is_in_a_call
 from unrender_cli.inputs.pasted import chats
 from unrender_cli.inputs.pasted.finds import BARE_TEXTS, Evidence, Find, Pick
@@ -79,12 +79,12 @@ def _copied(span: Span, file: str, start: int) -> Iterator[Part]:
 
 
 def _logged(span: Span, file: str) -> tuple[Generation | ServerEvent, ...]:
-    if not (names := suspects(span.text, _SERVERS)):
+    if not (names := candidate_kinds(span.text, _SERVERS)):
         return ()
     from unrender_cli.inputs.logs import Log, survey
 
-    wrappers, sightings = survey(span.text, names)
-    if all(is_in_a_call(span.text, name) for name in sightings):
+    wrappers, line_counts = survey(span.text, names)
+    if all(is_in_a_call(span.text, name) for name in line_counts):
         return ()
     log = Log(file, wrappers, None)
     items = [*log.feed(Block(span.text, span.line)), *log.finish()]

@@ -101,7 +101,7 @@ class _Scanner:
         return text.rfind("`", start, at) + 1, end if end > 0 else line_end
 
     def _outline(self) -> Find | None:
-        if not (sign := re.compile(outlines.SIGN, re.MULTILINE).search(self._text, self._floor)):
+        if not (sign := re.compile(outlines.ANY_LINE, re.MULTILINE).search(self._text, self._floor)):
             return None
         value, start, end = outlines.read_outline(self._text, sign.start(), self._floor)
         holds = self._picked(value)
