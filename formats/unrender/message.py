@@ -55,7 +55,7 @@ class Message(NamedTuple):
             None if content is None else _text(content),
             _text(message.get("reasoning_content")),
             tuple(map(Call.read, message.get("tool_calls") or ())),
-            {key: value for key, value in message.items() if key not in _OWN_KEYS},
+            {} if _OWN_KEYS.issuperset(message) else {key: message[key] for key in message if key not in _OWN_KEYS},
         )
 
     def to_openai(self) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """Findings on the errors and warnings that a server reports itself, in its log or to a client."""
 
-from unrender_cli.checks.findings import FAULTS, Fault, Finding
-from unrender_cli.core.generation import ServerEvent
+from dataclasses import replace
+from typing import cast
+
+from unrender_cli.checks.findings import FAULTS, Fault, Finding, Side
+from unrender_cli.core.generation import Explanation, ServerEvent
 from unrender_cli.core.servers import Server
-from unrender_cli.inputs.server_events import topic_table
+from unrender_cli.inputs.events import topic_table
 
 _NOT_THE_REQUESTS_FAULT = (408, 429, 499)
 
@@ -21,7 +24,18 @@ def explain(event: ServerEvent, server: Server) -> Finding | None:
     elif event.tool and event.topic == "unknown_tool":
         detail = f"the server dropped a call to {event.tool}"
     by_status = _by_status(event, server) if event.topic == "error" and not event.finding else None
-    return Finding(by_status or FAULTS[event.finding or usual["finding"]], detail, event.words, event=event)
+    fault = FAULTS[event.finding or usual["finding"]]
+    if event.explanation:
+        fault = _explained(fault, event.explanation)
+    elif by_status:
+        fault = by_status
+    return Finding(fault, detail, event.words, event=event)
+
+
+def _explained(fault: Fault, known: Explanation) -> Fault:
+    side, other_sides = cast(Side, known.side), cast(tuple[Side, ...], known.other_sides)
+    fault = replace(fault, summary=known.cause, side=side, other_sides=other_sides)
+    return replace(fault, next_step=known.next_step, remedy="") if known.next_step else fault
 
 
 def _by_status(event: ServerEvent, server: Server) -> Fault | None:

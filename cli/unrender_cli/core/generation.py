@@ -11,7 +11,7 @@ from unrender_cli.core.servers import SERVERS, KnownServer, Server, known_server
 # Codes of the diagnostics that are about the input, not about what the model wrote.
 INPUT_WARNING_CODES = ("cut-log", "damaged-log", "elided", "interleaved-log", "unfinished")
 
-# What a server can report. The table `topics` in inputs/server_events.toml explains each topic.
+# What a server can report. The table `topics` in inputs/events/topics.toml explains each topic.
 Topic = Literal[
     "prompt_truncated",
     "context_overflow",
@@ -28,6 +28,9 @@ Topic = Literal[
     "load_failed",
     "crash",
     "disconnect",
+    "bad_schema",
+    "rejected_call",
+    "warning",
     "error",
 ]
 
@@ -46,8 +49,17 @@ class Quoted(NamedTuple):
     """Model output that an error quotes."""
 
     text: str
-    part: str = "whole"  # One of the values of `part` in inputs/server_events.toml.
+    part: str = "whole"  # One of the values of `part` in inputs/events/topics.toml.
     format: str | None = None  # The format or the parser, if the error shows it.
+
+
+class Explanation(NamedTuple):
+    """What a known error means. The fields replace those of the topic's finding."""
+
+    cause: str
+    side: str
+    other_sides: tuple[str, ...] = ()
+    next_step: str = ""
 
 
 class ServerEvent(NamedTuple):
@@ -60,6 +72,8 @@ class ServerEvent(NamedTuple):
     id: str = ""  # The request's id, if the input names it.
     time: str | None = None
     reached_client: bool = False  # The client got these words as an error.
+    writer: str = ""  # The file of inputs/events that knows these words.
+    explanation: Explanation | None = None
     finding: str = ""  # The name of the finding, if the words show a more exact finding than the topic has.
     # What the words say.
     status: int | None = None

@@ -41,6 +41,8 @@ def python_value(literal: str) -> Any:
     """The value of a Python literal, or None if it is none that JSON can hold."""
     if re.fullmatch(r"'[^'\\\n]*'", literal):
         return literal[1:-1]
+    if re.fullmatch(r"[1-9][0-9]{0,17}", literal):
+        return int(literal)
     if len(literal) > _MOST_SYNTAX and len(re.sub(PYTHON_STRING, "", literal)) > _MOST_SYNTAX and literal[0] in "{[":
         return None
     import ast

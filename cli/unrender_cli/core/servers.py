@@ -61,6 +61,11 @@ def outer_servers_first() -> list[str]:
     return sorted(SERVERS, key=inner.__contains__)
 
 
+def servers_with_logs() -> list[str]:
+    """List the servers that have a log reader, outer servers first."""
+    return [name for name in outer_servers_first() if SERVERS[name].log_keywords]
+
+
 class Server(NamedTuple):
     """What the input shows of a server. A field is None if the input does not show it."""
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from unrender_cli.core.generation import InputProblem, Item, RowEnd, RowStart, Source
 from unrender_cli.core.lookup import dig, list_at, text_at
-from unrender_cli.core.servers import SERVERS, outer_servers_first
+from unrender_cli.core.servers import SERVERS, servers_with_logs
 from unrender_cli.inputs.api_shapes import api_of, is_batch_line
 
 RAW_KEYS = ("raw_output", "raw_text", "raw_response")
@@ -158,7 +158,7 @@ KINDS: dict[str, JsonKind | LineKind | TextKind] = {
     "messages": JsonKind("messages", _is_message),
     "request": JsonKind("transcripts.requests", _is_request),
     "dataset": JsonKind("dataset", _is_row),
-    **{name: LineKind(f"logs.{name}", SERVERS[name].log_keywords) for name in outer_servers_first()},
+    **{name: LineKind(f"logs.{name}", SERVERS[name].log_keywords) for name in servers_with_logs()},
     "http": LineKind("captures.http", ("data:", "HTTP/", " bytes data]", "  Trying ", "ontent-")),
     "snippet": TextKind("pasted.snippet", _SNIPPET_SIGN),
     "paste": TextKind("pasted.report", _PASTE_SIGN),

@@ -112,7 +112,7 @@ def _events(notes: Object, source: Source, server: Server) -> tuple[ServerEvent,
     words_of = {topic: str(words) for topic, words in notes.items() if topic not in _FACTS_AMONG_NOTES}
     if not words_of:
         return ()
-    from unrender_cli.inputs.server_events import read_client_error, read_event
+    from unrender_cli.inputs.events import read_client_error, read_event
 
     error = words_of.pop("error", None)
     events = [read_event(words, source, server, cast(Topic, topic)) for topic, words in words_of.items()]

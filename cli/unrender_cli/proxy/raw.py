@@ -19,8 +19,8 @@ from unrender_cli.core.servers import SERVERS, KnownServer, known_server
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.inputs.captures.bodies import says_something
 from unrender_cli.inputs.captures.servers import server_of
+from unrender_cli.inputs.events import read_client_error
 from unrender_cli.inputs.pending import whole_characters
-from unrender_cli.inputs.server_events import read_client_error
 from unrender_cli.proxy.reply_start import ReplyStart
 from unrender_cli.proxy.traffic import NETWORK_ERRORS, ProxiedCall, RecordingQueue, read_up_to_limit
 
@@ -28,7 +28,7 @@ _CHAT = "/chat/completions"
 _SERVER_BY_PATH = {known.own_chat_path: name for name, known in SERVERS.items() if known.own_chat_path}
 _QUERY_TIMEOUT = ClientTimeout(total=5)
 _INVALID_REQUEST = (400, 422)
-_AFTER_GENERATING = ("parse_error", "unknown_tool", "tool_choice_ignored")  # Topics in server_events.toml.
+_AFTER_GENERATING = ("parse_error", "unknown_tool", "tool_choice_ignored")  # Topics in inputs/events/topics.toml.
 _MOST_UNCLEAR_REFUSALS = 2  # A single failure may have had another cause, such as a rate limit.
 NO_RAW_TEXT = "such replies are recorded without raw text"
 

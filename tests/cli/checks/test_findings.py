@@ -11,17 +11,16 @@ from unrender_cli import checks
 from unrender_cli.checks.chat_template import LINT_FAULTS
 from unrender_cli.checks.findings import FAULTS, KINDS, Side
 from unrender_cli.core.lookup import load_table
-from unrender_cli.inputs import server_events
+from unrender_cli.inputs import events
 
 
 def test_the_checks_use_every_fault_and_no_unknown_name():
     source = "".join(path.read_text(encoding="utf-8") for path in Path(checks.__file__).parent.glob("*.py"))
     used = set(re.findall(r'\bFAULTS\["(.*?)"\]', source))
-    table = load_table(server_events.__file__, "server_events.toml")
+    tables = [load_table(events.__file__, path.name) for path in Path(events.__file__).parent.glob("*.toml")]
     rows = [
-        *table["topics"].values(),
-        *table["refinements"],
-        *(row for rows in table["texts"].values() for row in rows),
+        *events.topic_table().values(),
+        *(row for table in tables for key in ("rows", "refinements") for row in table.get(key, ())),
     ]
     used |= {row["finding"] for row in rows if "finding" in row}
     assert used == {name for name in FAULTS if not name.endswith(".in_dataset")}

@@ -14,7 +14,7 @@ from unrender_cli.checks.findings import FAULTS
 from unrender_cli.core.generation import Source
 from unrender_cli.core.options import Options
 from unrender_cli.core.servers import Server
-from unrender_cli.inputs.server_events import read_event
+from unrender_cli.inputs.events import read_event
 from unrender_cli.parsing.pipeline import Pipeline
 
 CODER = "Qwen/Qwen3-Coder-30B-A3B-Instruct"

@@ -6,8 +6,8 @@ from typing import Any
 from unrender_cli.core.generation import InputProblem, Item, Source
 from unrender_cli.core.lookup import dig, text_at
 from unrender_cli.inputs.captures import bodies
+from unrender_cli.inputs.events import error_text
 from unrender_cli.inputs.kinds import ValueReader
-from unrender_cli.inputs.server_events import error_text
 
 
 class Reader(ValueReader):

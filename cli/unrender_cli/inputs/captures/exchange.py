@@ -11,7 +11,7 @@ from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.captures.bodies import APIS
 from unrender_cli.inputs.captures.open_replies import OpenReplies
-from unrender_cli.inputs.server_events import error_text
+from unrender_cli.inputs.events import error_text
 
 _LINE_END = re.compile(r"\r\n?|\n")
 

@@ -66,7 +66,7 @@ class OpenReplies:
 
     def fail(self, error: Any) -> None:
         """End every open reply with an error's text or body. With no open reply, the error stands for one."""
-        from unrender_cli.inputs.server_events import read_client_error
+        from unrender_cli.inputs.events import read_client_error
 
         event = read_client_error(error, self.source)
         # A server may repeat the key or the tool that it refuses.

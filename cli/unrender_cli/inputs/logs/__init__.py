@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source
-from unrender_cli.core.servers import Server, known_server, outer_servers_first
+from unrender_cli.core.servers import Server, known_server, servers_with_logs
 from unrender_cli.inputs.blocks import LIMIT, Block
 from unrender_cli.inputs.kinds import candidate_kinds, load
 from unrender_cli.inputs.logs.base import LogContext, LogReader
@@ -32,7 +32,7 @@ _WRAPPED = (
 class Log:
     def __init__(self, file: str, wrappers: list[Wrapper], kind: str | None) -> None:
         self._file, self._wrappers = file, [*wrappers, ROUTER]
-        self._servers = [kind] if kind else outer_servers_first()
+        self._servers = [kind] if kind else servers_with_logs()
         self._readers: dict[tuple[str, ...], Readers] = {}  # By writer.
         self._partial: dict[tuple[str, ...], Run] = {}  # Lines that a wrapper split, by writer and stream.
         self._thinner = Thinner()

@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Generic, NamedTuple
 from unrender_cli.core.generation import InputProblem, Item, ServerEvent, Source, Topic
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.blocks import Block
+from unrender_cli.inputs.events import MAX_WORDS_CHARS, find_event, read_event, reworded, with_short_words
 from unrender_cli.inputs.logs.scanner import RuleScanner
 from unrender_cli.inputs.logs.thinning import Noise
 from unrender_cli.inputs.pending import AnyPending, generation_of, overflow
-from unrender_cli.inputs.server_events import MAX_WORDS_CHARS, find_event, read_event, reworded, with_short_words
 
 START_MISSING = "the log starts in the middle of this generation, so its start is missing"
 CUT_LINE = "is cut short, or a terminal wrapped it"
@@ -32,7 +32,13 @@ ENGINE_ERROR = (
     r"|ggml_backend\w*+: allocating|GGML_ASSERT|(?:[A-Z]:)?[^\s:]++:\d++: (?:GGML_ASSERT|fatal error))"
 )
 _FATAL = ("crash", "load_failed")
-_SURVIVED = {"prompt_truncated", "context_full", "tool_choice_ignored", "unknown_tool"}  # The client gets a reply.
+_SURVIVED = {
+    "prompt_truncated",
+    "context_full",
+    "tool_choice_ignored",
+    "unknown_tool",
+    "warning",
+}  # The client gets a reply.
 _MAX_REPORTED = 1024
 _NOWHERE = Source("", 0)
 

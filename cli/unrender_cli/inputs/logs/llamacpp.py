@@ -12,13 +12,14 @@ from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.lookup import Object, dig, json_object, list_at, text_at
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.captures.bodies import add_details
+from unrender_cli.inputs.events import error_text, with_short_words
+from unrender_cli.inputs.events.rows import known_texts
 from unrender_cli.inputs.logs.base import ENDPOINT, ENGINE_ERROR, SUDDEN_END, LogContext
 from unrender_cli.inputs.logs.llamacpp_slots import MAX_WAITING, TASK, SlotReader
 from unrender_cli.inputs.logs.llamacpp_task import Task
 from unrender_cli.inputs.logs.scanner import lines_until, rule
 from unrender_cli.inputs.logs.thinning import Noise
 from unrender_cli.inputs.logs.unclaimed import Unclaimed
-from unrender_cli.inputs.server_events import error_text, known_texts, with_short_words
 
 _STAMP = r"(?:[\d.]++ )?+(?:[DIWE] )?+"
 _RECORD = r"(?:slot|srv|que|res|cmn) +[\w~()]{3,12}: |Pars(?:ing|ed) (?:input with|PEG input|chat message|message: )"
@@ -26,7 +27,7 @@ _OTHER_RECORD = r"(?:set|clear|adapters|common|llama)_\w+: |Grammar [st]|Partial
 _NEXT_RECORD = rf"[\d.]{{12,}} [DIWE] |{_STAMP}(?:{_RECORD}|{_OTHER_RECORD})"
 _TO_NEXT_RECORD = lines_until(_NEXT_RECORD)
 _FAILURE = r"(?:srv +[\w()]++|main|start|common_init\w*+): (?:failed to |exiting due|couldn't bind|instance name=)"
-_KNOWN_ERROR = rf"(?:(?:srv +)?[\w()]++: )?{known_texts('llamacpp')}"
+_KNOWN_ERROR = rf"(?(is_routine)(?!))(?:(?:srv +)?[\w()]++: )?{known_texts('llamacpp')}"
 _NOISE = (
     r"que  |set_(?:adapters_lora|embeddings): |adapters_lora_are|clear_adapter_lora: |res          send: "
     r"|srv  (?:update_slots|process_sing|        send): |slot update_(?:batch: |slots: [ \w]++\|[ \w]++\| slot decode)"
@@ -43,7 +44,7 @@ class Reader(SlotReader):
     )
     REPLY_LINE = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
     HEAD = (
-        r"[0-9. ]*+(?:[DIWE] ++)?+"  # The time and the level.
+        r"[0-9. ]*+(?:(?:(?P<is_routine>[DI])|[WE]) ++)?+"  # The time and the level.
         rf"(?!\n|{_NOISE})"  # Refused early for speed.
         # These two have no newline, so the next record starts in mid-line. With no parser there is no parse to read.
         rf"(?:(?:Grammar triggered on token .*?`\)|No parser definition .*?parser\.(?!{_STAMP}Parsed)){_STAMP})*+"

@@ -7,10 +7,10 @@ from typing import Any
 
 from unrender_cli.core.generation import ServerEvent, Topic
 from unrender_cli.core.lookup import Object, json_object
+from unrender_cli.inputs.events import with_short_words
 from unrender_cli.inputs.logs.base import LogContext, LogReader
 from unrender_cli.inputs.logs.llamacpp_task import Task
 from unrender_cli.inputs.logs.scanner import rule
-from unrender_cli.inputs.server_events import with_short_words
 
 TASK = r": id[ 0-9]++\| task (\d{1,18}+) \| "
 MAX_WAITING = 32  # Of finished tasks, and of lines that wait for their task.

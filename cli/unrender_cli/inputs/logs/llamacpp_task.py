@@ -9,10 +9,10 @@ from unrender_cli.core.generation import ServerEvent, Source
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.message_builder import PIECE_WEIGHT
 from unrender_cli.core.request import tools_of
+from unrender_cli.inputs.events import with_short_words
 from unrender_cli.inputs.logs.base import START_MISSING, LogContext
 from unrender_cli.inputs.logs.unclaimed import Unclaimed
 from unrender_cli.inputs.pending import Pending, whole_characters
-from unrender_cli.inputs.server_events import with_short_words
 
 _LAG = 8  # How many tokens the HTTP thread's lines may be behind the slot's.
 

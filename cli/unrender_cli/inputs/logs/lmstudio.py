@@ -7,11 +7,11 @@ import re
 
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.lookup import Object, dig, json_object, text_at
+from unrender_cli.inputs.events.rows import known_texts
 from unrender_cli.inputs.logs.base import LogContext
 from unrender_cli.inputs.logs.logged_bodies import BodyReader
 from unrender_cli.inputs.logs.scanner import lines_until, rule
 from unrender_cli.inputs.pending import Pending
-from unrender_cli.inputs.server_events import known_texts
 
 _TIME = r"\d{4}-\d\d-\d\d \d\d:[\d:.]++"
 _LEVEL = r"\[(?:INFO|DEBUG|WARN|ERROR)\]"

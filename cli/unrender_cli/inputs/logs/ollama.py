@@ -21,7 +21,6 @@ from unrender_cli.inputs.logs.base import (
 )
 from unrender_cli.inputs.logs.scanner import rule
 from unrender_cli.inputs.pending import Pending, whole_characters
-from unrender_cli.inputs.server_events import known_texts
 from unrender_cli.inputs.slog import VALUE, fields_of, seconds_of, unquoted
 
 _SIGN = r"time=\S+ level=[A-Z]+ source=\S+\.go:\d+ msg="
@@ -29,7 +28,6 @@ _CALL = r"\{(?:ID:(\S*) )?Function:\{Index:\d+ Name:(.*?) Arguments:"
 _ENGINE_REFUSAL = r"(?:send_error: task id = \d+, error|[\w()]++: got exception): "
 _CONTEXT_RAN_OUT = r"(?=slot context shift|stop processing.*truncated = 1$)"
 _FAILURE = "error load|failed to|Load failed|post predict|client connection|timed out|model req"
-_KNOWN_ERROR = known_texts("ollama")
 _MIXED = "requests overlap here and Ollama's log does not name them, so this text may mix several replies"
 _MAX_HELD = 16
 _MAX_RUNNERS = 64
@@ -58,7 +56,7 @@ class _Request(Pending):
 class Reader(LogReader[_Request]):
     ANY_LINE = re.compile(rf'^ *(?:{_SIGN}|\[GIN\] \d{{4}}/.*"/(?:api|v1)/)', re.M)
     REPLY_LINE = re.compile(rf'^ *{_SIGN}(?:"builtin parser input"|decoded |"[^"\n]* parsing failed")', re.M)
-    HEAD = r" *+(?:time=\S++ level=\w++ (?:source=\S++ )?+msg=)?+"
+    HEAD = r" *+(?:time=\S++ level=(?:(?P<is_warning>WARN|ERROR)|\w++) (?:source=\S++ )?+msg=)?+"
     OTHER_RECORD = r"\[GIN\] |(?:llama|load|ggml|print)\w*+: "
     TIME = re.compile(r"(?<=time=)\S+|\d{4}/\d\d/\d\d - [\d:]+")
     ADVICE = (
@@ -244,8 +242,8 @@ class Reader(LogReader[_Request]):
     def _reused(self, path: str) -> None:
         self.server = self._runners.get(unquoted(path), self.server)
 
-    @rule(rf'("{_KNOWN_ERROR}.*)')
-    def _known_error(self, line: str) -> None:
+    @rule(r"((?(is_warning).*|(?!)))")
+    def _other_warning(self, line: str) -> None:
         self.report(self.find_event(line), self._sole())
 
     # Requests

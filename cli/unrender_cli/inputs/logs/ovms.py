@@ -3,11 +3,11 @@
 import re
 
 from unrender_cli.core.lookup import json_object
+from unrender_cli.inputs.events.rows import known_texts
 from unrender_cli.inputs.logs.base import SUDDEN_END
 from unrender_cli.inputs.logs.logged_bodies import BodyReader
 from unrender_cli.inputs.logs.scanner import lines_until, rule
 from unrender_cli.inputs.pending import Pending
-from unrender_cli.inputs.server_events import known_texts
 
 _LINE = r"\[\d{4}-\d\d-\d\d [\d:.]+\]\[\d+\]\[\w+\]\[\w+\]\[[^\]\s]+:\d+\] "
 _REST = lines_until(_LINE)

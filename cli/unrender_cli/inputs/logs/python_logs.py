@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.lookup import PYTHON_STRING
-from unrender_cli.inputs.server_events import reworded
+from unrender_cli.inputs.events import reworded
 
 EXCEPTION = r"(?=[\w.]*?(?:Error|Exception): )"  # Before the line that ends a traceback.
 

@@ -44,7 +44,7 @@ def lines_until(next_record: str) -> str:
 class RuleScanner:
     ANY_LINE: ClassVar[re.Pattern[str]]  # Any line of this server.
     OTHER_RECORD: ClassVar[str] = "(?!)"  # The start of a line that is no sign, since others write the like.
-    HEAD: ClassVar[str] = ""  # What comes before the message on a line. It has no groups.
+    HEAD: ClassVar[str] = ""  # What comes before the message on a line. Its only groups are named ones.
     OPEN_TEXT: ClassVar[str] = "(?!)"  # Found in a line that may end in a model's text, and so in its CR.
     VERBATIM: ClassVar[bool] = False  # The server writes no colour codes, so one may be the model's.
 
@@ -59,7 +59,7 @@ class RuleScanner:
         own_lines = "|".join(f"{method.pattern}()" for method in rules) or "(?!)"
         saved_reply = rf"(?={SAVED_REPLY_START})(?!{cls.OTHER_RECORD})(.*+(?:\n(?={_SAVED_REPLY_GOES_ON}).*+)*+)()"
         cls._pattern = rf"\n(?:{cls.HEAD}(?:{own_lines})|{saved_reply})"
-        cls._handlers, marker = {}, 0
+        cls._handlers, marker = {}, cls.HEAD.count("(?P<")
         for method in [*rules, cls._saved_reply]:
             first, marker = marker + 1, marker + method.__code__.co_argcount
             cls._handlers[marker] = method, (marker, marker, *range(first, marker))  # Two extra, to get a tuple.

@@ -6,12 +6,12 @@ from typing import Any
 from unrender_cli.core.generation import Source
 from unrender_cli.core.lookup import PYTHON_STRING, Object, dig, json_object, list_at, python_value, text_at
 from unrender_cli.core.servers import Server
+from unrender_cli.inputs.events.rows import known_texts
 from unrender_cli.inputs.logs.base import SUDDEN_END, UVICORN_ANSWER, LogContext, LogReader
 from unrender_cli.inputs.logs.python_logs import settings_in, with_exception
 from unrender_cli.inputs.logs.scanner import END, SAVED_REPLY_START, rule
 from unrender_cli.inputs.logs.unclaimed import UnclaimedRequests
 from unrender_cli.inputs.pending import Pending
-from unrender_cli.inputs.server_events import known_texts
 
 _TIME = r"\[\d{4}-\d\d-\d\d [\d:.]++[ \w]*+\] "
 _FINISHED = r'Finish: obj=|\{"timestamp": "[^"]*", "event": "request\.finished"'

@@ -5,11 +5,11 @@ import re
 from unrender_cli.core.generation import InputProblem, Item, ServerEvent, Source
 from unrender_cli.core.lookup import PYTHON_STRING, dig, json_object, python_value
 from unrender_cli.core.servers import Server
+from unrender_cli.inputs.events import with_short_words
 from unrender_cli.inputs.logs.base import SUDDEN_END, UVICORN_ANSWER, LogContext, LogReader
 from unrender_cli.inputs.logs.python_logs import EXCEPTION, settings_in, with_exception
 from unrender_cli.inputs.logs.scanner import rule
 from unrender_cli.inputs.logs.vllm_reply import LoggedReply
-from unrender_cli.inputs.server_events import with_short_words
 
 _PLACE = r"\d\d-\d\d [\d:.]++ \[?\S+\.py:\d++\]"
 _LOGGER = rf"(?:DEBUG|INFO|WARNING|ERROR|CRITICAL) {_PLACE} "

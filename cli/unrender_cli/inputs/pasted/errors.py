@@ -6,8 +6,8 @@ from typing import Any
 from unrender_cli.core.generation import Generation, ServerEvent, Source
 from unrender_cli.core.lookup import text_at
 from unrender_cli.core.servers import Server
+from unrender_cli.inputs.events import error_text, failed_generation, find_event, read_event, with_short_words
 from unrender_cli.inputs.pending import generation_of
-from unrender_cli.inputs.server_events import error_text, failed_generation, find_event, read_event, with_short_words
 
 _MAX_WORDS_CHARS = 400
 # What a client prints when a request fails, whatever the cause.

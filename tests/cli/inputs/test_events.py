@@ -1,32 +1,45 @@
 """A server's words give the same event wherever they stand."""
 
 import json
+from pathlib import Path
 from typing import get_args
 
 import pytest
 
+from unrender_cli.checks.findings import Side
 from unrender_cli.core.generation import Source, Topic
-from unrender_cli.core.lookup import load_table
-from unrender_cli.core.servers import SERVERS, Server
-from unrender_cli.inputs import server_events
+from unrender_cli.core.servers import Server
+from unrender_cli.inputs import events
+from unrender_cli.inputs.events.rows import best_match, rows_of
 
-TABLE = load_table(server_events.__file__, "server_events.toml")
+FOLDER = Path(events.__file__).parent
+WRITERS = sorted(path.stem for path in FOLDER.glob("*.toml") if path.stem != "topics")
+ROWS = [row for writer in WRITERS for row in rows_of(writer)]
+KEYS = {
+    *("topic", "text", "pattern", "keywords", "part", "format", "starts_line", "finding"),
+    *("cause", "side", "other_sides", "next_step", "example", "source"),
+}
 
 
 def event_in(words, server=None):
-    return server_events.find_event(words, Source("log", 1), Server(server))
+    return events.find_event(words, Source("log", 1), Server(server))
 
 
-def test_the_table_has_only_known_topics_and_servers():
-    assert tuple(TABLE["topics"]) == get_args(Topic)
-    assert TABLE["texts"].keys() <= {*SERVERS, "any", "client"}
+def test_the_table_has_every_topic():
+    assert sorted(events.topic_table()) == sorted(get_args(Topic))
 
 
-def test_every_row_has_a_source_and_says_what_it_quotes():
-    for row in (row for rows in TABLE["texts"].values() for row in rows):
-        assert row["source"] and row["topic"] in TABLE["topics"]
-        quotes = any(name in row["text"] for name in ("<generated>", "<shortest>", "<line>", "<quoted>"))
-        assert ("part" in row) == quotes
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: f"{row.writer}: {row.keywords[0]}")
+def test_a_row_is_complete_and_reads_its_example(row):
+    keys = row.keys
+    assert keys.keys() <= KEYS and keys["source"] and keys["topic"] in events.topic_table()
+    assert ("part" in keys) == any("(?P<generated>" in each or "(?P<quoted>" in each for each in row.sources)
+    assert min(map(len, row.keywords)) >= 5, "so short a keyword would fit too many texts"
+    if "cause" in keys:
+        assert {keys["side"], *keys.get("other_sides", ())} <= set(get_args(Side))
+        assert not keys["cause"].endswith(".") and keys.get("next_step", ".").rstrip("`").endswith((".", "}", "]"))
+    if "cause" in keys or "example" in keys:
+        assert best_match(keys["example"], None)[0] is row
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,119 @@
+"""The rows of the TOML files in this folder, and how a message is matched with them."""
+
+import re
+from functools import cache, cached_property
+
+from unrender_cli.core.generation import Explanation
+from unrender_cli.core.lookup import Object, load_table
+from unrender_cli.core.servers import SERVERS, known_server
+from unrender_cli.inputs import slog
+
+# The files that are no server's. Each program passes on the words of those before it.
+_OTHER_WRITERS = ("any", "hosted", "gateways", "clients")
+_PLACEHOLDERS = {
+    "<prompt>": r"(?P<prompt>\d{1,12})",
+    "<context>": r"(?P<context>\d{1,12})",
+    "<tool>": r"(?P<tool>.{1,200})",
+    "<name>": r"(?P<tool>\S{1,200})",
+    "<parser>": r"(?:(?<![\w.-])(?P<parser>[\w.-]{1,40}+))?",
+    "<generated>": r"(?P<generated>(?s:.*))",
+    "<shortest>": r"(?P<generated>(?s:.*?))",
+    "<line>": r"(?P<generated>[^\n]*)",
+    "<quoted>": rf"(?P<quoted>{slog.VALUE})",
+}
+# A message may have been printed inside a string, or typed again.
+_IN_PLAIN_TEXT = {"…": r".{0,300}?", **dict.fromkeys("'\"`", r"""\\{0,7}+['"`‘’“”]""")}
+_NOT_LITERAL = re.compile(f"({'|'.join([*_PLACEHOLDERS, *_IN_PLAIN_TEXT])})")
+SEARCHED_CHARS = 4000  # A program says what is wrong within this many characters. After them it only quotes.
+
+
+class Row:
+    """One known message. Its patterns are compiled only when a message holds one of its keywords."""
+
+    def __init__(self, writer: str, keys: Object) -> None:
+        self.writer, self.keys = writer, keys
+        text = keys.get("text", ())
+        self.texts: list[str] = [text] if isinstance(text, str) else list(text)
+        self.keywords: list[str] = keys.get("keywords") or [
+            max(_NOT_LITERAL.split(each), key=len) for each in self.texts
+        ]
+
+    @cached_property
+    def sources(self) -> list[str]:
+        """The regular expressions of this row."""
+        if "pattern" in self.keys:
+            return [re.sub("|".join(_PLACEHOLDERS), lambda name: _PLACEHOLDERS[name[0]], self.keys["pattern"])]
+        special = _PLACEHOLDERS | _IN_PLAIN_TEXT
+        return [
+            "".join(special.get(part) or re.escape(part) for part in _NOT_LITERAL.split(text)) for text in self.texts
+        ]
+
+    @property
+    def explanation(self) -> Explanation | None:
+        keys = self.keys
+        if "cause" not in keys:
+            return None
+        return Explanation(keys["cause"], keys["side"], tuple(keys.get("other_sides", ())), keys.get("next_step", ""))
+
+    def search(self, message: str) -> re.Match[str] | None:
+        """The known words must start early, so that the cost stays linear. What they quote may go on."""
+        for pattern in map(_compiled, self.sources):
+            if len(message) <= SEARCHED_CHARS or "part" not in self.keys:
+                found = pattern.search(message, 0, SEARCHED_CHARS)
+            else:
+                found = pattern.search(message[:SEARCHED_CHARS] + message[-SEARCHED_CHARS:])
+                found = found and pattern.match(message, found.start())
+            if found:
+                return found
+        return None
+
+
+def best_match(message: str, server: str | None) -> tuple[Row, re.Match[str]] | None:
+    """Find the row for a message. If the server is known, the texts of other servers are not tried."""
+    head = message[:SEARCHED_CHARS]
+    matches: dict[str, tuple[Row, re.Match[str]]] = {}
+    for row in dict.fromkeys(row for keyword, row in _keywords(server) if keyword in head):
+        if row.writer not in matches and (found := row.search(message)):
+            matches[row.writer] = row, found
+    return min(matches.values(), key=_rank, default=None)
+
+
+def _rank(match: tuple[Row, re.Match[str]]) -> tuple[bool, int, int]:
+    """A row that quotes the model wins, since what the model wrote may fit any row. Then the innermost program wins."""
+    row, found = match
+    is_inner = any(known.runs == row.writer for known in SERVERS.values())
+    distance = 2 + _OTHER_WRITERS.index(row.writer) if row.writer in _OTHER_WRITERS else int(not is_inner)
+    return "part" not in row.keys, distance, found.start()
+
+
+@cache
+def all_keywords() -> list[str]:
+    """Every known message holds one of these."""
+    return list(dict.fromkeys(keyword for keyword, _ in _keywords(None)))
+
+
+def known_texts(server: str) -> str:
+    """Give a lookahead for a line that starts with a text of this server. A log reader thus follows the table."""
+    rows = (row for row in rows_of(server) if row.keys.get("starts_line", True))
+    patterns = "|".join(source for row in rows for source in row.sources)
+    on_one_line = re.sub(r"\(\?(?:P<\w+>|s:)", "(?:", patterns).replace(r"\Z", "$")
+    return f"(?={on_one_line})" if patterns else "(?!)"
+
+
+@cache
+def rows_of(writer: str) -> list[Row]:
+    """Read a program's file. The rows that quote the model come first."""
+    try:
+        rows = [Row(writer, keys) for keys in load_table(__file__, f"{writer}.toml").get("rows", ())]
+    except FileNotFoundError:  # No error of this server is known.
+        return []
+    return sorted(rows, key=lambda row: "part" not in row.keys)
+
+
+@cache
+def _keywords(server: str | None) -> list[tuple[str, Row]]:
+    writers = [*filter(None, [known_server(server).runs]), server, "any"] if server else [*SERVERS, *_OTHER_WRITERS]
+    return [(keyword, row) for writer in writers for row in rows_of(writer) for keyword in row.keywords]
+
+
+_compiled = cache(re.compile)
