@@ -1,16 +1,15 @@
 """Keeps credentials out of every output, and private details out of what is made to be posted.
 
-`names` says which names mark a credential. `bindings` and `shapes` find credentials in a text, and `masking` replaces
-them. The other modules apply that to JSON, to what readers quote, and to a case that is to be posted.
+`names` says which names mark a credential. `search` finds credentials in a text, and `masking` replaces them.
+`structures` does the same for decoded JSON, and `posting` for a case that is to be posted.
 """
 
 from collections.abc import Iterable
 
 from unrender_cli.core.generation import Generation, Request
 from unrender_cli.core.lookup import Object
-from unrender_cli.core.secrets.headers import in_headers
-from unrender_cli.core.secrets.masking import HIDDEN, Known, hide_credentials, mask_private
-from unrender_cli.core.secrets.quotes import Quotes, hide_in_events
+from unrender_cli.core.secrets.masking import HIDDEN, Known, Quotes, hide_credentials, hide_in_events, mask_private
+from unrender_cli.core.secrets.names import in_headers
 from unrender_cli.core.secrets.structures import tools_without_credentials, without_credentials
 
 __all__ = [

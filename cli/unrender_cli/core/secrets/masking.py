@@ -1,14 +1,17 @@
-"""Masks the credentials in a text: those that a name or a shape shows, and those that are known from elsewhere."""
+"""Masks the credentials in a text, and in the items that a reader quotes from an input.
+
+Most runs quote nothing, so `search` is imported only when a text is searched.
+"""
 
 import json
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
-from unrender_cli.core.secrets.bindings import bound_values
-from unrender_cli.core.secrets.headers import in_printed_requests
-from unrender_cli.core.secrets.names import has_stem, is_placeholder, looks_like_a_key
-from unrender_cli.core.secrets.shapes import IN_ADDRESSES_AND_COMMANDS, KEYS, PRIVATE_DETAILS, Span, shaped_values
+from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, SpanUse
+from unrender_cli.core.secrets.names import is_ordinary, is_placeholder, looks_like_a_key
 
 HIDDEN = "[hidden]"
 _SHORTEST_KEY = 7  # Clients send a word such as "ollama" or "EMPTY" to a server that takes no key.
@@ -20,7 +23,7 @@ _CUT = r"…|\.\.\."
 
 
 class Known:
-    """Credentials that were seen in one place, to be found again where nothing gives them away."""
+    """Credentials that were seen in one place, to be masked also where no name or shape marks them."""
 
     def __init__(self, values: Iterable[str] = (), *, shortest: int = _SHORTEST_KEY) -> None:
         self._shortest = shortest
@@ -51,11 +54,12 @@ class Known:
 
     def learn(self, text: str) -> None:
         """Add the credentials that a text shows."""
-        spans = [bound.span for bound in bound_values(text) if not bound.may_be_prose]
-        spans += shaped_values(text, KEYS + IN_ADDRESSES_AND_COMMANDS)
-        self.add([*(text[start:end] for start, end in spans), *in_printed_requests(text)])
+        from unrender_cli.core.secrets import search
 
-    def places(self, text: str) -> Iterator[Span]:
+        spans, _ = search.find_credentials(text)
+        self.add([*(text[start:end] for start, end in spans), *search.in_printed_requests(text)])
+
+    def places(self, text: str) -> Iterator[tuple[int, int]]:
         size, start = self._shortest, 0
         while self._values and start <= len(text) - size:
             lengths = self._lengths.get(text[start : start + size], ())
@@ -64,7 +68,7 @@ class Known:
                 yield start, min(end, len(text))
             start = max(end, start + 1)
 
-    def cut_places(self, text: str) -> Iterator[Span]:
+    def cut_places(self, text: str) -> Iterator[tuple[int, int]]:
         """The two ends of a key, where a long quote was shortened in the middle of the key."""
         for cut in re.finditer(_CUT, text) if self._values else ():
             before = re.split(r"""[\s"'=:]""", text[max(cut.start() - 200, 0) : cut.start()])[-1]
@@ -76,7 +80,7 @@ class Known:
 
 
 def _spellings(value: str) -> set[str]:
-    """A value and its parts, as JSON, Python and a URL write them. A cookie has parts, and so has `Basic …`."""
+    """List a value and its parts (of a cookie, or of `Basic …`) as JSON, Python and a URL write them."""
     from base64 import b64decode
     from urllib.parse import quote, unquote
 
@@ -100,12 +104,12 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 
 def hide_credentials(text: str, known: Known | None = None) -> str:
-    """A text that is quoted from evidence, such as a log's line or an error, with `[hidden]` for each credential."""
+    """Replace each credential with `[hidden]`. This is for quoted evidence, such as a log's line or an error."""
     return _replaced(text, _credentials(text, known), lambda _: HIDDEN)
 
 
 def hide_keys(text: str, known: Known) -> str:
-    """The same for a text that may be a data set's own, where `password=x` may be an example. Only keys are hidden."""
+    """Hide only long keys. In a data set's own text, `password=x` may be an example."""
     spans = _credentials(text, None)
     keys = [(start, end) for start, end in spans if end - start >= _LONG_KEY and looks_like_a_key(text[start:end])]
     return _replaced(text, [*keys, *known.places(text)], lambda _: HIDDEN)
@@ -116,21 +120,24 @@ def mask_private(text: str, known: Known | None = None) -> str:
 
     Each of their letters and digits becomes an `x` or a `0`, so lengths, quotes and escapes stay as they were.
     """
-    return _replaced(text, [*_credentials(text, known), *shaped_values(text, PRIVATE_DETAILS)], _crossed_out)
+    from unrender_cli.core.secrets import search
+
+    return _replaced(text, [*_credentials(text, known), *search.find_private_details(text)], _crossed_out)
 
 
-def _credentials(text: str, known: Known | None) -> list[Span]:
-    bound = list(bound_values(text)) if has_stem(text.lower()) else []
-    spans = list(shaped_values(text, KEYS + IN_ADDRESSES_AND_COMMANDS))
-    if repeatable := [*spans, *(each.span for each in bound if not each.may_be_prose)]:
-        spans += Known(text[start:end] for start, end in repeatable).places(text)
+def _credentials(text: str, known: Known | None) -> list[tuple[int, int]]:
+    from unrender_cli.core.secrets import search
+
+    spans, plain_words = search.find_credentials(text)
+    if spans:
+        spans += Known(text[start:end] for start, end in spans).places(text)
     if known:
         spans += [*known.places(text), *known.cut_places(text)]
-    return spans + [each.span for each in bound]
+    return spans + plain_words
 
 
-def _replaced(text: str, spans: list[Span], mask: Callable[[str], str]) -> str:
-    merged: list[Span] = []
+def _replaced(text: str, spans: list[tuple[int, int]], mask: Callable[[str], str]) -> str:
+    merged: list[tuple[int, int]] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:
             merged[-1] = merged[-1][0], max(end, merged[-1][1])
@@ -149,3 +156,71 @@ def _crossed_out(secret: str) -> str:
     escape_digit_or_letter = r"\\[\\nrtbf]|(\\u[\da-fA-F]{4})|(\d)|([^\W\d_])"
     masks = {1: "\\u0078", 2: "0", 3: "x"}
     return re.sub(escape_digit_or_letter, lambda found: masks.get(found.lastindex or 0, found[0]), secret)
+
+
+_NO_ERRORS = frozenset(("tool_mode", "stream", "disconnect"))
+_WORD = r"""[^\s"'=:,|()\[\]]{7,}+"""
+_MOST_WORDS = 10_000
+_WINDOW = 1 << 20  # Characters before a quote in which its credentials are looked for.
+
+
+class Quotes:
+    """Masks what is quoted from one input. The input is searched only when something is quoted."""
+
+    def __init__(self) -> None:
+        self._known = Known()
+        self._start: str | None = None  # A server logs its flags first.
+        self._recent: deque[str] = deque()
+        self._size = 0
+        self._words: set[str] = set()  # Of the quotes so far.
+
+    def add_text(self, text: str) -> None:
+        if self._start is None:
+            self._start = text
+            return
+        while self._size > _WINDOW:
+            self._size -= len(self._recent.popleft())
+        self._recent.append(text)
+        self._size += len(text)
+
+    def hidden(self, item: Item) -> Item:
+        if isinstance(item, Generation):
+            if item.events or item.input_warnings:
+                errors = (event.words for event in item.events if event.topic not in _NO_ERRORS)
+                return hide_in_events(item, self._known_for(" ".join(errors)))
+        elif isinstance(item, ServerEvent):
+            return _hide_in_event(item, self._known_for(item.words))
+        elif isinstance(item, InputProblem):
+            may_quote = item.fatal or any(map(looks_like_a_key, item.message.split()))  # Most advice quotes nothing.
+            known = self._known_for(item.message) if may_quote else None
+            return item._replace(message=hide_credentials(item.message, known))
+        elif isinstance(item, SpanUse):
+            return item._replace(what=hide_credentials(item.what))
+        return item
+
+    def _known_for(self, quote: str) -> Known:
+        """Give the input's credentials so far. The input is searched again only for a quote with new words."""
+        if not quote or not (self._start or self._recent):
+            return self._known
+        words = {word for word in re.findall(_WORD, quote) if word not in self._words and not is_ordinary(word)}
+        if words or self._start:
+            if len(self._words) > _MOST_WORDS:
+                self._words.clear()
+            self._words |= words
+            self._known.learn("".join([self._start or "", *self._recent]))
+            self._start, self._size = "", 0
+            self._recent.clear()
+        return self._known
+
+
+def hide_in_events(generation: Generation, known: Known) -> Generation:
+    """Hide the credentials in a server's words. A warning about the input may repeat those words."""
+    warnings = (replace(each, message=hide_credentials(each.message, known)) for each in generation.input_warnings)
+    events = (_hide_in_event(event, known) for event in generation.events)
+    return generation._replace(events=tuple(events), input_warnings=tuple(warnings))
+
+
+def _hide_in_event(event: ServerEvent, known: Known) -> ServerEvent:
+    return event._replace(
+        words=hide_credentials(event.words, known), tool=event.tool and hide_credentials(event.tool, known)
+    )

@@ -1,6 +1,7 @@
 """Which names mark a credential, and which words look like a key. A name is judged by its words, in any case style."""
 
 import re
+from collections.abc import Iterable
 from enum import IntEnum
 from functools import lru_cache
 
@@ -28,7 +29,7 @@ _SURE_WORDS = _words("auth pwd pw cred jwt bearer")
 _MAYBE_WORDS = _words("key token pass pat sig signature session sessid phpsessid authentication oauth")
 # Words that may follow the word that decides, as in `api_key_value` or `DB_PASSWORD_PROD`.
 _SUFFIXES = _words("value val str string text plain raw header base b hex prod production dev staging test old new v")
-# Words before `key`, `token` or `pass` that settle what it is.
+# Words before `key`, `token` or `pass` that show whether the name is a credential's.
 _OF_CREDENTIALS = _words(
     "api access secret private subscription auth authorization oauth bearer refresh session security id master admin"
     " account client app consumer license signing encryption shared service virtual personal bot hf hub sas csrf xsrf"
@@ -40,6 +41,9 @@ _OF_OTHER_THINGS = _words(
     " image video audio think thinking reasoning call prefix suffix middle pre suf mid lf unexpected expected unknown"
     " sampled draft new page cache primary foreign sort partition public idempotency object dict missing duplicate"
     " arg thought function forward no has use is add skip enable require requires allow include with"
+)
+_ORDINARY_HEADER_WORDS = _words(
+    "id trace traceparent agent host origin referer accept content version beta model title stainless forwarded ch"
 )
 _LONGEST_NAME = 80
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+"
@@ -112,3 +116,14 @@ def is_placeholder(value: str) -> bool:
             value,
         )
     )
+
+
+def in_headers(headers: Iterable[tuple[str, str]]) -> list[str]:
+    """Find the credentials in headers or a query. A gateway may take its key under any name."""
+    found = []
+    for name, value in headers:
+        if marks(name) or re.match(r"(?i)(?:bearer|basic) ", value):
+            found.append(value)
+        elif _ORDINARY_HEADER_WORDS.isdisjoint(words_of(name)):
+            found += filter(looks_like_a_key, re.split(r"""[\s"',;{}]+""", value))
+    return found

@@ -7,9 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from unrender_cli.core.lookup import Object, list_at, text_at
-from unrender_cli.core.secrets.headers import in_headers
 from unrender_cli.core.secrets.masking import HIDDEN, Known, hide_credentials, hide_keys
-from unrender_cli.core.secrets.names import Marks, fits, looks_like_a_key, marks, words_of
+from unrender_cli.core.secrets.names import Marks, fits, in_headers, looks_like_a_key, marks, words_of
 
 
 class _Place(Enum):

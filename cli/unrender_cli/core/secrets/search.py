@@ -1,6 +1,6 @@
-"""Finds the values that a text binds to the name of a credential, in any syntax.
+"""Finds the credentials in a text, by the name that a value is bound to or by the value's own shape.
 
-A binding is a name, a link and a value. The link is a sign such as `=`, a tag, a comma, or only a space.
+A binding is a name, a link and a value, in any syntax. The link is a sign such as `=`, a tag, a comma, or a space.
 """
 
 import re
@@ -8,8 +8,18 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from unrender_cli.core.secrets.names import STEMS, Marks, fits, is_placeholder, looks_like_a_key, marks
-from unrender_cli.core.secrets.shapes import Span
+from unrender_cli.core.secrets.names import (
+    STEMS,
+    Marks,
+    fits,
+    has_stem,
+    in_headers,
+    is_placeholder,
+    looks_like_a_key,
+    marks,
+)
+
+Range = tuple[int, int]  # The start and the end of a value in a text.
 
 _compiled = cache(re.compile)
 
@@ -54,12 +64,25 @@ _STATUS_WORDS = (
 
 
 class Bound(NamedTuple):
-    span: Span
+    span: Range
     may_be_prose: bool  # A plain word without quotes, which must not be looked for elsewhere.
 
 
-def bound_values(text: str) -> Iterator[Bound]:
+def find_credentials(text: str) -> tuple[list[Range], list[Range]]:
+    """Find the credentials. The second list has those that are plain words, which are not looked for elsewhere."""
+    bound = list(_bound_values(text))
+    spans = [each.span for each in bound if not each.may_be_prose]
+    return [*spans, *_shaped_values(text, _CREDENTIAL_SHAPES)], [each.span for each in bound if each.may_be_prose]
+
+
+def find_private_details(text: str) -> Iterator[Range]:
+    return _shaped_values(text, _PRIVATE_DETAILS)
+
+
+def _bound_values(text: str) -> Iterator[Bound]:
     """The places of the values that are bound to a credential's name."""
+    if not has_stem(text.lower()):
+        return
     lowered = text.encode("ascii", "replace").lower().decode()  # Unlike `str.lower`, this keeps every position.
     position = 0
     while found := _compiled(_NAME_END).search(lowered, position):
@@ -72,7 +95,7 @@ def bound_values(text: str) -> Iterator[Bound]:
             yield from values
 
 
-def _value_before(lead: str) -> Span | None:
+def _value_before(lead: str) -> Range | None:
     """The value of a pair that has its name last. `lead` ends with the name."""
     name, before = _name_in(lead)
     found = _compiled(_VALUE_BEFORE_NAME).search(before) if marks(name) is Marks.SURELY else None
@@ -170,7 +193,7 @@ def _quoted_end(text: str, start: int, opener: str) -> int:
     return found.start() if found else len(text)
 
 
-def _unquoted_span(text: str, start: int, name: str, before: str) -> Span:
+def _unquoted_span(text: str, start: int, name: str, before: str) -> Range:
     parameters = _compiled(_WITH_PARAMETERS).match(text, start)
     if parameters or name.lower().endswith("cookie"):
         found = _compiled(_HEADER_VALUE).match(text, parameters.end() if parameters else start)
@@ -181,7 +204,7 @@ def _unquoted_span(text: str, start: int, name: str, before: str) -> Span:
     return start, _bare_end(text, start)
 
 
-def _is_prose_or_code(text: str, span: Span, name: str, link: str) -> bool:
+def _is_prose_or_code(text: str, span: Range, name: str, link: str) -> bool:
     """Whether a value without quotes is the start of a sentence, an expression or another option."""
     value, after = text[span[0] : span[1]], text[span[1] : span[1] + 2]
     if value.startswith(("{", "[", "<", "--")) or value.lower() == name.lower() or re.fullmatch(_STATUS_WORDS, value):
@@ -192,3 +215,73 @@ def _is_prose_or_code(text: str, span: Span, name: str, link: str) -> bool:
         return value.startswith("-") or value in ("is", "was", "to", "or", "and", "must", "option", "flag", "argument")
     is_word = value.isalpha() and value[1:] == value[1:].lower()
     return link.endswith(" ") and (is_word or len(value) < 4) and bool(re.match(" [a-z]", after))
+
+
+class Shape(NamedTuple):
+    keywords: tuple[str, ...]  # The pattern is compiled and tried only if the text holds one of these.
+    pattern: str  # Its group is the secret.
+
+
+_START = r"(?:(?<![\w-])|(?<=\\[nrt]))"
+
+
+def _prefixed(prefixes: str, rest: str) -> Shape:
+    keywords = tuple(prefixes.split())
+    return Shape(keywords, rf"{_START}((?:{'|'.join(map(re.escape, keywords))}){rest})")
+
+
+def _option(commands: str, option: str) -> Shape:
+    """A password after a short option, which means something else to other commands."""
+    keywords = tuple(commands.split())
+    return Shape(
+        keywords, rf"""\b(?:{"|".join(keywords)})\b[^\n|;&]{{0,200}}? {option}\\?["']?([^\s"'\\-][^\s"'\\]*+)"""
+    )
+
+
+_CREDENTIAL_SHAPES = (
+    _prefixed("sk- gsk_ nvapi- pplx- csk- github_pat_ glpat- AIza ya29. sk_live_ sk_test_ rk_live_", r"[\w-]{16,}+"),
+    _prefixed("ghp_ gho_ ghu_ ghs_ ghr_ xoxa- xoxb- xoxp- xoxs- xapp- whsec_ tvly- lsv2_ pypi-Ag", r"[\w-]{16,}+"),
+    _prefixed("hf_ xai- r8_ fw_ npm_ dapi tgp_v1_ sk_", r"[A-Za-z\d]{16}[\w-]*+"),  # Names start like these too.
+    _prefixed("AKIA ASIA", r"[A-Z\d]{16}\b"),
+    _prefixed("eyJ", r"[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"),
+    Shape(("PRIVATE KEY",), r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!----))++)"),
+    Shape(("earer ",), r"\b[Bb]earer ++(?=[\w.~+/-]{0,200}[\d_-])([\w.~+/-]{8,}+=*+)"),
+    # In addresses and commands.
+    Shape(("://", ":\\/\\/"), r""":\\?/\\?/[^\s/@:"']*+:(?!\d++[/,])([^\s"'\\]{1,300}?)@(?![^\s/@"',]{0,100}+@)"""),
+    Shape(("://",), r"""://(?!git@)([^\s/@:"']++)@"""),
+    Shape(("@",), r"""\w:([^\s:/@"']{1,200}+)@(?:tcp\(|(?!sha\d)[\w.-]{1,200}+:\d)"""),
+    Shape(("/services/", "/webhooks/"), r"(?:slack\.com/services|discord\.com/api/webhooks)/([\w/-]++)"),
+    Shape(("/bot",), r"/bot(\d++:[\w-]{20,}+)"),
+    Shape(("-u", "-U", "-a "), r"""\s(?:-[uUa] *+|--(?:proxy-)?user[ =]++)[\w.@'"-]*+:(?!//|\d++\s)([^\s"'\\]++)"""),
+    Shape(
+        ("-stdin", "sudo -S", "--with-token"),
+        r"""\becho (?:-n )?\\?["']?([^\s"'\\|]++)\\?["']? *+\|[^\n|]{0,200}?(?:-stdin|sudo -S|--with-token)""",
+    ),
+    _option("login sshpass mongosh", "-p[ =]?"),
+    _option("mysql mysqldump mysqladmin mariadb", "-p"),
+    _option("redis-cli", "-a "),
+)
+_PRIVATE_DETAILS = (
+    Shape(("@",), r"(?:\\[nrt]|(?<![\w.+-]))([\w.+-]++@[\w-]++(?:\.[\w-]++)*)(?=\.[a-zA-Z]{2})"),
+    Shape(("/home/", "Users"), r"""(?:/home/|/Users/|\b[A-Za-z]:\\++Users\\++)([^\s/\\"'`<>:,;)]++)"""),
+)
+
+
+def _shaped_values(text: str, shapes: tuple[Shape, ...]) -> Iterator[Range]:
+    for keywords, pattern in shapes:
+        if any(map(text.__contains__, keywords)):
+            yield from (found.span(1) for found in re.finditer(pattern, text) if not is_placeholder(found[1]))
+
+
+# As `curl -v` prints a header that it sends, and as a command gives one.
+_SENT_HEADER = r"""(?:\n> |-H ++["']|--header[ =]["'])([\w-]++): *+([^\n"']++)"""
+_QUERY = r"""(?:POST|curl) [^\n?]{0,300}+\?([^\s"']++)"""
+
+
+def in_printed_requests(text: str) -> list[str]:
+    if not any(keyword in text for keyword in ("> POST ", "curl ", "--header")):
+        return []
+    parameters = (
+        pair for query in re.findall(_QUERY, text) for pair in re.findall(r"(?:\A|&)([^&=]++)=([^&]++)", query)
+    )
+    return in_headers([*re.findall(_SENT_HEADER, text), *parameters])
