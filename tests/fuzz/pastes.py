@@ -3,8 +3,8 @@
 from library.judge import ROOT
 from unrender_cli.core.generation import Generation, InputProblem, Source
 from unrender_cli.core.options import Options
-from unrender_cli.inputs.guesses import read_whole
 from unrender_cli.inputs.pasted import report
+from unrender_cli.inputs.readings import read_whole
 from unrender_cli.parsing.pipeline import Pipeline
 
 PIPELINE = Pipeline(Options())

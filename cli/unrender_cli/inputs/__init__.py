@@ -94,7 +94,7 @@ def _read_file(name: str, chunks: Iterator[bytes], detector: Detector, quotes: Q
         for block in split_blocks(decode(chunks)):
             if isinstance(block, LongLine):
                 failed = True
-                yield from detector.settle()
+                yield from detector.flush()
                 yield InputProblem(Source(name, block.line), f"this line {OVER_LIMIT}")
             else:
                 quotes.add_text(block.text)
@@ -103,7 +103,7 @@ def _read_file(name: str, chunks: Iterator[bytes], detector: Detector, quotes: Q
         raise
     except OSError as error:
         failed = True
-        yield from detector.settle()
+        yield from detector.flush()
         yield InputProblem(Source(name, last.line + last.text.count("\n")), _cause(error))
     yield from detector.finish(whole=not failed)
 

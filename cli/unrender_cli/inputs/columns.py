@@ -4,7 +4,8 @@ import re
 from typing import Any
 
 from unrender_cli.core.lookup import Object, text_at
-from unrender_cli.inputs.kinds import GENERAL_KEYS, OUTPUT_KEYS, RAW_KEYS, is_transcript
+from unrender_cli.inputs.kinds import GENERAL_KEYS, OUTPUT_KEYS, RAW_KEYS, FieldNeededError, is_transcript
+from unrender_cli.inputs.pasted.marked import is_reply
 
 _KEYS_BY_RANK = (RAW_KEYS, OUTPUT_KEYS, GENERAL_KEYS)
 # Columns with what the model was given, or should have written. They may show calls too.
@@ -18,7 +19,7 @@ _MAY_BE_GENERATED = re.compile(
 _WORDS_OF_A_SENTENCE = 4
 
 
-class AmbiguousColumnError(ValueError):
+class AmbiguousColumnError(FieldNeededError):
     def __init__(self, first: str, second: str) -> None:
         super().__init__(
             f"both `{first}` and `{second}` may hold the model's text, so the rest of this file was not read; "
@@ -35,7 +36,7 @@ class TextColumn:
     def __init__(self) -> None:
         self.chosen: dict[str, None] = {}
         self._rejected: set[str] = set()
-        self._holds_markup = False  # A chosen cell had a model's markers, which settles the choice.
+        self._holds_markup = False  # A chosen cell had a model's markers, so the choice is right.
         self._rival: tuple[str, str] | None = None  # The chosen column, and another that may be the model's.
 
     def add_row(self, row: Object) -> None:
@@ -82,7 +83,5 @@ def _first_text(cell: Any) -> str:
 
 
 def _has_markup(cell: Any) -> bool:
-    from unrender_cli.inputs.pasted.marked import is_reply
-
     text = _first_text(cell)
     return is_transcript(text) or is_reply(text)

@@ -1,6 +1,6 @@
 """Works out an input's kind and passes the input to that kind's reader.
 
-An input that ends soon is judged as a whole. One that is live or long is judged by as little of it as will do.
+A short input is judged as a whole, by `readings`. A live or long input is judged by its first lines.
 """
 
 import re
@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 
 from unrender_cli.core.generation import Generation, InputProblem, Item, Source
 from unrender_cli.inputs.blocks import LIMIT, OVER_LIMIT, Backlog, Block, BlockReader, UnreadableError, without_crlf
-from unrender_cli.inputs.guesses import is_called_a_report, is_lone_answer, read_whole
 from unrender_cli.inputs.json_values import JsonValues, starts_json_values
 from unrender_cli.inputs.kinds import KINDS, PASTE_LIMIT, JsonKind, LineKind, is_log, is_transcript, load
 from unrender_cli.inputs.log_signs import LogSigns
+from unrender_cli.inputs.readings import is_called_a_report, is_lone_answer, read_whole
 
-_LONG_HEAD = 1 << 20
-# An input is taken to be long or live once it has more characters than this, or has come in more pieces.
-_PATIENCE, _PATIENT_BLOCKS = 200_000, 16
+_LONG_HEAD_CHARS = 1 << 20
+# An input over either limit is taken to be long or live.
+_WAIT_CHARS, _WAIT_BLOCKS = 200_000, 16
 # Bytes that are not UTF-8. In a log, a token may end or start with a part of a character.
 _NOT_UTF8 = "[\udc80-\udcff]"
 _NOT_UTF8_IN_A_LOG = "[A-Za-z ][\udc80-\udcff]++[A-Za-z ,.]"
@@ -51,20 +51,20 @@ class Detector:
                 self._kind = "transcript"
         is_due = self._head.add(block)
         self._blocks += 1
-        if self._signs or not block.text or self._head.size > _PATIENCE or self._blocks > _PATIENT_BLOCKS:
+        if self._signs or not block.text or self._head.size > _WAIT_CHARS or self._blocks > _WAIT_BLOCKS:
             self._reader = self._early_reader(block, is_due)
         if self._reader:
             fed = self._hand_over(self._reader)
             return fed if block.text else [*fed, *self._reader.feed(block)]
-        if self._head.size > _LONG_HEAD and not self._kind and not self._may_be_paste() and is_log(block.text):
+        if self._head.size > _LONG_HEAD_CHARS and not self._kind and not self._may_be_paste() and is_log(block.text):
             self._head = Backlog(block.text, block.line)  # A server that is known may yet follow.
         if self._head.size > LIMIT:
             self._head = Backlog()
             raise UnreadableError(f"this is no log or list of records, and as one generation it {OVER_LIMIT}")
         return ()
 
-    def settle(self) -> Iterable[Item]:
-        """Some of the input is lost, so there is no whole to wait for."""
+    def flush(self) -> Iterable[Item]:
+        """Choose a reader now, because a part of the input is lost."""
         if self._reader:
             return ()
         self._reader = self._early_reader(Block("", 0), True)
@@ -102,7 +102,7 @@ class Detector:
     def _early_reader(self, block: Block, is_due: bool) -> BlockReader | None:
         if self._is_table or self._may_be_paste() or (self._kind and not isinstance(KINDS[self._kind], LineKind)):
             return None
-        may_be_json = not self._kind and (self._head.size < _LONG_HEAD or self._opening.startswith(("{", "[")))
+        may_be_json = not self._kind and (self._head.size < _LONG_HEAD_CHARS or self._opening.startswith(("{", "[")))
         if (is_due or not self._signs) and may_be_json and starts_json_values(text := self._head.text()):
             return None if is_lone_answer(text, self._file) else JsonValues(self._file, None, None)
         lines = block.text if self._signs else self._head.text()

@@ -8,7 +8,7 @@ from typing import Any
 from unrender_cli.core.generation import InputProblem, Item, Source
 from unrender_cli.core.lookup import decode_at, json_object
 from unrender_cli.inputs.blocks import LIMIT, OVER_LIMIT, Backlog, Block
-from unrender_cli.inputs.kinds import KINDS, JsonKind, ValueReader, load
+from unrender_cli.inputs.kinds import KINDS, FieldNeededError, JsonKind, ValueReader, load
 
 _VALUE_START = re.compile(r"[^\s,\]\ufeff]")
 _COMMENT = re.compile(r"(?://|#).*")
@@ -54,6 +54,7 @@ class JsonValues:
         self._file, self._kind, self._field = file, kind, field
         self._readers: dict[str, ValueReader] = {}
         self._last_kind = "records"
+        self.needs_field = False
         self._backlog = Backlog()
         self._resume: re.Pattern[str] | None = None  # After a bad value: what starts the next.
 
@@ -98,6 +99,7 @@ class JsonValues:
                 try:
                     yield from self._reader(value, text, start).take(value, source)
                 except (ValueError, RecursionError) as error:
+                    self.needs_field |= isinstance(error, FieldNeededError)
                     yield InputProblem(source, str(error))
 
     def _is_one_value(self, text: str, start: int) -> bool:

@@ -35,11 +35,8 @@ _LOG_LINE = (
     rf'|\[{_LEVEL} *+\]|{_LEVEL}(?::[\w.]++:\S|: {{2}}| ++[\[\d])|\{{"log":|\{{.*"(?:MESSAGE|levelname)":)'
 )
 _SNIFF_CHARS = 16 << 10
-_WRAPPER_KEYWORDS = (
-    '"MESSAGE"',
-    " stdout P ",
-    " stderr P ",
-)  # Wrappers that may hide a clue, as bytes or split in two.
+# These wrappers may hide a keyword: they write a line as bytes, or split it in two.
+_WRAPPER_KEYWORDS = ('"MESSAGE"', " stdout P ", " stderr P ")
 
 
 class JsonKind(NamedTuple):
@@ -71,8 +68,9 @@ class TextKind(NamedTuple):
     module: str
     sign: str
 
-    def may_fit(self, text: str) -> bool:
-        return bool(re.search(self.sign, text[:_SNIFF_CHARS]))
+
+class FieldNeededError(ValueError):
+    """The rows can be read only after the user has chosen a column with `--field`."""
 
 
 class ValueReader:
@@ -172,6 +170,12 @@ def load(kind: str) -> Any:
     return import_module(f"{__package__}.{KINDS[kind].module}")
 
 
+def may_be(name: str, text: str) -> bool:
+    """Whether a text has the sign of this text kind near its start."""
+    kind = KINDS[name]
+    return isinstance(kind, TextKind) and bool(re.search(kind.sign, text[:_SNIFF_CHARS]))
+
+
 def is_transcript(raw: str) -> bool:
     kind = KINDS["transcript"]
     has_sign = isinstance(kind, TextKind) and raw.lstrip().startswith(("<", "[")) and re.search(kind.sign, raw)
@@ -186,10 +190,10 @@ def is_log(text: str) -> bool:
 
 
 def candidate_kinds(text: str, names: Iterable[str] = KINDS) -> list[str]:
-    """The line kinds that this text has a clue to."""
-    is_veiled = any(wrapper in text for wrapper in _WRAPPER_KEYWORDS)
+    """List the line kinds whose keywords are in this text."""
+    is_wrapped = any(wrapper in text for wrapper in _WRAPPER_KEYWORDS)
     return [
         name
         for name in names
-        if isinstance(kind := KINDS[name], LineKind) and (is_veiled or any(clue in text for clue in kind.keywords))
+        if isinstance(kind := KINDS[name], LineKind) and (is_wrapped or any(word in text for word in kind.keywords))
     ]

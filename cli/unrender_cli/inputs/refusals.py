@@ -1,12 +1,13 @@
-"""What is no generation and cannot be read for what it is, so that it is refused by name."""
+"""Recognizes the inputs that are no generation and that no reader can use, so that an error can name them."""
 
 import re
 import shlex
 
 from unrender.text.json_text import dumps
 from unrender_cli.core.lookup import decode_at, json_object
-from unrender_cli.inputs.bare_requests import is_request_with_key
+from unrender_cli.core.secrets import hide_credentials
 from unrender_cli.inputs.kinds import RECORD_START, is_log
+from unrender_cli.inputs.pasted.marked import has_call, holds_call, is_marked_up, is_reply, markers_in, outside_calls
 
 _ENDPOINT = r"(?:/v1/(?:chat|messages|responses|completions)|/api/(?:chat|generate))"
 _HEADER = r"(?i:authorization|api-key):"
@@ -44,8 +45,8 @@ _SNIFF_CHARS = 16 << 10
 _CALL_KEYS = {"name", "tool", "tool_name", "function", "arguments", "parameters", "tool_call", "tool_calls"}
 
 
-def what_else(text: str) -> str | None:
-    """What the text is, if it is no generation, and what to do about it."""
+def reason_to_refuse(text: str) -> str | None:
+    """Say what the text is and what to do about it, if the text is no generation."""
     opening = text[:_SNIFF_CHARS].lstrip()
     for pattern, what in _OPENINGS if re.match(_FIRST_CHARACTERS, opening) else ():
         if found := re.match(pattern, opening):
@@ -58,7 +59,7 @@ def what_else(text: str) -> str | None:
         return "these JSON lines have no text under a usual key: name its place with --field"
     if opening.startswith(("{", "[")) and (path := _path_to_reply(text)):
         return f"this JSON document holds a model's text inside a string: read that text with --field {path}"
-    if is_request_with_key(opening):
+    if _is_request_with_key(opening):
         return f"this is a request with a credential, {_NO_REPLY}"
     return None
 
@@ -68,8 +69,6 @@ def _path_to_reply(text: str) -> str | None:
 
     A model may answer with one object that shows think tags, so there it takes a call.
     """
-    from unrender_cli.inputs.pasted.marked import has_call, holds_call, is_reply, markers_in
-
     if not (markers_in(text) or "\\u003" in text or '\\"arguments\\"' in text):
         return None
     try:
@@ -96,8 +95,6 @@ def _without_markers(document: object) -> str:
 
 
 def _writes_a_log(text: str) -> bool:
-    from unrender_cli.inputs.pasted.marked import outside_calls
-
     return not re.match(RECORD_START, text.lstrip()) and not is_log(outside_calls(text))
 
 
@@ -105,3 +102,27 @@ def _is_rows(text: str) -> bool:
     """Whether the text is several JSON objects, one a line, none of which could be a call."""
     lines = [line for line in text.split("\n") if line.strip()]
     return len(lines) > 1 and all(row and _CALL_KEYS.isdisjoint(row) for row in map(json_object, lines))
+
+
+_REQUEST_KEYWORDS = ("/v1", "/api/", "/completion", "generate", "messages", "OpenAI(", "Anthropic(")
+_ASKS_A_MODEL = (
+    r"/v1(?:beta)?(?:/(?:chat|messages|responses|models)|/?(?:[\s\"']|\Z))|/api/chat|/completion|[/:]generate"
+    r"|\bmessages\\?[\"']? ?[:=]\s*+@?[\[(]|(?:OpenAI|Anthropic)\("
+)
+_SENTENCE = r"(?m)^[*\d. -]{0,6}[A-Z][\w',]*+(?: [\w',`-]++){2}|^[A-Z][a-z][\w ',]*+[.:!]$|[。：]"
+# Words with which a person describes a request. A model does not use them.
+_REPORTED = (
+    r"(?i)\b(?:I|we) (?:sen[dt]|r[au]n|tried|g[eo]t|called|used|(?:am|are) \w+ing)\b|\b(?:my|our) (?:request|call|curl)"
+)
+
+
+def _is_request_with_key(text: str) -> bool:
+    """Whether a text asks a model and holds a credential. A model that writes such code also explains the code."""
+    if not any(map(text.__contains__, _REQUEST_KEYWORDS)) or not re.search(_ASKS_A_MODEL, text):
+        return False
+    around_code = "\n".join(text.split("```")[::2])
+    if re.search(_SENTENCE, around_code) and not re.search(_REPORTED, around_code):
+        return False
+    if hide_credentials(text) == text:
+        return False
+    return not is_marked_up(text)

@@ -26,14 +26,14 @@ _SESSION = (
     r"\n>>> ?(?:Send a message.*+|/bye)?\s*+\Z|\A>>> [^\n(=]{1,500}(?:[?？]|(?: [a-z]++){3}\.?)\n"
     r"|\A>>> (?:print\()?[\w.\[\]]++\)?\n[A-Z]\w++\("
 )
-# What `mlx_lm.generate` prints round the text.
+# What `mlx_lm.generate` prints around the text.
 _RULE = "==========\n"
 _MLX_LEAD = r"\s*+\Z|.{0,200}\bmlx_lm\b"
 _MLX_STATISTICS = r"(?:(?:Prompt|Generation|Peak memory): \d.*+\s*+)++"
 _STATISTICS = r"\n\s*+(?:total duration: |\[ Prompt: )"
 
 
-class Reply(NamedTuple):
+class ChatReply(NamedTuple):
     start: int
     text: str
     message: Object | None  # None where the text is as the program printed it, and may be a printed object.
@@ -41,29 +41,29 @@ class Reply(NamedTuple):
 
 
 def start_of_copy(block: str) -> int:
-    """A terminal may show other commands before the chat."""
+    """Find where the chat starts. A terminal may show other commands first."""
     first = re.search(rf"(?m)^(?:{_COMMAND}|{_BANNER})", block)
     return first.start() if first else 0
 
 
-def replies(text: str) -> list[Reply]:
-    """Empty unless the text is such a copy."""
+def replies(text: str) -> list[ChatReply]:
+    """Find the replies in a copy of a chat. Any other text has none."""
     lead, _, rest = text.partition(_RULE)
     generated, _, statistics = rest.rpartition(f"\n{_RULE}")
     if generated and re.match(_MLX_LEAD, lead) and re.fullmatch(_MLX_STATISTICS, statistics):
-        return [Reply(len(lead + _RULE), generated, None, is_raw=True)]
+        return [ChatReply(len(lead + _RULE), generated, None, is_raw=True)]
     turns = list(_turns(text))
     if not (turns or re.match(r"\s*+(?:<details|Think|Thought|Reasoned|\[Start)", text)):
         return []
     found = [
-        Reply(start + len(shown) - len(shown.lstrip()), shown.strip(), _unfolded(shown.strip()))
+        ChatReply(start + len(shown) - len(shown.lstrip()), shown.strip(), _unfolded(shown.strip()))
         for start, shown in turns or [(0, text)]
     ]
     return [reply for reply in found if reply.text and (turns or reply.message)]
 
 
 def _turns(text: str) -> Iterator[tuple[int, str]]:
-    """A model may write a dialogue or a Python session too, so there has to be more than prompts."""
+    """Find the assistant's turns. A model may write a dialogue too, so prompts alone are not enough."""
     opening = text.lstrip()
     if re.match(_COMMAND, opening) or opening.startswith(">>> "):
         prompt = r">>>(?: .*+(?:\n\.\.\. .*+)*+|$)" if "\n>>>" in f"\n{text}" else rf">(?: .*+|$)|{_COMMAND}.*\".*+"
@@ -90,7 +90,7 @@ def _split(text: str, speaker: str, *, after_user: bool = False) -> list[tuple[i
 
 def _unfolded(shown: str) -> Object | None:
     """The message, if the program has drawn its reasoning or its calls."""
-    message: Object = {"role": "assistant"}
+    message: Object = {}
     content = shown
     for pattern in _THOUGHTS:
         if folded := re.match(pattern, content, re.DOTALL):
@@ -109,4 +109,4 @@ def _unfolded(shown: str) -> Object | None:
         return None
     if shown.startswith("Thinking\n") and is_marked_up(shown):  # A heading, with nothing to show where it ends.
         return message | {"content": shown.removeprefix("Thinking\n")}
-    return message | {"content": content.strip(), "tool_calls": calls} if calls or len(message) > 1 else None
+    return message | {"content": content.strip(), "tool_calls": calls} if calls or message else None

@@ -1,17 +1,94 @@
-"""One tolerant reader of printed values, which runs nothing and never goes back far.
+"""Reads printed values without running them, in linear time.
 
-It reads JSON that is cut, elided or commented, Python's reprs, JavaScript's objects, and what Go, Java, Ruby and Rust
-print. Whatever is missing is marked on the tree, so that no one takes a part for the whole.
+It reads JSON that is cut, elided or commented, Python's reprs, JavaScript's objects, what Go, Java, Ruby and Rust
+print, and the outlines of YAML and PHP. Missing parts are marked on the tree.
 """
 
 import re
+from textwrap import dedent
 from typing import Any, TypeVar
 
 from unrender.errors import UnrenderError
 from unrender.text.json_text import read_float
-from unrender_cli.inputs.pasted.strings import ELLIPSIS, OPENING, Cut, read_string, unescaped
 
-MAX_DEPTH = 100
+_ELLIPSIS = r"(?:\.{3,}+|…++)"
+_OPENING = r"""(?:[bru]|br|rb|f)?(?P<quote>\"\"\"|'''|["'`])"""
+
+_ESCAPE = re.compile(
+    r"\\u\{[0-9a-fA-F]{1,5}\}|(?:\\x[0-9a-fA-F]{2})++|(?:\\u[0-9a-fA-F]{4})++|\\U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|\\(?s:.)"
+)
+_SHORT_ESCAPES = dict(zip("abfnrtv\\/'\"`\n", [*"\a\b\f\n\r\t\v\\/'\"`", ""], strict=True))
+_PLAIN = {quote: re.compile(rf"[^{quote}\\\n]*+(?:\\.[^{quote}\\\n]*+)*+(?={quote})") for quote in "\"'`"}
+_EVENTS = {quote: re.compile(rf"\\(?s:.)|{quote}|[{{}}\n]") for quote in ('"""', "'''", *"\"'`")}
+# What may follow a string. Before anything else, a quote is one that lost its backslash.
+_AFTER = rf"""[ \t]*+(?:[\r\n}}\])+;%←]|\Z|//|/\*|\#|<-|{_ELLIPSIS})|[ \t]++(?:[\w.]++ ?=|["'(])"""
+_SURELY_ENDS = re.compile(rf"""{_AFTER}|\s*+,\s*+(?:["'{{\[}}\])]|\w++ ?[:=(]|\Z|//|\#|{_ELLIPSIS})""")
+_MAY_END = re.compile(rf"{_AFTER}|\s*+[,:]|>++[\s,\]}})]|>++\Z| ++@?\w++ ?[=:]|\s*+=>")
+_NEXT_MEMBER = re.compile(r"""[ \t]*+(?:"\w++" ?:|'\w++' ?:|data: ?\{)""")
+_NEXT_CLOSER = re.compile(r"\s*+[}\]][\s,}\]]")
+
+
+class Cut(str):
+    """A string whose end is missing."""
+
+
+def _read_string(text: str, opening: re.Match[str]) -> tuple[str, int]:
+    """The value of the string that `_OPENING` matched, and where it ends."""
+    quote, start = opening["quote"], opening.end()
+    plain = _PLAIN[quote].match(text, start) if len(quote) == 1 else None
+    if plain and _MAY_END.match(text, plain.end() + 1):
+        body, end, is_whole = plain[0], plain.end() + 1, True
+    else:
+        stop, is_whole = _untidy_end(text, start, quote)
+        body, end = text[start:stop], stop + len(quote) * is_whole
+        if quote in "\"'" and "\\n" in body:  # Its own line breaks are escaped, so the others are a terminal's.
+            body = body.replace("\n", "")
+    value = body if "r" in opening[0] else unescaped(body)
+    return value if is_whole else Cut(value), end
+
+
+def _untidy_end(text: str, start: int, quote: str) -> tuple[int, bool]:
+    """Where a string with bare line breaks or bare quotes stops, and whether it was closed."""
+    depth, has_bare_quote = 0, False
+    for event in _EVENTS[quote].finditer(text, start):
+        sign, at = event[0], event.start()
+        is_outside_braces = depth <= 0 or not has_bare_quote
+        if sign == quote:
+            if len(quote) == 3 or (is_outside_braces and _SURELY_ENDS.match(text, event.end())):
+                return at, True
+            has_bare_quote = True
+        elif sign == "\n" and quote in "\"'":
+            is_elided = text.endswith(("...", "…"), start, at)
+            if (is_outside_braces or is_elided) and _NEXT_MEMBER.match(text, at + 1):
+                return at, False
+            if is_elided and text[at + 1 : at + 2] != "\n" and _NEXT_CLOSER.match(text, at + 1):
+                return at, False
+        else:
+            depth += (sign == "{") - (sign == "}")
+    return max(start, len(text.rstrip())), False
+
+
+def unescaped(body: str) -> str:
+    """The escapes of JSON, Python, JavaScript and Go undone. An unknown one stays as written."""
+    return _ESCAPE.sub(_character, body) if "\\" in body else body
+
+
+def _character(escape: re.Match[str]) -> str:
+    written = escape[0]
+    if len(written) == 2:
+        return _SHORT_ESCAPES.get(written[1], written)
+    if written[1] == "U" or written[2] == "{":
+        return chr(int(written[2:].strip("{}"), 16))
+    data = bytes.fromhex(written.replace(written[:2], ""))
+    if written[1] == "u":
+        return data.decode("utf-16-be", "surrogatepass")
+    try:
+        return data.decode()  # Printed bytes.
+    except UnicodeDecodeError:
+        return data.decode("latin-1")  # A printed string, in which `\xa0` is that character.
+
+
+_MAX_DEPTH = 100
 
 _CLASS = r"&?(?:[a-z_]\w{0,40}+\.){0,8}+[A-Z][\w.$]{0,80}+"
 _QUOTED_KEY = r"""(?:"[\w.$@-]{1,60}+"|'[\w.$@-]{1,60}+')"""
@@ -21,7 +98,7 @@ _HEADLESS = (
 )
 # Where a value may start amid prose. Each choice looks at a few characters only.
 START = (
-    rf"""\{{(?=\s{{0,200}}+(?:["']|[\w$]{{1,60}}+ ?[:=]|//|{ELLIPSIS}))"""
+    rf"""\{{(?=\s{{0,200}}+(?:["']|[\w$]{{1,60}}+ ?[:=]|//|{_ELLIPSIS}))"""
     rf"""|\[(?=\s{{0,200}}+(?:\{{|b?["']|{_CLASS} ?[({{]))"""
     rf"""|(?<![\w.$])(?:{_CLASS}(?:\((?=\s{{0,200}}+(?:\w++ ?[=:]|[\[{{"']|{_CLASS}\())"""
     rf"""| ?[\[{{](?=\s{{0,200}}+"?\w++"? ?[:=]))"""
@@ -32,15 +109,15 @@ START = (
 _SPACE = re.compile(r"(?:[\s,;]++|//.*+|/\*(?:[^*]|\*(?!/)){0,500}+\*/|(?:\#[ #]|<-|←).*+)*+")
 _BLANKS = re.compile(r"[ \t]*+")
 _GAP = re.compile(
-    rf"""(?:{ELLIPSIS}|[(<\[] ?{ELLIPSIS}[^\n"'()<>\[\]{{}}]{{0,60}}+[)>\]])(?:[ \w.…]{{1,60}}+(?=[,\n}}\])]))?"""
+    rf"""(?:{_ELLIPSIS}|[(<\[] ?{_ELLIPSIS}[^\n"'()<>\[\]{{}}]{{0,60}}+[)>\]])(?:[ \w.…]{{1,60}}+(?=[,\n}}\])]))?"""
 )
-_STRING = re.compile(OPENING)
+_STRING = re.compile(_OPENING)
 _JOINT = re.compile(r"""\s*+\+\s*+(?=["'`])|\s++(?=')(?!'[^'\n]{0,60}+' ?:)""")
 _KEY = re.compile(
     r"""(?:"((?:[^"\\\n]|\\.){0,200}+)"|'((?:[^'\\\n]|\\.){0,200}+)'|:?([\w$@][\w$.-]{0,80}+))[ \t]*+(=>|:|=(?!=))"""
 )
 _HEADLESS_START = re.compile(_HEADLESS)
-_STRAY_CLOSERS = re.compile(rf"(?:[\s,}}\])]++|{ELLIPSIS})*+")
+_STRAY_CLOSERS = re.compile(rf"(?:[\s,}}\])]++|{_ELLIPSIS})*+")
 _GO_START = re.compile(_GO_STRUCT)
 _GO_KEY = re.compile(r" ?([A-Z]\w*+):")
 _GO_MAP_KEY = re.compile(r" ?([\w.-]++):")
@@ -64,7 +141,7 @@ _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _BRACKET = r"|(?P<open>[{\[(])|(?P<close>[}\])])"
 _ENDS_WORD = re.compile(rf"[,\n]{_BRACKET}")
 _ENDS_HEADLESS = re.compile(rf"[,\s]{_BRACKET}")
-_ENDS_FIELD = re.compile(rf"[,\n]\s{{0,80}}+(?:\w{{1,80}}+ ?=|{ELLIPSIS}){_BRACKET}")
+_ENDS_FIELD = re.compile(rf"[,\n]\s{{0,80}}+(?:\w{{1,80}}+ ?=|{_ELLIPSIS}){_BRACKET}")
 _ENDS_RUBY_FIELD = re.compile(rf"[,\s>]{_BRACKET}")
 _ENDS_GO_FIELD = re.compile(r" [A-Z]\w*+:(?! (?![A-Z]\w*+:))(?!\n)|(?P<open>\{)|(?P<close>\})")
 _ENDS_GO_ENTRY = re.compile(rf" [\w.-]{{1,80}}+:(?![ /]){_BRACKET}")
@@ -72,7 +149,7 @@ _ENDS_GO_ENTRY = re.compile(rf" [\w.-]{{1,80}}+:(?![ /]){_BRACKET}")
 
 class TooDeepError(UnrenderError):
     def __init__(self) -> None:
-        super().__init__(f"a value here is nested deeper than the limit of {MAX_DEPTH}")
+        super().__init__(f"a value here is nested deeper than the limit of {_MAX_DEPTH}")
 
 
 class Node(dict[str, Any]):
@@ -97,7 +174,7 @@ def is_partial(value: Any) -> bool:
 
 
 def read_literal(text: str, start: int = 0) -> tuple[Any, int]:
-    """The value at `start`, and where it ends. Members without braces round them make an object."""
+    """Read the value at `start`, and give its end too. Members without braces make an object."""
     reader = _Reader(text, start)
     value = reader.headless() if _HEADLESS_START.match(text, start) else reader.value(_ENDS_WORD)
     return value, reader.at
@@ -170,7 +247,7 @@ class _Reader:
         pieces = []
         found: re.Match[str] | None = opening
         while found:
-            piece, self.at = read_string(self.text, found)
+            piece, self.at = _read_string(self.text, found)
             pieces.append(piece)
             found = _STRING.match(self.text, self.at) if self._open and self._take(_JOINT) else None
         is_cut = isinstance(pieces[-1], Cut) or self._take(_GAP)
@@ -178,7 +255,7 @@ class _Reader:
 
     def _enter(self, closer: str) -> None:
         self._open.append(closer)
-        if len(self._open) > MAX_DEPTH:
+        if len(self._open) > _MAX_DEPTH:
             raise TooDeepError
 
     def _goes_on(self, container: Node | Items) -> bool:
@@ -312,3 +389,73 @@ def _unwrapped(node: Node) -> Any:
         node["content"] = node.pop("0")
         return node
     return inner
+
+
+# A line that only an outline of a reply has.
+OUTLINE_LINE = (
+    r"(?i:^[ -]*+(?:role: assistant|(?:finish|done|stop)_?reason: [a-z_-]++|tool_?calls:(?=\n *+- ))[ \t]*+$"
+    r"|^ *+\[(?:role|content|tool_?calls)\] => )"
+)
+_ENTRY = re.compile(r"( *+)((?:- )*+)(?:([\w.-]{1,60}+):(?: ++|$)|\[([^\]\n]{1,80}+)\] =>(?: |$))?(.*)")
+_PHP_OPENER = r"(?:Array|[\w\\]++ Object)"
+_OUTLINE_LITERAL = r"""["']|[\[{](?:\s*+["'\]}{]|\w++:)|(?:null|true|false|None|-?\d++(?:\.\d++)?)$"""
+
+
+def read_outline(text: str, sign: int, floor: int) -> tuple[Any, int, int]:
+    """The outline that has a line at `sign`, with where it starts and ends. It starts no earlier than `floor`."""
+    is_php = text[sign : sign + 200].lstrip().startswith("[")
+    first_line = rf"(?m)^{_PHP_OPENER}\n\(" if is_php else r"(?m)^ *+(?:- )?[a-z_]\w*+:(?: |$)"
+    first = re.compile(first_line).search(text, floor, sign)
+    start = first.start() if first else sign
+    last_line = r"(?m)^\)" if is_php else r"(?m)\n(?![ \n-]|[a-z_]\w*+:)"
+    last = re.compile(last_line).search(text, sign)
+    end = last.end() if last else len(text)
+    return _Outline(text[start:end].rstrip("\n").split("\n"), is_php).members(0, 0), start, end
+
+
+class _Outline:
+    def __init__(self, lines: list[str], is_php: bool) -> None:
+        self._entries = [entry for line in lines if (entry := _ENTRY.fullmatch(line))]
+        self._at, self._is_php = 0, is_php
+
+    def members(self, indent: int, depth: int) -> Any:
+        """The entries from here on that are indented at least so far."""
+        if depth > _MAX_DEPTH:
+            raise TooDeepError
+        nodes, is_list = [Node()], False
+        while self._at < len(self._entries):
+            entry = self._entries[self._at]
+            key, column = entry[3] or entry[4], entry.end(2)
+            if key and column < indent:
+                break
+            self._at += 1
+            if key:
+                nodes += [Node()] * bool(entry[2] and nodes[-1])
+                is_list = is_list or bool(entry[2])
+                nodes[-1][key.partition(":")[0]] = self._value(entry[5], column, depth)
+        if self._is_php and all(key.isdigit() for key in nodes[0]):
+            return Items(nodes[0].values())
+        return Items(nodes) if is_list else nodes[0]
+
+    def _value(self, written: str, column: int, depth: int) -> Any:
+        if re.fullmatch(_PHP_OPENER if self._is_php else r"(?:!\S++)?", written):
+            inner = self.members(column + 1, depth + 1)
+            return inner if inner or self._is_php else None
+        first = self._at
+        while self._at < len(self._entries) and self._goes_on(self._entries[self._at], column):
+            self._at += 1
+        more = [entry[0] for entry in self._entries[first : self._at]]
+        if self._is_php:
+            return "\n".join([written, *more]).rstrip() or None
+        if re.fullmatch(r"[|>][-+\d]{0,2}", written):
+            return dedent("\n".join(more)).strip("\n")
+        lines = "\n".join(line.strip() for line in (written, *more)).strip()
+        folded = re.sub(r"\n(\n*+)", lambda breaks: breaks[1] or " ", lines.replace("\\\n\\ ", " ").replace("\\\n", ""))
+        if len(folded) > 1 and folded[0] == folded[-1] == "'":
+            return folded[1:-1].replace("''", "'")
+        return read_literal(folded)[0] if re.match(_OUTLINE_LITERAL, folded) else folded
+
+    def _goes_on(self, entry: re.Match[str], column: int) -> bool:
+        if self._is_php:
+            return not entry[4] and entry[5] != ")"
+        return not entry[0].strip() or entry.end(1) > column

@@ -9,10 +9,9 @@ from unrender.detection.marker_index import index
 _MAY_BE_MARKED = re.compile(r"[<\[◁]|\A\s*+(?:[\w.:-]++\s?)?\{|assistant(?:final|commentary|analysis)|to=functions")
 _DOTS = r"(?:\.{3}|…)"
 _OMISSION = r"(?i:truncated|snip(?:ped)?|omitted|elided|redacted|省略|截断)"
-_ELISION = re.compile(
-    rf"{_DOTS}\s{{0,9}}\Z|^[ \t]*+{_DOTS}[ \t]*+$|[{{\[(,:=>\"] ?{_DOTS}|{_DOTS} ?[}}\])<\"]"
-    rf"|[\[(<][^\n\[(<]{{0,30}}{_OMISSION}[^\n\])>]{{0,30}}[\])>]",
-    re.MULTILINE,
+_ELISION = (
+    rf"(?m){_DOTS}\s{{0,9}}\Z|^[ \t]*+{_DOTS}[ \t]*+$|[{{\[(,:=>\"] ?{_DOTS}|{_DOTS} ?[}}\])<\"]"
+    rf"|[\[(<][^\n\[(<]{{0,30}}{_OMISSION}[^\n\])>]{{0,30}}[\])>]"
 )
 _TEMPLATE = r"(?m)\{%-? *+(?:if|for|set|end|else|macro)|\{\{-? *+(?:if|range|end|\.[A-Z])|^root ::="
 _CALL_START = re.compile(r"[<\[{]")
@@ -68,4 +67,4 @@ def is_elided(text: str) -> bool:
     """Whether dots stand for a part of the text's structure. Dots in prose, or in reasoning, are the model's own."""
     reply = text.rpartition("</think>")[2]
     start = _CALL_START.search(reply)
-    return bool(start and _ELISION.search(reply, start.start()))
+    return bool(start and re.compile(_ELISION).search(reply, start.start()))

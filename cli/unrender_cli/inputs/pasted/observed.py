@@ -12,9 +12,9 @@ from unrender_cli.core.generation import Generation, ServerEvent, ServerReply, S
 from unrender_cli.core.lookup import dig, list_at, text_at
 from unrender_cli.inputs.captures import bodies
 from unrender_cli.inputs.kinds import is_transcript, load
-from unrender_cli.inputs.pasted.finds import Pick
 from unrender_cli.inputs.pasted.marked import is_elided
-from unrender_cli.inputs.pasted.parts import Part
+from unrender_cli.inputs.pasted.parts import PastePart
+from unrender_cli.inputs.pasted.values import PartKind, Value
 
 _LEFT_OUT_EVENTS = re.compile(r"(?i)\.\.\.|…|omitted|snip|truncated|\bmore\b")
 _DOTS_FOR_A_VALUE = re.compile(r"""[:>]\s*+"?(?:\.\.\.|…)"?\s*+[,}<]""")
@@ -23,8 +23,8 @@ _DOTS_FOR_A_VALUE = re.compile(r"""[:>]\s*+"?(?:\.\.\.|…)"?\s*+[,}<]""")
 Observed = Generation | ServerEvent
 
 
-def observed_in(parts: list[Part], *, came_as_text: bool) -> list[Observed]:
-    """What two blocks both show is given once. `came_as_text` says that a bare text is what the client got."""
+def observed_in(parts: list[PastePart], *, came_as_text: bool) -> list[Observed]:
+    """Read the parts, and give each reply once. `came_as_text` says that a bare text is what the client got."""
     found = _merged(parts)
     found = found if came_as_text else _without_parsed_forms(found)
     found = [_as_pasted(item, came_as_text) if isinstance(item, Generation) else item for item in found]
@@ -37,7 +37,7 @@ def observed_in(parts: list[Part], *, came_as_text: bool) -> list[Observed]:
     return _without_repeated_events(found)
 
 
-def _merged(parts: list[Part]) -> list[Observed]:
+def _merged(parts: list[PastePart]) -> list[Observed]:
     """Read the parts, and join the generations that are one reply."""
     found: list[Observed] = []
     by_text: dict[str, tuple[int, int]] = {}  # The number of the text's block, and its index in `found`.
@@ -68,7 +68,7 @@ def _as_pasted(generation: Generation, came_as_text: bool) -> Generation:
 
 
 def _without_parsed_forms(found: list[Observed]) -> list[Observed]:
-    """A report may show a raw call, and then the same call as bare JSON to say what it means. That is one reply."""
+    """Drop a bare JSON call that only repeats a raw call of the same report."""
     texts = {
         at: item.raw for at, item in enumerate(found) if isinstance(item, Generation) and item.raw and not item.finish
     }
@@ -88,35 +88,37 @@ def _sort_of(generation: Generation) -> tuple[bool, bool]:
     return generation.text is None, generation.event("parse_error") is None
 
 
-def _read(parts: list[Part]) -> Iterator[Observed]:
-    """Parts in a row may be the events of one stream."""
+def _read(parts: list[PastePart]) -> Iterator[Observed]:
+    """Read neighbouring parts, which may be the events of one stream."""
     reader = bodies.Reader(kind="paste")
     is_elided = is_streaming = False
     stream_id = None
     chunked = _ids_of_chunks(parts)
     for part in parts:
-        is_elided |= is_streaming and not part.holds and bool(_LEFT_OUT_EVENTS.search(part.text))
-        for held in part.holds:
-            if not isinstance(held, Pick):
-                yield _at(held, part)
-            elif held.is_text:
-                yield from _from_text(held, part.source)
-            elif held.use in ("body", "history"):
-                body = held.value
+        is_elided |= is_streaming and not part.evidence and bool(_LEFT_OUT_EVENTS.search(part.text))
+        for piece in part.evidence:
+            if not isinstance(piece, Value):
+                yield _at(piece, part)
+            elif piece.is_text:
+                yield from _from_text(piece, part.source)
+            elif piece.use in ("body", "history"):
+                body = piece.value
                 if text_at(body, "id") in chunked and (choice := dig(body, "choices", 0)) and "message" in choice:
                     body = body | {"choices": [choice | {"message": None, "delta": choice["message"]}]}
                 if any(dig(choice, "delta") is not None for choice in list_at(body, "choices")):
                     stream_id = stream_id if is_streaming else body.get("id")  # People shorten or leave out the ids.
                     body = body | {"id": stream_id}
                 ended = list(reader.take(body, part.source))
-                yield from _marked(ended, is_elided or held.is_elided)
-                is_elided, is_streaming = not ended and (is_elided or held.is_elided), not ended
+                yield from _marked(ended, is_elided or piece.is_elided)
+                is_elided, is_streaming = not ended and (is_elided or piece.is_elided), not ended
     yield from _marked(list(reader.finish()), is_elided)
 
 
-def _ids_of_chunks(parts: list[Part]) -> set[str]:
-    """LangChain prints a chunk just as it does a message. Only their one id shows that they belong together."""
-    found = (held.value for part in parts for held in part.holds if isinstance(held, Pick) and held.use == "body")
+def _ids_of_chunks(parts: list[PastePart]) -> set[str]:
+    """Find the ids that several unfinished messages share. LangChain prints a chunk like a message."""
+    found = (
+        piece.value for part in parts for piece in part.evidence if isinstance(piece, Value) and piece.use == "body"
+    )
     unended = (
         body for body in found if dig(body, "choices", 0, "message") and not body["choices"][0].get("finish_reason")
     )
@@ -124,8 +126,8 @@ def _ids_of_chunks(parts: list[Part]) -> set[str]:
     return {id for id, count in counts.items() if id and count > 1}
 
 
-def _at(item: Observed, part: Part) -> Observed:
-    return item if part.what == "a log" else item._replace(source=part.source)
+def _at(item: Observed, part: PastePart) -> Observed:
+    return item if part.kind == PartKind.LOG else item._replace(source=part.source)
 
 
 def _marked(generations: list[Generation], is_elided: bool) -> Iterator[Generation]:
@@ -141,15 +143,15 @@ def _mark_elided(generation: Generation) -> Generation:
     return generation.with_input_warning("elided", "whoever pasted this reply left out a part of it")
 
 
-def _from_text(pick: Pick, source: Source) -> Iterator[Generation]:
-    text, origin = str(pick.value), origin_of("paste")
+def _from_text(shown: Value, source: Source) -> Iterator[Generation]:
+    text, origin = str(shown.value), origin_of("paste")
     if is_transcript(text):  # A prompt, and maybe the reply after it.
         turns = list(load("transcript").read(text, source, is_one_line=True))
         yield from (turn._replace(origin=origin, follows=None) for turn in turns[-1:] if isinstance(turn, Generation))
-    elif pick.use == "content":
-        yield from _marked([Generation("", source, origin, reply=ServerReply(Message(text)))], pick.is_elided)
+    elif shown.use == "content":
+        yield from _marked([Generation("", source, origin, reply=ServerReply(Message(text)))], shown.is_elided)
     else:
-        yield from _marked([Generation("", source, origin, Text(text))], pick.is_elided)
+        yield from _marked([Generation("", source, origin, Text(text))], shown.is_elided)
 
 
 def _text_of(generation: Generation) -> str:
@@ -157,7 +159,7 @@ def _text_of(generation: Generation) -> str:
 
 
 def _has_reporters_dots(generation: Generation) -> bool:
-    """Dots in a text that parses well are the model's own, unless they are all of a value."""
+    """Whether the reporter put dots in place of text. Dots in a text that parses well are the model's."""
     calls = generation.reply.message.calls if generation.reply else ()
     texts = filter(is_elided, (_text_of(generation), *(call.arguments for call in calls)))
     return any(_DOTS_FOR_A_VALUE.search(text) or _is_faulty(text, is_call=bool(calls)) for text in texts)

@@ -4,29 +4,31 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unrender_cli.core.generation import Generation, ServerEvent, Source
+from unrender.message import Message
+from unrender_cli.core.generation import Generation, ServerEvent, ServerReply, Source, origin_of
+from unrender_cli.core.message_builder import read_message
 from unrender_cli.inputs.blocks import Block
 from unrender_cli.inputs.kinds import KINDS, candidate_kinds
 from unrender_cli.inputs.log_signs import is_in_a_call
 from unrender_cli.inputs.pasted import chats
-from unrender_cli.inputs.pasted.finds import BARE_TEXTS, Evidence, Find, Pick
 from unrender_cli.inputs.pasted.marked import is_template
+from unrender_cli.inputs.pasted.prose import is_code
 from unrender_cli.inputs.pasted.scan import scan
-from unrender_cli.inputs.pasted.setting import is_code
 from unrender_cli.inputs.pasted.spans import Role, Span, role_of, spans
+from unrender_cli.inputs.pasted.values import BARE_TEXTS, Evidence, Match, PartKind, Value
 
 _SERVERS = [name for name in KINDS if name != "http"]
 
 
-class Part(NamedTuple):
-    """Evidence, or with nothing in `holds` the text between it."""
+class PastePart(NamedTuple):
+    """A piece of a paste. The text between two matches is a part with no `evidence`."""
 
     span: Span
     text: str
     source: Source
-    what: str
+    kind: PartKind
     role: Role = ""
-    holds: tuple[Evidence, ...] = ()
+    evidence: tuple[Evidence, ...] = ()
     in_code: bool = False
 
     @property
@@ -34,7 +36,7 @@ class Part(NamedTuple):
         return self.source.line + self.text.rstrip().count("\n")
 
 
-def parts_of(text: str, file: str) -> Iterator[Part]:
+def parts_of(text: str, file: str) -> Iterator[PastePart]:
     if copied := list(_copied(Span(text, 1, is_block=True), file, 0)):
         yield from copied
         return
@@ -44,37 +46,38 @@ def parts_of(text: str, file: str) -> Iterator[Part]:
             continue
         logged = _logged(span, file)
         if any(isinstance(item, Generation) and item.origin.kind != "paste" for item in logged):
-            yield Part(span, span.text, Source(file, span.line), "a log", span.role, logged)
+            yield PastePart(span, span.text, Source(file, span.line), PartKind.LOG, span.role, logged)
             continue
-        finds = list(scan(span, file))
+        matches = list(scan(span, file))
         logged = tuple(item for item in logged if isinstance(item, ServerEvent))  # The scan finds the printed replies.
-        if logged and not any(find.what == "an error" for find in finds):
-            finds.insert(0, Find(0, 0, "a log", list(logged)))
-        yield from _placed(span, finds, file)
+        if logged and not any(match.kind == PartKind.ERROR for match in matches):
+            matches.insert(0, Match(0, 0, PartKind.LOG, list(logged)))
+        yield from _placed(span, matches, file)
 
 
-def printed_parts(text: str, source: Source) -> list[Part]:
+def printed_parts(text: str, source: Source) -> list[PastePart]:
     """Find the evidence in a text that holds only printed values."""
     span = Span(text, source.line, is_block=True)
     return list(_placed(span, list(scan(span, source.file)), source.file))
 
 
-def _copied(span: Span, file: str, start: int) -> Iterator[Part]:
-    """The replies in a copy of a chat, and the text between them."""
+def _copied(span: Span, file: str, start: int) -> Iterator[PastePart]:
+    """Split a copy of a chat into the replies and the text between them."""
     text, line, done = span.text, span.line, 0
     for reply in chats.replies(text[start:]):
-        yield Part(span, between := text[done : start + reply.start], Source(file, line), "prompts")
+        yield PastePart(span, between := text[done : start + reply.start], Source(file, line), PartKind.PROMPTS)
         line, done = line + between.count("\n"), start + reply.start
         if reply.is_raw:
-            yield Part(
-                span, reply.text, Source(file, line), "a terminal's copy", span.role, (Pick("string", reply.text),)
+            yield PastePart(
+                span, reply.text, Source(file, line), PartKind.TERMINAL, span.role, (Value("string", reply.text),)
             )
         elif not reply.message and re.match(r"[A-Z]\w++\(\w++=|\{'|content=", reply.text):
             printed = span._replace(text=reply.text, line=line)
             yield from _placed(printed, list(scan(printed, file)), file)
         else:
-            body = {"choices": [{"message": reply.message or {"role": "assistant", "content": reply.text}}]}
-            yield Part(span, reply.text, Source(file, line), "a reply in a chat", span.role, (Pick("body", body),))
+            message = read_message(reply.message) if reply.message else Message(reply.text)
+            generation = Generation("", Source(file, line), origin_of("paste"), reply=ServerReply(message))
+            yield PastePart(span, reply.text, Source(file, line), PartKind.CHAT_REPLY, span.role, (generation,))
         line, done = line + reply.text.count("\n"), done + len(reply.text)
 
 
@@ -91,23 +94,31 @@ def _logged(span: Span, file: str) -> tuple[Generation | ServerEvent, ...]:
     return tuple(item for item in items if isinstance(item, Generation | ServerEvent))
 
 
-def _placed(span: Span, finds: list[Find], file: str) -> Iterator[Part]:
-    ends = [0, *(find.end for find in finds)]
-    gaps = [span.text[end:start] for end, start in zip(ends, [*(find.start for find in finds), None], strict=True)]
-    in_code = span.is_block and is_code("x".join(gaps) if finds else span.text)
-    what = (
-        "prose" if not span.is_block else "code" if in_code else "a template" if is_template(span.text) else "a block"
+def _placed(span: Span, matches: list[Match], file: str) -> Iterator[PastePart]:
+    ends = [0, *(match.end for match in matches)]
+    gaps = [span.text[end:start] for end, start in zip(ends, [*(match.start for match in matches), None], strict=True)]
+    in_code = span.is_block and is_code("x".join(gaps) if matches else span.text)
+    kind = (
+        PartKind.PROSE
+        if not span.is_block
+        else PartKind.CODE
+        if in_code
+        else PartKind.TEMPLATE
+        if is_template(span.text)
+        else PartKind.BLOCK
     )
     line, role = span.line, span.role
-    for gap, find in zip(gaps, [*finds, None], strict=True):
+    for gap, match in zip(gaps, [*matches, None], strict=True):
         if gap.strip():
-            yield Part(span, gap, Source(file, line), what, span.role, in_code=in_code)
+            yield PastePart(span, gap, Source(file, line), kind, span.role, in_code=in_code)
         line += gap.count("\n")
-        if find:
-            text = span.text[find.start : find.end]
-            label = gap + (re.split(r"""[<{\["']""", text[:100], maxsplit=1)[0] if find.what in BARE_TEXTS else "")
+        if match:
+            text = span.text[match.start : match.end]
+            label = gap + (re.split(r"""[<{\["']""", text[:100], maxsplit=1)[0] if match.kind in BARE_TEXTS else "")
             if re.search(r"[^\W\d]{2}", re.sub(r"data:|event: \S+|\[DONE\]", "", label[-300:])):
                 role = role_of(label) or (role if span.is_block and role != "request" else span.role)
             is_comment = bool(re.search(r"(?:#|//).*\s*\Z", gap[-200:]))
-            yield Part(span, text, Source(file, line), find.what, role, tuple(find.holds), in_code and not is_comment)
+            yield PastePart(
+                span, text, Source(file, line), match.kind, role, tuple(match.evidence), in_code and not is_comment
+            )
             line += text.count("\n")

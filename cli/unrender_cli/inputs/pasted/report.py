@@ -10,14 +10,14 @@ from unrender_cli.core.lookup import json_object, text_at
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.blocks import as_shown
 from unrender_cli.inputs.kinds import PASTE_LIMIT
-from unrender_cli.inputs.pasted.finds import BARE_TEXTS, Pick
 from unrender_cli.inputs.pasted.hints import server_in
 from unrender_cli.inputs.pasted.literals import TooDeepError
 from unrender_cli.inputs.pasted.marked import has_call
 from unrender_cli.inputs.pasted.observed import observed_in
-from unrender_cli.inputs.pasted.parts import Part, parts_of, printed_parts
-from unrender_cli.inputs.pasted.setting import PROGRAMMING, is_code, is_printed, is_prose
+from unrender_cli.inputs.pasted.parts import PastePart, parts_of, printed_parts
+from unrender_cli.inputs.pasted.prose import PROGRAMMING, is_code, is_printed, is_prose
 from unrender_cli.inputs.pasted.snippet import unquoted
+from unrender_cli.inputs.pasted.values import BARE_TEXTS, PartKind, Value
 
 _CAME_AS_TEXT = re.compile(
     r"(?i)\bas (?:\w+ ){0,2}(?:text|content)\b|\bin(?:to|side)? (?:the )?\W{0,2}(?:message\W)?(?:content|chat)\b|\bleak"
@@ -38,7 +38,7 @@ _SOUNDS_LIKE_A_REPORT = re.compile(
 
 
 def read(text: str, source: Source) -> list[Item]:
-    """Whatever evidence the text holds, amid any prose."""
+    """Read the evidence in a text, and skip the prose."""
     if len(text) > PASTE_LIMIT:
         return [InputProblem(source, f"a paste may hold {PASTE_LIMIT >> 20} MiB: save the log or capture by itself")]
     try:
@@ -63,17 +63,19 @@ class Paste:
     def __init__(self, text: str, source: Source) -> None:
         self._text, self._source = text, source
         self._parts = list(parts_of(text, source.file))
-        evidence = [part for part in self._parts if part.role != "expected" and not _is_prompt(part)]
-        used = [part for part in evidence if not part.holds or not _is_last_resort(part)]
+        candidates = [part for part in self._parts if part.role != "expected" and not _is_prompt(part)]
+        used = [part for part in candidates if not part.evidence or not _is_last_resort(part)]
         # An error may follow from a turn of the history, which is then still no reply.
         if not any(map(_shows_an_outcome, used)):
-            used = evidence
+            used = candidates
         elif not any(map(_shows_a_reply, used)):
             used = [
-                part for part in evidence if part.what == "a quotation" or not part.holds or not _is_last_resort(part)
+                part
+                for part in candidates
+                if part.kind == PartKind.QUOTATION or not part.evidence or not _is_last_resort(part)
             ]
         self._used = used
-        prose = "".join(part.text for part in self._parts if part.what == "prose")
+        prose = "".join(part.text for part in self._parts if part.kind == PartKind.PROSE)
         self._found = observed_in(self._used, came_as_text=bool(_CAME_AS_TEXT.search(prose)))
 
     @property
@@ -86,12 +88,12 @@ class Paste:
         shown = (part for part in self._used if _shows_an_outcome(part) and not _is_last_resort(part))
         if not self._found or self._is_json_answer() or self._is_about_another_program():
             return False
-        return any(part.what != "a generation" for part in shown)
+        return any(part.kind != PartKind.GENERATION for part in shown)
 
     @property
     def is_report(self) -> bool:
-        """Whether a text that its file's name calls a report is one."""
-        prose = "".join(part.text for part in self._parts if part.what == "prose")
+        """Whether a Markdown file is a bug report, and not a model's answer."""
+        prose = "".join(part.text for part in self._parts if part.kind == PartKind.PROSE)
         if not (self._found and prose) or self._is_about_another_program():
             return False
         shown = [part for part in self._used if _shows_an_outcome(part)]
@@ -101,40 +103,44 @@ class Paste:
     @property
     def is_evidence_alone(self) -> bool:
         """Whether nothing stands beside the evidence but short labels and marks."""
-        is_asked = any(_holds(part, "request") for part in self._parts) and self._text.lstrip("$ \n").startswith("curl")
+        is_asked = any(_has_value(part, "request") for part in self._parts) and self._text.lstrip("$ \n").startswith(
+            "curl"
+        )
         if not (self.has_evidence or is_asked):
             return False
-        if len(self._parts) == 1 and self._parts[0].what == "a string" and unquoted(self._parts[0].text.strip()):
-            return False  # That is a snippet.
-        if not is_asked and is_code("x".join(part.text for part in self._parts if not part.holds)):
+        if len(self._parts) == 1 and self._parts[0].kind == PartKind.STRING and unquoted(self._parts[0].text.strip()):
+            return False  # A lone string literal is read as a snippet.
+        if not is_asked and is_code("x".join(part.text for part in self._parts if not part.evidence)):
             return False
         for part, before in zip(self._parts, [None, *self._parts], strict=False):
             if part.in_code or (
-                part.what in BARE_TEXTS and not part.span.is_block and not _follows_label(part, before)
+                part.kind in BARE_TEXTS and not part.span.is_block and not _follows_label(part, before)
             ):
                 return False
-            if part.what != "prompts" and not part.holds and is_prose(part.text):
+            if part.kind != PartKind.PROMPTS and not part.evidence and is_prose(part.text):
                 return False
-            if part.span.language in PROGRAMMING and not (
-                is_printed(part.text) if part.holds else "=" not in part.text[-3:]
+            if part.span.language in (*PROGRAMMING, "yaml", "yml") and not (
+                is_printed(part.text) if part.evidence else "=" not in part.text[-3:]
             ):
                 return False
-            if part.what == "an error" and not _starts_like_an_error(part, before):
+            if part.kind == PartKind.ERROR and not _starts_like_an_error(part, before):
                 return False
         return True
 
     @property
     def leaves_out_text(self) -> bool:
-        parts = (part for part in self._parts if not part.holds or part.role == "expected")
+        parts = (part for part in self._parts if not part.evidence or part.role == "expected")
         return any(re.search(r"[^\W\d]{3}", _without_syntax(part.text)) for part in parts)
 
     def items(self) -> list[Item]:
-        around = "\n".join(part.text for part in self._parts if not part.holds or part.what in ("a log", "an error"))
+        around = "\n".join(
+            part.text for part in self._parts if not part.evidence or part.kind in (PartKind.LOG, PartKind.ERROR)
+        )
         server = server_in(around)
-        given = [(part, held) for part in self._parts for held in part.holds if isinstance(held, Pick)]
-        requests = [(part.source.line, pick, part.in_code) for part, pick in given if pick.use == "request"]
-        tools = [tool for _, pick in given if pick.use == "tools" for tool in pick.value]
-        are_whole = not any(pick.is_elided for _, pick in given if pick.use == "tools")
+        given = [(part, piece) for part in self._parts for piece in part.evidence if isinstance(piece, Value)]
+        requests = [(part.source.line, shown, part.in_code) for part, shown in given if shown.use == "request"]
+        tools = [tool for _, shown in given if shown.use == "tools" for tool in shown.value]
+        are_whole = not any(shown.is_elided for _, shown in given if shown.use == "tools")
         items: list[Item] = [*self._uses(server)]
         lines = [line for line, _, _ in requests]
         for item in self._found:
@@ -155,7 +161,7 @@ class Paste:
         """Code and documentation often show an error object. It is evidence only where the text is about a model."""
         if not all(isinstance(item, ServerEvent) and item.topic == "error" for item in self._found):
             return False
-        beside = "".join(part.text for part in self._parts if not part.holds)
+        beside = "".join(part.text for part in self._parts if not part.evidence)
         is_alone = not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts)
         return not (is_alone or re.search(_ABOUT_A_MODEL, self._text) or server_in(self._text) != Server())
 
@@ -165,14 +171,14 @@ class Paste:
         value = json_object(f'{{"value": {text}}}').get("value")
         if not value:
             return False
-        is_text_only = isinstance(value, dict) and all(_is_text(held) for held in self._parts[0].holds)
+        is_text_only = isinstance(value, dict) and all(_is_text(piece) for piece in self._parts[0].evidence)
         return is_text_only or ("role" not in value and "content" not in value and has_call(text))
 
     def _uses(self, server: Server) -> Iterator[SpanUse]:
-        """Parts in a row that are put to one use are given as one."""
+        """Say how each part was used. Neighbouring parts with the same use are joined."""
         used, last = set(map(id, self._used)), None
         for part in self._parts:
-            if not part.holds and not (part.span.is_block and part.text == part.span.text):
+            if not part.evidence and not (part.span.is_block and part.text == part.span.text):
                 continue
             use = SpanUse(part.source, part.last_line, *_use_of(part, id(part) in used))
             if last and (last[0], last[1].use, last[1].what) == (part.span.line, use.use, use.what):
@@ -187,54 +193,58 @@ class Paste:
             yield SpanUse(self._source, self._text.rstrip().count("\n") + 1, "hints", hints)
 
 
-def _use_of(part: Part, is_used: bool) -> tuple[str, str]:
-    if _holds(part, "request", "tools") and not (is_used and _shows_an_outcome(part)):
-        return "request", "a request" if _holds(part, "request") else "the tools"
+def _use_of(part: PastePart, is_used: bool) -> tuple[str, str]:
+    if _has_value(part, "request", "tools") and not (is_used and _shows_an_outcome(part)):
+        return "request", "a request" if _has_value(part, "request") else "the tools"
     if part.role == "expected":
         return "left out", "expected output"
-    if not part.holds:
-        return "left out", "no evidence" if part.what == "a block" else part.what
+    if not part.evidence:
+        return "left out", part.kind
     if not is_used:
-        return "left out", "a prompt" if _is_prompt(part) else "history" if _holds(part, "history") else part.what
-    return "error" if all(isinstance(held, ServerEvent) for held in part.holds) else "generation", part.what
+        return "left out", "a prompt" if _is_prompt(part) else "history" if _has_value(part, "history") else part.kind
+    return "error" if all(isinstance(piece, ServerEvent) for piece in part.evidence) else "generation", part.kind
 
 
-def _holds(part: Part, *uses: str) -> bool:
-    return any(isinstance(held, Pick) and held.use in uses for held in part.holds)
+def _has_value(part: PastePart, *uses: str) -> bool:
+    return any(isinstance(piece, Value) and piece.use in uses for piece in part.evidence)
 
 
-def _is_text(held: object) -> bool:
-    return isinstance(held, Pick) and held.is_text
+def _is_text(piece: object) -> bool:
+    return isinstance(piece, Value) and piece.is_text
 
 
-def _is_prompt(part: Part) -> bool:
-    return part.role == "request" and bool(part.holds) and all(map(_is_text, part.holds))
+def _is_prompt(part: PastePart) -> bool:
+    return part.role == "request" and bool(part.evidence) and all(map(_is_text, part.evidence))
 
 
-def _shows_an_outcome(part: Part) -> bool:
-    return any(not isinstance(held, Pick) or held.use not in ("request", "tools") for held in part.holds)
+def _shows_an_outcome(part: PastePart) -> bool:
+    return any(not isinstance(piece, Value) or piece.use not in ("request", "tools") for piece in part.evidence)
 
 
-def _shows_a_reply(part: Part) -> bool:
-    return _shows_an_outcome(part) and not all(isinstance(held, ServerEvent) for held in part.holds)
+def _shows_a_reply(part: PastePart) -> bool:
+    return _shows_an_outcome(part) and not all(isinstance(piece, ServerEvent) for piece in part.evidence)
 
 
-def _is_last_resort(part: Part) -> bool:
-    """A script, a call that is quoted or sketched, and the history count only where nothing else shows a reply."""
-    is_history = _holds(part, "history", "request") and not _holds(part, "body")
-    return (part.in_code and part.what != "an error") or part.what in ("a quotation", "a sketch") or is_history
+def _is_last_resort(part: PastePart) -> bool:
+    """Whether a part counts only if no other part shows a reply: code, a quoted or sketched call, or history."""
+    is_history = _has_value(part, "history", "request") and not _has_value(part, "body")
+    return (
+        (part.in_code and part.kind != PartKind.ERROR)
+        or part.kind in (PartKind.QUOTATION, PartKind.SKETCH)
+        or is_history
+    )
 
 
-def _follows_label(part: Part, before: Part | None) -> bool:
-    return bool(re.match(r"\s*+[\w ]{1,30}:", part.text) or (before and before.holds))
+def _follows_label(part: PastePart, before: PastePart | None) -> bool:
+    return bool(re.match(r"\s*+[\w ]{1,30}:", part.text) or (before and before.evidence))
 
 
-def _starts_like_an_error(part: Part, before: Part | None) -> bool:
-    """A model's answer may name an error too, but in a sentence."""
-    if (before and not before.holds and before.text.endswith("`")) or re.match(_SENTENCE_ON_CODE, part.text):
+def _starts_like_an_error(part: PastePart, before: PastePart | None) -> bool:
+    """Whether an error stands by itself. A model's answer may name an error too, but in a sentence."""
+    if (before and not before.evidence and before.text.endswith("`")) or re.match(_SENTENCE_ON_CODE, part.text):
         return False
     return not re.match(r"\s*+(?:[A-Za-z',]++ ){5}", part.text) or (
-        isinstance(part.holds[0], Generation) and part.text.lstrip().lower().startswith(("error", "fail"))
+        isinstance(part.evidence[0], Generation) and part.text.lstrip().lower().startswith(("error", "fail"))
     )
 
 
@@ -242,8 +252,8 @@ def _without_syntax(text: str) -> str:
     return re.sub(r"b?'?(?:data|event): ?\S*", "", text)
 
 
-def _with_request(generation: Generation, request: Pick, in_code: bool) -> Generation:
-    """A script, or a request with a gap, may have tools that it does not show."""
+def _with_request(generation: Generation, request: Value, in_code: bool) -> Generation:
+    """Add a request to a generation. Code, or a request with a gap, may not show all the tools."""
     body: dict[str, Any] = request.value
     tools, known = body.get("tools"), generation.request
     if not (request.is_elided or in_code):

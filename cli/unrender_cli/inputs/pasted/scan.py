@@ -1,37 +1,37 @@
-"""Finds the evidence in one span, from left to right. What starts first owns all that it holds."""
+"""Finds the evidence in one span, from left to right. A match includes everything that starts inside it."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, ServerEvent, Source
+from unrender_cli.core.lookup import text_at
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs.kinds import RECORD_START
-from unrender_cli.inputs.pasted import outlines
-from unrender_cli.inputs.pasted.bare_texts import PARAGRAPH_END, bare_text, end_in_prose, extent_in_block, what_is
-from unrender_cli.inputs.pasted.errors import read_error
-from unrender_cli.inputs.pasted.finds import BARE_TEXTS, Evidence, Find, Pick
-from unrender_cli.inputs.pasted.literals import START, is_partial, read_literal
+from unrender_cli.inputs.pasted.literals import OUTLINE_LINE, START, Cut, is_partial, read_literal, read_outline
 from unrender_cli.inputs.pasted.marked import has_call, is_reply, is_template, markers_in
-from unrender_cli.inputs.pasted.setting import is_code
-from unrender_cli.inputs.pasted.shapes import picks
+from unrender_cli.inputs.pasted.prose import is_code
+from unrender_cli.inputs.pasted.snippet import unescaped
 from unrender_cli.inputs.pasted.spans import Span
-from unrender_cli.inputs.pasted.strings import Cut
+from unrender_cli.inputs.pasted.values import BARE_TEXTS, Evidence, Match, PartKind, Value, values_in
+from unrender_cli.inputs.pending import generation_of
+from unrender_cli.inputs.server_events import error_text, failed_generation, find_event, read_event, with_short_words
 
-_TROUBLE_WORDS = (
+_ERROR_WORDS = (
     r"(?i:error|exception|fail|warn|invalid|unable|cannot|could ?n|unparsed|exceed|truncat|requires|maximum context"
     r"|not (?:support|found)|panic|out of memory|curl: \()"
 )
 # Where each sort of evidence may start.
 _STARTS = {
     "literal": re.compile(START),
-    "error": re.compile(_TROUBLE_WORDS),
+    "error": re.compile(_ERROR_WORDS),
     "marker": re.compile(
         r"(?:<|&lt;|\\u003[cC])[|｜/]?[\w|｜:▁\\]|\[(?:TOOL|THINK)|◁|\banalysis(?=[A-Z])|assistant(?:final|commentary)"
     ),
 }
 _CALL_FIRST = re.compile(r"\s*+\[?(?:[a-z_][\w.-]*+[({]|\w++(?:\[ARGS\]|<))")
 _HOLDS_MORE = re.compile(
-    rf"""\s*+(?:(?:event: .*+\s++)?data: ?)?(?:\{{\s*+["']|\[\s*+\{{|[A-Z]\w++\(\w++=)|[^<\n]{{0,80}}{_TROUBLE_WORDS}"""
+    rf"""\s*+(?:(?:event: .*+\s++)?data: ?)?(?:\{{\s*+["']|\[\s*+\{{|[A-Z]\w++\(\w++=)|[^<\n]{{0,80}}{_ERROR_WORDS}"""
 )
 _NEXT_RECORD = re.compile(
     rf"\n(?:{RECORD_START}|Traceback \(|During |[\w.]*(?:Error|Exception)\b.{{0,9}}:| ++at \S|(?:\$|>>>) )"
@@ -43,202 +43,204 @@ _NESTING = 3  # Of values printed inside strings.
 _NEAR = 2000
 
 
-def scan(span: Span, file: str) -> Iterator[Find]:
-    return _Scanner(span, file, 0).finds()
+def scan(span: Span, file: str) -> Iterator[Match]:
+    return _EvidenceFinder(span, file, 0).matches()
 
 
-class _Scanner:
-    """What turns out to be no evidence is read again from its next line on, since it may have run on over some.
+class _EvidenceFinder:
+    """Scans a span. Text that turns out to be no evidence is scanned again from its next line.
 
-    To keep that linear, only so much is read in vain. After that, nothing is read again or followed far.
+    To keep the cost linear, `_chars_to_spare` limits how much text is read for nothing.
     """
 
     def __init__(self, span: Span, file: str, depth: int) -> None:
         self._span, self._text, self._source, self._depth = span, span.text, Source(file, span.line), depth
         self._next = {name: pattern.search(span.text) for name, pattern in _STARTS.items()}
-        self._floor = 0  # The end of the last find.
+        self._last_end = 0  # The end of the last match.
         self._line_end = -1
-        self._spare = 2 * len(span.text) + (0 if depth else 30_000)  # Each of its strings would get that much again.
+        self._chars_to_spare = 2 * len(span.text) + (
+            0 if depth else 30_000
+        )  # Each of its strings would get that much again.
         self.examined = 0  # Characters in the strings that were looked into, at any depth.
 
-    def finds(self) -> Iterator[Find]:
+    def matches(self) -> Iterator[Match]:
         text = self._text
         if _CALL_FIRST.match(text) and has_call(text) and (self._span.is_block or "\n\n" not in text.strip()):
-            yield Find(0, len(text), what_is(text), [Pick("string", text.strip())])
+            yield Match(0, len(text), _kind_of_text(text), [Value("string", text.strip())])
             return
         readers = {"literal": self._literal, "error": self._error, "marker": self._marker}
         outline = self._outline()
         while (due := [(found.start(), name) for name, found in self._next.items() if found]) or outline:
             at, name = min(due, default=(len(text), ""))
-            if find := outline if outline and outline.start <= at else readers[name](at):
-                yield find
-                self._floor = max(find.end, find.start + 1)
-                self._skip(self._floor, *_STARTS)
-                outline = self._outline() if outline and outline.start < self._floor else outline
-        if not self._floor and self._span.is_block and (find := bare_text(text, *extent_in_block(text, 0, 0))):
-            yield find  # Such as a call without markers.
+            if match := outline if outline and outline.start <= at else readers[name](at):
+                yield match
+                self._last_end = max(match.end, match.start + 1)
+                self._skip(self._last_end, *_STARTS)
+                outline = self._outline() if outline and outline.start < self._last_end else outline
+        if not self._last_end and self._span.is_block and (match := _bare_text(text, *_extent_in_block(text, 0, 0))):
+            yield match  # Such as a call without markers.
 
     def _skip(self, to: int, *names: str) -> None:
         for name in names:
             if (found := self._next[name]) and found.start() < to:
                 self._next[name] = _STARTS[name].search(self._text, to)
 
-    def _line_round(self, at: int) -> tuple[int, int]:
+    def _line_around(self, at: int) -> tuple[int, int]:
         if at > self._line_end:
             self._line_end = end if (end := self._text.find("\n", at)) >= 0 else len(self._text)
-        earliest = max(self._floor, at - _NEAR)
+        earliest = max(self._last_end, at - _NEAR)
         return max(self._text.rfind("\n", earliest, at) + 1, earliest), self._line_end
 
     def _reach(self, at: int) -> int:
-        return len(self._text) if self._spare > 0 else min(len(self._text), at + _NEAR)
+        return len(self._text) if self._chars_to_spare > 0 else min(len(self._text), at + _NEAR)
 
-    def _code_span_round(self, at: int) -> tuple[int, int] | None:
+    def _code_span_around(self, at: int) -> tuple[int, int] | None:
         text = self._text
-        start, line_end = self._line_round(at)
+        start, line_end = self._line_around(at)
         if self._span.is_block or text.count("`", start, at) % 2 == 0:
             return None
         end = text.find("`", at, min(line_end, at + 100 * _NEAR))
         return text.rfind("`", start, at) + 1, end if end > 0 else line_end
 
-    def _outline(self) -> Find | None:
-        if not (sign := re.compile(outlines.ANY_LINE, re.MULTILINE).search(self._text, self._floor)):
+    def _outline(self) -> Match | None:
+        if not (sign := re.compile(OUTLINE_LINE, re.MULTILINE).search(self._text, self._last_end)):
             return None
-        value, start, end = outlines.read_outline(self._text, sign.start(), self._floor)
-        holds = self._picked(value)
+        value, start, end = read_outline(self._text, sign.start(), self._last_end)
+        evidence = self._evidence_in(value)
         is_whole = not (self._text[end : end + 1] in ("<", "{") and markers_in(self._text[start:end]))
-        return Find(start, end, "a printed object", holds) if holds and is_whole else None
+        return Match(start, end, PartKind.OBJECT, evidence) if evidence and is_whole else None
 
     def _value_at(self, at: int) -> tuple[Any, int]:
-        """In prose, a value that never closes ends with its paragraph."""
+        """Read the value at `at`. In prose, a value that never closes ends with its paragraph."""
         value, end = read_literal(self._text, at)
-        if self._span.is_block or self._spare < 0 or not _ends_cut(value):
+        if self._span.is_block or self._chars_to_spare < 0 or not _ends_cut(value):
             return value, end
-        self._spare -= end - at
-        stop = PARAGRAPH_END.search(self._text, at, end)
+        self._chars_to_spare -= end - at
+        stop = _PARAGRAPH_END.search(self._text, at, end)
         value, end = read_literal(self._text[at : stop.start() if stop else end])
         return value, at + end
 
-    def _literal(self, at: int) -> Find | None:
+    def _literal(self, at: int) -> Match | None:
         text = self._text
         (value, end), examined = self._value_at(at), self.examined
-        holds = self._picked(value)
-        if not all(isinstance(held, Pick) and held.is_text for held in holds):
-            return Find(at, end, "a printed object", holds)
-        is_log_line = text[at].isalpha() and re.search(_TROUBLE_WORDS, text[at : min(end, at + 200)])
-        if is_log_line and self._spare > 0 and (error := self._error(at)):
+        evidence = self._evidence_in(value)
+        if not all(isinstance(piece, Value) and piece.is_text for piece in evidence):
+            return Match(at, end, PartKind.OBJECT, evidence)
+        is_log_line = text[at].isalpha() and re.search(_ERROR_WORDS, text[at : min(end, at + 200)])
+        if is_log_line and self._chars_to_spare > 0 and (error := self._error(at)):
             return error
-        if holds:
+        if evidence:
             is_mention = not self._span.is_block and re.match(r"""[a-z,] ["']""", text[max(at - 2, 0) : at + 1])
-            return Find(at, end, "a quotation" if is_mention else "a string", holds)
+            return Match(at, end, PartKind.QUOTATION if is_mention else PartKind.STRING, evidence)
         if text[at] in "{[" and (call := self._unmarked_call(at, end)):
             return call
-        if is_partial(value) and self._spare > 0:
-            self._spare -= end - at + self.examined - examined
-            end = min(end, self._line_round(at)[1])
+        if is_partial(value) and self._chars_to_spare > 0:
+            self._chars_to_spare -= end - at + self.examined - examined
+            end = min(end, self._line_around(at)[1])
         self._skip(max(end, at + 1), *_STARTS)
         return None
 
-    def _unmarked_call(self, start: int, end: int) -> Find | None:
-        """In a block with nothing else in it, the whole block will be the generation."""
+    def _unmarked_call(self, start: int, end: int) -> Match | None:
+        """Match a call without markers. A block with nothing else in it is matched later, as a whole."""
         before, call = self._text[max(start - 2, 0) : start], self._text[start:end]
         is_quoted = before.endswith("`")
         is_set_off = is_quoted or not start or before.endswith(("\n", ": "))
-        if (self._span.is_block and not self._floor) or not is_set_off or not has_call(call):
+        if (self._span.is_block and not self._last_end) or not is_set_off or not has_call(call):
             return None
-        return Find(start, end, "a quotation" if is_quoted else "a generation", [Pick("string", call)])
+        return Match(start, end, PartKind.QUOTATION if is_quoted else PartKind.GENERATION, [Value("string", call)])
 
-    def _picked(self, value: Any) -> list[Evidence]:
-        """Of the strings, those that hold a marked-up text, an error or another printed value."""
-        picked = list(picks(value))
+    def _evidence_in(self, value: Any) -> list[Evidence]:
+        """Collect a value's evidence. A string counts if it has markers, an error or another printed value."""
+        values = list(values_in(value))
         is_batch = isinstance(value, list) and all(isinstance(item, str) for item in value)
-        if is_batch and any(is_reply(pick.value) for pick in picked):
-            return [*picked]  # One reply among them shows what the others are.
-        holds: list[Evidence] = []
-        for pick in picked:
-            if pick.use == "error":
-                holds += filter(None, [read_error(pick.value, self._source, is_cut=pick.is_elided)])
-            elif not pick.is_text:
-                holds.append(pick)
-            elif inner := self._inside(pick.value):
-                holds += inner
-            elif is_reply(pick.value) and not is_template(pick.value):
-                holds.append(pick)
-        return holds
+        if is_batch and any(is_reply(shown.value) for shown in values):
+            return [*values]  # One reply among them shows what the others are.
+        evidence: list[Evidence] = []
+        for shown in values:
+            if shown.use == "error":
+                evidence += filter(None, [_read_error(shown.value, self._source, is_cut=shown.is_elided)])
+            elif not shown.is_text:
+                evidence.append(shown)
+            elif inner := self._inside(shown.value):
+                evidence += inner
+            elif is_reply(shown.value) and not is_template(shown.value):
+                evidence.append(shown)
+        return evidence
 
     def _inside(self, string: str) -> list[Evidence]:
         self.examined += len(string)
         if self._depth == _NESTING or not _HOLDS_MORE.match(string):
             return []
-        inner = _Scanner(Span(string, self._span.line), self._source.file, self._depth + 1)
-        holds = [held for find in inner.finds() if find.what not in BARE_TEXTS for held in find.holds]
+        inner = _EvidenceFinder(Span(string, self._span.line), self._source.file, self._depth + 1)
+        evidence = [piece for match in inner.matches() if match.kind not in BARE_TEXTS for piece in match.evidence]
         self.examined += inner.examined
-        return holds
+        return evidence
 
-    def _error(self, at: int) -> Find | None:
+    def _error(self, at: int) -> Match | None:
         text = self._text
-        start, line_end = self._line_round(at)
+        start, line_end = self._line_around(at)
         self._skip(line_end, "error")
         if body := self._error_body(start, line_end):
             return body
-        if code_span := self._code_span_round(at):
+        if code_span := self._code_span_around(at):
             start, end = code_span
         else:
-            ending = _NEXT_RECORD if self._span.is_block or not self._floor + start else PARAGRAPH_END
+            ending = _NEXT_RECORD if self._span.is_block or not self._last_end + start else _PARAGRAPH_END
             stop = ending.search(text, line_end, reach := self._reach(line_end))
             end = stop.start() if stop else reach
-        self._spare -= end - start
+        self._chars_to_spare -= end - start
         line, more, rest = text[start:end].partition("\n")
-        if more and isinstance(error := read_error(line + more + rest, self._source, within=len(line)), Generation):
-            return self._error_find(start, start + _end_of_quote(line + more + rest, error), error)
-        error = read_error(line, self._source)  # Only one that quotes the model goes on over several lines.
-        return self._error_find(start, start + len(line), error) if error else None
+        if more and isinstance(error := _read_error(line + more + rest, self._source, within=len(line)), Generation):
+            return self._error_match(start, start + _end_of_quote(line + more + rest, error), error)
+        error = _read_error(line, self._source)  # Only one that quotes the model goes on over several lines.
+        return self._error_match(start, start + len(line), error) if error else None
 
-    def _error_find(self, start: int, end: int, error: Evidence) -> Find:
+    def _error_match(self, start: int, end: int, error: Evidence) -> Match:
         details = _DETAILS.match(self._text, end)
-        return Find(start, details.end() if details else end, "an error", [error])
+        return Match(start, details.end() if details else end, PartKind.ERROR, [error])
 
-    def _error_body(self, start: int, line_end: int) -> Find | None:
-        """A client prints the server's body after its own words."""
+    def _error_body(self, start: int, line_end: int) -> Match | None:
+        """Match the server's error body, which a client prints after its own words."""
         literal = self._next["literal"]
         if not literal or not start < (at := literal.start()) < line_end or self._text[at] not in "{[b\"'":
             return None
-        if self._spare < 0 or _BEFORE_A_QUOTATION.search(self._text[max(start, at - 20) : at]):
+        if self._chars_to_spare < 0 or _BEFORE_A_QUOTATION.search(self._text[max(start, at - 20) : at]):
             return None
         value, end = self._value_at(at)
-        holds = [held for held in self._picked(value) if not isinstance(held, Pick)]
-        self._spare -= 0 if holds else end - at
-        return Find(start, max(end, line_end), "an error", holds) if holds else None
+        evidence = [piece for piece in self._evidence_in(value) if not isinstance(piece, Value)]
+        self._chars_to_spare -= 0 if evidence else end - at
+        return Match(start, max(end, line_end), PartKind.ERROR, evidence) if evidence else None
 
-    def _marker(self, at: int) -> Find | None:
+    def _marker(self, at: int) -> Match | None:
         text = self._text
         self._skip(at + 1, "marker")
         if text[at] == "<" and not markers_in(text[at : at + 60].partition(">")[0] + ">"):
             return None
-        if code_span := self._code_span_round(at):
+        if code_span := self._code_span_around(at):
             self._skip(code_span[1], "marker")
             is_call = has_call(code := text[slice(*code_span)]) and not is_template(code)
-            return Find(*code_span, "a quotation", [Pick("string", code)]) if is_call else None
-        start, line_end = self._line_round(at)
+            return Match(*code_span, PartKind.QUOTATION, [Value("string", code)]) if is_call else None
+        start, line_end = self._line_around(at)
         self._skip(line_end, "marker")
         if not (self._span.is_block or self._depth):
             return self._in_prose(at, start)
-        if is_code(text[max(self._floor, at - _NEAR) : at]):
+        if is_code(text[max(self._last_end, at - _NEAR) : at]):
             return None
-        start, end = extent_in_block(text, at, start if self._floor or self._spare < 0 else 0)
+        start, end = _extent_in_block(text, at, start if self._last_end or self._chars_to_spare < 0 else 0)
         self._skip(end, "marker")
-        self._spare -= end - start
-        return bare_text(text, start, end)
+        self._chars_to_spare -= end - start
+        return _bare_text(text, start, end)
 
-    def _in_prose(self, at: int, line_start: int) -> Find | None:
-        """In mid-sentence a marker is only mentioned, unless a whole call follows."""
+    def _in_prose(self, at: int, line_start: int) -> Match | None:
+        """Match a generation in prose. A marker in mid-sentence counts only if a complete call follows."""
         text = self._text
         lead = text[line_start:at].rstrip(" \"'")
-        end = end_in_prose(text, at, reach := self._reach(at))
-        self._spare -= reach - at
+        end = _end_in_prose(text, at, reach := self._reach(at))
+        self._chars_to_spare -= reach - at
         is_labelled = lead.rstrip("*").endswith((":", "：", "="))
         is_field = re.search(r"(?i)content\W{1,3}\Z", lead[-12:]) and len(lead) < 30
-        find = bare_text(text, line_start + len(lead) if is_labelled and not is_field else line_start, end)
-        return find if is_labelled or not lead or (find and has_call(text[at:end])) else None
+        match = _bare_text(text, line_start + len(lead) if is_labelled and not is_field else line_start, end)
+        return match if is_labelled or not lead or (match and has_call(text[at:end])) else None
 
 
 def _ends_cut(value: Any) -> bool:
@@ -252,3 +254,112 @@ def _end_of_quote(message: str, error: Generation) -> int:
     tail = (error.raw or "").rstrip()[-40:]
     end = message.find("\n", message.rfind(tail) + len(tail)) if tail and tail in message else message.find("\n")
     return len(message) if end < 0 or error.raw is None else end
+
+
+_PARAGRAPH_END = re.compile(r"\n[ \t]*+\n|\Z")
+
+# What may stand before the text: commands, comments and rules, and then a label.
+_LEAD = re.compile(
+    r"(?:\s*+(?:\$ .*+\n|(?:#|//) .*+\n|[-=*]{3,}+.*+\n))*+\s*+"
+    rf"(?:(?:{RECORD_START}[^\n<]{{0,200}}?|[^\n<{{]{{0,30}}?)"
+    r"(?i:(?P<content>content)|output|response|text|reply|result|raw|generat\w++|actual|got|assistant|answer|expected"
+    r"|prompt|输出)(?: [\w()]{1,12}){0,2}\**[:：=]\**\s*+)?"
+)
+# Lines that a script or a reporter puts round a text, and a model does not write.
+_OUTCOME = r"(?:expected|actual|should be|instead of|got)\b[\w ()]{0,30}+(?::|\W*+$)"
+_FIELD = r"(?:tool[ _]?calls|finish[ _]?reason)\W{0,2}[:=]"
+_ENDS_TEXT = re.compile(rf"(?im)^[^\w\n]{{0,8}}+(?:{_OUTCOME}|{_FIELD})")
+_STARTS_TEXT = re.compile(
+    rf"(?im)^[^\w\n]{{0,8}}+(?:{_OUTCOME}|(?:\w++[ .])?(?:content|(?:raw|model) (?:output|response|text))\W{{0,2}}[:=])"
+)
+_SKETCH = re.compile(
+    r"(?i)<(?:\w++[-_ ])?name>|\b(?:(?:function|tool)[-_]|func_?)name\b"
+    r"|\{(?:json|args|arguments)\}|[>\s](?:\.\.\.|…)\s*+<"
+)
+_NEARBY = 300  # How far from a reply's content its other fields are looked for.
+
+
+def _extent_in_block(text: str, marker: int, first: int) -> tuple[int, int]:
+    """From `first`, or the last label before the marker, to the next label or the block's end."""
+    starts = [first, *(label.start() for label in _STARTS_TEXT.finditer(text, first, marker))]
+    label = _ENDS_TEXT.search(text, marker)
+    return starts[-1], label.start() if label else len(text)
+
+
+def _end_in_prose(text: str, marker: int, limit: int) -> int:
+    """A generation runs to the last line that starts or ends with a marker, and takes in the answer after reasoning."""
+    label = _ENDS_TEXT.search(text, marker, limit)
+    limit = label.start() if label else limit
+    end = position = marker
+    may_be_over = False
+    for line in text[marker:limit].split("\n"):
+        position += len(line) + 1
+        bare = line.strip()
+        if end == marker or ((bare.startswith(("<", "[")) or bare.endswith(">")) and markers_in(bare)):
+            end, may_be_over = position - 1, bool(re.search(r"(?i)(?:call|end)\w*+\W{1,2}$", bare[-40:]))
+        elif may_be_over and bare.endswith(":"):  # The reporter's words, before another example.
+            break
+    marked = text[marker:end].rstrip()
+    if marked.endswith((">", "]", "}")) and not marked.endswith("think>"):
+        return min(end, limit)
+    answer = re.compile(r"\S").search(text, end, limit) if marked.endswith(">") else None
+    paragraph = _PARAGRAPH_END.search(text, answer.start() if answer else min(end, limit), limit)
+    return paragraph.start() if paragraph else limit
+
+
+def _bare_text(text: str, start: int, end: int) -> Match | None:
+    """Match the text from `start` to `end`, without its label, if that text is a generation."""
+    lead = _LEAD.match(text, start, end)
+    raw, is_cut = text[lead.end() if lead else start : end].strip(), False
+    if raw.startswith(("'", '"')):
+        value, stop = read_literal(raw)
+        if isinstance(value, str) and not raw[stop:].strip(" ,;"):
+            raw, is_cut = str(value), is_partial(value)
+    raw = unescaped(raw) or raw
+    if (is_template(raw) and not has_call(raw)) or not is_reply(raw):
+        return None
+    around = f"{text[max(start - _NEARBY, 0) : start]}\n{text[end : end + _NEARBY]}"
+    if lead and lead["content"] and re.search(f"(?i){_FIELD}", around):
+        finish = re.search(r"(?i)finish[ _]?reason\W{1,5}(\w++)", around)
+        choice = {"message": {"role": "assistant", "content": raw}, "finish_reason": finish and finish[1]}
+        return Match(start, end, PartKind.FIELDS, [Value("body", {"choices": [choice]}, is_cut)])
+    return Match(
+        start, end, _kind_of_text(raw), [Value("content" if lead and lead["content"] else "string", raw, is_cut)]
+    )
+
+
+def _kind_of_text(raw: str) -> PartKind:
+    """Tell a generation from a sketch of a call, which has placeholders."""
+    return PartKind.SKETCH if len(raw) < 300 and _SKETCH.search(raw) else PartKind.GENERATION
+
+
+_MAX_WORDS_CHARS = 400
+# What a client prints when a request fails, whatever the cause.
+_ANY_ERROR = (
+    r"(?:API|Api|Request|Server|Response|Status|Connection|HTTP|Http|Timeout|Model\w{0,20})\w{0,20}(?:Error|Exception)\b"
+    r"(?: \[\w+\])?: \S|Error code: [45]\d\d|\Acurl: \(\d+\)|\A(?:Error: )?[45]\d\d (?:[A-Z][a-z]+ ?){1,3}(?::|\Z)"
+)
+# What clients add after the server's words.
+_CLIENT_SUFFIX = r"(?:,? \(status code: -?\d{1,3}\)|\nDuring task with name .*)\Z"
+_ONLY_DOTS = r"\W{0,2}(?:\.\.\.|…)\W*(?:\Z|[}\]\"])"
+
+
+def _read_error(
+    error: Any, source: Source, *, is_cut: bool = False, within: int = 2000
+) -> Generation | ServerEvent | None:
+    """Read an error's body or text. A text must look like an error, or have known words `within` its start."""
+    message = error if isinstance(error, str) else error_text(error)
+    event = failed_generation(error, source) or find_event(
+        re.sub(_CLIENT_SUFFIX, "", message), source, Server(), within=within
+    )
+    if event is None:
+        if isinstance(error, str) and not re.search(_ANY_ERROR, message[: min(within, 300)]):
+            return None
+        event = read_event(message.strip().partition("\n")[0], source, Server(), "error")
+    event = with_short_words(event, _MAX_WORDS_CHARS)
+    if not event.quoted or re.match(_ONLY_DOTS, event.quoted.text):
+        return event._replace(words=event.words.partition("\n")[0], quoted=None)
+    generation = generation_of(event, "paste")
+    if is_cut and not text_at(error, "error", "type"):
+        return generation.with_input_warning("elided", "the report shows only a part of this error")
+    return generation

@@ -90,11 +90,11 @@ def unescaped(text: str) -> str | None:
     text = text.strip()
     is_bare = bool(markers_in(text))
     if re.match(_STRING_ESCAPES, text) or (not is_bare and re.search(r"\\(?:u003[cC]|x3[cC])", text)):
-        from unrender_cli.inputs.pasted import strings
+        from unrender_cli.inputs.pasted import literals
 
         if '\\"' in text and re.search(r'(?<!\\)"', text):
             return None
-        undone = strings.unescaped(text)
+        undone = literals.unescaped(text)
     elif not is_bare and re.search(_WEB_ESCAPES, text):
         undone = html.unescape(text)
     elif re.match(r"[^<]*?(?:\\<|<[\w|/]+\\_|\\\[TOOL)", text) and not re.search(r"(?<!\\)</?\w+>.*\\_", text[:2000]):

@@ -34,7 +34,7 @@ class Family(NamedTuple):
     string_delimiter: str = ""
 
 
-class Turn(NamedTuple):
+class RenderedTurn(NamedTuple):
     role: str
     start: int  # Of its opener.
     opener: str
@@ -65,10 +65,10 @@ def family_of(text: str) -> tuple[Family, bool] | None:
     return None
 
 
-def turns(family: Family, text: str) -> Iterator[Turn]:
+def turns(family: Family, text: str) -> Iterator[RenderedTurn]:
     """Each turn runs to the next opener, so an end token in the middle of one is text."""
     pos = _start(text).end()
-    turn = Turn(family.first, pos, "", {}, "", "", True)
+    turn = RenderedTurn(family.first, pos, "", {}, "", "", True)
     while found := _next_opener(family, turn.role, text, pos):
         body = text[pos : found.start()]
         if turn.role:
@@ -76,7 +76,7 @@ def turns(family: Family, text: str) -> Iterator[Turn]:
         opener = _allowed(family, turn.role)[(found.lastindex or 1) - 1]
         captures = (re.compile(opener.open).match(text, found.start()) or found).groupdict()
         role = opener.role or DATA["roles"].get(captures["role"], captures["role"])
-        turn = Turn(role, found.start(), found[0], captures, "", "", role == "assistant" and bool(opener.after))
+        turn = RenderedTurn(role, found.start(), found[0], captures, "", "", role == "assistant" and bool(opener.after))
         pos = found.end()
     yield _ended(turn, text[pos:], family, "")
 
@@ -86,7 +86,7 @@ def _next_opener(family: Family, role: str, text: str, pos: int) -> re.Match[str
     return next((each for each in found if not is_mention(text, *each.span())), None)
 
 
-def _ended(turn: Turn, body: str, family: Family, ending: str) -> Turn:
+def _ended(turn: RenderedTurn, body: str, family: Family, ending: str) -> RenderedTurn:
     """`ending` is the end token that the next opener starts with."""
     text, own = (body, "") if ending else _end_tokens(family.end).split(body)
     return turn._replace(text=text, ending=own + ending)

@@ -10,7 +10,7 @@ _NAME = re.compile(r"<name>([^<]*+)</name>(?:\n<type>(string|integer|number|bool
 
 
 def listed_tools(text: str) -> list[Any] | None:
-    """From one JSON list, from lines of JSON, or from Qwen3-Coder's tags."""
+    """Read the tools from one JSON list, from lines of JSON, or from Qwen3-Coder's tags."""
     listed = list_at(json_object(f'{{"tools": {text}}}'), "tools")
     functions = [dig(tool, "function") or tool for tool in listed]
     if listed and all(text_at(each, "name") and isinstance(each.get("parameters"), dict) for each in functions):

@@ -8,7 +8,7 @@ from typing import Any
 from unrender.values import read_value
 from unrender_cli.core.generation import Generation, InputProblem, Item, OtherMessage, Request, Source, Text, origin_of
 from unrender_cli.inputs.kinds import OTHER_ROLES
-from unrender_cli.inputs.transcripts.families import DATA, Family, Turn, family_of, turns
+from unrender_cli.inputs.transcripts.families import DATA, Family, RenderedTurn, family_of, turns
 from unrender_cli.inputs.transcripts.listed_tools import listed_tools
 
 
@@ -60,13 +60,13 @@ def read(text: str, source: Source, tools: list[Any] | None = None, *, is_one_li
             yield from (OtherMessage(place, message) for message in _messages(family, turn))
 
 
-def _is_prompt(turn: Turn) -> bool:
+def _is_prompt(turn: RenderedTurn) -> bool:
     return turn.role == "assistant" and bool(re.fullmatch(DATA["prefill"], turn.text))
 
 
-def _whole_turns(family: Family, parts: Iterable[Turn]) -> Iterator[Turn]:
-    """Without generation prompts, and with the messages of one turn joined, where a turn is made of several."""
-    run: list[Turn] = []
+def _whole_turns(family: Family, parts: Iterable[RenderedTurn]) -> Iterator[RenderedTurn]:
+    """Drop generation prompts, and join the messages that make up one turn."""
+    run: list[RenderedTurn] = []
     for turn in parts:
         is_blank = _is_prompt(turn) or not (turn.opener or turn.text.strip())
         if is_blank and (turn.is_implied or not turn.ending):
@@ -79,16 +79,16 @@ def _whole_turns(family: Family, parts: Iterable[Turn]) -> Iterator[Turn]:
         yield _joined(run)
 
 
-def _goes_on(family: Family, turn: Turn) -> bool:
+def _goes_on(family: Family, turn: RenderedTurn) -> bool:
     return bool(family.last_message) and not re.search(family.last_message, turn.text + turn.ending)
 
 
-def _joined(run: list[Turn]) -> Turn:
+def _joined(run: list[RenderedTurn]) -> RenderedTurn:
     text = "".join(turn.opener + turn.text + turn.ending for turn in run)
     return run[0]._replace(text=text[len(run[0].opener) : len(text) - len(run[-1].ending)], ending=run[-1].ending)
 
 
-def _messages(family: Family, turn: Turn) -> Iterator[dict[str, Any]]:
+def _messages(family: Family, turn: RenderedTurn) -> Iterator[dict[str, Any]]:
     named = {key: turn.captures[key] for key in ("name", "id") if turn.captures.get(key)}
     results, rest = _unwrapped(turn.text) if turn.role in ("user", "tool") else ([], turn.text)
     if turn.role == "tool" and (rest or not results):

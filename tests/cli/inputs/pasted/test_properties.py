@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 import unrender
 from cli.generations import server_message
 from unrender_cli.core.generation import Generation, Source
-from unrender_cli.inputs.guesses import read_whole
 from unrender_cli.inputs.pasted.literals import is_partial, read_literal
+from unrender_cli.inputs.readings import read_whole
 
 PIECES = [*"{}[](),:='\"\\\n #`é🚆", "...", "//", "role='user'", "<think>", "</tool_call>", "data: ", "Error: ", "word"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)

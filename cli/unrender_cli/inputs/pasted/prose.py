@@ -1,38 +1,23 @@
-"""What stands round the evidence: only labels and a terminal's own lines, or prose and code that someone wrote."""
+"""Tells prose and code, which someone wrote, from labels and a terminal's own lines."""
 
 import re
 
 from unrender_cli.inputs.kinds import RECORD_START
 
-PROGRAMMING = (
-    "python",
-    "py",
-    "javascript",
-    "js",
-    "typescript",
-    "ts",
-    "go",
-    "rust",
-    "java",
-    "ruby",
-    "php",
-    "yaml",
-    "yml",
-)
+PROGRAMMING = ("python", "py", "javascript", "js", "typescript", "ts", "go", "rust", "java", "ruby", "php")
 
-_PROGRAM_LINE = re.compile(
-    r"^[ \t]*+(?:import [\w{]|from [\w.]++ import |(?:async )?(?:def|func|function|fn) \w|class \w++[:( ]|print\("
+_PROGRAM_LINE = (
+    r"(?m)^[ \t]*+(?:import [\w{]|from [\w.]++ import |(?:async )?(?:def|func|function|fn) \w|class \w++[:( ]|print\("
     r"|console\.log\(|(?:const|let|var) [\w{]|for \w.{0,80}:$|assert |[\w.\[\]]++ :?= [\[{]\s*+$"
     r"|\w++ = (?:await )?\w++\.[\w.]++\("
     r"|(?:return|raise|throw|yield) (?:x|[\w.]++\(|new )|(?:if|catch) ?\(.{0,200}\) ?\{"
-    r"|[\w.]++\.(?:append|push|status|json|send)\()",
-    re.MULTILINE,
+    r"|[\w.]++\.(?:append|push|status|json|send)\()"
 )
 _COMMAND = (
     r"(?:\S{0,80} ?\S{0,80}[$%❯>#] ?)?(?:curl(?:\.exe)? +['\"]?(?:[-\d$]|http|localhost)"
     r"|(?:python3?|node|uv|npx|go) \S)"
 )
-_MACHINE_LINE = re.compile(
+_MACHINE_LINE = (
     rf"{RECORD_START}|\s*+(?:{_COMMAND}|(?:\S{{0,80}}@\S{{0,80}}|PS \S+|\(\S+\) \S*)?[$❯](?: |$)"
     rf"|>>> |In \[\d|--?\w[\w-]*+(?: |$)"
     r"""|% Total |Dload |[<>*] |[{}] \[\d+ bytes|HTTP/\d|[A-Za-z]\w*+-[\w-]++: """
@@ -40,13 +25,13 @@ _MACHINE_LINE = re.compile(
     r"""|Traceback \(most|File "|at \S+ \(|at \S+:\d|During handling of|The above exception"""
     r"""|[\w.]++(?:Error|Exception)\b[: ])"""
 )
-_INTRODUCES_AN_EXAMPLE = re.compile(r"(?i)\b(?:here|example|sample|sure|like|e\.g|try|use|usage|you)\b|例如|示例")
-_WORD = re.compile(r"(?<![\w./:=-])[A-Za-z']{2,}+(?![\w/=-]|\.\w)|[^\W\x00-\x7f]{1,2}")
+_INTRODUCES_AN_EXAMPLE = r"(?i)\b(?:here|example|sample|sure|like|e\.g|try|use|usage|you)\b|例如|示例"
+_WORD = r"(?<![\w./:=-])[A-Za-z']{2,}+(?![\w/=-]|\.\w)|[^\W\x00-\x7f]{1,2}"
 _LONGEST_LABEL = 4  # In words.
 
 
 def is_code(text: str) -> bool:
-    return "Traceback (most" not in text and bool(_PROGRAM_LINE.search(text))
+    return "Traceback (most" not in text and bool(re.search(_PROGRAM_LINE, text))
 
 
 def is_printed(value: str) -> bool:
@@ -58,13 +43,13 @@ def is_prose(text: str) -> bool:
     """Whether this text, which stands before, between or after evidence, is more than labels and marks."""
     has_traceback, labels = "Traceback (most" in text, 0
     for line in text.split("\n"):
-        if _MACHINE_LINE.match(line) or (has_traceback and line.startswith("  ")):
+        if re.match(_MACHINE_LINE, line) or (has_traceback and line.startswith("  ")):
             continue
         bare = line.strip(" \t*_#`")
-        if not (words := len(_WORD.findall(bare[:300]))):
+        if not (words := len(re.findall(_WORD, bare[:300]))):
             continue
         is_mark = re.match(r"[-=<←(\[.…]|//", bare) and not bare.startswith("- ")
-        is_sentence = re.search(r"(?<!\.)[.!?。]$|[a-z][.!?] [A-Z]", bare) or _INTRODUCES_AN_EXAMPLE.search(bare)
+        is_sentence = re.search(r"(?<!\.)[.!?。]$|[a-z][.!?] [A-Z]", bare) or re.search(_INTRODUCES_AN_EXAMPLE, bare)
         labels += 1
         if labels > 6 or (words > 12 if is_mark else words > _LONGEST_LABEL or is_sentence):
             return True
