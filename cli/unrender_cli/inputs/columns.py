@@ -1,6 +1,7 @@
 """Chooses the column of a data set that holds the model's text, once for the whole file."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from unrender_cli.core.lookup import Object, text_at
@@ -68,10 +69,30 @@ class TextColumn:
         for key, cell in row.items():
             if key == best or not _first_text(cell) or _NOT_GENERATED.search(key):
                 continue
-            is_sentence = len(_first_text(cell).split(None, _WORDS_OF_A_SENTENCE)) >= _WORDS_OF_A_SENTENCE
-            may_be_answer = best in GENERAL_KEYS and (is_sentence or _MAY_BE_GENERATED.search(key))
+            may_be_answer = best in GENERAL_KEYS and (_is_sentence(cell) or _MAY_BE_GENERATED.search(key))
             if may_be_answer or _has_markup(cell):
                 self._rival = self._rival or (best, key)
+        if best in GENERAL_KEYS and not (self._rival or self._holds_markup):
+            for path, text in _nested_texts(row):
+                if (_MAY_BE_GENERATED.search(path) and _is_sentence(text)) or _has_markup(text):
+                    self._rival = self._rival or (best, path)
+
+
+def _nested_texts(row: Object) -> Iterator[tuple[str, str]]:
+    """Yield the texts inside a row's objects, each with its path. Prompts and lists of turns are skipped."""
+    waiting: list[tuple[str, Any]] = [("", row)]
+    while waiting:
+        path, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += [(f"{path}.{key}", cell) for key, cell in value.items() if not _NOT_GENERATED.search(key)]
+        elif isinstance(value, list) and not (text_at(value, 0, "role") or text_at(value, 0, "from")):
+            waiting += [(f"{path}.0", item) for item in value[:1] if isinstance(item, dict)]
+        elif isinstance(value, str) and "." in path[1:]:
+            yield path[1:], value
+
+
+def _is_sentence(cell: Any) -> bool:
+    return len(_first_text(cell).split(None, _WORDS_OF_A_SENTENCE)) >= _WORDS_OF_A_SENTENCE
 
 
 def _is_text_or_empty(cell: Any) -> bool:

@@ -12,6 +12,7 @@ from unrender_cli.inputs.json_values import JsonValues, starts_json_values
 from unrender_cli.inputs.kinds import KINDS, PASTE_LIMIT, JsonKind, LineKind, is_log, is_transcript, load
 from unrender_cli.inputs.log_signs import LogSigns
 from unrender_cli.inputs.readings import is_called_a_report, is_lone_answer, read_whole
+from unrender_cli.inputs.refusals import LFS_POINTER, NOT_THE_FILE
 
 _LONG_HEAD_CHARS = 1 << 20
 # An input over either limit is taken to be long or live.
@@ -113,6 +114,8 @@ class Detector:
         saved, source = self._head.text(), Source(self._file, self._head.line)
         if not saved.strip():
             return [InputProblem(source, "the input is empty", fatal=False)]
+        if self._is_table and re.match(LFS_POINTER, saved):
+            return [InputProblem(source, f"this is {NOT_THE_FILE}")]
         if self._is_table:
             return load("dataset").read_table(without_crlf(saved), source, self._field)  # type: ignore[no-any-return]
         if not self._kind:

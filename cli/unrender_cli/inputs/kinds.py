@@ -27,11 +27,12 @@ _TIME_STAMP = r"(?:\d[-/]\d\d[ T]|[A-Z][a-z]{2} [ \d]\d |/\d{4}:)\d\d:\d\d:\d\d"
 _LEVEL = r"(?:TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERROR|FATAL|CRITICAL)\b"
 # How a line of any program's log may start.
 RECORD_START = rf'(?:.{{0,40}}?{_TIME_STAMP}|\[?{_LEVEL}|\{{"log":|\{{.*"(?:MESSAGE|levelname)":)'
+_SPEAKER = rf"(?!(?i:{_LEVEL}))(?:[^\W\d_a-z][^\W\d_A-Z]*+ ?){{1,2}}: "  # As in a dialogue with time stamps.
 # A time or a level alone is common in answers, so a line of a log needs a second sign.
 _LOG_LINE = (
     rf"(?m)^(?![|*-] )(?:(?=.{{0,40}}?{_TIME_STAMP})"
     rf"(?=.{{0,120}}?(?:\b{_LEVEL}|\[(?i:{_LEVEL})|level=|\w\[\d++\]: |\b(?:GET|POST) ++\"?/|\w\.(?:go|py|rs|cpp):\d"
-    r"|\d:\d\d:\d\d(?:[.,]\d{3,9}+Z?\]? |Z?\] |Z? [a-z\[])))"
+    rf"|\d:\d\d:\d\d(?:[.,]\d{{3,9}}+Z?\]? |Z?\] (?!{_SPEAKER})|Z? [a-z\[])))"
     rf'|\[{_LEVEL} *+\]|{_LEVEL}(?::[\w.]++:\S|: {{2}}| ++[\[\d])|\{{"log":|\{{.*"(?:MESSAGE|levelname)":)'
 )
 _SNIFF_CHARS = 16 << 10

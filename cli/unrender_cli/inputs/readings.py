@@ -140,7 +140,7 @@ def _as_log(whole: Input) -> list[Item]:
         return items
     if not _has_outcome(items) and not is_log(whole.text):
         return [] if whole.has_evidence() else [whole.read_as("a log"), *items]
-    return [whole.read_as("a log", "the text round it was left out, and `--input paste` reads that too"), *items]
+    return [whole.read_as("a log", "the text around it was left out, and `--input paste` reads that too"), *items]
 
 
 def _as_evidence(whole: Input) -> list[Item]:

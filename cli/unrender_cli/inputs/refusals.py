@@ -17,6 +17,8 @@ _STATUS_WORDS = (
     r"|service |gateway |proxy |server error|web server |a timeout|connection timed|origin "
 )
 _ERROR_TITLE = rf"(?:[45]\d\d:? (?:- )?(?:{_STATUS_WORDS})|(?:error|status):? [45]\d\d\b)[^<]{{0,60}}|error response"
+LFS_POINTER = r"version https://git-lfs\S++\s++oid "
+NOT_THE_FILE = "a Git LFS pointer, and not the file itself: run `git lfs pull`"
 _NO_REPLY = "with no reply in it"
 # What the text is, by how it starts. A pattern's group goes into the message.
 _OPENINGS = (
@@ -31,7 +33,7 @@ _OPENINGS = (
         "a web server's error ({})",
     ),
     (rf"(?s)(?:[^\n]{{0,80}}[$%#>] )?curl (?=.*?{_ENDPOINT})(?=.*?{_HEADER})", f"a curl command {_NO_REPLY}"),
-    (r"version https://git-lfs\S++\s++oid ", "a Git LFS pointer, and not the file itself: run `git lfs pull`"),
+    (LFS_POINTER, NOT_THE_FILE),
     (rf"POST \S{{0,200}}?{_ENDPOINT}\S*+ HTTP/", f"an HTTP request {_NO_REPLY}"),
     (r'\{\s*+"custom_id":.{0,200}?"(?:url|params)":', f"the input of a batch job, {_NO_REPLY}"),
     (
@@ -55,7 +57,7 @@ def reason_to_refuse(text: str) -> str | None:
         if "B blob data]" in text:
             return "journalctl left out the lines that hold colour codes: run it with --all or -o json"
         return "this is a log, but of no server that unrender knows; `--input paste` looks for replies in it"
-    if opening.startswith("{") and _is_rows(text):
+    if opening.startswith("{") and _is_json_lines(text):
         return "these JSON lines have no text under a usual key: name its place with --field"
     if opening.startswith(("{", "[")) and (path := _path_to_reply(text)):
         return f"this JSON document holds a model's text inside a string: read that text with --field {path}"
@@ -69,25 +71,37 @@ def _path_to_reply(text: str) -> str | None:
 
     A model may answer with one object that shows think tags, so there it takes a call.
     """
-    if not (markers_in(text) or "\\u003" in text or '\\"arguments\\"' in text):
+    has_sign = markers_in(text) or "\\u003" in text or '\\"arguments\\"' in text
+    if not (has_sign or "\\u" in text):
         return None
     try:
         document = decode_at(text.lstrip())[0]
     except (ValueError, RecursionError):
         return None
+    if not (has_sign or markers_in(dumps(document))):  # The escapes may hide markers that are not ASCII.
+        return None
     is_list = isinstance(document, list)
-    waiting = [("", row) for row in reversed(document)] if is_list else [("", document)]
-    if not all(isinstance(row, dict) for _, row in waiting) or has_call(_without_markers(document)):
+    waiting = [("", row, True) for row in reversed(document)] if is_list else [("", document, False)]
+    if not all(isinstance(row, dict) for _, row, _ in waiting) or has_call(_without_markers(document)):
         return None
     while waiting:
-        path, value = waiting.pop()
+        path, value, in_list = waiting.pop()
         if isinstance(value, dict):
-            waiting += [(f"{path}.{key}", member) for key, member in reversed(value.items())]
+            are_rows = _are_rows(list(value.values()))
+            waiting += [
+                (f"{path}.{'*' if are_rows else key}", member, in_list) for key, member in reversed(value.items())
+            ]
         elif isinstance(value, list):
-            waiting += [(f"{path}.*", item) for item in reversed(value)]
-        elif isinstance(value, str) and is_reply(value) and (is_list or "*" in path or holds_call(value)):
+            waiting += [(f"{path}.*", item, True) for item in reversed(value)]
+        elif isinstance(value, str) and is_reply(value) and (in_list or holds_call(value)):
             return shlex.quote(path[1:])
     return None
+
+
+def _are_rows(members: list[object]) -> bool:
+    """Whether an object's members are several objects with the same keys, such as results by their ids."""
+    keys = {frozenset(member) if isinstance(member, dict) else None for member in members}
+    return len(members) > 1 and len(keys) == 1 and None not in keys
 
 
 def _without_markers(document: object) -> str:
@@ -98,7 +112,7 @@ def _writes_a_log(text: str) -> bool:
     return not re.match(RECORD_START, text.lstrip()) and not is_log(outside_calls(text))
 
 
-def _is_rows(text: str) -> bool:
+def _is_json_lines(text: str) -> bool:
     """Whether the text is several JSON objects, one a line, none of which could be a call."""
     lines = [line for line in text.split("\n") if line.strip()]
     return len(lines) > 1 and all(row and _CALL_KEYS.isdisjoint(row) for row in map(json_object, lines))

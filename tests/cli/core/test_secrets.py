@@ -312,3 +312,10 @@ def test_shrink_masks_a_password_wherever_the_reply_repeats_it(run):
     sent = {"tool_calls": [{"function": {"name": "log_in", "arguments": {"pass": "xyzzy"}}}]}
     done = run("shrink", "-o", "markdown", stdin={"raw": raw, "server_message": sent})
     assert "Try xxxxx." in done.out and "plugh" not in done.out and "xyzzy" not in done.out
+
+
+def test_the_short_option_for_a_hub_token_is_hidden():
+    assert hide_credentials(f"llama-server -hft {KEY} -c 4096") == "llama-server -hft [hidden] -c 4096"
+    assert without_credentials({"argv": ["-hft", KEY]}, is_request=False) == {"argv": ["-hft", "[hidden]"]}
+    others = "llama-server -hf org/model-7b -hff model-q4.gguf --alias my-hft run2026a"
+    assert hide_credentials(others) == others

@@ -83,3 +83,24 @@ def test_a_document_that_contains_a_call_is_refused_with_the_path_to_it(document
 def test_a_call_whose_value_holds_a_call_is_one_generation(read_input):
     text = json.dumps({"name": "write_file", "arguments": {"text": CALL}})
     assert [item.raw for item in read_input(text)] == [text]
+
+
+@pytest.mark.parametrize(
+    ("nested", "path"),
+    [({"run": {"out": CALL}}, "run.out"), ({"runs": [{"answer": "Yes, on the third floor."}]}, "runs.0.answer")],
+)
+def test_a_nested_rival_asks_for_a_field(read_rows, nested, path):
+    [message] = read_rows(*[{"text": QUESTION} | nested] * 2)
+    assert f"--field {path}" in message
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        {"meta": {"result": "ok", "source": "written by the night staff"}},
+        {"meta": {"expected": CALL}},
+        {"turns": [{"role": "assistant", "content": CALL}]},
+    ],
+)
+def test_nested_facts_and_history_are_no_rivals(read_rows, nested):
+    assert read_rows(*[{"text": "Yes."} | nested] * 2) == ["Yes.", "Yes."]

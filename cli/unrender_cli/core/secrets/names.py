@@ -18,8 +18,9 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
+_SHORT_OPTIONS = ("-hft",)  # llama.cpp's short form of `--hf-token`.
 # Every name of a credential holds one of these, so a text without them needs no closer look.
-STEMS = ("key", "token", "secret", "pass", "pw", "auth", "cookie", "cred", "sig", "sess", "jwt", "bearer", "_pat")
+STEMS = (*sorted(_words("key token secret pass pw auth cookie cred sig sess jwt bearer _pat")), *_SHORT_OPTIONS)
 _SURE_ENDINGS = (
     *("password", "passwd", "passphrase", "passcode", "secret", "credential", "authorization", "cookie", "apikey"),
     *("accesskey", "secretkey", "privatekey", "authkey", "masterkey", "accesstoken", "authtoken", "apitoken"),
@@ -60,6 +61,8 @@ def marks(name: str) -> Marks:
     name = name[-_LONGEST_NAME:]
     if not has_stem(name.lower()):
         return Marks.NOTHING
+    if name in _SHORT_OPTIONS:
+        return Marks.SURELY
     words = words_of(name)
     while len(words) > 1 and words[-1] in _SUFFIXES:
         words.pop()

@@ -29,7 +29,6 @@ _CAME_AS_TEXT = re.compile(
 _ABOUT_A_MODEL = (
     r"(?i)\b(?:llm|openai|anthropic|litellm|gpt|curl|traceback|models?\b(?!\.\w)|tool.?(?:call|use|choice)|function.call"
     r"|chat.?complet|max.tokens|context (?:length|size|window))|/v1/(?:chat|messages|responses)|/api/(?:chat|generate)"
-    r"|_error\b"
 )
 _SENTENCE_ON_CODE = r"[^`:\n]*+`[^`\n]++` \w++ \w"
 _SOUNDS_LIKE_A_REPORT = re.compile(
@@ -163,7 +162,9 @@ class Paste:
             return False
         beside = "".join(part.text for part in self._parts if not part.evidence)
         is_alone = not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts)
-        return not (is_alone or re.search(_ABOUT_A_MODEL, self._text) or server_in(self._text) != Server())
+        # Many APIs name their errors in this way, so in prose the name counts only if the prose reports a problem.
+        is_typed = re.search(r"_error\b", self._text) and (_SOUNDS_LIKE_A_REPORT.search(beside) or not is_prose(beside))
+        return not (is_alone or is_typed or re.search(_ABOUT_A_MODEL, self._text) or server_in(self._text) != Server())
 
     def _is_json_answer(self) -> bool:
         """A model may answer with JSON that has a marker in a string, or that is itself a call."""

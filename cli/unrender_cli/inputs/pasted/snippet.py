@@ -19,9 +19,9 @@ _MARKDOWN_ESCAPES = r"\\([<>\[\]_|*{}])"
 
 
 def read(text: str, source: Source) -> list[Item]:
-    for undo, what in ((_without_colours, "a terminal's colour codes"), (_without_margin, "a margin before each line")):
+    for undo, what in ((_without_colours, "colour codes were"), (_without_margin, "a margin was")):
         if (bare := undo(text)) != text and is_marked_up(bare):
-            note = f"this text has {what}, which was taken off; `--input text` reads the text as it stands"
+            note = f"{what} removed from this text; `--input text` reads the text as it stands"
             *notes, generation = read(bare, source)
             return [InputProblem(source, note, fatal=False), *notes, generation]
     inner = unfenced(text)

@@ -6,6 +6,7 @@ import pytest
 
 from cli.generations import server_message
 from unrender_cli.core.generation import Generation, InputProblem, ServerEvent
+from unrender_cli.inputs import read
 
 CALL = '<tool_call>\n{"name": "book_room", "arguments": {"floor": 3}}\n</tool_call>'
 BODY = {"id": "c1", "object": "chat.completion", "choices": [{"message": {"content": CALL}, "finish_reason": "stop"}]}
@@ -121,3 +122,15 @@ def test_parse_adds_no_marker_and_no_name_to_the_text_that_an_error_quotes(error
     assert saved.only["raw"] in error
     assert not any(invented in saved.out + saved.err for invented in ("<|", "<tool_call>", "unknown_tool"))
     assert run("parse", "-o", "record", stdin=saved.out).only["diagnostics"] == saved.only["diagnostics"]
+
+
+@pytest.mark.parametrize(
+    ("lead", "is_evidence"),
+    [("A full basket makes the shop answer in this way.", False), ("Every request fails.", True), ("Got:", True)],
+)
+def test_a_typed_error_is_evidence_only_alone_or_in_a_report(tmp_path, lead, is_evidence):
+    error = {"error": {"type": "limit_error", "code": 429, "message": "Too many items"}}
+    (tmp_path / "a.md").write_text(text := f"{lead}\n\n```json\n{json.dumps(error)}\n```")
+    items = list(read([str(tmp_path)]))
+    assert any(isinstance(item, ServerEvent) for item in items) == is_evidence
+    assert [item.raw for item in generations(items)] == ([] if is_evidence else [text])
