@@ -19,9 +19,9 @@ _MARKDOWN_ESCAPES = r"\\([<>\[\]_|*{}])"
 
 
 def read(text: str, source: Source) -> list[Item]:
-    for undo, what in ((_without_colours, "a terminal's colour codes"), (_without_margin, "a margin before each line")):
+    for undo, what in ((_without_colours, "colour codes were"), (_without_margin, "a margin was")):
         if (bare := undo(text)) != text and is_marked_up(bare):
-            note = f"this text has {what}, which was taken off; `--input text` reads the text as it stands"
+            note = f"{what} removed from this text; `--input text` reads the text as it stands"
             *notes, generation = read(bare, source)
             return [InputProblem(source, note, fatal=False), *notes, generation]
     inner = unfenced(text)
@@ -90,11 +90,11 @@ def unescaped(text: str) -> str | None:
     text = text.strip()
     is_bare = bool(markers_in(text))
     if re.match(_STRING_ESCAPES, text) or (not is_bare and re.search(r"\\(?:u003[cC]|x3[cC])", text)):
-        from unrender_cli.inputs.pasted import strings
+        from unrender_cli.inputs.pasted import literals
 
         if '\\"' in text and re.search(r'(?<!\\)"', text):
             return None
-        undone = strings.unescaped(text)
+        undone = literals.unescaped(text)
     elif not is_bare and re.search(_WEB_ESCAPES, text):
         undone = html.unescape(text)
     elif re.match(r"[^<]*?(?:\\<|<[\w|/]+\\_|\\\[TOOL)", text) and not re.search(r"(?<!\\)</?\w+>.*\\_", text[:2000]):
