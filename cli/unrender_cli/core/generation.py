@@ -152,6 +152,17 @@ class ServerReply(NamedTuple):
     has_unlogged_calls: bool = False  # The client also got calls that the log leaves out.
 
 
+class Usage(NamedTuple):
+    """The server's counts of tokens. A count is None if the input does not show it."""
+
+    prompt_tokens: int | None = None  # Including the tokens that came from a cache.
+    completion_tokens: int | None = None
+    limit: int | None = None  # The most tokens that the reply could have.
+
+    def completed_by(self, other: "Usage") -> "Usage":
+        return Usage(*(theirs if ours is None else ours for ours, theirs in zip(self, other, strict=True)))
+
+
 class Saved(NamedTuple):
     """What a record, a data set or a conversation holds beside the text."""
 
@@ -182,6 +193,7 @@ class Generation(NamedTuple):
     time: str | None = None  # As the input writes it.
     follows: "Generation | None" = None  # The assistant's turn just before, if no other message is between them.
     may_be_cut: bool = False  # The logger may have shortened the text or the reply without a trace.
+    usage: Usage = Usage()
 
     @property
     def raw(self) -> str | None:

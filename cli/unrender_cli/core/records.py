@@ -37,7 +37,7 @@ def record(generation: Generation, result: Result) -> Object:
         **({"follows": generation.follows.id} if generation.follows else {}),
         **({} if expected is None else {"expected": expected.to_openai()}),
         **evidence_fields(generation),
-        **({"request": body} if body and generation.origin.input_kind in _KEEP_REQUEST else {}),
+        **({"request": without_credentials(body)} if body and generation.origin.input_kind in _KEEP_REQUEST else {}),
     }
 
 
@@ -87,6 +87,8 @@ def evidence_fields(generation: Generation) -> Object:
         fields["server_notes"] = notes
     if server := {key: value for key in SERVER_KEYS if (value := getattr(generation.server, key)) is not None}:
         fields["server"] = server
+    if usage := {key: count for key, count in generation.usage._asdict().items() if count is not None}:
+        fields["usage"] = usage  # It is not in `KEYS`, so a user's own column of this name is passed on whole.
     if generation.time:
         fields["time"] = generation.time
     return fields

@@ -16,6 +16,7 @@ from unrender_cli.core.generation import (
     Source,
     Text,
     Topic,
+    Usage,
     input_warning,
     origin_of,
 )
@@ -46,6 +47,7 @@ class Pending:
         self.format_hint: str | None = None
         self.finish: str | None = None
         self.stop_string: str | None = None
+        self.usage = Usage()
         self.events: list[ServerEvent] = []  # What the log says of this request.
         self.client_error: ServerEvent | None = None
         self.input_warnings: list[Diagnostic] = []
@@ -80,6 +82,10 @@ class Pending:
 
     def set_finish(self, reason: object) -> None:
         self.finish = finish_of(reason) or self.finish
+
+    def set_usage(self, usage: Usage) -> None:
+        """A later count replaces an earlier count."""
+        self.usage = usage.completed_by(self.usage)
 
     def set_model(self, name: str | None) -> None:
         self.format_hint = self.format_hint or name
@@ -172,6 +178,7 @@ class Pending:
             id_given=self.id_given,
             time=self.time,
             may_be_cut=self.may_be_cut,
+            usage=self.usage,
         )
 
 

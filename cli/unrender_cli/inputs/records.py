@@ -17,6 +17,7 @@ from unrender_cli.core.generation import (
     Source,
     Text,
     Topic,
+    Usage,
     origin_of,
 )
 from unrender_cli.core.lookup import Object, dig
@@ -24,9 +25,10 @@ from unrender_cli.core.message_builder import read_message
 from unrender_cli.core.records import KEYS, SERVER_KEYS, VERSION
 from unrender_cli.core.request import tools_of
 from unrender_cli.core.servers import Server
+from unrender_cli.core.usage import read_usage
 from unrender_cli.inputs.kinds import ValueReader
 
-_NO_SERVER = Server()
+_NO_SERVER, _NO_USAGE = Server(), Usage()
 _FACTS_AMONG_NOTES = ("stop_string", "hidden_tokens", "unlogged_calls")
 _INPUT_KEYS = ("raw", "chunks", "id", "format", "tools", "prompt", "finish")
 _TEXT = ((str,), "a string")
@@ -74,6 +76,7 @@ class Reader(ValueReader):
             get("time"),
             previous if previous and saved.get("follows") == previous.id else None,
             bool(saved.get("may_be_cut")),
+            read_usage(columns["usage"]) if "usage" in columns else _NO_USAGE,
         )
         if not (generation.text or saved.get("message") or saved.get("server_message")):
             raise ValueError("a record needs `raw` or `chunks`")

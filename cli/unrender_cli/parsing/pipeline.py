@@ -19,6 +19,7 @@ from unrender_cli.core.generation import Generation, InputProblem, OtherMessage,
 from unrender_cli.core.lookup import decode
 from unrender_cli.core.options import Options
 from unrender_cli.core.request import tools_of
+from unrender_cli.core.usage import with_limit
 from unrender_cli.parsing.recovery import normalize
 
 if TYPE_CHECKING:
@@ -82,7 +83,7 @@ class Pipeline:
             elif not options.ids or item.id in options.ids:
                 unseen.pop(item.id, None)
                 is_empty = False
-                yield secrets.conceal(self._with_options(item))
+                yield secrets.conceal(with_limit(self._with_options(item)))
             elif (task := item.id.rpartition("/")[2]) in unseen:
                 unseen[task] = unseen[task] or f"; did you mean {item.id}?"
         if passed_over and is_empty and not unseen:

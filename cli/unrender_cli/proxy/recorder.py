@@ -4,6 +4,7 @@ from unrender import UnrenderError
 from unrender_cli.core import secrets
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.lookup import Object, json_object, text_at
+from unrender_cli.core.usage import with_limit
 from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange, refusal
 from unrender_cli.proxy.raw import NO_RAW_TEXT, with_raw_text
@@ -43,7 +44,7 @@ class Recorder:
         )
         if call.lists_tokens and generation.text is None and generation.finish:
             generation = self._with_raw_text(generation, call, events)
-        return secrets.conceal(generation)
+        return secrets.conceal(with_limit(generation))
 
     def _unique(self, id: str) -> str:
         if len(self._repeats) > _REMEMBERED_IDS:

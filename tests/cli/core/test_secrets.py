@@ -6,6 +6,7 @@ import pytest
 import unrender
 from cli.generations import generation_of
 from unrender_cli import inputs
+from unrender_cli.core.records import record
 from unrender_cli.core.secrets import (
     Known,
     conceal,
@@ -38,11 +39,11 @@ FUNCTION = {"name": "send", "parameters": {"properties": {"headers": {"descripti
 def test_a_tools_credentials_are_hidden_wherever_a_generation_has_them(tool):
     tools = [tool, {"type": "function", "function": FUNCTION, "cache_control": {}}]
     request = {"tools": tools, "mcp_servers": [tool], "api_key": KEY, "max_tokens": 9, "messages": [{"password": "x"}]}
-    generation = generation_of("", tools=tools, request=request)
-    generation = conceal(generation)
-    assert KEY not in json.dumps([generation.request.tools, generation.request.body])
-    assert generation.request.tools[1] == tools[1] == generation.request.body["tools"][1]
-    assert (generation.request.body["max_tokens"], generation.request.body["messages"]) == (9, [{"password": "x"}])
+    generation = generation_of("", kind="proxy", tools=tools, request=request)
+    saved = record(conceal(generation), unrender.parse(""))
+    assert KEY not in json.dumps(saved)
+    assert saved["tools"][1] == tools[1] == saved["request"]["tools"][1]
+    assert (saved["request"]["max_tokens"], saved["request"]["messages"]) == (9, [{"password": "x"}])
     assert KEY in json.dumps(tool)
 
 

@@ -6,7 +6,7 @@
 
 from collections.abc import Iterable
 
-from unrender_cli.core.generation import Generation, Request
+from unrender_cli.core.generation import Generation
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.secrets.masking import HIDDEN, Known, Quotes, hide_credentials, hide_in_events, mask_private
 from unrender_cli.core.secrets.names import in_headers
@@ -34,19 +34,18 @@ def sent_with(request: Object, keys: Iterable[str]) -> Known:
 
 
 def conceal(generation: Generation) -> Generation:
-    """Hide the credentials in what a generation has from its request and its server."""
+    """Hide the credentials in a generation's tools, and in what it has from its server."""
     if "://" in (model := generation.server.model or ""):
         generation = generation._replace(server=generation.server._replace(model=hide_credentials(model)))
     if "://" in (hint := generation.format_hint or ""):
         generation = generation._replace(format_hint=hide_credentials(hint))
-    tools, prompt, body = generation.request
+    tools, body = generation.request.tools, generation.request.body
     if not (tools or body or generation.events):
         return generation
-    known = Known()
-    safe_tools = tools and tools_without_credentials(tools, known)
-    safe_body = body and without_credentials(body, known=known)
-    if safe_tools is not tools or safe_body is not body:
-        generation = generation._replace(request=Request(safe_tools, prompt, safe_body))
+    # The body is masked only when a record is written. Here it shows what the events and columns may repeat.
+    known = sent_with(body, ()) if body and (generation.events or generation.saved.columns) else Known()
+    if tools and (safe_tools := tools_without_credentials(tools, known)) is not tools:
+        generation = generation.with_request(tools=safe_tools)
     if known and (columns := generation.saved.columns):
         safe_columns = without_credentials(columns, is_request=False, known=known)
         generation = generation._replace(saved=generation.saved._replace(columns=safe_columns))

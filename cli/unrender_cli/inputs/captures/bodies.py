@@ -3,10 +3,11 @@
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Generation, ServerEvent, Source, Usage
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.message_builder import CALL_ITEMS, MessageBuilder
 from unrender_cli.core.servers import Server
+from unrender_cli.core.usage import limit_of, read_usage
 from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.captures.open_replies import OpenReplies
 from unrender_cli.inputs.captures.servers import describe
@@ -16,6 +17,7 @@ from unrender_cli.inputs.pending import Pending
 _BROKEN_OFF = ("abort", "error")  # Finish reasons of vLLM and SGLang, and of OpenRouter.
 _RESPONSE = "responses"
 _MESSAGE = "anthropic"
+_CONTEXT_FULL = "model_context_window_exceeded"
 _TOKENS_HELD_BACK = 4  # Those of one character come in one chunk.
 
 
@@ -26,8 +28,17 @@ def read_openai(body: Object, replies: OpenReplies) -> None:
     for position, choice in enumerate(body["choices"]):
         if isinstance(choice, dict):
             _read_choice(body, choice, position, replies)
+    if body.get("usage") and replies.is_one_exchange:  # The counts may come in a last chunk of their own.
+        for pending in replies.open.values():
+            pending.set_usage(_usage_of_choice(body, len(replies.open)))
     if body.get("error"):  # OpenRouter sends it in a chunk.
         replies.fail(body)
+
+
+def _usage_of_choice(body: Object, choices: int) -> Usage:
+    """The count of generated tokens is the sum over all choices."""
+    usage = read_usage(body.get("usage"))
+    return usage if choices == 1 else usage._replace(completion_tokens=None)
 
 
 def _read_choice(body: Object, choice: Object, position: int, replies: OpenReplies) -> None:
@@ -58,6 +69,7 @@ def _read_choice(body: Object, choice: Object, position: int, replies: OpenRepli
     elif (reason or message) and not body.get("error"):
         describe(pending, body)
         pending.set_finish(reason)
+        pending.set_usage(_usage_of_choice(body, max(len(body["choices"]), len(replies.open), index + 1)))
         # Within one exchange the body's end is known, and some servers send a finish reason after each call.
         if not (replies.is_one_exchange and not message and pending.finish):
             replies.end(key, whole=reason not in _BROKEN_OFF)
@@ -128,6 +140,7 @@ def _end_response(body: Any, replies: OpenReplies) -> None:
         whole.content, whole.reasoning = whole.content or streamed.content, whole.reasoning or streamed.reasoning
         pending.message = whole
     pending.set_tools(list_at(body, "tools") or None)
+    pending.set_usage(read_usage(dig(body, "usage"))._replace(limit=limit_of(body)))
     pending.set_finish(dig(body, "incomplete_details", "reason") or dig(body, "status"))
     if dig(body, "error"):
         replies.fail(body)
@@ -156,7 +169,10 @@ def read_anthropic(event: Object, replies: OpenReplies) -> None:
             if is_call and (fragment := text_at(delta, "partial_json")):
                 message.add_call(index, None, None, fragment)
         case "message_delta" if dig(event, "delta", "stop_reason"):
-            _stop_message(_open_message(replies), event.get("delta"))
+            _stop_message(pending := _open_message(replies), event.get("delta"))
+            usage = read_usage(event.get("usage"))
+            # Some servers repeat `input_tokens` here without the cached tokens.
+            pending.set_usage(usage._replace(prompt_tokens=pending.usage.prompt_tokens or usage.prompt_tokens))
             replies.end(_MESSAGE)
         case "message_stop":
             replies.end(_MESSAGE)
@@ -165,6 +181,7 @@ def read_anthropic(event: Object, replies: OpenReplies) -> None:
 def _start_message(body: Any, replies: OpenReplies) -> Pending:
     replies.end(_MESSAGE, whole=False)
     pending = replies.get(_MESSAGE, text_at(body, "id"), body)
+    pending.set_usage(read_usage(dig(body, "usage")))
     for index, block in enumerate(list_at(body, "content")):
         _add_block(pending, str(index), block)
     return pending
@@ -186,6 +203,8 @@ def _add_block(pending: Pending, index: str, block: Any) -> None:
 
 def _stop_message(pending: Pending, ending: Any) -> None:
     pending.set_finish(dig(ending, "stop_reason"))
+    if dig(ending, "stop_reason") == _CONTEXT_FULL:
+        pending.add_event(ServerEvent("context_full", f"stop_reason: {_CONTEXT_FULL}", pending.source))
     if stop_string := text_at(ending, "stop_sequence"):
         pending.set_stop_string(stop_string)
     for position, call in enumerate(calls := pending.parse().calls.values(), 1):
@@ -210,6 +229,7 @@ def read_ollama(body: Object, replies: OpenReplies) -> None:
             pending.fields_shown = ()
     if body["done"]:
         pending.set_finish(body.get("done_reason"))
+        pending.set_usage(read_usage(body))
         replies.end("ollama")
 
 
@@ -225,6 +245,7 @@ def read_llamacpp(body: Object, replies: OpenReplies) -> None:
         pending.set_model(model := text_at(body, "model"))
         pending.server = Server("llamacpp", model=model)
         pending.set_finish("length" if body.get("stopped_limit") else body.get("stop_type"))
+        pending.set_usage(read_usage(body))
         add_details(pending, body)
         replies.end(key)
 

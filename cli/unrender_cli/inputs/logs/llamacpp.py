@@ -11,6 +11,7 @@ import orjson
 from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.lookup import Object, dig, json_object, list_at, text_at
 from unrender_cli.core.servers import Server
+from unrender_cli.core.usage import read_usage
 from unrender_cli.inputs.captures.bodies import add_details
 from unrender_cli.inputs.events import error_text, with_short_words
 from unrender_cli.inputs.events.rows import known_texts
@@ -295,6 +296,7 @@ class Reader(SlotReader):
             task.add_errors([self._client_error(error_text(body))])
         if is_alone:
             task.final_text = text_at(body, "__verbose", "content") or text_at(body, "choices", 0, "text")
+            task.set_usage(read_usage(body.get("usage")))
             task.take_reply(dig(body, "choices", 0, "message"))
 
 
