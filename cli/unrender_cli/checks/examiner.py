@@ -156,7 +156,7 @@ class Examiner:
             found += () if parsed.history else self._repeats(parsed)
         self.coverage.add(parsed)
         self._report.is_recognized = self._report.is_recognized or self._has_input_options or _is_recognized(parsed)
-        return self._report.add(generation, result, _finalize(parsed, found))
+        return self._report.add(parsed, _finalize(parsed, found))
 
     def take_event(self, event: ServerEvent) -> list[Finding]:
         finding = server_events.explain(event, event.server)

@@ -52,10 +52,12 @@ class Finding:
     event: ServerEvent | None = field(default=None, compare=False)  # What the server said, with its figures.
 
     def without_credentials(self) -> "Finding":
+        """Call this before a finding is shown. Most findings of a large log are only counted."""
         return replace(self, detail=hide_credentials(self.detail), quote=self.quote and hide_credentials(self.quote))
 
     def to_dict(self) -> dict[str, Any]:
-        return self.fault.to_dict() | {key: getattr(self, key) for key in ("detail", "quote", "fix", "reproduce")}
+        safe = self.without_credentials()
+        return self.fault.to_dict() | {key: getattr(safe, key) for key in ("detail", "quote", "fix", "reproduce")}
 
 
 def is_faulty(findings: Iterable[Finding]) -> bool:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from unrender import Format
@@ -176,6 +176,7 @@ def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
 
 
+@lru_cache(maxsize=256)
 def _shell_word(name: str | None) -> str | None:
     """Quote a name for the shell. Return None if it looks like an option or has control characters."""
     return shlex.quote(name) if name and name.isprintable() and not name.startswith("-") and len(name) < 300 else None

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from unrender import Result
 from unrender_cli.checks.findings import Fault, Finding, cause_first, is_faulty
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import Source
 from unrender_cli.core.records import place
 from unrender_cli.core.stdio import shortened, to_utf8
+from unrender_cli.parsing.parsed import Parsed
 
 _MAX_EXAMPLES = 3
 _MAX_TOOLS = 1000  # A model can invent names without end.
@@ -52,7 +52,8 @@ class Tally:
         if finding.fix and finding.fix != self.fix and (self.fix is None or _asks_for_more(finding.fix, self.fix)):
             self.fault, self.fix = finding.fault, finding.fix
         if len(self.examples) < _MAX_EXAMPLES:
-            detail, quote = shortened(finding.detail, 400), finding.quote and shortened(finding.quote, 400)
+            safe = finding.without_credentials()
+            detail, quote = shortened(safe.detail, 400), safe.quote and shortened(safe.quote, 400)
             self.examples.append(Example(id, source, detail, quote, finding.conversation))
 
     def to_dict(self) -> dict[str, Any]:
@@ -87,13 +88,14 @@ class Report:
         self._by_severity: Counter[str] = Counter()  # Faulty generations and other faults, by worst severity.
         self._others = 0
 
-    def add(self, generation: Generation, result: Result, findings: Sequence[Finding]) -> list[Finding]:
+    def add(self, parsed: Parsed, findings: Sequence[Finding]) -> list[Finding]:
         """Count a generation. Return its findings, without the ignored kinds."""
+        generation, result = parsed.generation, parsed.result
         self.generations += 1
         self.formats[result.format.name] += 1
         self.finish_reasons[result.finish_reason] += 1
-        for call in result.message.get("tool_calls", ()):
-            name = to_utf8(shortened(call["function"]["name"])).decode()  # As it will be written.
+        for call in parsed.calls:
+            name = call.name if call.name in self.tools else to_utf8(shortened(call.name)).decode()  # As it is written.
             self.tools[name if name in self.tools or len(self.tools) < _MAX_TOOLS else _OTHER_TOOLS] += 1
         kept = self._count(generation.id, generation.source, findings) if findings else []
         self.faulty += is_faulty(kept)
@@ -106,7 +108,7 @@ class Report:
         return kept
 
     def _count(self, id: str, source: Source, findings: Iterable[Finding]) -> list[Finding]:
-        kept = [finding.without_credentials() for finding in findings if finding.fault.kind not in self._ignored]
+        kept = [finding for finding in findings if finding.fault.kind not in self._ignored]
         for finding in kept:
             self._tallies.setdefault(finding.fault, Tally(finding.fault)).add(id, source, finding)
         if is_faulty(kept):

@@ -20,8 +20,9 @@ class Parsed:
     def __init__(self, pipeline: Pipeline, generation: Generation, result: Result | None = None) -> None:
         self.pipeline = pipeline
         self.generation = generation
-        if result:
-            self.result = result
+        if result:  # Every check needs these, and a cached property is slow to fill.
+            self.result, self.message = result, Message.read(result.message)
+            self.calls, self.codes = self.message.calls, {found.code for found in result.diagnostics}
         text, reply, body = generation.text, generation.reply, generation.request.body
         self.input_warnings = [found for found in generation.input_warnings if found.severity != "note"]
         self.events: dict[Topic, ServerEvent] = {}  # The first event on each topic.
@@ -90,7 +91,7 @@ class Parsed:
         shape = text_at(request, "response_format", "type") or "text"
         return self.tool_choice[0] == "required" or shape != "text" or bool(dig(request, "format"))
 
-    @property
+    @cached_property
     def is_unmarked(self) -> bool:
         """Whether the text has none of its format's markers, but for those of reasoning and of the end."""
         return not any(map(self.text.__contains__, _telling_markers(self.result.format)))

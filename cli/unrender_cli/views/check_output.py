@@ -109,7 +109,7 @@ class LiveFindings:
             return
         for finding in findings:
             fault = finding.fault
-            what = f"{fault.summary}: {stdio.shortened(finding.detail, 120)}".replace("\n", "↵")
+            what = f"{fault.summary}: {stdio.shortened(finding.without_credentials().detail, 120)}".replace("\n", "↵")
             line = f"{source}: {fault.severity}[{fault.kind}]: {f'[{id}] ' if id else ''}{what}"
             if fault not in self._advised and not fault.is_note:
                 self._advised.add(fault)

@@ -6,6 +6,7 @@ from cli.checks.staging import CALL, CUT, call
 from cli.generations import generation_of
 from unrender_cli.checks.report import Report
 from unrender_cli.core.options import Options
+from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
 
@@ -38,5 +39,5 @@ def test_invented_tool_names_do_not_grow_the_report():
     pipeline, report = Pipeline(Options()), Report()
     for number in range(1500):
         generation = generation_of(call(name=f"tool_{number}"))
-        report.add(generation, pipeline.parse(generation), [])
+        report.add(Parsed(pipeline, generation), [])
     assert (len(report.tools), report.tools.total()) == (1001, 1500)

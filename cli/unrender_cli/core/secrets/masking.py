@@ -9,11 +9,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import lru_cache
 
 from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, SpanUse
 from unrender_cli.core.secrets.names import is_ordinary, is_placeholder, looks_like_a_key
 
 HIDDEN = "[hidden]"
+_CACHED_CHARS = 1000
 _SHORTEST_KEY = 7  # Clients send a word such as "ollama" or "EMPTY" to a server that takes no key.
 _LONG_KEY = 12  # Examples are mostly shorter.
 _LONGEST_KEY = 4096
@@ -126,14 +128,20 @@ def mask_private(text: str, known: Known | None = None) -> str:
 
 
 def _credentials(text: str, known: Known | None) -> list[tuple[int, int]]:
+    spans = _search_short_text(text) if len(text) <= _CACHED_CHARS else _search(text)
+    return [*spans, *known.places(text), *known.cut_places(text)] if known else [*spans]
+
+
+def _search(text: str) -> list[tuple[int, int]]:
     from unrender_cli.core.secrets import search
 
     spans, plain_words = search.find_credentials(text)
     if spans:
         spans += Known(text[start:end] for start, end in spans).places(text)
-    if known:
-        spans += [*known.places(text), *known.cut_places(text)]
     return spans + plain_words
+
+
+_search_short_text = lru_cache(maxsize=256)(_search)  # A log repeats its errors.
 
 
 def _replaced(text: str, spans: list[tuple[int, int]], mask: Callable[[str], str]) -> str:
