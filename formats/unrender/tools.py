@@ -19,6 +19,8 @@ _TYPE_NAMES: Final = {
     "text": "string",
 }
 _ONE_TYPE: Final = {spelling: STRING if name == "string" else (name,) for spelling, name in _TYPE_NAMES.items()}
+# Tools of the Responses API that have only a type, and that the client runs.
+_CLIENT_TOOLS: Final = ("shell", "local_shell", "apply_patch", "computer", "computer_use_preview")
 _SCHEMA_KEYWORDS: Final = frozenset(
     ("type", "description", "enum", "const", "$ref", "anyOf", "oneOf", "allOf", "title")
 )
@@ -52,15 +54,25 @@ class Tools:
         if not isinstance(function, dict):
             fault = "is not an object"
         elif not isinstance(name := function.get("name"), str):
-            fault = (
-                "has no name" if definition.get("type", "function") == "function" else ""
-            )  # Built-in tools have none.
+            kind = definition.get("type", "function")
+            fault = "has no name" if kind == "function" else ""
+            if kind in _CLIENT_TOOLS:
+                self._functions[kind.removesuffix("_use_preview")] = {"parameters": {}}
+        elif function.get("type") == "namespace" and isinstance(function.get("tools"), list):
+            self._add_namespace(name, Tools(function["tools"]))
+            return
         elif isinstance(parameters := function.get("parameters") or function.get("input_schema") or {}, dict):
             self._functions[name], fault = {"parameters": parameters}, ""
         else:
             fault = f"({name}) has parameters that are not a JSON Schema object"
         if fault:
             raise ToolsError(f"tool {definitions.index(definition) + 1} {fault}")
+
+    def _add_namespace(self, namespace: str, members: "Tools") -> None:
+        """A call names the member alone. In the prompt, vLLM and SGLang put the namespace before the name."""
+        for name, function in members._functions.items():
+            for spelling in (name, f"{namespace}__{name}", f"{namespace}.{name}"):
+                self._functions.setdefault(spelling, function)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tools, ([{**function, "name": name} for name, function in self._functions.items()],)

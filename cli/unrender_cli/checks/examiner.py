@@ -1,17 +1,18 @@
 """Runs the checks on an input, and records what was checked and what the input does not show."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from unrender import Result
-from unrender_cli.checks import history, model, request, server, server_events, stray_markup
+from unrender_cli.checks import history, model, prompt, request, server, server_events, stray_markup
+from unrender_cli.checks.coverage import Coverage
 from unrender_cli.checks.findings import FAULTS, Finding, cause_first, in_dataset
-from unrender_cli.checks.remedies import how_to_show, with_remedy
+from unrender_cli.checks.remedies import with_remedy
 from unrender_cli.checks.report import Report
-from unrender_cli.core.generation import Generation, OtherMessage, RowEnd, RowStart, ServerEvent, Source
+from unrender_cli.core.generation import Generation, OtherMessage, RowEnd, RowStart, ServerEvent, Source, SpanUse
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.parsed import Parsed
@@ -39,7 +40,8 @@ _WITHOUT_THE_END = (
 _ALL = (
     *_WITHOUT_THE_END,
     request.none_offered,
-    request.tools_not_in_prompt,
+    prompt.tools_not_in_prompt,
+    prompt.too_few_tokens,
     request.no_tool_parser,
     request.tool_choice,
     history.loop,
@@ -49,6 +51,7 @@ _ALL = (
     model.split_turn,
     model.wrong_form,
     model.disguised_call,
+    stray_markup.invented_result,
     server.wrong_parser,
     server.wrong_format,
     server.parsed_differently,
@@ -56,9 +59,6 @@ _ALL = (
 )
 # If a part of a pasted text was left out, the remaining markers and the finish reason can still be checked.
 _ELIDED = (*_WITHOUT_THE_TEXT, request.no_tool_parser, server.wrong_parser, server.leaked_in_part, model.cut_off)
-
-_PROXY = "record the traffic with `unrender proxy`"
-_MAX_NOTES = 3
 
 
 def examine(pipeline: Pipeline, generation: Generation, result: Result) -> list[Finding]:
@@ -135,8 +135,8 @@ class Examiner:
         self._can_pair = True
         self._unlisted = 0  # How many of the latest messages `conversation` has not yet given.
         self._is_row = False
-        options = pipeline.options
-        self._has_input_options = bool(options.kind or options.format or options.tools or options.template)
+        self._has_input_options = pipeline.options.declares_generation
+        self._reasoning_check = history.ReasoningCheck()
 
     def examine(self, generation: Generation, result: Result) -> list[Finding]:
         parsed = _for_checks(self._pipeline, generation, result)
@@ -153,7 +153,7 @@ class Examiner:
             found += of_history
         else:
             self._can_pair = False
-            found += () if parsed.history else self._repeats(parsed)
+            found += self._reasoning_check.examine(parsed) if parsed.history else self._repeats(parsed)
         self.coverage.add(parsed)
         self._report.is_recognized = self._report.is_recognized or self._has_input_options or _is_recognized(parsed)
         return self._report.add(parsed, _finalize(parsed, found))
@@ -168,6 +168,10 @@ class Examiner:
     def take_message(self, other: OtherMessage) -> list[Finding]:
         found = self._add_message(other.message, other.source)
         return self._report.add_findings("", other.source, found)
+
+    def take_span(self, span: SpanUse) -> None:
+        if span.use == "report":
+            self.coverage.add_bug_report(span.what or None)
 
     def take_row(self, edge: RowStart | RowEnd) -> None:
         """Start a new conversation, because each row of a data set is separate."""
@@ -188,6 +192,7 @@ class Examiner:
     def report(self) -> Report:
         report = self._report
         report.checked, report.has_unread_input = self.coverage.checked(), self._pipeline.status == 2
+        report.doubt = self.coverage.doubt()
         is_unknown_text = report.generations and not report.is_recognized
         report.not_checked = [] if is_unknown_text else self.coverage.not_checked()
         return report
@@ -241,11 +246,11 @@ class Examiner:
         self._recent.append(key)
         if not parsed.calls or parsed.input_warnings:
             return
-        prompt = parsed.generation.request.prompt or ""
-        if prompt.count(parsed.calls[0].name) > 1:
-            if was_seen or parsed.text.rpartition("</think>")[2].strip()[-200:] in prompt:
+        asked = parsed.generation.request.prompt or ""
+        if asked.count(parsed.calls[0].name) > 1:
+            if was_seen or parsed.text.rpartition("</think>")[2].strip()[-200:] in asked:
                 yield from history.loop_in(history.rendered_history(parsed), parsed.calls)
-        elif parsed.generation.server.name and not prompt and self._identical_count == _REPEATS_TO_NOTE:
+        elif parsed.generation.server.name and not asked and self._identical_count == _REPEATS_TO_NOTE:
             yield Finding(FAULTS["repeated-call.results_not_shown"], shortened(str(parsed.calls[0])))
 
 
@@ -258,72 +263,3 @@ def _is_recognized(parsed: Parsed) -> bool:
     from unrender_cli.inputs.pasted.marked import markers_in
 
     return bool(markers_in(parsed.text))
-
-
-class Coverage:
-    """Counts which parts of each generation the input shows, to say what was checked and what was not."""
-
-    def __init__(self, has_template: bool) -> None:
-        self._has_template = has_template
-        self._generations = self._events = 0
-        self._with_calls = 0
-        self._shown: Counter[str] = Counter()  # For each part, how many generations show it.
-        self._server: str | None = None
-        self._is_served = False  # A data set or a conversation has no server and no request to miss.
-        self._notes: dict[str, None] = {}
-        self.never_served = False  # The server failed to start, so no flag would make it log a generation.
-
-    def add(self, parsed: Parsed) -> None:
-        generation, shown = parsed.generation, self._shown
-        self._generations += 1
-        self._server = generation.server.name or self._server
-        self._is_served |= generation.origin.has_server
-        shown["raw"] += generation.text is not None
-        shown["parse"] += parsed.sent is not None
-        shown["request"] += generation.request.body is not None
-        if parsed.calls:
-            self._with_calls += 1
-            shown["tools"] += generation.request.tools is not None
-
-    def add_event(self, event: ServerEvent) -> None:
-        self._events += 1
-        self._server = event.server.name or self._server
-        self.never_served = event.topic == "load_failed"
-
-    def add_note(self, note: str) -> None:
-        """Add a reader's note on what the input lacks."""
-        if len(self._notes) < _MAX_NOTES:
-            self._notes[note] = None
-
-    def checked(self) -> str:
-        """Describe what was checked, for the sentence "No faults in ..."."""
-        if not self._generations:
-            return "the server's own messages" if self._events else ""
-        names = {"raw": "the text", "parse": "the server's parse", "request": "the request"}
-        parts = [name for part, name in names.items() if self._shown[part] == self._generations]
-        count = f"{self._generations:,} generation{'s' * (self._generations != 1)}"
-        if not (parts and self._is_served):
-            return f"what the input shows of {count}"
-        return f"{' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))} of {count}"
-
-    def not_checked(self) -> list[str]:
-        """List what the input does not show. Each entry is what is missing, a colon, and how to get it."""
-        if not self._generations:
-            if self._notes or self.never_served or not self._events:
-                return list(self._notes)
-            return [f"the model's text: {how_to_show('raw_text', self._server)}"]
-        gaps = [("tools", self._with_calls, "arguments against their schemas", "pass --tools FILE")]
-        if self._is_served:
-            gaps += [
-                ("raw", self._generations, "the model's raw text", how_to_show("raw_text", self._server)),
-                ("parse", self._generations, "the server's parse", _PROXY),
-                ("request", self._generations, "the request", _PROXY),
-            ]
-        missing: dict[str, list[str]] = {}
-        for part, total, what, how in gaps:
-            if (shown := self._shown[part]) < total:
-                missing.setdefault(how, []).append(f"{what} ({total - shown:,} of {total:,})" if shown else what)
-        entries = [f"{' and '.join(parts)}: {how}" for how, parts in missing.items()]
-        if self._shown["raw"] and not self._has_template:
-            entries.append("the chat template: pass --template with the model's file, folder or Hugging Face id")
-        return [*self._notes, *entries]

@@ -9,7 +9,7 @@ from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.lookup import load_table
 from unrender_cli.core.secrets import hide_credentials
 
-Side = Literal["model", "server", "template", "request", "token limit", "log"]
+Side = Literal["model", "server", "template", "request", "token limit", "log", "unknown"]
 
 _FIX_THE_ROW = "Fix the row or drop it: a model that is trained on it learns the fault."
 
@@ -66,7 +66,7 @@ def is_faulty(findings: Iterable[Finding]) -> bool:
 
 def cause_first(faults: Iterable[Fault]) -> list[Fault]:
     """Sort the distinct faults by severity, but put each cause before its effects. Ties keep their order."""
-    waiting = sorted(dict.fromkeys(faults), key=lambda fault: get_args(Severity).index(fault.severity))
+    waiting = sorted(dict.fromkeys(faults), key=_rank)
     ordered: list[Fault] = []
 
     def take(fault: Fault) -> None:
@@ -78,6 +78,11 @@ def cause_first(faults: Iterable[Fault]) -> list[Fault]:
     while waiting:
         take(waiting[0])
     return ordered
+
+
+def _rank(fault: Fault) -> float:
+    """An unknown error says less than any warning."""
+    return 1.5 if fault.side == "unknown" else get_args(Severity).index(fault.severity)
 
 
 def in_dataset(fault: Fault) -> Fault:

@@ -1,8 +1,9 @@
 """Findings on the conversation before a turn: calls and results that do not pair up, and an agent in a loop."""
 
 import re
+from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Reversible, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 from unrender.comparison import by_name_and_arguments
@@ -10,6 +11,7 @@ from unrender.message import Call
 from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.core.generation import Generation, OtherMessage
 from unrender_cli.core.lookup import Object, list_at, text_at
+from unrender_cli.core.message_builder import REASONING_KEYS
 from unrender_cli.core.stdio import as_text, shortened
 from unrender_cli.parsing.call_ids import OpenCalls
 from unrender_cli.parsing.parsed import Parsed
@@ -21,6 +23,7 @@ _ROUNDS, _ROUNDS_OF_POLLING = 3, 10
 _LONGEST_ROUND = 3
 _WAITING = r"(?i)\b(?:pending|running|queued|waiting|processing|in.progress|not (?:yet|ready)|starting|building)\b"
 _SHORT_RESULT = 300
+_REMEMBERED_CALLS = 256
 
 
 class HistoryCheck:
@@ -79,10 +82,40 @@ def broken(parsed: Parsed) -> Iterator[Finding]:
     body, check = parsed.generation.request.body, HistoryCheck()
     if not (body and parsed.history) or body.get("previous_response_id") or body.get("conversation"):
         return  # With either key, the server holds the start of the history.
-    found = next(filter(None, map(check.add, parsed.history)), None)
+    found = _cut_call(parsed.history) or next(filter(None, map(check.add, parsed.history)), None)
     is_continued = parsed.history[-1].get("role") == "assistant"
     if found := found or (None if is_continued else check.unanswered()):
         yield found
+
+
+def _cut_call(history: list[Object]) -> Finding | None:
+    for call in (call for message in history if "tool_calls" in message for call in _calls_in(message)):
+        if call.arguments.startswith("{") and not call.arguments.rstrip().endswith("}"):
+            detail = f"the call to {_named(call)} ends after {call.arguments[-60:]}"
+            return Finding(FAULTS["broken-history.cut_call"], detail)
+    return None
+
+
+class ReasoningCheck:
+    """Notices a call that a client sends back without the reasoning that came with it."""
+
+    def __init__(self) -> None:
+        self._with_reasoning: deque[tuple[str, str]] = deque(maxlen=_REMEMBERED_CALLS)  # Ids and names.
+
+    def examine(self, parsed: Parsed) -> Iterator[Finding]:
+        # Reasoning before the user's last message is not needed.
+        steps = takewhile(lambda message: message.get("role") != "user", reversed(parsed.history))
+        bare = (message for message in steps if "tool_calls" in message and not _has_reasoning(message))
+        for call in (call for message in bare for call in _calls_in(message)) if self._with_reasoning else ():
+            if (call.id, call.name) in self._with_reasoning:
+                yield Finding(FAULTS["reasoning-not-sent-back"], f"the call to {_named(call)} has lost its reasoning")
+                break
+        if parsed.sent and parsed.sent.reasoning.strip():
+            self._with_reasoning += [(call.id, call.name) for call in parsed.sent.calls if call.id]
+
+
+def _has_reasoning(message: Object) -> bool:
+    return any(map(message.get, REASONING_KEYS)) or "think" in (text_at(message, "content") or "")
 
 
 class _Step(NamedTuple):

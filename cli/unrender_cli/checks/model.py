@@ -195,7 +195,7 @@ _Span = tuple[Attempt, int, int]
 def wrong_form(parsed: Parsed) -> Iterator[Finding]:
     """Find a call that is written as bare or fenced JSON, in invented tags, or as code."""
     generation = parsed.generation
-    if parsed.server_found_calls and not parsed.calls and "quoted-call" not in parsed.codes:
+    if parsed.server_found_calls and not (parsed.calls or parsed.is_constrained or "quoted-call" in parsed.codes):
         names = [call.name for call in (parsed.sent or Message()).calls]
         if attempt := _find_attempt((parsed.message.content or "").strip(), names, True):
             yield Finding(FAULTS["misformed-call.accepted"], f"it wrote a call to {attempt.tool} {attempt.form}")
@@ -282,7 +282,9 @@ def _find_attempt(text: str, offered: Collection[str] | None, is_reply: bool) ->
                 and re.search(_INTENT_WORDS, text[:start][-_NEARBY_CHARS:])
                 and _is_intended(text, found, start, end)
             )
-            if _is_at_end(text, end) and (_is_at_start(text, start) or is_announced):
+            if _is_between_special_tokens(text, start, end) or (
+                _is_at_end(text, end) and (_is_at_start(text, start) or is_announced)
+            ):
                 return found
         return None
     if not (named := [name for name in (*(offered or ()), *tagged) if name in text]):
@@ -299,12 +301,20 @@ def _is_at_end(text: str, end: int) -> bool:
     return bool(re.fullmatch(_NOTHING_AFTER, text[end:]))
 
 
+def _is_between_special_tokens(text: str, start: int, end: int) -> bool:
+    before, after = text[max(start - _NEARBY_CHARS, 0) : start], text[end : end + _NEARBY_CHARS]
+    return bool(re.search(r"(?m)^<\|\w++\|>\s*+\Z", before) and re.match(r"\s*+<\|\w++\|>", after)) and (
+        text.count("```", 0, start) % 2 == 0
+    )
+
+
 def _is_intended(text: str, attempt: Attempt, start: int, end: int) -> bool:
     """Tell a real attempt from an example. A call inside prose counts only if the model announces it."""
     before, after = text[max(start - _NEARBY_CHARS, 0) : start], text[end : end + _NEARBY_CHARS]
     if re.search(_EXAMPLE_WORDS, f"{before} {after}"):
         return False
-    if attempt.form != _CODE and (_is_at_start(text, start) or _is_at_end(text, end)):
+    is_set_apart = _is_at_start(text, start) or _is_at_end(text, end) or _is_between_special_tokens(text, start, end)
+    if attempt.form != _CODE and is_set_apart:
         return True
     is_all = _is_at_start(text, start) and _is_at_end(text, end)
     return is_all or (len(text) - end < _NEARBY_CHARS and bool(re.search(_INTENT_WORDS, before)))

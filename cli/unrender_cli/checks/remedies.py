@@ -139,7 +139,14 @@ class Facts:
     @property
     def larger_context(self) -> int:
         prompt, context = self._sizes
-        return (prompt or context) and _power_of_two(max(prompt + _REPLY_TOKENS, 2 * context, _MIN_TOKENS))
+        larger = (prompt or context) and _power_of_two(max(prompt + _REPLY_TOKENS, 2 * context, _MIN_TOKENS))
+        larger = min(larger, self._server.max_context or larger)
+        return larger if larger > max(prompt, context) else 0
+
+    @property
+    def outgrown_context(self) -> int:
+        """The model's largest context, if a larger one would be needed."""
+        return 0 if self.larger_context or not any(self._sizes) else self._server.max_context or 0
 
     @property
     def smaller_context(self) -> int:

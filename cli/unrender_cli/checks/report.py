@@ -78,6 +78,7 @@ class Report:
         self.not_checked: list[str] = []  # What the input does not show, and what would show it.
         self.is_recognized = bool(checked)  # The input holds more than a plain text, which could be anything.
         self.has_unread_input = False
+        self.doubt: str | None = None  # Why finding no fault proves nothing, and what evidence to get next.
         self.generations = 0
         self.faulty = 0  # Generations with a warning or an error.
         self.formats: Counter[str] = Counter()
@@ -93,7 +94,8 @@ class Report:
         generation, result = parsed.generation, parsed.result
         self.generations += 1
         self.formats[result.format.name] += 1
-        self.finish_reasons[result.finish_reason] += 1
+        if not generation.was_refused:
+            self.finish_reasons[result.finish_reason] += 1
         for call in parsed.calls:
             name = call.name if call.name in self.tools else to_utf8(shortened(call.name)).decode()  # As it is written.
             self.tools[name if name in self.tools or len(self.tools) < _MAX_TOOLS else _OTHER_TOOLS] += 1
@@ -126,17 +128,20 @@ class Report:
         return "inconclusive" if self._why_inconclusive() else "clean"
 
     def _why_inconclusive(self) -> str | None:
+        return self._why_unusable() or self.doubt
+
+    def _why_unusable(self) -> str | None:
         if self.has_unread_input:
             return "Cannot tell: some of the input could not be read. Fix the errors above, and check it again."
         if self.is_empty:
-            return "Nothing was checked: the input holds no generation and no sign of trouble."
+            return self.doubt or "Nothing was checked: the input holds no generation and no sign of trouble."
         if self.generations and not (self.is_recognized or self._tallies):
             return _NOT_RECOGNIZED
         return None
 
     def status(self, fail_on: str = "warning", max_rate: float = 0) -> int:
         """Return the exit status. A fault outside any generation counts as one faulty generation."""
-        if self.has_unread_input or self.outcome == "inconclusive":
+        if self.has_unread_input or (self.outcome == "inconclusive" and self._why_unusable()):
             return 2
         failing = {"never": 0, "error": self._by_severity["error"], "warning": self._by_severity.total()}[fail_on]
         return int(failing > 0 and failing / (self.generations + self._others) > max_rate)
@@ -156,7 +161,7 @@ class Report:
         """What went wrong first, and whose fault it is."""
         if leading := self.leading:
             fault = leading.fault
-            return f"{fault.summary[0].upper()}{fault.summary[1:]}: {_blame(fault)}."
+            return f"{fault.summary[0].upper()}{fault.summary[1:]}{_blame(fault)}."
         if reason := self._why_inconclusive():
             return reason
         notes = "".join(f"; but {tally.fault.summary}" for tally in self.tallies()[:1])
@@ -177,7 +182,9 @@ class Report:
 
 
 def _blame(fault: Fault) -> str:
+    if fault.side == "unknown":
+        return ""
     side = "input" if fault.side == "log" else fault.side
     if not fault.other_sides:
-        return f"the {side} is at fault"
-    return f"likely the {side}'s fault, but it may be the {' or the '.join(fault.other_sides)}'s"
+        return f": the {side} is at fault"
+    return f": likely the {side}'s fault, but it may be the {' or the '.join(fault.other_sides)}'s"

@@ -1,4 +1,4 @@
-"""Findings on the request: whether its tools reached the model, and whether its `tool_choice` was honoured."""
+"""Findings on the request: whether it offered tools, and whether its `tool_choice` was honoured."""
 
 import re
 from collections.abc import Iterator
@@ -6,14 +6,11 @@ from collections.abc import Iterator
 import unrender
 from unrender.message import Message
 from unrender_cli.checks.findings import FAULTS, Finding
-from unrender_cli.core.lookup import text_at
 from unrender_cli.core.request import tools_of
 from unrender_cli.core.stdio import as_text
 from unrender_cli.parsing.parsed import Parsed
 
 _INSTRUCTING_ROLES = ("system", "developer")
-# If a log's prompt may be another request's, the model's own words must confirm that it saw no tools.
-_HAS_NO_TOOLS = r"(?i)\b(?:can['’]t|cannot|unable|not able|no (?:way|access|tools?)|(?:not|n['’]t) have)\b"
 
 
 def none_offered(parsed: Parsed) -> Iterator[Finding]:
@@ -32,21 +29,6 @@ def none_offered(parsed: Parsed) -> Iterator[Finding]:
 def _instructions_and_calls(parsed: Parsed) -> str:
     """Return the parts of the history in which a client may have named its tools."""
     return as_text([each for each in parsed.history if each.get("role") in _INSTRUCTING_ROLES or "tool_calls" in each])
-
-
-def tools_not_in_prompt(parsed: Parsed) -> Iterator[Finding]:
-    generation, prompt = parsed.generation, parsed.generation.request.prompt
-    if not (prompt and parsed.history and generation.finish) or generation.may_be_cut or parsed.calls:
-        return
-    names = list(unrender.Tools(tools_of(generation.request.body) or []))
-    if not names or parsed.tool_choice[0] == "none" or any(name in prompt or name in parsed.text for name in names):
-        return
-    texts = [text.strip() for message in parsed.history if (text := text_at(message, "content"))]
-    is_complete = texts and texts[0] in prompt and texts[-1] in prompt
-    if is_complete and "no_tool_support" not in parsed.events:
-        is_sure = not generation.origin.logged_by.logs_prompt_apart or re.search(_HAS_NO_TOOLS, parsed.text)
-        fault = FAULTS["tools-not-in-prompt"] if is_sure else FAULTS["tools-not-in-prompt.unconfirmed"]
-        yield Finding(fault, f"the prompt does not name {', '.join(names)}")
 
 
 def no_tool_parser(parsed: Parsed) -> Iterator[Finding]:

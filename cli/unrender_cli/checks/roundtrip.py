@@ -10,6 +10,7 @@ from unrender.message import Call, Message
 from unrender.templates.markup import shared_length
 from unrender.templates.roundtrip import Mismatch, RoundTrip
 from unrender.templates.turns import Turns
+from unrender_cli.checks import rendered_request
 from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.parsing.chunking import load_tokenizer, tokens
 from unrender_cli.parsing.parsed import Parsed
@@ -21,10 +22,11 @@ _TOKENS_SHOWN = 3
 
 class RoundTripCheck:
     def __init__(self, turns: Turns, format: Format, tokenizer: str | None) -> None:
-        self._trip = RoundTrip(turns, format)
+        self._turns, self._trip = turns, RoundTrip(turns, format)
         self._tokenizer = load_tokenizer(tokenizer) if tokenizer else None
 
     def examine(self, parsed: Parsed) -> Iterator[Finding]:
+        yield from rendered_request.examine(self._turns, parsed)
         generation, result = parsed.generation, parsed.result
         # A text that is cut or broken cannot come back, and is a finding already.
         is_valid = not any(found.severity == "error" for found in result.diagnostics)

@@ -172,7 +172,7 @@ def empty_reply(parsed: Parsed) -> Iterator[Finding]:
     )
     is_explained = parsed.codes or parsed.events.keys() & {"error", "parse_error"} or parsed.server_found_calls
     message = parsed.message
-    if is_complete_reply and not (message.content or parsed.calls or is_explained or has_media(message)):
+    if is_complete_reply and not (parsed.has_answer or is_explained or has_media(message)):
         yield Finding(FAULTS["empty-reply"], "the message has no content and no calls")
 
 

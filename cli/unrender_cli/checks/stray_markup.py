@@ -79,3 +79,20 @@ def missed_stop(parsed: Parsed) -> Iterator[Finding]:
 @cache
 def _next_turn() -> re.Pattern[str]:
     return re.compile(f"({any_of(unrender.all_formats()[0].end_tokens)}){_NEXT_ROLE}")
+
+
+def invented_result(parsed: Parsed) -> Iterator[Finding]:
+    """Find the tag of a tool's result at the start of a line of the answer."""
+    content = parsed.message.content or ""
+    if "<" not in content or not (parsed.calls or parsed.generation.request.tools):
+        return
+    found = _result_opener().search(content)
+    if found and not Quotations(content).holds(*found.span()) and "next-turn" not in parsed.codes:
+        yield Finding(FAULTS["invented-result"], f"the answer has {shortened(content[found.start() :], 120)!r}")
+
+
+@cache
+def _result_opener() -> re.Pattern[str]:
+    from unrender_cli.inputs.transcripts.families import DATA
+
+    return re.compile(f"(?m)^(?:{'|'.join(opener for opener, _ in DATA['wrappers'])})")

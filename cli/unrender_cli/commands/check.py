@@ -81,7 +81,7 @@ def check(
     if (finding or called) and output in _REPORTS:
         raise UnrenderError("--finding and --called choose what -o lines, -o conversation and -o record list")
     shape = output or ("lines" if finding or called else stdio.default_output("json"))
-    pipeline = Pipeline(options)
+    pipeline = Pipeline(options, expects_report=True)
     examiner = Examiner(pipeline, ignore or (), _round_trip(pipeline, tokenizer))
     live = LiveFindings(at_once=shape not in _REPORTS)
     listing = Listing(shape, finding or (), called or (), full=full)
@@ -115,6 +115,7 @@ def check(
     pipeline.on_event = lambda event: live.add(event.id, event.source, examiner.take_event(event))
     pipeline.on_message = take_message
     pipeline.on_row = take_row
+    pipeline.on_span = examiner.take_span
     try:
         with _progress(files or [], shape) as on_bytes:
             for _ in pipeline.each(files, examine, on_bytes):

@@ -19,6 +19,8 @@ Topic = Literal[
     "no_tool_parser",
     "no_tool_support",
     "tool_mode",
+    "forced_json",
+    "wrong_template",
     "tool_choice_ignored",
     "template_error",
     "broken_history",
@@ -33,6 +35,9 @@ Topic = Literal[
     "warning",
     "error",
 ]
+
+# Distances of an error from its cause. A known text of a server or a client has a smaller distance.
+GENERAL_FORM, WRAPPER, UNKNOWN = 10, 11, 12
 
 
 class Source(NamedTuple):
@@ -72,7 +77,7 @@ class ServerEvent(NamedTuple):
     id: str = ""  # The request's id, if the input names it.
     time: str | None = None
     reached_client: bool = False  # The client got these words as an error.
-    writer: str = ""  # The file of inputs/events that knows these words.
+    distance: int = UNKNOWN  # How far these words are from the cause. See `Row.distance`.
     explanation: Explanation | None = None
     finding: str = ""  # The name of the finding, if the words show a more exact finding than the topic has.
     # What the words say.
@@ -81,6 +86,11 @@ class ServerEvent(NamedTuple):
     context_size: int | None = None
     tool: str | None = None
     quoted: Quoted | None = None
+
+    @property
+    def is_vague(self) -> bool:
+        """Whether only the error's general form is known, or nothing."""
+        return self.distance >= GENERAL_FORM
 
     @property
     def is_client_error(self) -> bool:
@@ -212,6 +222,12 @@ class Generation(NamedTuple):
     def client_error(self) -> ServerEvent | None:
         return next((event for event in self.events if event.is_client_error), None)
 
+    @property
+    def was_refused(self) -> bool:
+        """Whether the client got an error in place of any reply."""
+        is_empty = not (self.text or (self.received and any(self.received)))
+        return bool(self.events) and is_empty and not self.finish and self.client_error is not None
+
     def event(self, topic: Topic) -> ServerEvent | None:
         return next((event for event in self.events if event.topic == topic), None)
 
@@ -232,7 +248,7 @@ class SpanUse(NamedTuple):
 
     source: Source
     last_line: int
-    use: str  # "generation", "request", "error", "hints" or "left out".
+    use: str  # "generation", "request", "error", "hints" or "left out". For a whole bug report, "report".
     what: str  # Such as "a printed object" or "expected output".
 
 

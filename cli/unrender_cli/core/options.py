@@ -14,6 +14,11 @@ class Options:
     field: str | None = None
     ids: list[str] | None = None
 
+    @property
+    def declares_generation(self) -> bool:
+        """Whether the user has said that a plain text is a model's output."""
+        return bool(self.kind or self.format or self.tools or self.template)
+
 
 @dataclass(frozen=True)
 class Settings:

@@ -17,7 +17,7 @@ KEYS = frozenset(
     )
 )
 # A chat template is left out: it is longer than most replies.
-SERVER_KEYS = ("name", "version", "model", "tool_parser", "reasoning_parser", "context_size")
+SERVER_KEYS = ("name", "version", "model", "tool_parser", "reasoning_parser", "context_size", "max_context")
 # A request holds the whole conversation, which nobody expects in a record that is made of a log or an archive.
 _KEEP_REQUEST = ("proxy", "records")
 
@@ -31,7 +31,7 @@ def record(generation: Generation, result: Result) -> Object:
         "source": place(generation.source),
         **_input_fields(generation, result.format),
         "message": result.message,
-        "finish_reason": result.finish_reason,
+        "finish_reason": finish_reason(generation, result),
         "diagnostics": [diagnostic.to_dict() for diagnostic in result.diagnostics],
         **({} if generation.id_given else {"id_given": False}),
         **({"follows": generation.follows.id} if generation.follows else {}),
@@ -39,6 +39,11 @@ def record(generation: Generation, result: Result) -> Object:
         **evidence_fields(generation),
         **({"request": without_credentials(body)} if body and generation.origin.input_kind in _KEEP_REQUEST else {}),
     }
+
+
+def finish_reason(generation: Generation, result: Result) -> str | None:
+    """A request that was refused has no finish reason."""
+    return None if generation.was_refused else result.finish_reason
 
 
 def column_fields(generation: Generation) -> Object:

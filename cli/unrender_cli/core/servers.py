@@ -12,6 +12,7 @@ class KnownServer(NamedTuple):
     title: str = "the server"
     engine: str = ""  # Its name in `--with`, if its parsers can be run.
     engine_spellings: Sequence[str] = ()  # Other names that `--with` accepts.
+    is_hosted: bool = False  # Its user is a customer, with no flags and no log.
     runs: str = ""  # The server inside it, whose errors and log lines it passes on.
 
     # How a bug report names it. `<version>` stands for the usual ways to write a version after a name.
@@ -46,6 +47,10 @@ class KnownServer(NamedTuple):
     lists_tokens_in_streams: bool = True
     forces_calls_as_json: bool = False  # A call that `tool_choice` forces is not in the model's own format.
 
+    @property
+    def is_self_hosted(self) -> bool:
+        return bool(self.name_pattern) and not self.is_hosted
+
 
 SERVERS = {name: KnownServer(**keys) for name, keys in load_table(__file__, "servers.toml").items()}
 _UNKNOWN = KnownServer()
@@ -76,6 +81,7 @@ class Server(NamedTuple):
     reasoning_parser: str | None = None  # Likewise.
     context_size: int | None = None
     chat_template: str | None = None
+    max_context: int | None = None  # The largest context that the model has.
 
     @property
     def known(self) -> KnownServer:

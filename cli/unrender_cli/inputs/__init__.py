@@ -6,6 +6,7 @@ fed block by block.
 
 import os
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from unrender.errors import UnrenderError
 from unrender_cli.core.generation import Generation, InputProblem, Item, Source
@@ -26,20 +27,22 @@ def read(
     *,
     kind: str | None = None,
     field: str | None = None,
+    expects_report: bool = False,
     on_bytes: Callable[[int], None] | None = None,
     on_wait: Callable[[], None] | None = None,
 ) -> Iterator[Item]:
     """Every generation in these files and folders, each as soon as the input has no more to say about it.
 
     No path, or `-`, is standard input. `on_bytes` is told the size of each read, and `on_wait` is called before a
-    read that may block.
+    read that may block. With `expects_report`, a text that holds an error is a bug report and not a model's answer.
     """
     if kind is not None and kind not in KINDS:
         raise UnrenderError(f"there is no input kind {kind!r}; the kinds are {', '.join(KINDS)}")
     count, previous = 0, None
     repeats: dict[str, int] = {}
+    detector_for = partial(Detector, kind=kind, field=field, expects_report=expects_report)
     for path in files(paths):
-        for item in _read_path(path, read_bytes(path, on_bytes, on_wait), kind, field):
+        for item in _read_path(path, read_bytes(path, on_bytes, on_wait), detector_for):
             if isinstance(item, Generation):
                 count += 1
                 if not item.id_given:
@@ -75,13 +78,13 @@ def read_text(path: str) -> str:
     return without_crlf("".join(texts))
 
 
-def _read_path(path: str, chunks: Iterator[bytes], kind: str | None, field: str | None) -> Iterator[Item]:
+def _read_path(path: str, chunks: Iterator[bytes], detector_for: Callable[[str], Detector]) -> Iterator[Item]:
     file = "<stdin>" if path == "-" else path
     try:
         for member, content in members(path, chunks):
             name = f"{file}/{member}" if member else file
             quotes = Quotes()
-            yield from map(quotes.hidden, _read_file(name, content, Detector(name, kind, field), quotes))
+            yield from map(quotes.hidden, _read_file(name, content, detector_for(name), quotes))
     except BrokenPipeError:
         raise
     except OSError as error:

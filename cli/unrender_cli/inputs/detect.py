@@ -27,7 +27,8 @@ _SAVED_BY_PEOPLE = ("text", "snippet", "paste", "transcript", "records", "datase
 class Detector:
     """Holds the head of an input until its kind shows."""
 
-    def __init__(self, file: str, kind: str | None, field: str | None) -> None:
+    def __init__(self, file: str, kind: str | None, field: str | None, *, expects_report: bool = False) -> None:
+        self._expects_report = expects_report
         self._file, self._kind, self._field = file, kind, field
         self._head = Backlog()
         self._opening = ""  # The first characters that are not white space.
@@ -119,7 +120,7 @@ class Detector:
         if self._is_table:
             return load("dataset").read_table(without_crlf(saved), source, self._field)  # type: ignore[no-any-return]
         if not self._kind:
-            return read_whole(saved, source)
+            return read_whole(saved, source, expects_report=self._expects_report)
         if not isinstance(KINDS[self._kind], LineKind):
             return load(self._kind).read(without_crlf(saved), source)  # type: ignore[no-any-return]
         if reader := LogSigns(self._file, self._kind).reader(saved, lambda: saved, is_whole=True):

@@ -10,14 +10,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from unrender.errors import UnrenderError
-from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source
+from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source, SpanUse
 from unrender_cli.core.lookup import decode
 from unrender_cli.inputs import text as plain
 from unrender_cli.inputs.blocks import Block, BlockReader, as_shown, without_crlf
 from unrender_cli.inputs.json_values import JsonValues, kind_of, starts_json_values
 from unrender_cli.inputs.kinds import PASTE_LIMIT, TEXT_KEYS, is_log, is_transcript, load, may_be
 from unrender_cli.inputs.log_signs import LogSigns, opens_with_marker
-from unrender_cli.inputs.pasted.marked import is_marked_up, markers_in
+from unrender_cli.inputs.pasted.marked import has_call, is_marked_up, markers_in
 from unrender_cli.inputs.refusals import reason_to_refuse
 
 if TYPE_CHECKING:
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
 _OVERRIDE_HINT = "`--input text` reads it as one generation"
 _ISSUE_HEADER = r"title:\t.*+(?:\n[\w -]{1,20}:\t.*+)*+\n--\r?\n"  # What `gh issue view` prints in a pipe.
 _COMMENT_HEADER = r"author:\t.*+\nassociation:\t"  # And with `--comments`.
+_FORM_HEADING = (
+    r"(?im)^(?:#{1,4} |\*\*)\W{0,4}(describe the bug|(?:steps )?to reproduce|reproduction|what happened"
+    r"|what is the issue|expected behaviou?r|actual behaviou?r|your current environment|system info|relevant log output)"
+)
 _LEFT_OUT_EVENTS = r"(?m)^(?:data: ?)?\W{0,3}(?:\.\.\.|…)|^(?:\$ )?curl "
 
 
@@ -55,10 +59,11 @@ def _is_named_json(file: str) -> bool:
 class Input:
     """A complete input. Several readings need it as a paste, which is scanned at most once."""
 
-    def __init__(self, saved: str, source: Source) -> None:
+    def __init__(self, saved: str, source: Source, expects_report: bool) -> None:
         self.saved = saved  # With CRLF kept, because a log's reader tells the log's line ends from the model's.
         self.text = without_crlf(saved)
         self.source = source
+        self.expects_report = expects_report  # The command explains faults, so a doubtful text may be a report.
         self._is_scanned = False
         self._paste: Paste | None = None
 
@@ -67,7 +72,7 @@ class Input:
         if not self._is_scanned and len(self.text) <= PASTE_LIMIT and (is_likely or self._has_signs_of_paste):
             self._is_scanned = True
             with suppress(UnrenderError):
-                self._paste = load("paste").Paste(as_shown(self.text), self.source)
+                self._paste = load("paste").Paste(as_shown(self.text), self.source, finds_any_error=self.expects_report)
         return self._paste
 
     @cached_property
@@ -92,12 +97,20 @@ def _as_report(whole: Input) -> list[Item]:
     text = whole.text
     if text.startswith(("title:\t", "author:\t")) and re.match(f"{_ISSUE_HEADER}|{_COMMENT_HEADER}", text):
         items: list[Item] = load("paste").read(text, whole.source)
+    elif whole.expects_report and _is_issue_form(text):
+        items = load("paste").read(text, whole.source)
     elif is_called_a_report(whole.source.file, "") and not opens_with_marker(text):
         paste = whole.paste(is_likely=True)
         items = paste.items() if paste and paste.is_report else []
     else:
         return []
     return [whole.read_as("a report"), *items] if _has_generation(items) else items
+
+
+def _is_issue_form(text: str) -> bool:
+    if opens_with_marker(text) or text.lstrip().startswith(("{", "[")) or not ("# " in text or "**" in text):
+        return False
+    return len({heading.lower() for heading in re.findall(_FORM_HEADING, text)}) > 1
 
 
 def _as_json(whole: Input) -> list[Item]:
@@ -150,6 +163,14 @@ def _as_evidence(whole: Input) -> list[Item]:
     return [whole.read_as("pasted evidence"), *items] if paste.leaves_out_text and _has_generation(items) else items
 
 
+def _as_error_in_prose(whole: Input) -> list[Item]:
+    """Read a text that has a known error, and none of a model's markup."""
+    if not whole.expects_report or opens_with_marker(whole.text) or is_marked_up(whole.text):
+        return []
+    paste = whole.paste(is_likely=True)
+    return paste.items() if paste and (paste.has_known_error or paste.is_evidence_alone) else []
+
+
 def _as_refusal(whole: Input) -> list[Item]:
     text = whole.text
     if opens_with_marker(text) and not text.lstrip()[:9].lower().startswith(("<html", "<head")):
@@ -174,6 +195,9 @@ def _as_generation(whole: Input) -> list[Item]:
         return [*notes, *load("transcript").read(generation.raw, place, is_one_line=at < 0)]
     if generation.origin.kind == "text" and whole.has_evidence():
         notes += [whole.note("this was read as one generation; if it is a report, `--input paste` reads what it shows")]
+        notes += [SpanUse(source, text.count("\n") + 1, "report", "")] if whole.expects_report else []
+    elif whole.expects_report and is_called_a_report(source.file, "") and not opens_with_marker(text):
+        notes += [SpanUse(source, text.count("\n") + 1, "report", "")] if not has_call(text) else []
     elif re.match(r'\s*+\[\s*+"(?:[^"\\]|\\.){60}', text):
         notes += [
             whole.note("this JSON list was read as one answer; `--input dataset` reads each text as a generation")
@@ -189,14 +213,15 @@ READINGS: tuple[Callable[[Input], list[Item]], ...] = (
     _as_json,
     _as_log,
     _as_evidence,
+    _as_error_in_prose,
     _as_refusal,
     _as_table,
     _as_generation,
 )
 
 
-def read_whole(saved: str, source: Source) -> list[Item]:
-    whole = Input(saved, source)
+def read_whole(saved: str, source: Source, *, expects_report: bool = False) -> list[Item]:
+    whole = Input(saved, source, expects_report)
     return next((items for reading in READINGS if (items := reading(whole))), [])
 
 

@@ -57,16 +57,17 @@ class Reader(ValueReader):
             raise ValueError(f'`finish` must be "stop" or "length", not {value["finish"][:40]!r}')
         server = Server(**value["server"]) if get("server") else _NO_SERVER
         expected = read_message(value["expected"]) if "expected" in value else None
+        origin = origin_of(saved.get("saved_from") or "records", True)
         generation = Generation(
             "" if name is None else str(name),
             source,
-            origin_of(saved.get("saved_from") or "records", True),
+            origin,
             _text(value, saved, notes),
             _reply(saved, notes),
             Request(tools_of(body) if body and tools is None else tools, get("prompt"), body),
             Saved(_message_at(saved, "message"), expected, columns or None, saved.get("server_fields")),
             server,
-            _events(notes, source, server) if notes else (),
+            _events(notes, source, server, origin.is_server_log) if notes else (),
             _input_warnings(saved["diagnostics"]) if saved.get("diagnostics") else (),
             finish,
             str(notes["stop_string"]) if "stop_string" in notes else None,
@@ -110,7 +111,7 @@ def _message_at(saved: Object, key: str) -> Message | None:
     return None if saved.get(key) is None else Message.read(checked_message(saved[key], f"`{key}`"))
 
 
-def _events(notes: Object, source: Source, server: Server) -> tuple[ServerEvent, ...]:
+def _events(notes: Object, source: Source, server: Server, is_log: bool) -> tuple[ServerEvent, ...]:
     """Read the events in `server_notes`. An error that the client got stands there twice: also under `error`."""
     words_of = {topic: str(words) for topic, words in notes.items() if topic not in _FACTS_AMONG_NOTES}
     if not words_of:
@@ -118,7 +119,8 @@ def _events(notes: Object, source: Source, server: Server) -> tuple[ServerEvent,
     from unrender_cli.inputs.events import read_client_error, read_event
 
     error = words_of.pop("error", None)
-    events = [read_event(words, source, server, cast(Topic, topic)) for topic, words in words_of.items()]
+    writer = server if is_log else _NO_SERVER  # Outside a server's log, any program may have written the words.
+    events = [read_event(words, source, writer, cast(Topic, topic)) for topic, words in words_of.items()]
     if error is None or error in words_of.values():
         return tuple(event._replace(reached_client=event.words == error) for event in events)
     return (*events, read_client_error(error, source))
@@ -173,7 +175,7 @@ def _is_message(value: Any) -> bool:
 
 def _is_server(value: Any) -> bool:
     return isinstance(value, dict) and all(
-        key in SERVER_KEYS and isinstance(fact, int | None if key == "context_size" else str | None)
+        key in SERVER_KEYS and isinstance(fact, int | None if "context" in key else str | None)
         for key, fact in value.items()
     )
 

@@ -5,6 +5,7 @@ import re
 from unrender import Result
 from unrender.comparison import Difference, Kind
 from unrender_cli.core.generation import Generation
+from unrender_cli.core.lookup import Object, dig
 from unrender_cli.core.stdio import to_utf8
 
 
@@ -15,12 +16,20 @@ def excuse(found: Difference, generation: Generation, result: Result) -> str | N
     if generation.request.tools == [] and "tool_calls" in result.message:
         return "no tools were offered, so the server left the call in the text"
     is_in_text = not found.path.startswith("tool_calls")
+    if is_in_text and result.message.get("reasoning_content") and _sets_reasoning_aside(generation.request.body):
+        return "the request asks the server to leave the reasoning in the content, or to leave it out"
     error = next((each for each in result.diagnostics if each.severity == "error"), None)
     if error and (is_in_text or found.kind in (Kind.CALL_INVENTED, Kind.CALL_RECOVERED)):
         return f"{error.message}, and what to keep of that is each parser's choice"
     if is_in_text and "tool_calls" in result.message and _lacks_only_a_closing_tag(found):
         return "a closing tag follows the call, which the server took for a part of it"
     return _early_stop(found, generation, result.format.markers) if is_in_text else None
+
+
+def _sets_reasoning_aside(body: Object | None) -> bool:
+    """These fields are SGLang's, vLLM's and llama.cpp's."""
+    is_off = dig(body, "separate_reasoning") is False or dig(body, "include_reasoning") is False
+    return is_off or dig(body, "reasoning_format") == "none"
 
 
 def _lacks_only_a_closing_tag(found: Difference) -> bool:

@@ -85,7 +85,9 @@ class Parsed:
 
     @property
     def is_constrained(self) -> bool:
-        """Whether the request may have had the server hold the model to plain JSON, whatever its format."""
+        """Whether the server may have held the model to plain JSON, whatever its format."""
+        if "forced_json" in self.events:
+            return True
         if not (request := self.generation.request.body):
             return False
         shape = text_at(request, "response_format", "type") or "text"

@@ -31,7 +31,8 @@ T = TypeVar("T")
 class Pipeline:
     """One run of a command. What cannot be read is reported with its place and skipped, and `status` becomes 2."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *, expects_report: bool = False) -> None:
+        self._expects_report = expects_report and not options.declares_generation
         self.options = options
         self.status = 0
         self.on_message: Callable[[OtherMessage], None] | None = None  # Told of a conversation's other messages.
@@ -61,7 +62,12 @@ class Pipeline:
         passed_over: OtherMessage | None = None
         is_empty = True
         for item in inputs.read(
-            files or ["-"], kind=options.kind, field=options.field, on_bytes=on_bytes, on_wait=self.on_wait
+            files or ["-"],
+            kind=options.kind,
+            field=options.field,
+            expects_report=self._expects_report,
+            on_bytes=on_bytes,
+            on_wait=self.on_wait,
         ):
             if isinstance(item, InputProblem):
                 self.report(item)

@@ -10,6 +10,7 @@ from unrender.message import Message
 from unrender_cli.checks.findings import Finding
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.lookup import Object
+from unrender_cli.core.records import finish_reason
 from unrender_cli.core.stdio import as_text
 from unrender_cli.views import message
 from unrender_cli.views.terminal import head, plain, tail
@@ -22,7 +23,7 @@ def draw_generation(console: Console, generation: Generation, result: Result, fi
         (generation.time, "quiet"),
         (f"[{generation.id}]", "bold"),
         (tail(generation.server.model or "", 30), "quiet"),
-        ("cut" if result.finish_reason == "length" != generation.finish else result.finish_reason, ""),
+        ("cut" if result.finish_reason == "length" != generation.finish else finish_reason(generation, result), ""),
         (head(calls, 60), "call"),
         *dict.fromkeys((finding.fault.kind, finding.fault.severity) for finding in findings),
     ]

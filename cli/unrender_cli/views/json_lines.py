@@ -4,11 +4,12 @@ from typing import Any
 
 from unrender import Detection, Format, Result
 from unrender_cli.core.generation import Generation
-from unrender_cli.core.records import place
+from unrender_cli.core.records import finish_reason, place
 
 
 def completion(generation: Generation, result: Result) -> dict[str, Any]:
-    choice = {"index": 0, "message": result.message, "logprobs": None, "finish_reason": result.finish_reason}
+    reason = finish_reason(generation, result)
+    choice = {"index": 0, "message": result.message, "logprobs": None, "finish_reason": reason}
     return envelope("chat.completion", generation, result.format) | {"choices": [choice]}
 
 

@@ -12,6 +12,7 @@ from unrender import Result
 from unrender.message import Message
 from unrender.text.json_text import dumps, loads
 from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.records import finish_reason
 from unrender_cli.core.stdio import as_text, printable
 from unrender_cli.views.terminal import counted, plain, tail
 
@@ -28,7 +29,7 @@ _FIELD_LABELS = {
 def draw(
     console: Console, generation: Generation, result: Result, *, full: bool = False, received: bool = False
 ) -> None:
-    facts = plain(f" {result.format.name} · {result.finish_reason}", "not dim")
+    facts = plain(f" {result.format.name} · {finish_reason(generation, result) or 'refused'}", "not dim")
     title = Text.assemble(plain(f"[{generation.id}]", "bold not dim"), facts)
     side_by_side = received and console.width >= _ROOM_FOR_TWO
     place = tail(printable(str(generation.source)), console.width // (1 + side_by_side) - 8)

@@ -46,6 +46,8 @@ def _read_choice(body: Object, choice: Object, position: int, replies: OpenRepli
     index = number if isinstance(number := choice.get("index"), int) else position
     message, delta, text = choice.get("message"), choice.get("delta"), text_at(choice, "text")
     key = index if replies.is_one_exchange else (request_id, index)  # Some gateways give each chunk its own id.
+    if reason and key not in replies.open and not (message or text or says_something(delta)):
+        key = _key_of_last_chunk(key, index, replies)
     is_new = key not in replies.open
     goes_on = is_new and key in replies.just_ended
     is_empty = is_new and not (message or text or says_something(delta))
@@ -73,6 +75,12 @@ def _read_choice(body: Object, choice: Object, position: int, replies: OpenRepli
         # Within one exchange the body's end is known, and some servers send a finish reason after each call.
         if not (replies.is_one_exchange and not message and pending.finish):
             replies.end(key, whole=reason not in _BROKEN_OFF)
+
+
+def _key_of_last_chunk(key: Hashable, index: int, replies: OpenReplies) -> Hashable:
+    """SGLang gives each choice its own id, but sends the last chunks of all choices under one id."""
+    same_index = [other for other in replies.open if isinstance(other, tuple) and other[1] == index]
+    return same_index[0] if len(same_index) == 1 and key not in replies.just_ended else key
 
 
 def says_something(delta: Any) -> bool:
@@ -139,12 +147,18 @@ def _end_response(body: Any, replies: OpenReplies) -> None:
         # Ollama's last event leaves out the text that came before a call.
         whole.content, whole.reasoning = whole.content or streamed.content, whole.reasoning or streamed.reasoning
         pending.message = whole
+        pending.has_unlogged_calls = any(map(_is_for_the_client, output))
     pending.set_tools(list_at(body, "tools") or None)
     pending.set_usage(read_usage(dig(body, "usage"))._replace(limit=limit_of(body)))
     pending.set_finish(dig(body, "incomplete_details", "reason") or dig(body, "status"))
     if dig(body, "error"):
         replies.fail(body)
     replies.end(_RESPONSE)
+
+
+def _is_for_the_client(item: Any) -> bool:
+    """Whether the client must run or approve this item, which a chat message has no place for."""
+    return dig(item, "type") == "mcp_approval_request" or dig(item, "execution") == "client"
 
 
 # Anthropic's Messages API. Blocks may overlap in a stream, so calls go by their index.

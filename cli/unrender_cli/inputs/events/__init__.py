@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 from unrender.text.json_text import dumps
-from unrender_cli.core.generation import Quoted, ServerEvent, Source, Topic
+from unrender_cli.core.generation import GENERAL_FORM, Quoted, ServerEvent, Source, Topic
 from unrender_cli.core.lookup import Object, dig, load_table, text_at
-from unrender_cli.core.servers import SERVERS, Server
+from unrender_cli.core.servers import Server, known_server
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs import slog
 from unrender_cli.inputs.api_shapes import MISPLACED_ERROR
@@ -19,7 +19,11 @@ from unrender_cli.inputs.events.rows import best_match
 MAX_WORDS_CHARS = 600  # How much of a server's words is kept from a log.
 
 # An HTTP status as a client reports it, or as a server's access log has it.
-_STATUS = r'(?i:status(?: code)?:?|code:|HTTP(?:/[\d.]+)?"?|\[GIN\][^|]{0,40}\||done request: \S+ \S+ \S+) (\d{3})\b'
+_STATUS = (
+    r'(?i:status(?:[ _]?code)?[:=]?|code:|HTTP(?:/[\d.]+)?"?|error:?|\[GIN\][^|]{0,40}\||done request: \S+ \S+ \S+)'
+    r" ?([1-5]\d\d)\b(?![.,]\d)"
+    r"|\b([45]\d\d) (?:Bad |Internal Server|Unprocessable|Not Found|Unauthorized|Service Un|Gateway T)"
+)
 _MESSAGE_PLACES = (("error",), ("error", "message"), ("error", "error", "message"), ("message",), ("detail",))
 
 
@@ -27,7 +31,7 @@ def find_event(words: str, source: Source, server: Server, *, within: int | None
     """Read the words if they are a known error or warning. If the server is known, only its texts are tried.
 
     The words must be the server's, since a model's text or a prompt may hold the same words. With `within`, the known
-    text must start within that many characters, and what stands before it is dropped.
+    text must start within that many characters, and what stands before a program's own text is dropped.
     """
     if (match := best_match(words, server.name)) is None:
         return None
@@ -39,10 +43,12 @@ def find_event(words: str, source: Source, server: Server, *, within: int | None
     prompt_tokens, context_size = (int(size) if (size := named.get(key)) else None for key in ("prompt", "context"))
     event = ServerEvent(
         keys["topic"],
-        words if within is None else words[found.start() :],
+        words if within is None or row.distance >= GENERAL_FORM else words[found.start() :],
         source,
-        server.completed_by(Server(row.writer if row.writer in SERVERS else None, context_size=context_size)),
-        writer=row.writer,
+        server.completed_by(
+            Server(row.writer if known_server(row.writer).is_self_hosted else None, context_size=context_size)
+        ),
+        distance=row.distance,
         finding=keys.get("finding", ""),
         explanation=row.explanation,
         prompt_tokens=prompt_tokens,
@@ -64,13 +70,31 @@ def read_event(words: str, source: Source, server: Server, topic: Topic | None =
 def read_client_error(error: Any, source: Source) -> ServerEvent:
     """Read an error that a client received, as a text or as the body of any API."""
     words = error if isinstance(error, str) else error_text(error)
-    return (failed_generation(error, source) or read_event(words, source, Server()))._replace(reached_client=True)
+    event = failed_generation(error, source) or read_event(words, source, Server())
+    return with_status_of(error, event)._replace(reached_client=True)
+
+
+def with_status_of(body: Any, event: ServerEvent) -> ServerEvent:
+    """Add the status that an error's body gives to words that say little. A record keeps only the words."""
+    status = _status_in(body)
+    return (
+        reworded(event, f"HTTP status {status}: {event.words}")
+        if status and event.is_vague and not event.status
+        else event
+    )
+
+
+def _status_in(body: Any) -> int:
+    status = dig(body, "error", "code") or dig(body, "code")
+    return status if isinstance(status, int) and 400 <= status < 600 else 0
 
 
 def failed_generation(error: Any, source: Source) -> ServerEvent | None:
     """Read an error body of Groq's API, which has the model's output under a key of its own."""
     generated = text_at(error, "error", "failed_generation") or text_at(error, "failed_generation")
-    return ServerEvent("parse_error", error_text(error), source, quoted=Quoted(generated)) if generated else None
+    if not generated:
+        return None
+    return ServerEvent("parse_error", error_text(error), source, Server("hosted"), distance=0, quoted=Quoted(generated))
 
 
 def error_text(body: Any) -> str:
@@ -80,8 +104,7 @@ def error_text(body: Any) -> str:
     message = next(filter(None, (text_at(body, *place) for place in _MESSAGE_PLACES)), None)
     if cause := text_at(body, "error", "metadata", "raw"):  # OpenRouter passes on its provider's words here.
         return f"{message}: {cause}"
-    status = dig(body, "error", "code") or dig(body, "code")
-    if message and isinstance(status, int) and 400 <= status < 500:  # Only this shows that the request was refused.
+    if message and 400 <= (status := _status_in(body)) < 500:  # Only this shows that the request was refused.
         return f"HTTP status {status}: {message}"
     return message or dumps(dig(body, "error") or body)
 
@@ -106,7 +129,7 @@ def _refined(event: ServerEvent) -> ServerEvent:
     status = re.search(_STATUS, event.words)
     rows = (row for row in _table()["refinements"] if event.topic in row["topics"] and not event.explanation)
     finding = event.finding or next((row["finding"] for row in rows if re.search(row["text"], event.words)), "")
-    return event._replace(status=int(status[1]) if status else None, finding=finding)
+    return event._replace(status=int(status[1] or status[2]) if status else None, finding=finding)
 
 
 @cache

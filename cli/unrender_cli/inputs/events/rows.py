@@ -3,13 +3,14 @@
 import re
 from functools import cache, cached_property
 
-from unrender_cli.core.generation import Explanation
+from unrender_cli.core.generation import GENERAL_FORM, WRAPPER, Explanation
 from unrender_cli.core.lookup import Object, load_table
 from unrender_cli.core.servers import SERVERS, known_server
 from unrender_cli.inputs import slog
 
 # The files that are no server's. Each program passes on the words of those before it.
 _OTHER_WRITERS = ("any", "hosted", "gateways", "clients")
+_FORMS = "forms"  # The file of errors that any program may write.
 _PLACEHOLDERS = {
     "<prompt>": r"(?P<prompt>\d{1,12})",
     "<context>": r"(?P<context>\d{1,12})",
@@ -48,6 +49,17 @@ class Row:
             "".join(special.get(part) or re.escape(part) for part in _NOT_LITERAL.split(text)) for text in self.texts
         ]
 
+    @cached_property
+    def distance(self) -> int:
+        """How far the words are from the cause. The innermost program knows best what went wrong."""
+        if self.keys.get("is_wrapper"):
+            return WRAPPER
+        if self.writer == _FORMS:
+            return GENERAL_FORM
+        if self.writer in _OTHER_WRITERS:
+            return 2 + _OTHER_WRITERS.index(self.writer)
+        return int(all(known.runs != self.writer for known in SERVERS.values()))
+
     @property
     def explanation(self) -> Explanation | None:
         keys = self.keys
@@ -81,9 +93,7 @@ def best_match(message: str, server: str | None) -> tuple[Row, re.Match[str]] | 
 def _rank(match: tuple[Row, re.Match[str]]) -> tuple[bool, int, int]:
     """A row that quotes the model wins, since what the model wrote may fit any row. Then the innermost program wins."""
     row, found = match
-    is_inner = any(known.runs == row.writer for known in SERVERS.values())
-    distance = 2 + _OTHER_WRITERS.index(row.writer) if row.writer in _OTHER_WRITERS else int(not is_inner)
-    return "part" not in row.keys, distance, found.start()
+    return "part" not in row.keys, row.distance, found.start()
 
 
 @cache
@@ -94,7 +104,7 @@ def all_keywords() -> list[str]:
 
 def known_texts(server: str) -> str:
     """Give a lookahead for a line that starts with a text of this server. A log reader thus follows the table."""
-    rows = (row for row in rows_of(server) if row.keys.get("starts_line", True))
+    rows = (row for row in rows_of(server) if row.keys.get("starts_line", row.distance < WRAPPER))
     patterns = "|".join(source for row in rows for source in row.sources)
     on_one_line = re.sub(r"\(\?(?:P<\w+>|s:)", "(?:", patterns).replace(r"\Z", "$")
     return f"(?={on_one_line})" if patterns else "(?!)"
@@ -102,18 +112,20 @@ def known_texts(server: str) -> str:
 
 @cache
 def rows_of(writer: str) -> list[Row]:
-    """Read a program's file. The rows that quote the model come first."""
+    """Read a program's file. The rows that quote the model come first, and wrappers last."""
     try:
         rows = [Row(writer, keys) for keys in load_table(__file__, f"{writer}.toml").get("rows", ())]
     except FileNotFoundError:  # No error of this server is known.
         return []
-    return sorted(rows, key=lambda row: "part" not in row.keys)
+    return sorted(rows, key=lambda row: ("part" not in row.keys, "is_wrapper" in row.keys))
 
 
 @cache
 def _keywords(server: str | None) -> list[tuple[str, Row]]:
-    writers = [*filter(None, [known_server(server).runs]), server, "any"] if server else [*SERVERS, *_OTHER_WRITERS]
-    return [(keyword, row) for writer in writers for row in rows_of(writer) for keyword in row.keywords]
+    writers = (
+        [*filter(None, [known_server(server).runs]), server, "any"] if server else [*SERVERS, *_OTHER_WRITERS, _FORMS]
+    )
+    return [(keyword, row) for writer in dict.fromkeys(writers) for row in rows_of(writer) for keyword in row.keywords]
 
 
 _compiled = cache(re.compile)

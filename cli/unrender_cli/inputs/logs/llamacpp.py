@@ -36,12 +36,16 @@ _NOISE = (
 )
 _CHUNK = r"(?:srv +operator\(\): http: streamed chunk|data stream, to_send): "
 _MID_STREAM = r'data: \{\\?"choices\\?":\[\{\\?"finish_reason\\?":null'
+# llama.cpp makes each of these an end token if the model has it (src/llama-vocab.cpp).
+_ALWAYS_END_TOKENS = ("<|eot_id|>", "<|im_end|>", "<end_of_turn>")
 _VERBOSE = 5  # The level from which tokens are logged.
 
 
 class Reader(SlotReader):
     ANY_LINE = re.compile(
-        rf'^ *{_STAMP}(?:{_RECORD}|llama_\w+: |system_info: n_threads|got exception: \{{"|common_chat_\w+: )', re.M
+        rf'^ *{_STAMP}(?:{_RECORD}|llama_\w+: |system_info: n_threads|got exception: \{{"|common_chat_\w+: )'
+        r"|^build: \d++ \(\w++\) with ",
+        re.M,
     )
     REPLY_LINE = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
     HEAD = (
@@ -63,6 +67,7 @@ class Reader(SlotReader):
         self._early_request: Unclaimed[str] = Unclaimed()
         self._prompt: Unclaimed[str] = Unclaimed()
         self._late_request = ""
+        self._end_tokens: set[str] = set()
 
     # The HTTP thread's lines
 
@@ -70,8 +75,10 @@ class Reader(SlotReader):
     def _request_first(self, body: str) -> None:
         self._early_request.add(body)
 
-    @rule(r"srv +params_from_: Chat format: (peg)?")
-    def _chat_format(self, is_derived: str | None) -> None:
+    @rule(r"srv +params_from_: (Chat format: (?:(peg)|(Generic))?)")
+    def _chat_format(self, line: str, is_derived: str | None, is_generic: str | None) -> None:
+        if is_generic:
+            self._warnings["forced_json"] = self.read_event(line, "forced_json")
         self._logs_bodies = True  # The builds that write this line write the bodies too.
         if not is_derived:  # Such a build lists the tools itself where the template does not, or warns of sound ones.
             self._warnings.pop("no_tool_support", None)
@@ -207,7 +214,7 @@ class Reader(SlotReader):
                 self.start_next_request()
             self.report(event)
 
-    @rule(r"((?:Wrong type supplied for parameter|Template supports tool calls).*)")
+    @rule(r"((?:Wrong type supplied for parameter|Template supports tool calls).*|Forcing pure content template)")
     def _warned(self, line: str) -> None:
         if not self._is_model_text() and (event := self.find_event(line)):
             self._warnings[event.topic] = event
@@ -242,6 +249,7 @@ class Reader(SlotReader):
         self.close_all()
         self.recover()
         self._model, self._template_events, self._control_tokens = re.split(r"[/\\]", path)[-1], {}, {}
+        self._end_tokens, self._foreign_template = set(), None
         self.server = Server("llamacpp", self._version, self._model)
 
     @rule(r"print_info: general\.name += (.+)")
@@ -258,6 +266,24 @@ class Reader(SlotReader):
     @rule(r"(?:srv +)?\w++: chat template, chat_template: " + lines_until(f", example_format: |{_NEXT_RECORD}"))
     def _template_shown(self, template: str) -> None:
         self.describe(chat_template=template)
+
+    @rule(r"print_info: EOG token += \d++ '(.*)'$")
+    def _end_token(self, token: str) -> None:
+        self._end_tokens.add(token)
+
+    @rule(r"(?:(?:srv +)?\w++: chat template)?, example_format: " + _TO_NEXT_RECORD)
+    def _example_shown(self, example: str) -> None:
+        foreign = next((token for token in _ALWAYS_END_TOKENS if token in example), None)
+        if foreign and self._end_tokens and foreign not in self._end_tokens and "Hi there" + foreign in example:
+            words = (
+                f"the template ends a turn with {foreign}, and the model with {' or '.join(sorted(self._end_tokens))}"
+            )
+            self._foreign_template = self.read_event(words, "wrong_template")
+            self.report(self._foreign_template)
+
+    @rule(r"print_info: n_ctx_train += (\d{1,9})|llama_\w++: n_ctx_\w++ \(\d++\) [<>] n_ctx_train \((\d{1,9})\)")
+    def _trained_context(self, size: str | None, compared: str | None) -> None:
+        self.describe(max_context=int(size or compared or 0))
 
     @rule(r"(?:(tool_mode: NONE)|tool_mode: |Using specialized template)")
     def _template_analysed(self, no_tool_parser: str | None) -> None:

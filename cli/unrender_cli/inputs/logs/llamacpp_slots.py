@@ -27,6 +27,7 @@ class SlotReader(LogReader[Task]):
         super().__init__(context, first_lines)
         self._model: str | None = None
         self._template_events: dict[Topic, ServerEvent] = {}
+        self._foreign_template: ServerEvent | None = None
         self._control_tokens: dict[str, str] = {}
         self._logs_bodies = self._echoes_text = self._saw_token = False
         self._prefill: deque[str] = deque(maxlen=MAX_WAITING)
@@ -113,7 +114,7 @@ class SlotReader(LogReader[Task]):
         del self.open[key]
         if task.count:
             task.format_hint = self._model or task.format_hint
-            task.complete(self._whole_texts, self._template_events.values())
+            task.complete(self._whole_texts, filter(None, [*self._template_events.values(), self._foreign_template]))
         self.served += task.released and not self.is_verbose
         self.emit(task)
         if not self.open:
@@ -126,6 +127,7 @@ class SlotReader(LogReader[Task]):
         self._give_up_warnings()
 
     def _give_up_warnings(self) -> None:
+        self._warnings.pop("forced_json", None)
         self.done += map(with_short_words, self._warnings.values())
         self._warnings.clear()
 

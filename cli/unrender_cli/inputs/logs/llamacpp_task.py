@@ -103,6 +103,8 @@ class Task(Pending):
             self.events = [*(other for other in self.events if other.topic != event.topic), event]
         if self.event("no_tool_support") and not self._lacked_tools():
             self.events = [event for event in self.events if event.topic != "no_tool_support"]
+        if self.tools == []:  # Then no call can leak.
+            self.events = [event for event in self.events if event.topic != "no_tool_parser"]
         if not self.is_chat:
             self.message = None  # It is logged, but the client gets the raw text.
         if not self.finish and not self.event("disconnect"):

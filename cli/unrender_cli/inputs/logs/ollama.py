@@ -29,6 +29,7 @@ _ENGINE_REFUSAL = r"(?:send_error: task id = \d+, error|[\w()]++: got exception)
 _CONTEXT_RAN_OUT = r"(?=slot context shift|stop processing.*truncated = 1$)"
 _FAILURE = "error load|failed to|Load failed|post predict|client connection|timed out|model req"
 _MIXED = "requests overlap here and Ollama's log does not name them, so this text may mix several replies"
+_GO_STRUCT = "{object <nil> "
 _MAX_HELD = 16
 _MAX_RUNNERS = 64
 _SLACK = 0.02  # Seconds by which a request's duration may outlast its last piece.
@@ -120,8 +121,10 @@ class Reader(LogReader[_Request]):
         """At TRACE this follows the line of the start, unless the log was filtered."""
         waiting = (each for each in self.open.values() if each.started and not (each.prompt or each.pieces))
         request = next(waiting, None) or self._start()
-        request.set_prompt(unquoted(prompt))
+        request.set_prompt(text := unquoted(prompt))
         self.is_verbose = True
+        if (at := text.find(_GO_STRUCT)) >= 0:
+            self.report(self.find_event(text[max(at - 60, 0) : at + 100].replace("\n", " ")), request)
 
     @rule(rf'\[GIN\] [^|\n]*\| *(\d{{3}}) *\| *(\S*) *\|.*POST +"{ENDPOINT}"')
     def _answered(self, status: str, duration: str) -> None:
@@ -312,6 +315,9 @@ class Reader(LogReader[_Request]):
             self.report(self.read_event(f"the parser gave no result: {line}", "parse_error"), request)
         elif is_broken and (status == "200" or (self._is_unfiltered and self._parser_kept_up())):
             self.report(self.read_event(f"the request ended before its reply did: {line}", "disconnect"), request)
+        elif status == "500" and request.prompt and not request.has_text():  # At this level every failure has a line.
+            self.report(self.read_event(f"the request ended with no error in the log: {line}", "disconnect"), request)
+            self.start_next_request()
         else:
             self.answered(status, line, request)
             self.mark_reported("error")

@@ -11,6 +11,11 @@ _THEN_VERSION = (
 )
 _NAME = r"""[`"']?(\w[\w.:/@-]{0,120}\w)"""
 _ARGUMENT = rf"""["']?(?:[ =:,]|\\?\n *+-?){{1,12}}+{_NAME}"""
+# Servers whose flags unrender does not know.
+_OTHER_SERVERS = (
+    r"mindie|tgi\b|text-generation-inference|lmdeploy|tensorrt|trtllm|koboldcpp|tabbyapi|localai|llama.cpp.python|omlx"
+    r"|vllm-mlx|xinference|ktransformers|ik_llama|mistral\.rs|dynamo"
+)
 _MODEL_NAMES = (
     rf"(?:--model(?:[-_]path)?|\bvllm serve|\bollama (?:run|pull)| -hf){_ARGUMENT}",
     rf"(?im)^[-*#| ]*+(?:models?(?: name| used| id)?|模型)[*:：| \n]{{1,8}}+(?=\S*\d){_NAME}",
@@ -19,15 +24,16 @@ _MODEL_NAMES = (
 )
 
 
-def server_in(text: str) -> Server:
-    """The server that is named most often."""
-    named = Counter(
-        {name: len(re.findall(rf"(?im)\b(?:{SERVERS[name].name_pattern})", text)) for name in outer_servers_first()}
-    )
+def server_in(text: str, prose: str) -> Server:
+    """Find the server that is named most often. The prose counts twice, since settings use names as labels."""
+    both = f"{text}\n{prose}"
+    named = Counter({name: _mentions(SERVERS[name].name_pattern, both) for name in outer_servers_first()})
     patterns = {name: SERVERS[name].version_pattern.replace("<version>", _THEN_VERSION) for name in +named}
-    versions = {name: _first(f"(?im){pattern}", text) for name, pattern in patterns.items()}
+    versions = {name: pattern and _first(f"(?im){pattern}", text) for name, pattern in patterns.items()}
     name = max(versions, key=lambda name: (bool(versions[name]), named[name]), default=None)
-    version = versions[name] if name else None
+    if name and not versions[name] and _mentions(_OTHER_SERVERS, both) > named[name]:
+        name = None
+    version = (versions[name] or None) if name else None
     return Server(
         name,
         version and known_server(name).version_prefix + version,
@@ -35,6 +41,10 @@ def server_in(text: str) -> Server:
         _first(rf"(?:--tool[-_](?:call[-_])?parser|\btool_call_parser(?=['\"]?[=:])){_ARGUMENT}", text),
         _first(rf"(?:--reasoning[-_]parser|\breasoning_parser(?=['\"]?[=:])){_ARGUMENT}", text),
     )
+
+
+def _mentions(pattern: str, text: str) -> int:
+    return len(re.findall(rf"(?im)\b(?:{pattern})", text))
 
 
 def _first(pattern: str, text: str) -> str | None:

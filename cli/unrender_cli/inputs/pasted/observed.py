@@ -23,11 +23,20 @@ _DOTS_FOR_A_VALUE = re.compile(r"""[:>]\s*+"?(?:\.\.\.|…)"?\s*+[,}<]""")
 Observed = Generation | ServerEvent
 
 
-def observed_in(parts: list[PastePart], *, came_as_text: bool) -> list[Observed]:
-    """Read the parts, and give each reply once. `came_as_text` says that a bare text is what the client got."""
-    found = _merged(parts)
-    found = found if came_as_text else _without_parsed_forms(found)
-    found = [_as_pasted(item, came_as_text) if isinstance(item, Generation) else item for item in found]
+def observed_in(parts: list[PastePart], *, is_report: bool) -> list[Observed]:
+    """Read the parts, and give each reply once.
+
+    In a bug report, a text with markup is what the client got, unless its label or a parse of it shows that it is raw.
+    """
+    found = _without_parsed_forms(_merged(parts))
+    raw_lines = {part.source.line for part in parts if part.role == "raw" or part.kind == PartKind.TERMINAL}
+    replies = (item.reply.message for item in found if isinstance(item, Generation) and item.reply)
+    parsed = {by_name_and_arguments(call) for message in replies for call in message.calls}
+    for index, item in enumerate(found):
+        if isinstance(item, Generation) and item.origin.kind == "paste":
+            item = _mark_elided(item) if _has_reporters_dots(item) else item
+            is_leak = is_report and item.source.line not in raw_lines and _is_leak(item, parsed)
+            found[index] = item._replace(text=None, reply=ServerReply(Message(item.raw))) if is_leak else item
     generations = {index: item for index, item in enumerate(found) if isinstance(item, Generation)}
     error = next((item for item in found if isinstance(item, ServerEvent) and item.topic == "parse_error"), None)
     if error and len(generations) == 1:  # Then the parser failed on that generation.
@@ -58,17 +67,15 @@ def _merged(parts: list[PastePart]) -> list[Observed]:
     return found
 
 
-def _as_pasted(generation: Generation, came_as_text: bool) -> Generation:
-    if generation.origin.kind != "paste":
-        return generation
-    generation = _mark_elided(generation) if _has_reporters_dots(generation) else generation
-    if came_as_text and not (generation.finish or generation.reply or generation.events):
-        return generation._replace(text=None, reply=ServerReply(Message(generation.raw)))
-    return generation
+def _is_leak(generation: Generation, parsed_calls: set[Hashable]) -> bool:
+    if not generation.raw or generation.finish or generation.reply or generation.events:
+        return False
+    calls = set(map(by_name_and_arguments, _calls_in(generation.raw))) if parsed_calls else set()
+    return not (calls and calls <= parsed_calls)
 
 
 def _without_parsed_forms(found: list[Observed]) -> list[Observed]:
-    """Drop a bare JSON call that only repeats a raw call of the same report."""
+    """Drop a bare JSON call that is the parse of a raw call in the same report, and mark that raw call as parsed."""
     texts = {
         at: item.raw for at, item in enumerate(found) if isinstance(item, Generation) and item.raw and not item.finish
     }
@@ -77,7 +84,13 @@ def _without_parsed_forms(found: list[Observed]) -> list[Observed]:
         return found
     calls: dict[int, set[Hashable]] = {at: set(map(by_name_and_arguments, _calls_in(raw))) for at, raw in texts.items()}
     marked = {call for at in texts.keys() - bare for call in calls[at]}
-    return [item for at, item in enumerate(found) if not (at in bare and calls[at] and calls[at] <= marked)]
+    parses = {at for at in bare if calls[at] and calls[at] <= marked}
+    parsed = {call for at in parses for call in calls[at]}
+    return [
+        item._replace(finish="stop") if isinstance(item, Generation) and calls.get(at) and calls[at] <= parsed else item
+        for at, item in enumerate(found)
+        if at not in parses
+    ]
 
 
 def _calls_in(text: str) -> tuple[Call, ...]:
@@ -209,15 +222,15 @@ def _merge_with_its_parse(before: Observed, parsed: Generation) -> Generation | 
 
 
 def _without_repeated_events(found: list[Observed]) -> list[Observed]:
-    """A traceback reports one failure in several ways, and the most exact is kept."""
-    events = [event for item in found if isinstance(item, Generation) for event in item.events]
-    topics = {event.topic for event in events}
-    is_explained = any(isinstance(item, ServerEvent) and item.topic != "error" for item in found)
-    if is_explained or "parse_error" in topics or any(event.reached_client for event in events):
-        topics.add("error")
+    """A report tells of one failure in several ways. Keep the words nearest to its cause, and put them first."""
+    attached = [event for item in found if isinstance(item, Generation) for event in item.events]
+    loose = sorted((item for item in found if isinstance(item, ServerEvent)), key=lambda event: event.distance)
+    topics = {event.topic for event in attached}
+    is_explained = "parse_error" in topics or any(event.reached_client for event in attached)
     kept: list[Observed] = []
-    for item in found:
-        if isinstance(item, Generation) or item.topic not in topics:
-            kept.append(item)
-            topics |= {item.topic} if isinstance(item, ServerEvent) else set()
-    return kept
+    for event in loose:
+        is_general = event.is_vague and (event.topic == "error" or event.explanation)
+        if event.topic not in topics and not (is_general and (is_explained or kept)):
+            kept.append(event)
+            topics.add(event.topic)
+    return [*(item for item in found if isinstance(item, Generation)), *kept]

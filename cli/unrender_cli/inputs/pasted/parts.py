@@ -36,11 +36,11 @@ class PastePart(NamedTuple):
         return self.source.line + self.text.rstrip().count("\n")
 
 
-def parts_of(text: str, file: str) -> Iterator[PastePart]:
+def parts_of(text: str, file: str, *, is_report: bool) -> Iterator[PastePart]:
     if copied := list(_copied(Span(text, 1, is_block=True), file, 0)):
         yield from copied
         return
-    for span in spans(text):
+    for span in (span._replace(in_report=is_report) for span in spans(text)):
         if span.is_block and (copied := list(_copied(span, file, chats.start_of_copy(span.text)))):
             yield from copied
             continue

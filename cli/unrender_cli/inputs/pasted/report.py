@@ -19,20 +19,13 @@ from unrender_cli.inputs.pasted.prose import PROGRAMMING, is_code, is_printed, i
 from unrender_cli.inputs.pasted.snippet import unquoted
 from unrender_cli.inputs.pasted.values import BARE_TEXTS, PartKind, Value
 
-_CAME_AS_TEXT = re.compile(
-    r"(?i)\bas (?:\w+ ){0,2}(?:text|content)\b|\bin(?:to|side)? (?:the )?\W{0,2}(?:message\W)?(?:content|chat)\b|\bleak"
-    r"|\bnever (?:\w+ )?(?:runs?|executed?|called|invoked)"
-    r"|\b(?:not|nothing) (?:being |gets? |is |was )?(?:executed|parsed|recogni[sz]ed|invoked)"
-    r"|instead of (?:\w+ ){0,2}(?:call|execut|invok|runn)ing"
-    r"|instead of .{0,60}\btool[_ ]calls\b|\bin (?:its|the) (?:regular|normal|plain|visible) \w"
-)
 _ABOUT_A_MODEL = (
     r"(?i)\b(?:llm|openai|anthropic|litellm|gpt|curl|traceback|models?\b(?!\.\w)|tool.?(?:call|use|choice)|function.call"
     r"|chat.?complet|max.tokens|context (?:length|size|window))|/v1/(?:chat|messages|responses)|/api/(?:chat|generate)"
 )
 _SENTENCE_ON_CODE = r"[^`:\n]*+`[^`\n]++` \w++ \w"
 _SOUNDS_LIKE_A_REPORT = re.compile(
-    rf"{_CAME_AS_TEXT.pattern}|\b(?:bug|issue|reproduc\w+|expected|actual|instead|version|environment|problem|fails?)\b"
+    r"(?i)\b(?:bug|issue|reproduc\w+|expected|actual|instead|version|environment|problem|fails?|leaks?)\b"
 )
 
 
@@ -41,7 +34,7 @@ def read(text: str, source: Source) -> list[Item]:
     if len(text) > PASTE_LIMIT:
         return [InputProblem(source, f"a paste may hold {PASTE_LIMIT >> 20} MiB: save the log or capture by itself")]
     try:
-        paste = Paste(as_shown(text), source)
+        paste = Paste(as_shown(text), source, finds_any_error=True)
     except TooDeepError as error:
         return [InputProblem(source, str(error))]
     return paste.items()
@@ -52,16 +45,16 @@ def read_printed(text: str, source: Source, server: Server) -> list[Item]:
     if len(text) > PASTE_LIMIT:
         return [InputProblem(source, f"a reply amid a log may hold {PASTE_LIMIT >> 20} MiB: save it by itself")]
     try:
-        found = observed_in(printed_parts(text, source), came_as_text=False)
+        found = observed_in(printed_parts(text, source), is_report=False)
     except TooDeepError as error:
         return [InputProblem(source, str(error))]
     return [item._replace(server=item.server.completed_by(server)) for item in found]
 
 
 class Paste:
-    def __init__(self, text: str, source: Source) -> None:
+    def __init__(self, text: str, source: Source, *, finds_any_error: bool) -> None:
         self._text, self._source = text, source
-        self._parts = list(parts_of(text, source.file))
+        self._parts = list(parts_of(text, source.file, is_report=finds_any_error))
         candidates = [part for part in self._parts if part.role != "expected" and not _is_prompt(part)]
         used = [part for part in candidates if not part.evidence or not _is_last_resort(part)]
         # An error may follow from a turn of the history, which is then still no reply.
@@ -75,11 +68,16 @@ class Paste:
             ]
         self._used = used
         prose = "".join(part.text for part in self._parts if part.kind == PartKind.PROSE)
-        self._found = observed_in(self._used, came_as_text=bool(_CAME_AS_TEXT.search(prose)))
+        self._has_prose = is_prose(prose) or text.startswith("title:\t")
+        self._found = observed_in(self._used, is_report=self._has_prose)
 
     @property
     def has_generation(self) -> bool:
         return any(isinstance(item, Generation) for item in self._found)
+
+    @property
+    def has_known_error(self) -> bool:
+        return any(isinstance(item, ServerEvent) and not item.is_vague for item in self._found)
 
     @property
     def has_evidence(self) -> bool:
@@ -135,12 +133,14 @@ class Paste:
         around = "\n".join(
             part.text for part in self._parts if not part.evidence or part.kind in (PartKind.LOG, PartKind.ERROR)
         )
-        server = server_in(around)
+        server = server_in(around, "\n".join(part.text for part in self._parts if part.kind == PartKind.PROSE))
         given = [(part, piece) for part in self._parts for piece in part.evidence if isinstance(piece, Value)]
         requests = [(part.source.line, shown, part.in_code) for part, shown in given if shown.use == "request"]
         tools = [tool for _, shown in given if shown.use == "tools" for tool in shown.value]
         are_whole = not any(shown.is_elided for _, shown in given if shown.use == "tools")
         items: list[Item] = [*self._uses(server)]
+        if self._has_prose:
+            items.append(SpanUse(self._source, self._text.rstrip().count("\n") + 1, "report", server.name or ""))
         lines = [line for line, _, _ in requests]
         for item in self._found:
             if isinstance(item, Generation):
@@ -158,13 +158,15 @@ class Paste:
 
     def _is_about_another_program(self) -> bool:
         """Code and documentation often show an error object. It is evidence only where the text is about a model."""
-        if not all(isinstance(item, ServerEvent) and item.topic == "error" for item in self._found):
+        if not all(isinstance(item, ServerEvent) and item.is_vague for item in self._found):
             return False
         beside = "".join(part.text for part in self._parts if not part.evidence)
         is_alone = not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts)
         # Many APIs name their errors in this way, so in prose the name counts only if the prose reports a problem.
         is_typed = re.search(r"_error\b", self._text) and (_SOUNDS_LIKE_A_REPORT.search(beside) or not is_prose(beside))
-        return not (is_alone or is_typed or re.search(_ABOUT_A_MODEL, self._text) or server_in(self._text) != Server())
+        return not (
+            is_alone or is_typed or re.search(_ABOUT_A_MODEL, self._text) or server_in(self._text, "") != Server()
+        )
 
     def _is_json_answer(self) -> bool:
         """A model may answer with JSON that has a marker in a string, or that is itself a call."""

@@ -2,36 +2,31 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from unrender_cli.core.generation import Generation, ServerEvent, Source
-from unrender_cli.core.lookup import text_at
-from unrender_cli.core.servers import Server
-from unrender_cli.inputs.events import error_text, failed_generation, find_event, read_event, with_short_words
+from unrender_cli.inputs.events import reworded
 from unrender_cli.inputs.kinds import RECORD_START
+from unrender_cli.inputs.pasted.errors import ERROR_WORDS, error_starts, read_error, with_traceback
 from unrender_cli.inputs.pasted.literals import OUTLINE_LINE, START, Cut, is_partial, read_literal, read_outline
 from unrender_cli.inputs.pasted.marked import has_call, is_reply, is_template, markers_in
 from unrender_cli.inputs.pasted.prose import is_code
 from unrender_cli.inputs.pasted.snippet import unescaped
 from unrender_cli.inputs.pasted.spans import Span
 from unrender_cli.inputs.pasted.values import BARE_TEXTS, Evidence, Match, PartKind, Value, values_in
-from unrender_cli.inputs.pending import generation_of
 
-_ERROR_WORDS = (
-    r"(?i:error|exception|fail|warn|invalid|unable|cannot|could ?n|unparsed|exceed|truncat|requires|maximum context"
-    r"|not (?:support|found)|panic|out of memory|curl: \()"
-)
 # Where each sort of evidence may start.
 _STARTS = {
     "literal": re.compile(START),
-    "error": re.compile(_ERROR_WORDS),
+    "error": re.compile(ERROR_WORDS),
     "marker": re.compile(
         r"(?:<|&lt;|\\u003[cC])[|｜/]?[\w|｜:▁\\]|\[(?:TOOL|THINK)|◁|\banalysis(?=[A-Z])|assistant(?:final|commentary)"
     ),
 }
 _CALL_FIRST = re.compile(r"\s*+\[?(?:[a-z_][\w.-]*+[({]|\w++(?:\[ARGS\]|<))")
 _HOLDS_MORE = re.compile(
-    rf"""\s*+(?:(?:event: .*+\s++)?data: ?)?(?:\{{\s*+["']|\[\s*+\{{|[A-Z]\w++\(\w++=)|[^<\n]{{0,80}}{_ERROR_WORDS}"""
+    rf"""\s*+(?:(?:event: .*+\s++)?data: ?)?(?:\{{\s*+["']|\[\s*+\{{|[A-Z]\w++\(\w++=)|[^<\n]{{0,80}}{ERROR_WORDS}"""
 )
 _NEXT_RECORD = re.compile(
     rf"\n(?:{RECORD_START}|Traceback \(|During |[\w.]*(?:Error|Exception)\b.{{0,9}}:| ++at \S|(?:\$|>>>) )"
@@ -55,7 +50,9 @@ class _EvidenceFinder:
 
     def __init__(self, span: Span, file: str, depth: int) -> None:
         self._span, self._text, self._source, self._depth = span, span.text, Source(file, span.line), depth
-        self._next = {name: pattern.search(span.text) for name, pattern in _STARTS.items()}
+        self._read_error = partial(read_error, source=self._source, finds_any=span.in_report and not depth)
+        self._starts = _STARTS | {"error": error_starts(span.text)} if span.in_report and not depth else _STARTS
+        self._next = {name: pattern.search(span.text) for name, pattern in self._starts.items()}
         self._last_end = 0  # The end of the last match.
         self._line_end = -1
         self._chars_to_spare = 2 * len(span.text) + (
@@ -83,7 +80,7 @@ class _EvidenceFinder:
     def _skip(self, to: int, *names: str) -> None:
         for name in names:
             if (found := self._next[name]) and found.start() < to:
-                self._next[name] = _STARTS[name].search(self._text, to)
+                self._next[name] = self._starts[name].search(self._text, to)
 
     def _line_around(self, at: int) -> tuple[int, int]:
         if at > self._line_end:
@@ -126,7 +123,7 @@ class _EvidenceFinder:
         evidence = self._evidence_in(value)
         if not all(isinstance(piece, Value) and piece.is_text for piece in evidence):
             return Match(at, end, PartKind.OBJECT, evidence)
-        is_log_line = text[at].isalpha() and re.search(_ERROR_WORDS, text[at : min(end, at + 200)])
+        is_log_line = text[at].isalpha() and re.search(ERROR_WORDS, text[at : min(end, at + 200)])
         if is_log_line and self._chars_to_spare > 0 and (error := self._error(at)):
             return error
         if evidence:
@@ -158,7 +155,7 @@ class _EvidenceFinder:
         evidence: list[Evidence] = []
         for shown in values:
             if shown.use == "error":
-                evidence += filter(None, [_read_error(shown.value, self._source, is_cut=shown.is_elided)])
+                evidence += filter(None, [self._read_error(shown.value, is_cut=shown.is_elided)])
             elif not shown.is_text:
                 evidence.append(shown)
             elif inner := self._inside(shown.value):
@@ -190,9 +187,13 @@ class _EvidenceFinder:
             end = stop.start() if stop else reach
         self._chars_to_spare -= end - start
         line, more, rest = text[start:end].partition("\n")
-        if more and isinstance(error := _read_error(line + more + rest, self._source, within=len(line)), Generation):
+        if more and isinstance(error := self._read_error(line + more + rest, within=len(line)), Generation):
             return self._error_match(start, start + _end_of_quote(line + more + rest, error), error)
-        error = _read_error(line, self._source)  # Only one that quotes the model goes on over several lines.
+        error = self._read_error(line)  # Only an error that quotes the model goes on over several lines.
+        if isinstance(error, ServerEvent):
+            error = with_traceback(
+                error, text[max(start - 2 * _NEAR, 0) : start], text[start + len(line) : start + _NEAR]
+            )
         return self._error_match(start, start + len(line), error) if error else None
 
     def _error_match(self, start: int, end: int, error: Evidence) -> Match:
@@ -209,6 +210,8 @@ class _EvidenceFinder:
         value, end = self._value_at(at)
         evidence = [piece for piece in self._evidence_in(value) if not isinstance(piece, Value)]
         self._chars_to_spare -= 0 if evidence else end - at
+        if len(evidence) == 1 and isinstance(event := evidence[0], ServerEvent) and event.is_vague and not event.status:
+            evidence = [reworded(event, f"{self._text[start:at].strip()[-100:]} {event.words}")]  # It has the status.
         return Match(start, max(end, line_end), PartKind.ERROR, evidence) if evidence else None
 
     def _marker(self, at: int) -> Match | None:
@@ -331,35 +334,3 @@ def _bare_text(text: str, start: int, end: int) -> Match | None:
 def _kind_of_text(raw: str) -> PartKind:
     """Tell a generation from a sketch of a call, which has placeholders."""
     return PartKind.SKETCH if len(raw) < 300 and _SKETCH.search(raw) else PartKind.GENERATION
-
-
-_MAX_WORDS_CHARS = 400
-# What a client prints when a request fails, whatever the cause.
-_ANY_ERROR = (
-    r"(?:API|Api|Request|Server|Response|Status|Connection|HTTP|Http|Timeout|Model\w{0,20})\w{0,20}(?:Error|Exception)\b"
-    r"(?: \[\w+\])?: \S|Error code: [45]\d\d|\Acurl: \(\d+\)|\A(?:Error: )?[45]\d\d (?:[A-Z][a-z]+ ?){1,3}(?::|\Z)"
-)
-# What clients add after the server's words.
-_CLIENT_SUFFIX = r"(?:,? \(status code: -?\d{1,3}\)|\nDuring task with name .*)\Z"
-_ONLY_DOTS = r"\W{0,2}(?:\.\.\.|…)\W*(?:\Z|[}\]\"])"
-
-
-def _read_error(
-    error: Any, source: Source, *, is_cut: bool = False, within: int = 2000
-) -> Generation | ServerEvent | None:
-    """Read an error's body or text. A text must look like an error, or have known words `within` its start."""
-    message = error if isinstance(error, str) else error_text(error)
-    event = failed_generation(error, source) or find_event(
-        re.sub(_CLIENT_SUFFIX, "", message), source, Server(), within=within
-    )
-    if event is None:
-        if isinstance(error, str) and not re.search(_ANY_ERROR, message[: min(within, 300)]):
-            return None
-        event = read_event(message.strip().partition("\n")[0], source, Server(), "error")
-    event = with_short_words(event, _MAX_WORDS_CHARS)
-    if not event.quoted or re.match(_ONLY_DOTS, event.quoted.text):
-        return event._replace(words=event.words.partition("\n")[0], quoted=None)
-    generation = generation_of(event, "paste")
-    if is_cut and not text_at(error, "error", "type"):
-        return generation.with_input_warning("elided", "the report shows only a part of this error")
-    return generation

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-Role = Literal["observed", "expected", "request", ""]
+Role = Literal["observed", "raw", "expected", "request", ""]
 
 _MAY_BE_MARKDOWN = r"```|~~~|(?m:^ {0,3}(?:#{1,6} |>))|:\**\n\n(?: {4}|\t)"
 _BOLD_LINE = re.compile(
@@ -26,6 +26,11 @@ _CUES = re.compile(
     r"|(?P<observed>\bactual(?:ly)?\b|\bobserved\b|\bgot\b|\bbut\b|\bhowever\b|\binstead\b(?! of)|\bunexpected"
     r"|\bcurrent(?:ly)?\b|\bhappen(?:s|ed)\b|(?<!should )\breceived\b|^\W*before\W*$|实际|実際|실제|\btatsächlich)"
 )
+# A label for text that no parser has seen. "It prints raw XML" is no such label.
+_RAW_LABEL = (
+    r"(?i)\braw[ _](?:model[ _]|llm[ _]|generated[ _])?(?:output|generation|completion|tokens)\b|\bbefore pars"
+    r"|(?:^\W*|\bthe )raw(?:[ _]text)?(?: is| was)?\W*$|原始(?:输出|生成)"
+)
 _SUBJECTS = re.compile(
     r"(?i)(?P<request>\b(?:prompts?|templates?|grammar|modelfile|input|request|instructions?)\b|提示词|模板|请求)"
     r"|\b(?:outputs?|respon\w++|repl(?:y|ies)|returns?|results?|generat\w++|writes|emits|answers?|gets?)\b|输出|返回"
@@ -38,14 +43,20 @@ class Span(NamedTuple):
     is_block: bool = False  # A fence, a quotation or an indented block. Otherwise prose, in which evidence may stand.
     role: Role = ""
     language: str = ""
+    in_report: bool = False  # The text is known or expected to be a bug report, so any error in it counts.
 
 
 def role_of(lead: str) -> Role:
     """What the last sentence of this prose says of the block that follows it."""
     lead = lead[-_LEAD:].rstrip()
     sentence = lead[before.end() :] if (before := _LAST_SENTENCE.match(lead)) else lead
-    if cues := [cue.lastgroup for cue in _CUES.finditer(sentence) if cue.lastgroup]:
-        return "expected" if cues[-1] == "expected" else "observed"
+    cues = [cue.lastgroup for cue in _CUES.finditer(sentence) if cue.lastgroup]
+    if cues and cues[-1] == "expected":
+        return "expected"
+    if re.search(_RAW_LABEL, sentence):
+        return "raw"
+    if cues:
+        return "observed"
     subjects = [subject.lastgroup for subject in _SUBJECTS.finditer(sentence)]
     return "request" if subjects and subjects[-1] else ""
 

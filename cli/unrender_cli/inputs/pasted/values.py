@@ -257,6 +257,7 @@ def _in_object(node: Object, key: str, facts: Object) -> Iterator[Value]:
         node.setdefault("model", None)  # It may have been cut off, and the chunk is Ollama's all the same.
     members, api = Members(node), api_of(node)
     known = {"model": members.first(_MODEL, str), "finish_reason": members.word(*_FINISH).replace("-", "_")}
+    known["usage"] = members.first(("usage", "usagemetadata", "tokenusage"), dict)
     facts = facts | {name: fact for name, fact in known.items() if fact}
     if members.is_others:
         return
@@ -322,6 +323,7 @@ def _reply(members: Members, facts: Object, is_elided: bool, *, is_delta: bool =
     choice = {"delta" if is_delta else "message": {"role": "assistant"} | _message_of(members)}
     choice["finish_reason"] = facts.get("finish_reason")  # type: ignore[assignment]
     body = {"id": members.first(("id",), str), "model": facts.get("model"), "choices": [choice]}
+    body["usage"] = facts.get("usage")
     return Value("body", plain(body), is_elided)
 
 

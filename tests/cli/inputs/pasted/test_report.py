@@ -96,7 +96,7 @@ def test_tools_are_known_only_where_they_are_shown(script, tools, generations):
     ],
 )
 def test_hints(prose, server):
-    assert server_in(prose) == server
+    assert server_in(prose, prose) == server
 
 
 def test_a_text_that_came_back_as_content_is_no_raw_text(generations):

@@ -1,0 +1,103 @@
+"""Records what an input shows, to say what was checked and whether finding no fault proves anything."""
+
+from collections import Counter
+
+from unrender_cli.checks.prompt import shows_tools_in_prompt
+from unrender_cli.checks.remedies import how_to_show
+from unrender_cli.core.generation import ServerEvent
+from unrender_cli.parsing.parsed import Parsed
+
+_PROXY = "record the traffic with `unrender proxy`"
+_MAX_NOTES = 3
+_REPORT_SHOWS_NO_FAULT = (
+    "Cannot tell: this looks like a bug report, and its evidence shows no fault. Ask for the failing request with its "
+    "complete reply, which `unrender proxy` records, and for the model's raw text: {}."
+)
+_NO_SIGN_OF_TOOLS = (
+    "Cannot tell: tools were offered, the model called none, and nothing shows that the tools reached the prompt. To "
+    "find out, pass --template, or compare `usage.prompt_tokens` of the same request with and without its tools."
+)
+
+
+class Coverage:
+    """Counts which parts of each generation the input shows, to say what was checked and what was not."""
+
+    def __init__(self, has_template: bool) -> None:
+        self._has_template = has_template
+        self._generations = self._events = 0
+        self._with_calls = 0
+        self._shown: Counter[str] = Counter()  # For each part, how many generations show it.
+        self._server: str | None = None
+        self._is_served = False  # A data set or a conversation has no server and no request to miss.
+        self._notes: dict[str, None] = {}
+        self._is_bug_report = self._offers_tools = self._tools_arrived = False
+        self.never_served = False  # The server failed to start, so no flag would make it log a generation.
+
+    def add(self, parsed: Parsed) -> None:
+        generation, shown = parsed.generation, self._shown
+        self._generations += 1
+        self._server = generation.server.name or self._server
+        self._is_served |= generation.origin.has_server
+        shown["raw"] += generation.text is not None
+        shown["parse"] += parsed.sent is not None
+        shown["request"] += generation.request.body is not None
+        if parsed.calls:
+            self._with_calls += 1
+            shown["tools"] += generation.request.tools is not None
+        if not self._tools_arrived:
+            offers_tools = bool(generation.request.tools) and parsed.tool_choice[0] != "none"
+            self._offers_tools |= offers_tools and generation.origin.has_server
+            has_call = bool(parsed.calls) or parsed.server_found_calls
+            self._tools_arrived = has_call or (offers_tools and (self._has_template or shows_tools_in_prompt(parsed)))
+
+    def add_bug_report(self, server: str | None) -> None:
+        self._is_bug_report, self._server = True, server or self._server
+
+    def doubt(self) -> str | None:
+        """Say why an input without faults is still not clean."""
+        if self._is_bug_report:
+            return _REPORT_SHOWS_NO_FAULT.format(how_to_show("raw_text", self._server))
+        return _NO_SIGN_OF_TOOLS if self._offers_tools and not self._tools_arrived else None
+
+    def add_event(self, event: ServerEvent) -> None:
+        self._events += 1
+        self._server = event.server.name or self._server
+        self.never_served = event.topic == "load_failed"
+
+    def add_note(self, note: str) -> None:
+        """Add a reader's note on what the input lacks."""
+        if len(self._notes) < _MAX_NOTES:
+            self._notes[note] = None
+
+    def checked(self) -> str:
+        """Describe what was checked, for the sentence "No faults in ..."."""
+        if not self._generations:
+            return "the server's own messages" if self._events else ""
+        names = {"raw": "the text", "parse": "the server's parse", "request": "the request"}
+        parts = [name for part, name in names.items() if self._shown[part] == self._generations]
+        count = f"{self._generations:,} generation{'s' * (self._generations != 1)}"
+        if not (parts and self._is_served):
+            return f"what the input shows of {count}"
+        return f"{' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))} of {count}"
+
+    def not_checked(self) -> list[str]:
+        """List what the input does not show. Each entry is what is missing, a colon, and how to get it."""
+        if not self._generations:
+            if self._notes or self.never_served or not self._events:
+                return list(self._notes)
+            return [f"the model's text: {how_to_show('raw_text', self._server)}"]
+        gaps = [("tools", self._with_calls, "arguments against their schemas", "pass --tools FILE")]
+        if self._is_served:
+            gaps += [
+                ("raw", self._generations, "the model's raw text", how_to_show("raw_text", self._server)),
+                ("parse", self._generations, "the server's parse", _PROXY),
+                ("request", self._generations, "the request", _PROXY),
+            ]
+        missing: dict[str, list[str]] = {}
+        for part, total, what, how in gaps:
+            if (shown := self._shown[part]) < total:
+                missing.setdefault(how, []).append(f"{what} ({total - shown:,} of {total:,})" if shown else what)
+        entries = [f"{' and '.join(parts)}: {how}" for how, parts in missing.items()]
+        if self._shown["raw"] and not self._has_template:
+            entries.append("the chat template: pass --template with the model's file, folder or Hugging Face id")
+        return [*self._notes, *entries]
