@@ -27,8 +27,8 @@ _OVERRIDE_HINT = "`--input text` reads it as one generation"
 _ISSUE_HEADER = r"title:\t.*+(?:\n[\w -]{1,20}:\t.*+)*+\n--\r?\n"  # What `gh issue view` prints in a pipe.
 _COMMENT_HEADER = r"author:\t.*+\nassociation:\t"  # And with `--comments`.
 _FORM_HEADING = (
-    r"(?im)^(?:#{1,4} |\*\*)\W{0,4}(describe the bug|(?:steps )?to reproduce|reproduction|what happened"
-    r"|what is the issue|expected behaviou?r|actual behaviou?r|your current environment|system info|relevant log output)"
+    r"(?im)^(?:#{1,4} |\*\*)\W{0,4}(?:your )?(describe the bug|(?:steps )?to reproduce|reproduction|what happened"
+    r"|what is the issue|expected behaviou?r|actual behaviou?r|current environment|system info|relevant log output)"
 )
 _LEFT_OUT_EVENTS = r"(?m)^(?:data: ?)?\W{0,3}(?:\.\.\.|…)|^(?:\$ )?curl "
 
@@ -72,7 +72,7 @@ class Input:
         if not self._is_scanned and len(self.text) <= PASTE_LIMIT and (is_likely or self._has_signs_of_paste):
             self._is_scanned = True
             with suppress(UnrenderError):
-                self._paste = load("paste").Paste(as_shown(self.text), self.source, finds_any_error=self.expects_report)
+                self._paste = load("paste").Paste(as_shown(self.text), self.source, expects_report=self.expects_report)
         return self._paste
 
     @cached_property

@@ -45,7 +45,7 @@ def _read_choice(body: Object, choice: Object, position: int, replies: OpenRepli
     request_id, reason = text_at(body, "id"), choice.get("finish_reason")
     index = number if isinstance(number := choice.get("index"), int) else position
     message, delta, text = choice.get("message"), choice.get("delta"), text_at(choice, "text")
-    key = index if replies.is_one_exchange else (request_id, index)  # Some gateways give each chunk its own id.
+    key: Hashable = index if replies.is_one_exchange else (request_id, index)  # Some gateways give each chunk an id.
     if reason and key not in replies.open and not (message or text or says_something(delta)):
         key = _key_of_last_chunk(key, index, replies)
     is_new = key not in replies.open
@@ -158,7 +158,7 @@ def _end_response(body: Any, replies: OpenReplies) -> None:
 
 def _is_for_the_client(item: Any) -> bool:
     """Whether the client must run or approve this item, which a chat message has no place for."""
-    return dig(item, "type") == "mcp_approval_request" or dig(item, "execution") == "client"
+    return text_at(item, "type") == "mcp_approval_request" or text_at(item, "execution") == "client"
 
 
 # Anthropic's Messages API. Blocks may overlap in a stream, so calls go by their index.

@@ -25,6 +25,7 @@ _PLACEHOLDERS = {
 # A message may have been printed inside a string, or typed again.
 _IN_PLAIN_TEXT = {"…": r".{0,300}?", **dict.fromkeys("'\"`", r"""\\{0,7}+['"`‘’“”]""")}
 _NOT_LITERAL = re.compile(f"({'|'.join([*_PLACEHOLDERS, *_IN_PLAIN_TEXT])})")
+_START_CHARS = 14
 SEARCHED_CHARS = 4000  # A program says what is wrong within this many characters. After them it only quotes.
 
 
@@ -48,6 +49,14 @@ class Row:
         return [
             "".join(special.get(part) or re.escape(part) for part in _NOT_LITERAL.split(text)) for text in self.texts
         ]
+
+    @property
+    def starts(self) -> list[str]:
+        """Regular expressions for how the texts start. These compile much faster than the complete texts."""
+        firsts = [_NOT_LITERAL.split(text)[0] for text in self.texts]
+        if not firsts or min(map(len, firsts)) < _START_CHARS:
+            return self.sources
+        return [re.escape(first[:_START_CHARS]) for first in firsts]
 
     @cached_property
     def distance(self) -> int:
@@ -103,10 +112,10 @@ def all_keywords() -> list[str]:
 
 
 def known_texts(server: str) -> str:
-    """Give a lookahead for a line that starts with a text of this server. A log reader thus follows the table."""
+    """Give a lookahead for a line that may start with a text of this server. A log reader thus follows the table."""
     rows = (row for row in rows_of(server) if row.keys.get("starts_line", row.distance < WRAPPER))
-    patterns = "|".join(source for row in rows for source in row.sources)
-    on_one_line = re.sub(r"\(\?(?:P<\w+>|s:)", "(?:", patterns).replace(r"\Z", "$")
+    patterns = "|".join(dict.fromkeys(start for row in rows for start in row.starts))
+    on_one_line = re.sub(r"(?<!\\)\((?:\?P<\w+>|\?s:|(?!\?))", "(?:", patterns).replace(r"\Z", "$")
     return f"(?={on_one_line})" if patterns else "(?!)"
 
 

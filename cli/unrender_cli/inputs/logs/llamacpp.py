@@ -281,9 +281,9 @@ class Reader(SlotReader):
             self._foreign_template = self.read_event(words, "wrong_template")
             self.report(self._foreign_template)
 
-    @rule(r"print_info: n_ctx_train += (\d{1,9})|llama_\w++: n_ctx_\w++ \(\d++\) [<>] n_ctx_train \((\d{1,9})\)")
-    def _trained_context(self, size: str | None, compared: str | None) -> None:
-        self.describe(max_context=int(size or compared or 0))
+    @rule(r"(?:print_info: n_ctx_train += |llama_\w++: n_ctx_\w++ \(\d++\) [<>] n_ctx_train \()(\d{1,9})")
+    def _trained_context(self, size: str) -> None:
+        self.describe(max_context=int(size))
 
     @rule(r"(?:(tool_mode: NONE)|tool_mode: |Using specialized template)")
     def _template_analysed(self, no_tool_parser: str | None) -> None:

@@ -34,7 +34,7 @@ def read(text: str, source: Source) -> list[Item]:
     if len(text) > PASTE_LIMIT:
         return [InputProblem(source, f"a paste may hold {PASTE_LIMIT >> 20} MiB: save the log or capture by itself")]
     try:
-        paste = Paste(as_shown(text), source, finds_any_error=True)
+        paste = Paste(as_shown(text), source, expects_report=True)
     except TooDeepError as error:
         return [InputProblem(source, str(error))]
     return paste.items()
@@ -52,9 +52,10 @@ def read_printed(text: str, source: Source, server: Server) -> list[Item]:
 
 
 class Paste:
-    def __init__(self, text: str, source: Source, *, finds_any_error: bool) -> None:
+    def __init__(self, text: str, source: Source, *, expects_report: bool) -> None:
+        self._expects_report = expects_report
         self._text, self._source = text, source
-        self._parts = list(parts_of(text, source.file, is_report=finds_any_error))
+        self._parts = list(parts_of(text, source.file, is_report=expects_report))
         candidates = [part for part in self._parts if part.role != "expected" and not _is_prompt(part)]
         used = [part for part in candidates if not part.evidence or not _is_last_resort(part)]
         # An error may follow from a turn of the history, which is then still no reply.
@@ -95,7 +96,8 @@ class Paste:
             return False
         shown = [part for part in self._used if _shows_an_outcome(part)]
         is_set_off = all(part.span.is_block and not _is_last_resort(part) for part in shown)
-        return self.has_evidence or is_set_off or bool(_SOUNDS_LIKE_A_REPORT.search(prose))
+        has_title = self._text.lstrip().startswith("# ") and self._expects_report
+        return self.has_evidence or is_set_off or has_title or bool(_SOUNDS_LIKE_A_REPORT.search(prose))
 
     @property
     def is_evidence_alone(self) -> bool:
@@ -160,6 +162,10 @@ class Paste:
         """Code and documentation often show an error object. It is evidence only where the text is about a model."""
         if not all(isinstance(item, ServerEvent) and item.is_vague for item in self._found):
             return False
+        if self._expects_report and any(
+            isinstance(item, ServerEvent) and item.topic != "error" for item in self._found
+        ):
+            return not re.search(rf"{_ABOUT_A_MODEL}|\btools?\b", self._text) and server_in(self._text, "") == Server()
         beside = "".join(part.text for part in self._parts if not part.evidence)
         is_alone = not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts)
         # Many APIs name their errors in this way, so in prose the name counts only if the prose reports a problem.
