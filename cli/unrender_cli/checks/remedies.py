@@ -168,8 +168,9 @@ class Facts:
 
     @property
     def is_streamed(self) -> bool:
-        generation = self._parsed and self._parsed.generation
-        return bool(dig(self._request, "stream") or (generation and "tool_calls" not in generation.fields_shown))
+        fields = self._parsed.generation.fields_shown if self._parsed else ()
+        # Only the logged deltas of a stream show arguments without the calls' names.
+        return bool(dig(self._request, "stream")) or ("arguments" in fields and "tool_calls" not in fields)
 
 
 def _power_of_two(least: int) -> int:

@@ -19,7 +19,7 @@ from unrender_cli.inputs.events.rows import best_match
 MAX_WORDS_CHARS = 600  # How much of a server's words is kept from a log.
 
 # An HTTP status as a client reports it, or as a server's access log has it.
-_STATUS = r'(?i:status(?: code)?:?|code:|HTTP(?:/[\d.]+)?"?|\[GIN\][^|]{0,40}\||done request: \S+ \S+ \S+) (\d{3})\b'
+_STATUS = r'(?i:status(?: code)?:?|code:|HTTP(?:/[\d.]+)?"?|\[GIN\][^|]{0,40}\||done request: \S+ \S+ \S+)[ =](\d{3})\b'
 _MESSAGE_PLACES = (("error",), ("error", "message"), ("error", "error", "message"), ("message",), ("detail",))
 
 

@@ -8,6 +8,12 @@ from unrender_cli.core.lookup import PYTHON_STRING
 from unrender_cli.inputs.events import reworded
 
 EXCEPTION = r"(?=[\w.]*?(?:Error|Exception): )"  # Before the line that ends a traceback.
+_HIDDEN_TOKENS = 4  # A reply may have this many tokens that leave no text; every other has at least a byte.
+
+
+def most_tokens(text: str) -> int:
+    """The most tokens that a reply with this text can have."""
+    return len(text.encode(errors="replace")) + _HIDDEN_TOKENS
 
 
 def settings_in(arguments: str) -> dict[str, str]:

@@ -6,9 +6,10 @@ from typing import Any
 from unrender_cli.core.generation import Source
 from unrender_cli.core.lookup import PYTHON_STRING, Object, dig, json_object, list_at, python_value, text_at
 from unrender_cli.core.servers import Server
+from unrender_cli.core.usage import read_usage
 from unrender_cli.inputs.events.rows import known_texts
 from unrender_cli.inputs.logs.base import SUDDEN_END, UVICORN_ANSWER, LogContext, LogReader
-from unrender_cli.inputs.logs.python_logs import settings_in, with_exception
+from unrender_cli.inputs.logs.python_logs import most_tokens, settings_in, with_exception
 from unrender_cli.inputs.logs.scanner import END, SAVED_REPLY_START, rule
 from unrender_cli.inputs.logs.unclaimed import UnclaimedRequests
 from unrender_cli.inputs.pending import Pending
@@ -18,8 +19,8 @@ _FINISHED = r'Finish: obj=|\{"timestamp": "[^"]*", "event": "request\.finished"'
 _OWN_WORDS = rf"\[http_server\] |{known_texts('sglang')}"
 _NOT_ITS_TEXT = f"{SUDDEN_END}|{SAVED_REPLY_START}"
 _KEPT = 1024  # At level 2 a long text keeps this much of its start and of its end.
-_HIDDEN_TOKENS = 4  # A reply may have this many tokens that leave no text; every other has at least a byte.
 _WARM_UP = "The capital city of France is"  # srt/entrypoints/http_server.py
+_TOKENIZER_KEYS = {"add_special_tokens", "tokens"}  # Only requests to /tokenize and /detokenize have these.
 _KEYS = {
     "rid=": "id",
     "text=": "prompt",
@@ -28,7 +29,9 @@ _KEYS = {
     "'matched': ": "matched",
     "'message': ": "message",
     "'status_code': ": "status",
-    "'completion_tokens': ": "tokens",
+    "'prompt_tokens': ": "prompt_tokens",
+    "'completion_tokens': ": "completion_tokens",
+    "'max_new_tokens': ": "limit",
 }
 # Every string is matched whole, so that nothing inside a prompt or a reply is taken for a key.
 _FIELD = re.compile(
@@ -67,7 +70,7 @@ class Reader(LogReader[_Request]):
         body = (found[0] if found else line).removesuffix(", multimodal").removesuffix(", headers")
         if " ... " in body:  # At level 2 a long string is two, with dots between them.
             body = re.sub(rf"({PYTHON_STRING})|( \.\.\. )", lambda part: part[1] or " '...' ", body)
-        self._bodies.add(python_value(body))
+        self._add_body(python_value(body))
         self.is_verbose = True  # Only from level 2.
 
     @rule(rf"Receive: obj=.*?\brid=(?:({PYTHON_STRING})|\[([^\]\n]*+)\])")
@@ -94,11 +97,12 @@ class Reader(LogReader[_Request]):
         ids = [each for each in list_at(event, "rid") or [event.get("rid")] if isinstance(each, str)]
         match event.get("event"):
             case "request.received.openai":
-                self._bodies.add(event.get("obj"))
+                self._add_body(event.get("obj"))
             case "request.received":
                 self._open(ids)
             case "request.finished":
                 request = {"id": dig(ids, 0), "prompt": dig(event, "obj", "text")}
+                request["limit"] = dig(event, "obj", "sampling_params", "max_new_tokens")
                 self._end([request | _json_output(out) for out in list_at(event, "out") or [event.get("out")]])
 
     @rule(UVICORN_ANSWER)
@@ -145,6 +149,8 @@ class Reader(LogReader[_Request]):
         # A whole reply is parsed after its line, a stream before it, and a prompt is cut before either.
         is_of_reply = event.topic in ("parse_error", "unknown_tool")
         affected = ended if ended and is_of_reply else [each for each in self.open.values() if not each.pieces]
+        if "no complete call" in record and any(request.event("unknown_tool") for request in affected):
+            return  # SGLang says this whenever it has dropped the only call.
         goes_on = is_of_reply or event.topic in ("prompt_truncated", "context_full")
         self.report(event, affected[0] if goes_on and len(affected) == 1 else None)
 
@@ -155,6 +161,10 @@ class Reader(LogReader[_Request]):
 
     def close(self, key: str) -> None:
         self.emit(self.open.pop(key))
+
+    def _add_body(self, body: Any) -> None:
+        if not (isinstance(body, dict) and body.keys() & _TOKENIZER_KEYS):
+            self._bodies.add(body)
 
     def _open(self, ids: list[str]) -> None:
         self.close_ended()
@@ -172,7 +182,7 @@ class Reader(LogReader[_Request]):
         self.close_ended()
         request_id = text_at(outputs, 0, "id") or ""
         received = self.open.pop(request_id, None)
-        is_prefill = outputs[0].get("reason") == "length" and outputs[0].get("tokens") == 0
+        is_prefill = outputs[0].get("reason") == "length" and outputs[0].get("completion_tokens") == 0
         if is_prefill or request_id.startswith("HEALTH_CHECK") or outputs[0].get("prompt") == _WARM_UP:
             return
         received = received or self._parent()
@@ -214,11 +224,12 @@ class Reader(LogReader[_Request]):
         request.set_finish(fields.get("reason"))
         if matched := text_at(fields, "matched"):
             request.set_stop_string(matched)
-        tokens = count if isinstance(count := fields.get("tokens"), int) else 0
+        request.set_usage(read_usage(fields))
+        tokens = request.usage.completion_tokens or 0
         if tail is not None:
             advice = "SGLang left out the middle of this text, at the three dots: use --log-requests-level 3"
             request.add_input_warning("cut-log", advice, len(text))
-        elif tokens > len(text.encode(errors="replace")) + _HIDDEN_TOKENS:
+        elif tokens > most_tokens(text):
             request.add_input_warning("cut-log", f"SGLang logged only the last delta of a stream of {tokens} tokens")
 
 
@@ -228,4 +239,4 @@ def _json_output(out: Any) -> Object:
     fields |= {"message": dig(ending, "message"), "status": dig(ending, "status_code")}
     if text and len(text) == 2 * _KEPT + 3 and text.startswith("...", _KEPT):
         fields |= {"text": text[:_KEPT], "tail": text[-_KEPT:]}
-    return fields | {"tokens": dig(out, "meta_info", "completion_tokens")}
+    return fields | {key: dig(out, "meta_info", key) for key in ("prompt_tokens", "completion_tokens")}

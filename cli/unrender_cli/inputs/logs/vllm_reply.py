@@ -2,7 +2,8 @@
 
 The lines are those of `entrypoints/openai/chat_completion/serving.py`. A chat delta is its content, `[reasoning: …]`
 and `[tool_calls: ARGUMENTS]`, joined by a space. A whole chat reply is its content or, if it has none,
-`[tool_calls: name(arguments), …]`.
+`[tool_calls: name(arguments), …]`. The Rust front end logs every API in this way, except text completions, and also
+ends a stream with such a whole reply.
 """
 
 import re
@@ -10,10 +11,13 @@ import re
 from unrender_cli.core.generation import Source
 from unrender_cli.core.lookup import decode_at, dig
 from unrender_cli.core.message_builder import PIECE_WEIGHT
+from unrender_cli.inputs.logs.python_logs import most_tokens
 from unrender_cli.inputs.pending import Pending
 
 _CALLS, _REASONING = "[tool_calls: ", "[reasoning: "
 _CUT = "vLLM cut {} short in its log: raise or drop --max-log-len"
+_UNLOGGED_CALLS = "the client got tool calls too, which vLLM does not log beside content"
+_REST = "the log lacks the part of the text that the server's parser had read before it failed"
 _NEXT_CALL = re.compile(r"\s*+\{")
 
 
@@ -24,6 +28,7 @@ class LoggedReply(Pending):
         self.choices = 1  # Those that are still to come. They share an id.
         self.has_start = self.is_received = self.is_complete = self.ended_with_calls = False
         self.is_old_layout = False  # Version 0.11 logs arguments bare, and no reasoning.
+        self.is_from_rust = False
 
     def has_text(self) -> bool:
         return bool(self.deltas or self.is_complete)
@@ -31,10 +36,13 @@ class LoggedReply(Pending):
     def wants_tool_parser(self) -> bool:
         return bool(self.tools) and dig(self.body, "tool_choice") != "none"
 
-    def add_delta(self, text: str, *, is_old_layout: bool) -> None:
+    def has_lines_after_text(self) -> bool:
+        """Whether the line of a whole reply comes before its parser's error, or before its token counts."""
+        return self.id.startswith(("resp_", "cmpl-") if self.is_from_rust else "resp_")
+
+    def add_delta(self, text: str) -> None:
         self.deltas.append(text)
         self.weight += len(text) + PIECE_WEIGHT
-        self.is_old_layout = is_old_layout
 
     def next_choice(self) -> "LoggedReply":
         """The same request, for the line of its next choice."""
@@ -42,7 +50,7 @@ class LoggedReply(Pending):
         reply.id, reply.id_given = self.id, self.id_given
         reply.server, reply.time, reply.format_hint = self.server, self.time, self.format_hint
         reply.tools, reply.prompt, reply.body = self.tools, self.prompt, self.body
-        reply.choices = self.choices - 1
+        reply.choices, reply.usage = self.choices - 1, self.usage._replace(completion_tokens=None)
         return reply
 
     def complete(self, text: str, is_streamed: bool, limit: int | None, *, knows_limit: bool) -> None:
@@ -53,13 +61,16 @@ class LoggedReply(Pending):
         is_cut = len(text) == limit or (self.choices == 1 and len(sent) > len(text) > 0 and sent.startswith(text))
         if is_cut:
             self.add_input_warning("cut-log", _CUT.format("this text"), len(text))
-        if self._is_chat() and not is_streamed:
+        if self._is_chat() and (self.is_from_rust or not is_streamed):
             self._add_whole_parse(text)
+            self._add_logged_reasoning()
             return
         self.pieces = self.deltas if text and sent == text else [text]
         if self.choices > 1:
             self.finish = None  # It may be another choice's.
-        elif self._is_chat() and self.deltas and not is_cut:
+        if not (self.finish or self.may_be_cut or is_cut) and most_tokens(text) < (self.usage.limit or 0):
+            self.finish = "stop"  # A stream's last delta, which has the finish reason, is not logged if it is empty.
+        if self.choices == 1 and self._is_chat() and self.deltas and not is_cut:
             self._add_streamed_parse(text)
 
     def break_off(self) -> None:
@@ -73,7 +84,12 @@ class LoggedReply(Pending):
         self.mark_unfinished()
 
     def _is_chat(self) -> bool:
-        return self.id.startswith("chatcmpl-")
+        return not self.id.startswith("cmpl-") if self.is_from_rust else self.id.startswith("chatcmpl-")
+
+    def _add_logged_reasoning(self) -> None:
+        if reasoning := "".join(_parts(delta)[1] for delta in self.deltas):
+            self.parse().add_text(None, reasoning)
+            self.fields_shown += ("reasoning_content",)
 
     def _add_streamed_parse(self, text: str) -> None:
         if self.pieces is self.deltas:
@@ -104,8 +120,10 @@ class LoggedReply(Pending):
             self.fields_shown = ("content",)
             if self.ended_with_calls:
                 self.has_unlogged_calls = True
-                remark = "the client got tool calls too, which vLLM does not log beside content: stream the request"
+                remark = _UNLOGGED_CALLS if self.is_from_rust else f"{_UNLOGGED_CALLS}: stream the request"
                 self.add_input_warning("cut-log", remark, len(text), "note")
+            if self.is_from_rust and self.event("parse_error"):
+                self.add_input_warning("elided", _REST)
             return
         self.fields_shown = ("content", "tool_calls", "arguments")
         start = len(_CALLS)
@@ -121,7 +139,7 @@ class LoggedReply(Pending):
 
     def set_finish(self, reason: object) -> None:
         super().set_finish(reason)
-        self.ended_with_calls = reason == "tool_calls"
+        self.ended_with_calls = reason in ("tool_calls", "tool_use")
 
 
 def _parts(delta: str) -> tuple[str, str, str]:
