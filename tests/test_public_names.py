@@ -36,7 +36,7 @@ OPTIONS = {
     "formats": "-o pretty json spec",
     "derive": "",
 }
-KINDS = "text snippet records messages dataset transcript request llamacpp ollama vllm sglang ovms lmstudio "
+KINDS = "text snippet records messages dataset transcript request llamacpp ollama vllm sglang ovms lmstudio mlx "
 KINDS += "capture http har batch"
 
 

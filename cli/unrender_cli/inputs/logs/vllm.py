@@ -93,7 +93,7 @@ class Reader(LogReader[LoggedReply]):
         self.open.pop(_key(request_id), None)
 
     @rule(
-        rf"{_RECEIVED}(?: prompt: ({PYTHON_STRING}))?(?:, prompt_token_ids: (\[[\d, ]*+\]))?"
+        rf"{_RECEIVED}(?: prompt: (?:({PYTHON_STRING})|None))?(?:, prompt_token_ids: (\[[\d, ]*+\]))?"
         r"(?:,? params: \w+\(n=(\d{1,4})(?:.*? max_tokens=(\d{1,9}))?)?"
     )
     def _received(
