@@ -13,7 +13,7 @@ pytestmark = pytest.mark.real_servers
 
 TOOLS = [{"type": "function", "function": {"name": "find_train", "parameters": {"type": "object"}}}]
 CALL = (
-    '<think>\nLook it up.\n</think>\n\n<tool_call>\n{"name": "find_train", "arguments": {"to": "Zürich"}}\n</tool_call>'
+    '<think>\nHm.\n</think>\n\n<tool_call>\n{"name": "find_train", "arguments": {"to": "Zürich"}}\n</tool_call>'
 )
 ANSWER = '<think>\nNo.\n</think>\n\nIt\'s "on time" 🚆, as a rule, on every day of the week.'
 VLLM = "--enable-auto-tool-choice --tool-call-parser hermes --enable-log-requests --enable-log-outputs"

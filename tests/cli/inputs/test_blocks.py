@@ -18,7 +18,8 @@ from unrender_cli.inputs import blocks, read
     [
         ("logs/llamacpp.log", "log_server_r: response"),
         ("logs/ollama.log", "done=true"),
-        ("logs/vllm.log", "streaming complete"),
+        ("logs/vllm.log", "(streaming complete): "),
+        ("logs/vllm-rust.log", '"complete"'),
         ("logs/sglang.log", "Finish"),
         ("logs/ovms.log", "unary response"),
         ("logs/lmstudio.log", "</tool_call>\n\n"),

@@ -82,7 +82,7 @@ def test_a_call_and_its_parsed_form_are_one_generation(read_input):
     assert len(generations(read_input(report.format(CALL, parsed.replace("3", "4")), kind="paste"))) == 2
 
 
-@pytest.mark.parametrize("log", ["vllm.log", "llamacpp.log", "ollama.log", "sglang.log", "ovms.log"])
+@pytest.mark.parametrize("log", ["vllm.log", "llamacpp.log", "ollama.log", "sglang.log", "ovms.log", "mlx.log"])
 @pytest.mark.parametrize("place", ["before", "after"])
 @pytest.mark.parametrize(
     "reply",

@@ -167,10 +167,8 @@ def rust(message, level="INFO", request_id="chatcmpl-0123abcd", choices=1):
 
 
 def rust_access(status):
-    return rust(
-        f'HTTP response client=127.0.0.1:4000 method=POST uri="/v1/messages" version=HTTP/1.1 status={status} latency=1ms',
-        request_id="",
-    )
+    request = 'client=127.0.0.1:4000 method=POST uri="/v1/messages" version=HTTP/1.1'
+    return rust(f"HTTP response {request} status={status} latency=1ms", request_id="")
 
 
 def test_rust_quotes_text_in_its_own_way(read_input):
