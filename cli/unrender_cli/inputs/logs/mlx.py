@@ -12,7 +12,7 @@ from unrender_cli.inputs.captures.servers import server_of
 from unrender_cli.inputs.events.rows import known_texts
 from unrender_cli.inputs.logs.base import ENDPOINT, SUDDEN_END, LogContext, LogReader
 from unrender_cli.inputs.logs.python_logs import with_exception
-from unrender_cli.inputs.logs.scanner import END, rule
+from unrender_cli.inputs.logs.scanner import END, SAVED_REPLY_START, rule
 from unrender_cli.inputs.logs.unclaimed import UnclaimedRequests
 from unrender_cli.inputs.pending import Pending
 
@@ -25,7 +25,7 @@ _OWN_WORDS = (
 _JSON = r"(\{.*+(?:\n(?:[\t ].*+|\}|\Z))*+)"
 _TRACEBACK = rf"(?:\n(?!{_TIME} - |{_ACCESS}|-{{40}}|{END}).*+){{0,999}}+"
 # What follows a newline in a token is short. A longer line is the output of some library.
-_TOKEN = rf"(.*+(?:\n(?!{SUDDEN_END})(?:[ \t\r]*+|.{{1,7}})$)*+)"
+_TOKEN = rf"(.*+(?:\n(?!{SUDDEN_END}|{SAVED_REPLY_START})(?:[ \t\r]*+|.{{1,7}})$)*+)"
 _DEFAULT_LIMIT = 512  # Of `--max-tokens`, which the log does not show.
 _END_TOKEN_TEXTS = ("", " ")  # The end token has no text, but the detokenizer may have held back a space.
 _MIXED = "requests overlap here, and mlx-lm does not say which request a token belongs to"
