@@ -12,9 +12,7 @@ from unrender_cli.inputs import read
 pytestmark = pytest.mark.real_servers
 
 TOOLS = [{"type": "function", "function": {"name": "find_train", "parameters": {"type": "object"}}}]
-CALL = (
-    '<think>\nHm.\n</think>\n\n<tool_call>\n{"name": "find_train", "arguments": {"to": "Zürich"}}\n</tool_call>'
-)
+CALL = '<think>\nHm.\n</think>\n\n<tool_call>\n{"name": "find_train", "arguments": {"to": "Zürich"}}\n</tool_call>'
 ANSWER = '<think>\nNo.\n</think>\n\nIt\'s "on time" 🚆, as a rule, on every day of the week.'
 VLLM = "--enable-auto-tool-choice --tool-call-parser hermes --enable-log-requests --enable-log-outputs"
 SGLANG = "--tool-call-parser qwen --log-requests --log-requests-level 3"
@@ -58,7 +56,7 @@ def test_a_call(server, setup, stream):
     has_raw_text = setup != "vllm-rust" and (stream or setup != "vllm")
     assert generation.raw == (CALL if has_raw_text else None)
     if not has_raw_text:
-        assert [(call.name, call.arguments) for call in generation.received.calls] == [("find_train", {"to": "Zürich"})]
+        assert [str(call) for call in generation.received.calls] == ['find_train({"to": "Zürich"})']
     assert generation.request.tools == (None if setup == "vllm-rust" else TOOLS)
     assert (generation.finish, generation.events, generation.input_warnings) == ("stop", (), ())
 
