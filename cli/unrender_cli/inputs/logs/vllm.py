@@ -53,6 +53,7 @@ class Reader(LogReader[LoggedReply]):
         self._knows_flags = self._has_text = False
         self._parser_error: ServerEvent | None = None  # The line of a whole chat reply comes after this error.
         self._last_whole = ""  # The key of a complete reply that waits for the lines after its text.
+        self._last_failed = ""  # The same for a request that the Rust front end has reported an error for.
         self._unlogged: list[Source] = []  # The first request that got no line for its reply.
 
     def advice(self) -> str:
@@ -116,7 +117,7 @@ class Reader(LogReader[LoggedReply]):
     @rule(UVICORN_ANSWER)
     def _answered(self, line: str, status: str) -> None:
         self._give_up_parser_error()
-        self.close_ended()
+        self._close_last_whole()
         self.served += not (self.is_verbose or self.open)
         last = next(reversed(self.open.values()), None)
         if status == "400" and last and not (last.is_received or last.deltas):  # Its body is all that was logged.
@@ -151,15 +152,18 @@ class Reader(LogReader[LoggedReply]):
 
     @rule(rf'HTTP response client=\S+ (method=POST uri="{ENDPOINT}" version=\S+ status=(\d{{3}}))')
     def _rust_answered(self, line: str, status: str) -> None:
-        for key in [key for key, reply in self.open.items() if status == "500" and reply.event("error")]:
-            self.close(key)
-        self.close_ended()
+        self._close_last_whole()
+        failed = self.open.get(self._last_failed)
+        if failed and (status == "500" or self.has_ended(failed)):
+            self.close(self._last_failed)
         self.served += not self.is_verbose
         self.answered(status, line)
 
     @rule(rf"(WARNING|ERROR) {_PLACE} {_SPAN}(.*)")
     def _rust_alarmed(self, level: str, request_id: str, _: str, words: str) -> None:
         event = self.read_event(words) if level == "ERROR" else self.find_event(words)
+        if level == "ERROR":
+            self._last_failed = _key(request_id)
         # The parser also fails on the remains of a request that the engine has ended.
         if event and not (reply := self._reply(request_id)).event("error"):
             self.report(event, reply)
@@ -275,13 +279,17 @@ class Reader(LogReader[LoggedReply]):
         self.emit(reply)
 
     def _reply(self, request_id: str) -> LoggedReply:
-        if self._last_whole in self.open and self.open[self._last_whole].is_complete:
-            self.close(self._last_whole)
+        self._close_last_whole()
         if (key := _key(request_id)) not in self.open:
             self.open[key] = self.begin(LoggedReply(self.source(), "vllm"))
         reply = self.open[key]
         reply.id = _reply_id(request_id)
         return reply
+
+    def _close_last_whole(self) -> None:
+        if self._last_whole in self.open:
+            self.close(self._last_whole)
+        self._last_whole = ""
 
     def _take_output(self, reply: LoggedReply, stage: str | None, text: str, reason: str | None) -> None:
         if not reply.deltas:
@@ -325,7 +333,7 @@ class Reader(LogReader[LoggedReply]):
             self.report(event)
         elif "stream" in event.words.partition(" … ")[0] and len(streams) == 1:
             self.report(event, streams[0])
-        elif (whole := self.open.get(self._last_whole)) and whole.is_complete:
+        elif whole := self.open.get(self._last_whole):
             self.report(event, whole)
         elif self.mark_reported(event.topic):
             self._give_up_parser_error()
