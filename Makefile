@@ -3,7 +3,7 @@ VENV ?= .venv
 DIST ?= dist
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-engines lint docs wheel benchmarks
+.PHONY: demo test test-engines verify-flags lint docs wheel benchmarks
 
 demo: $(VENV)/.installed  ## Set up, and check a sample server log.
 	$(BIN)/unrender check samples/check/vllm.log -o pretty --fail-on never
@@ -13,6 +13,9 @@ test: $(VENV)/.installed-dev  ## Set up, and run the tests that need no engine.
 
 test-engines: $(VENV)/.installed-dev  ## Run the tests against the real engines and servers.
 	$(BIN)/pytest -q -m engines
+
+verify-flags: $(VENV)/.installed-dev  ## Run the table of model families on the real engines. Takes ENGINES and TEMPLATES.
+	$(BIN)/python -m benchmarks.launch_flags $(ENGINES) $(if $(TEMPLATES),--templates "$(TEMPLATES)")
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

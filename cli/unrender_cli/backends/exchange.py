@@ -10,10 +10,11 @@ from unrender import Format, Tools, UnrenderError
 from unrender.message import Call
 from unrender.templates.turns import THINKING
 from unrender.text.end_tokens import EndTokens
+from unrender.text.markers import MARKER
 from unrender.writing.schemas import tools_for
 from unrender_cli.backends.adapters.tokenizer import keep_whole
 from unrender_cli.core import stdio
-from unrender_cli.core.lookup import Object, json_object
+from unrender_cli.core.lookup import Object, dig, json_object
 from unrender_cli.core.options import Settings
 from unrender_cli.parsing.parsed import Parsed
 
@@ -80,6 +81,12 @@ class Exchange:
         if known:
             return {marker: known[marker] for marker in markers if marker in known}
         return {marker: marker in _ALWAYS_SPECIAL for marker in markers}
+
+    def template_switches(self, settings: Settings) -> Object:
+        """Return the request's `chat_template_kwargs`."""
+        if settings.is_exact:
+            return dig(self.case.generation.request.body, "chat_template_kwargs") or {}
+        return THINKING["on" if self.thinking else "off"]
 
     def parser_names(self, engine: str) -> tuple[list[str], list[str]]:
         """List an engine's tool parsers and reasoning parsers for the format. Those that the input names are first."""
@@ -182,22 +189,26 @@ def engine_job(engine: str, case: Parsed, chunks: list[str] | None, settings: Se
     elif thinking and opener.strip() == "<think>" and not format.spec.content.open:
         reasoning_parsers += unrender.get_format(_PLAIN_THINK_TAGS).engine_names(engine)[1]
     probe = f"{'' if in_reasoning else opener}Hm.{closer}Hello." if thinking and closer else ""
+    setup = {
+        "tools": exchange.tools,
+        "markers": exchange.markers,
+        "special_tokens": [marker for marker, is_special in exchange.added_tokens.items() if is_special],
+        "marker_suffix": exchange.suffix,
+        "prompt": exchange.prompt or opener * in_reasoning,
+        "thinking": thinking,
+        "template_switches": exchange.template_switches(settings),
+        "in_reasoning": in_reasoning,
+        "finish": case.generation.finish or "stop",
+    }
+    if settings.is_exact:
+        prompt, template = case.generation.request.prompt or "", chat_template_of(case, may_fetch=False)
+        setup |= {"prompt": prompt, "markers": [*exchange.markers, *MARKER.findall(prompt)], "chat_template": template}
     server = {
         "format": format.name,
-        "tool_parsers": settings.tool_parsers or tool_parsers,
+        "tool_parsers": [name for name in settings.tool_parsers or tool_parsers if name != "none"],
         "reasoning_parsers": [name for name in settings.reasoning_parsers or reasoning_parsers if name != "none"],
         "probe": None if settings.reasoning_parsers else probe,
-        "setup": {
-            "tools": exchange.tools,
-            "markers": exchange.markers,
-            "special_tokens": [marker for marker, is_special in exchange.added_tokens.items() if is_special],
-            "marker_suffix": exchange.suffix,
-            "prompt": exchange.prompt or opener * in_reasoning,
-            "thinking": thinking,
-            "template_switches": THINKING["on" if thinking else "off"],
-            "in_reasoning": in_reasoning,
-            "finish": case.generation.finish or "stop",
-        },
+        "setup": setup,
     }
     if chunks is not None:
         chunks = keep_whole(exchange.without_end(chunks), exchange.markers if exchange.suffix else ())

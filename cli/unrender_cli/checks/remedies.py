@@ -111,9 +111,15 @@ class Facts:
     def format(self) -> str | None:
         return self._format.name if self._format and self._format.builtin else None
 
+    @cached_property
+    def _launch(self) -> launch.Launch:
+        model = self._parsed and self._parsed.pipeline.model
+        reasons = "sometimes" if self.reasoning else launch.reasons_of(model, self._format)
+        return launch.launch_flags(self._format, self._server.name, self._server.model, reasons)
+
     @property
     def tool_flags(self) -> str | None:
-        flags = launch.tool_flags(self._format, self._server.name, self._server.model)
+        flags = self._launch.tools
         has_reasoning = self._parsed and self._parsed.result.message.get("reasoning_content")
         if flags and has_reasoning and self._server.reasoning_parser == "" and self.reasoning_flags:
             return f"{flags} {self.reasoning_flags}"
@@ -121,7 +127,7 @@ class Facts:
 
     @property
     def reasoning_flags(self) -> str | None:
-        flags = launch.reasoning_flags(self._format, self._server.name, self._server.model)
+        flags = self._launch.reasoning
         return None if flags and flags.split()[-1] == self._server.reasoning_parser else flags
 
     @property

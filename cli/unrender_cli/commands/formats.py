@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 import typer
 
 import unrender
-from unrender_cli.checks.launch import launch_flags
+from unrender_cli.checks.families import Reasons
+from unrender_cli.checks.launch import fitting_family, flags_by_server, reasons_of
 from unrender_cli.commands.options import format_names, output_option
 from unrender_cli.core import stdio
 from unrender_cli.parsing.pipeline import format_named
@@ -15,20 +16,30 @@ Name = Annotated[
     str | None,
     typer.Argument(metavar="NAME", help="Anything that --format takes.", autocompletion=format_names),
 ]
+Template = Annotated[
+    str | None,
+    typer.Option(
+        "--template",
+        metavar="SOURCE",
+        help="The model's chat template, GGUF file, folder or Hugging Face id. It shows whether the model reasons.",
+    ),
+]
 Output = Annotated[Literal["pretty", "json", "spec", "response-template"] | None, output_option("json")]
 
 
-def formats(name: Name = None, output: Output = None) -> None:
+def formats(name: Name = None, template: Template = None, output: Output = None) -> None:
     """List the formats, or show one with each server's launch flags, its aliases, an example and its spec.
 
     Example: unrender formats Qwen/Qwen3-Coder-30B-A3B-Instruct
     """
-    chosen = format_named(name) if name else None
+    chosen, reasons = _format_and_reasoning(name, template)
+    model = name or template
     catalog = [chosen] if chosen else sorted(unrender.all_formats(), key=lambda format: format.name)
     shape = output or stdio.default_output("json")
     if shape == "json":
         for format in catalog:
-            flags = {"launch": launch_flags(format, name)}
+            family = fitting_family(format, model, reasons) if model else None
+            flags = json_lines.launch(flags_by_server(format, model, reasons), family, reasons)
             stdio.write_json(json_lines.description(format, whole=chosen is not None) | flags)
     elif shape != "pretty" and not chosen:
         raise unrender.UnrenderError(f"-o {shape} needs a format's name")
@@ -43,6 +54,26 @@ def formats(name: Name = None, output: Output = None) -> None:
         from unrender_cli.views import terminal
 
         if chosen:
-            view.draw_format(terminal.console(), chosen, launch_flags(chosen, name))
+            view.draw_format(terminal.console(), chosen)
+            family, flags_of = fitting_family(chosen, model, reasons), flags_by_server(chosen, model, reasons)
+            view.draw_launch_flags(terminal.console(), flags_of, family, reasons)
         else:
             view.draw_catalog(terminal.console(), catalog)
+
+
+def _format_and_reasoning(name: str | None, template: str | None) -> tuple[unrender.Format | None, Reasons | None]:
+    if template:
+        from unrender_cli.models import Model
+
+        model = Model(template)
+        try:
+            format = format_named(name) if name else model.format()
+        except unrender.UnknownFormatError:
+            format = model.format()
+        return format, reasons_of(model, format)
+    if not name:
+        return None, None
+    format = format_named(name)
+    # Someone who names a format that has nothing but reasoning wants its reasoning parser.
+    asks_for_reasoning = format.spec.reasoning and not format.spec.calls and name.replace("-", "_") == format.name
+    return format, "always" if asks_for_reasoning else None

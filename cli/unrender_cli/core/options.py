@@ -20,3 +20,6 @@ class Settings:
     tool_parsers: Sequence[str] = ()
     reasoning_parsers: Sequence[str] = ()
     timeout: float = 10
+    # To test launch flags: the engine gets the request's own switches and the model's template, and no help from us.
+    is_exact: bool = False
+    renderer: str = ""  # A Modelfile's RENDERER.

@@ -31,6 +31,7 @@ class KnownServer(NamedTuple):
     # How to choose its parsers. `{}` stands for the parser's name.
     tool_flags: str = ""
     reasoning_flags: str = ""
+    renderer_flags: str = ""  # Chooses the built-in code that writes the prompt.
     flags_remark: str = ""
     needs_tool_parser: bool = False  # Without `tool_flags` it parses no calls.
     refuses_tools_without_parser: bool = False  # With status 400.

@@ -10,6 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from unrender import Detection, Format
+from unrender_cli.checks.families import Family, Reasons
+from unrender_cli.checks.launch import Launch
 from unrender_cli.core.generation import Generation, SpanUse
 from unrender_cli.core.servers import SERVERS
 from unrender_cli.core.stdio import printable
@@ -28,8 +30,7 @@ def draw_catalog(console: Console, formats: Sequence[Format]) -> None:
     console.print(f"\n{counted(len(formats), 'format')}. {hint}", style="quiet")
 
 
-def draw_format(console: Console, format: Format, launch: Mapping[str, Mapping[str, str | None]]) -> None:
-    """Draw one format. The launch flags come last, so that they stay on the screen."""
+def draw_format(console: Console, format: Format) -> None:
     console.print(Text.assemble(plain(format.name, "call"), "  ", plain(format.description)), end="\n\n")
     example = plain(format.example())
     example.highlight_words(format.markers, "arguments")
@@ -40,15 +41,32 @@ def draw_format(console: Console, format: Format, launch: Mapping[str, Mapping[s
     for title, shown in (("example", example), ("spec", spec)):
         console.print(f"\n{title}", style="quiet")
         console.print(Padding(shown, (0, 0, 0, 2)))
-    if launch:
-        console.print("\nlaunch flags", style="quiet")
+
+
+def draw_launch_flags(
+    console: Console, launch: Mapping[str, Launch], family: Family | None, reasons: Reasons | None
+) -> None:
+    """Draw each server's flags. Draw them last, so that they stay on the screen."""
+    reasons = family.reasons if family else reasons
+    subject = family.name if family else "an unknown model"
+    console.print(f"\nlaunch flags for {subject}" + (f", which {reasons} reasons" if reasons else ""), style="quiet")
     for server, flags in launch.items():
-        label = f"  {SERVERS[server].title:<9}  "
-        for part, remark in (("tools", SERVERS[server].flags_remark), ("reasoning", "if the model thinks")):
-            if text := flags[part]:
-                line = Text.assemble(label, plain(text, "arguments"), (f"  # {remark}" if remark else "", "quiet"))
-                console.print(line, soft_wrap=True)
-                label = " " * len(label)
+        known = SERVERS[server]
+        evidence = f"run on {flags.run_on}" if flags.run_on else "not run"
+        remark = "; ".join(filter(None, [known.flags_remark, evidence if family else ""]))
+        lines = [plain(text, "arguments") for text in (flags.renderer, flags.tools, flags.reasoning) if text]
+        if lines and remark:
+            lines[-1].append(f"  # {remark}", "quiet")
+        lines += [plain(f"# {flags.note}", "quiet")] if flags.note else []
+        for number, line in enumerate(lines):
+            console.print(Text.assemble(f"  {'' if number else known.title:<9}  ", line), soft_wrap=True)
+    if family and family.repository:
+        console.print(f"\nThe official chat template is in {family.repository} on Hugging Face.", style="quiet")
+    if family and family.ollama_name:
+        console.print(f"In Ollama's library, {family.ollama_name} is a model of this family.", style="quiet")
+    if not reasons:
+        hint = "Some models need a reasoning parser, and it breaks others. Give the model's name, or --template."
+        console.print(f"\n{hint}", style="quiet")
 
 
 def draw_detection(console: Console, generation: Generation, found: Detection) -> None:

@@ -1,10 +1,15 @@
 """The machine outputs of `parse -o completion`, `detect` and `formats`."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from unrender import Detection, Format, Result
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.records import place
+
+if TYPE_CHECKING:
+    from unrender_cli.checks.families import Family, Reasons
+    from unrender_cli.checks.launch import Launch
 
 
 def completion(generation: Generation, result: Result) -> dict[str, Any]:
@@ -38,3 +43,19 @@ def description(format: Format, *, whole: bool) -> dict[str, Any]:
         "models": format.models,
     }
     return fields | {"example": format.example(), "spec": format.source} if whole else fields
+
+
+def launch(flags: "Mapping[str, Launch]", family: "Family | None", reasons: "Reasons | None") -> dict[str, Any]:
+    """Build the fields of `formats` that depend on the model."""
+    return {
+        "launch": {
+            server: {"tools": each.tools, "reasoning": each.reasoning}
+            | ({"renderer": each.renderer} if each.renderer else {})
+            for server, each in flags.items()
+            if each.tools or each.reasoning
+        },
+        "launch_notes": {server: each.note for server, each in flags.items() if each.note},
+        "run_on": {server: each.run_on for server, each in flags.items() if each.run_on},
+        "reasons": family.reasons if family else reasons,
+        "family": family and {"name": family.name, "repository": family.repository, "ollama_name": family.ollama_name},
+    }

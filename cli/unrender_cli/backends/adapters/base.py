@@ -36,6 +36,7 @@ class Setup:
     template_switches: dict[str, Any] = field(default_factory=dict)  # That switch, as chat templates take it.
     in_reasoning: bool = False
     finish: str = "stop"
+    chat_template: str | None = None  # If given, the engine finds out by itself whether the prompt opens reasoning.
 
     def request(self) -> dict[str, Any]:
         """Build the body of a chat request."""

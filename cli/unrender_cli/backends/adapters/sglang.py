@@ -29,7 +29,11 @@ class Adapter(base.Adapter):
             for name, value in list(vars(module).items()):
                 if name.startswith("get_") and value.__module__ == "sglang.srt.runtime_context":
                     setattr(module, name, Inert)
-        templates = Inert(force_reasoning=setup.in_reasoning, reasoning_config=None)
+        is_forced, config = setup.in_reasoning, None
+        if setup.chat_template:
+            detection = import_module("sglang.srt.parser.template_detection")
+            is_forced, config = detection.detect_reasoning_pattern(setup.chat_template)
+        templates = Inert(force_reasoning=is_forced, reasoning_config=config)
         self.server = serving.OpenAIServingChat(self.manager, templates)
 
     @staticmethod
@@ -38,7 +42,7 @@ class Adapter(base.Adapter):
 
     def whole(self, text: str) -> Deltas:
         output = self._output(text + self._kept_end_token(text), finished=True)
-        request = serving.ChatCompletionRequest(**self.setup.request())
+        request = self._request(stream=False)
         return message_of(call_with(self.server._build_chat_response, request=request, ret=[output], created=0))
 
     def stream(self, chunks: Sequence[str]) -> Deltas:
@@ -50,8 +54,16 @@ class Adapter(base.Adapter):
 
         model_outputs = ModelOutputs(outputs())
         vars(self.manager)["generate_request"] = lambda *_: model_outputs.generate()
-        request = serving.ChatCompletionRequest(**self.setup.request(), stream=True)
+        request = self._request(stream=True)
         return deltas_of(call_with(self.server._generate_chat_stream, request=request, raw_request=None), model_outputs)
+
+    def _request(self, *, stream: bool) -> Any:
+        request = serving.ChatCompletionRequest(**self.setup.request(), stream=stream)
+        if self.setup.chat_template:  # As the endpoint does before it renders the prompt.
+            self.server._prepare_reasoning_effort(request)
+            config = self.server.template_manager.reasoning_config
+            serving.normalize_hunyuan_reasoning_effort(request, self.setup.reasoning_parser, config)
+        return request
 
     def _output(self, text: str, *, finished: bool) -> dict[str, Any]:
         finish = {"type": self.setup.finish, "matched": None} if finished else None

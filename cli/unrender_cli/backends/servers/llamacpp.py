@@ -6,7 +6,6 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
-from unrender.templates.turns import THINKING
 from unrender_cli.backends.contract import Failure, Outcome, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
 from unrender_cli.backends.servers.base import (
@@ -80,7 +79,7 @@ class LlamaCpp(ScriptedServer):
         server.start(self.name, [str(self.binary), *words, "--jinja", "--no-warmup"], variables, "/health")
 
     def plan(self, exchange: Exchange) -> RequestPlan:
-        request: Object = {"chat_template_kwargs": THINKING["on" if exchange.thinking else "off"], "temperature": 0}
+        request: Object = {"chat_template_kwargs": exchange.template_switches(self.settings), "temperature": 0}
         if exchange.tools:
             request["tools"] = exchange.bare_tools
         if len(exchange.case.result.message.get("tool_calls", ())) > 1:

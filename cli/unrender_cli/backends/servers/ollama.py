@@ -16,12 +16,14 @@ from unrender_cli.core.options import Settings
 FROM_TEMPLATE = "template"  # In place of a parser's name.
 _CHAT = "/api/chat"
 _BARE_PROMPT = "{{ range .Messages }}{{ .Content }}{{ end }}"  # A built-in parser does not look at the prompt.
+_RENDERER_SIZE = 1500  # Characters that a built-in renderer may write beside the tools.
 _ROOM_FOR_A_TEMPLATE = 2  # A factor on the size of the template and the tools.
 
 
 class _Modelfile(NamedTuple):
     parser: str = ""
     template: str = _BARE_PROMPT
+    renderer: str = ""
 
     @property
     def name(self) -> str:
@@ -61,11 +63,14 @@ class Ollama(ScriptedServer):
         modelfile = self._choose(exchange)
         self._modelfiles[modelfile.name] = modelfile
         request: Object = {"model": modelfile.name, "tools": exchange.bare_tools}
-        if "thinking" in self._capabilities_of(modelfile):
+        # Without `think`, Ollama switches thinking on. Only its own renderer is sure to tell the model so.
+        is_default = not (modelfile.renderer or exchange.template_switches(self.settings))
+        if "thinking" in self._capabilities_of(modelfile) and not is_default:
             request["think"] = exchange.thinking
         longest = len(messages()[0]["content"])
-        if not modelfile.parser:
-            longest += _ROOM_FOR_A_TEMPLATE * (len(modelfile.template) + len(json.dumps(request)))
+        if modelfile.renderer or not modelfile.parser:
+            own_text = _RENDERER_SIZE if modelfile.renderer else len(modelfile.template)
+            longest += _ROOM_FOR_A_TEMPLATE * (own_text + len(json.dumps(request)))
         plan = RequestPlan(request, (modelfile.parser or FROM_TEMPLATE,), longest)
         return RequestPlan(request, plan.names, longest, self._opens_reasoning(plan, exchange))
 
@@ -100,7 +105,8 @@ class Ollama(ScriptedServer):
         return sampling | {"num_ctx": self.model.context_size, "num_thread": 1, "num_gpu": 0}
 
     def _prompt_size(self, plan: RequestPlan) -> int:
-        if self._modelfiles[plan.request["model"]].parser:
+        modelfile = self._modelfiles[plan.request["model"]]
+        if modelfile.parser and not modelfile.renderer:
             return plan.longest_prompt
         key = json.dumps(plan.request)
         if key not in self._prompt_sizes:
@@ -117,7 +123,7 @@ class Ollama(ScriptedServer):
         own = given if given and ".ToolCalls" in given else None
         names = self.settings.tool_parsers or ([] if own else exchange.parser_names("ollama")[0]) or [FROM_TEMPLATE]
         template = own or _go_template(exchange)
-        choices = [_Modelfile(name) for name in names if name != FROM_TEMPLATE]
+        choices = [_Modelfile(name, renderer=self.settings.renderer) for name in names if name != FROM_TEMPLATE]
         if template and (FROM_TEMPLATE in names or not self.settings.tool_parsers):
             is_for_others = exchange.case.model and not any(
                 map(exchange.name_similarity, names)
@@ -142,7 +148,12 @@ class Ollama(ScriptedServer):
 
     def _opens_reasoning(self, plan: RequestPlan, exchange: Exchange) -> bool | None:
         """Test whether the parser starts inside reasoning, as it would after its own model's prompt."""
-        if "think" not in plan.request or not exchange.closer:
+        if self.settings.renderer:
+            self._create(self._modelfiles[plan.request["model"]])
+            request = plan.request | {"messages": messages(), "options": self._options(1), "_debug_render_only": True}
+            prompt = text_at(self.server.post(_CHAT, request).body, "_debug_info", "rendered_template")
+            return exchange.format.opens_reasoning(prompt or "")
+        if "think" not in plan.request or not exchange.closer or self.settings.is_exact:
             return None
         key = self._modelfiles[plan.request["model"]], exchange.thinking, exchange.closer
         if key not in self._start_states:
