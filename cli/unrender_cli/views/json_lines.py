@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from unrender import Detection, Format, Result
 from unrender_cli.core.generation import Generation
-from unrender_cli.core.records import place
+from unrender_cli.core.records import finish_reason, place
 
 if TYPE_CHECKING:
     from unrender_cli.checks.families import Family, Reasons
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 
 def completion(generation: Generation, result: Result) -> dict[str, Any]:
-    choice = {"index": 0, "message": result.message, "logprobs": None, "finish_reason": result.finish_reason}
+    reason = finish_reason(generation, result)
+    choice = {"index": 0, "message": result.message, "logprobs": None, "finish_reason": reason}
     return envelope("chat.completion", generation, result.format) | {"choices": [choice]}
 
 
