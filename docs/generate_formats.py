@@ -6,6 +6,8 @@ from pathlib import Path
 
 import unrender
 from unrender import Format
+from unrender_cli.checks.families import Family, Parsers, all_families, table
+from unrender_cli.core.servers import SERVERS
 
 PAGE = Path(__file__).with_name("formats.md")
 ENGINES = {"vllm": "vLLM", "sglang": "SGLang", "ollama": "Ollama", "ovms": "OpenVINO Model Server"}
@@ -17,7 +19,7 @@ BACKING = {
 INTRODUCTION = """\
 # Formats
 
-<!-- Made by docs/generate_formats.py from formats/unrender/catalog/specs. Edit those, not this page. -->
+<!-- Made by docs/generate_formats.py from formats/unrender/catalog/specs and checks/families.toml. Edit those. -->
 
 `--format` takes a format's name, an engine's name for it, or a model's name. Case, `-` and `_` do not matter. Where
 names collide, a format's own name wins, then a tool parser's, then a reasoning parser's. `CALLS+REASONING`, such as
@@ -25,6 +27,16 @@ names collide, a format's own name wins, then a tool parser's, then a reasoning 
 
 `unrender formats NAME` shows a format's spec and an example. [samples/formats](../samples/formats) has cases for each,
 and [Specs](specs.md) says how to add one.
+"""
+FAMILIES = """\
+Launch flags belong to a model, not to a format. `unrender formats MODEL` prints them from this table, for a Hugging Face
+id, the name of a GGUF file or an Ollama tag. Tool parsers come first, and reasoning parsers after a `+`.
+
+A ✓ means that the flags were run: a plain answer, a reasoned answer and a call came back from the real engine, whole and
+streamed. The replies were written with a public copy of the family's chat template, or with the spec where the template
+leaves a part out. No weights and no real tokenizer were used. A ✗ names the part that no parser reads, so no flag is
+printed for that part. A cell with neither mark comes from the server's source alone. An empty cell means that the server
+has no parser for the family. Ollama may still read its calls, through the TEMPLATE of a model from its library.
 """
 
 
@@ -41,8 +53,11 @@ def page() -> str:
             _table(["Backed by", "Formats", "Meaning"], backing),
             "## The catalog\n",
             _table(["Format", "What the model writes", "Backed by", "Model names with"], catalog),
+            "## Model families\n",
+            FAMILIES,
+            _families(),
             "## The engines' names\n",
-            "Tool parsers come first, and reasoning parsers after a `+`. Some names are those of older releases.\n",
+            "`--format` takes these names. Each suits only some models of the format, and some are from old releases.\n",
             _table(["Format", *ENGINES.values()], [row for row in parsers if any(row[1:])]),
         ]
     )
@@ -55,6 +70,25 @@ def _names(names: Iterable[str]) -> str:
 def _parsers(format: Format, engine: str) -> str:
     for_tools, for_reasoning = map(_names, format.engine_names(engine))
     return f"{for_tools} + {for_reasoning}".strip() if for_reasoning else for_tools
+
+
+def _families() -> str:
+    releases = table()["releases"]
+    servers = [name for name, known in SERVERS.items() if known.tool_flags]
+    heads = [f"{SERVERS[server].title} {releases.get(server, '')}".strip() for server in servers]
+    rows = [
+        [family.name, f"`{family.format}`", family.reasons, *(_family_parsers(family, server) for server in servers)]
+        for family in sorted(all_families(), key=lambda family: family.name.lower())
+    ]
+    return _table(["Family", "Format", "Reasons", *heads], rows)
+
+
+def _family_parsers(family: Family, server: str) -> str:
+    parsers, known = family.servers.get(server, Parsers()), SERVERS[server]
+    tools = known.tool_flags if known.derives_parser_from_template and "calls" not in parsers.fails else parsers.tools
+    words = [tools and f"`{tools}`", parsers.reasoning and f"+ `{parsers.reasoning}`"]
+    words.append(f"✗ {', '.join(parsers.fails)}" if parsers.fails else "✓" * (server in family.run_on))
+    return " ".join(filter(None, words))
 
 
 def _table(heads: list[str], rows: list[list[str]]) -> str:

@@ -91,7 +91,7 @@ def _launch(server: str, parsers: Parsers, *, was_run: bool) -> Launch:
     has_reasoning = "reasoning" not in parsers.fails and parsers.reasoning and known.reasoning_flags
     first_releases = table()["since"].get(server, {})
     since = first_releases.get(parsers.renderer) or first_releases.get(parsers.tools)
-    failure = f"No flag is known to make {known.title} {release} read this model's {' or '.join(parsers.fails)}."
+    failure = f"No parser of {known.title} {release} reads this model's {' or '.join(parsers.fails)}."
     notes = [
         failure if parsers.fails else "",
         f"This needs {known.title} {since} or newer." if since else "",

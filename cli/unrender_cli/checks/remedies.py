@@ -113,7 +113,7 @@ class Facts:
 
     @cached_property
     def _launch(self) -> launch.Launch:
-        model = self._parsed and self._parsed.pipeline.model
+        model = self._parsed.pipeline.model if self._parsed else None
         reasons = "sometimes" if self.reasoning else launch.reasons_of(model, self._format)
         return launch.launch_flags(self._format, self._server.name, self._server.model, reasons)
 

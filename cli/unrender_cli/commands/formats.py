@@ -38,7 +38,7 @@ def formats(name: Name = None, template: Template = None, output: Output = None)
     shape = output or stdio.default_output("json")
     if shape == "json":
         for format in catalog:
-            family = fitting_family(format, model, reasons) if model else None
+            family = fitting_family(format, model, reasons)
             flags = json_lines.launch(flags_by_server(format, model, reasons), family, reasons)
             stdio.write_json(json_lines.description(format, whole=chosen is not None) | flags)
     elif shape != "pretty" and not chosen:

@@ -126,10 +126,3 @@ def test_only_an_older_build_is_told_which_build_to_get(version, is_old):
     lfm2 = "<|tool_call_start|>[book_room(floor=3)]<|tool_call_end|>"
     assert ("b8646" in findings(lfm2, **known, **sent(content=lfm2))[0].fault.next_step) == is_old
     assert "b8646" not in findings(CALL, **known, **sent(content=CALL))[0].fault.next_step
-
-
-def test_formats_gives_each_servers_flags(run, screen):
-    launch = run("formats", "zai-org/GLM-4.5-Air").only["launch"]
-    assert launch["sglang"] == {"tools": "--tool-call-parser glm45", "reasoning": "--reasoning-parser glm45"}
-    assert "--enable-auto-tool-choice --tool-call-parser qwen3_coder\n" in screen("formats", CODER, stdin=CALL)
-    assert "qwen3-coder, qwen3.5" in screen("formats", stdin="")

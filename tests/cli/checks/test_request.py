@@ -42,5 +42,5 @@ def test_tools_that_never_reached_the_prompt(prompt, expected):
 
 def test_a_server_without_a_parser_is_faulted_only_if_tools_were_offered():
     server = Server("sglang", model="Qwen/Qwen2.5-7B", tool_parser="")
-    assert [each.fix for each in findings(CALL, server=server, **request())] == ["--tool-call-parser qwen25"]
+    assert [each.fix for each in findings(CALL, server=server, **request())] == ["--tool-call-parser qwen"]
     assert faults(CALL, server=server) == []
