@@ -322,5 +322,5 @@ if __name__ == "__main__":
     parser.add_argument("--family", default="", help="Run only the families whose name matches this pattern.")
     try:
         sys.exit(main(**vars(parser.parse_args())))
-    except (UnrenderError, OSError) as error:
+    except (UnrenderError, OSError, re.error) as error:
         parser.error(str(error))

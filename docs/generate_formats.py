@@ -29,14 +29,15 @@ names collide, a format's own name wins, then a tool parser's, then a reasoning 
 and [Specs](specs.md) says how to add one.
 """
 FAMILIES = """\
-Launch flags belong to a model, not to a format. `unrender formats MODEL` prints them from this table, for a Hugging Face
-id, the name of a GGUF file or an Ollama tag. Tool parsers come first, and reasoning parsers after a `+`.
+Launch flags belong to a model, not to a format. `unrender formats MODEL` prints them from this table, for a Hugging
+Face id, the name of a GGUF file or an Ollama tag. Tool parsers come first, and reasoning parsers after a `+`.
 
-A ✓ means that the flags were run: a plain answer, a reasoned answer and a call came back from the real engine, whole and
-streamed. The replies were written with a public copy of the family's chat template, or with the spec where the template
-leaves a part out. No weights and no real tokenizer were used. A ✗ names the part that no parser reads, so no flag is
-printed for that part. A cell with neither mark comes from the server's source alone. An empty cell means that the server
-has no parser for the family. Ollama may still read its calls, through the TEMPLATE of a model from its library.
+A ✓ means that the flags were run: a plain answer, a reasoned answer and a call came back from the real engine, whole
+and streamed. The replies were written with a public copy of the family's chat template, or with the spec where the
+template leaves a part out. No weights and no real tokenizer were used. A ✗ names the part that no parser reads, so no
+flag is printed for that part. A cell with neither mark comes from the server's source alone. An empty cell means that
+the server has no parser for the family. Ollama may still read its calls, through the TEMPLATE of a model from its
+library.
 """
 
 
@@ -57,7 +58,7 @@ def page() -> str:
             FAMILIES,
             _families(),
             "## The engines' names\n",
-            "`--format` takes these names. Each suits only some models of the format, and some are from old releases.\n",
+            "`--format` takes these names. Each suits only some models of the format, and some are obsolete.\n",
             _table(["Format", *ENGINES.values()], [row for row in parsers if any(row[1:])]),
         ]
     )
