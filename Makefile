@@ -4,6 +4,7 @@ DIST ?= dist
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-engines test-servers lint docs wheel benchmarks
+.PHONY: demo test test-engines verify-flags lint docs wheel benchmarks
 
 demo: $(VENV)/.installed  ## Set up, and check a sample server log.
 	$(BIN)/unrender check samples/check/vllm.log -o pretty --fail-on never
@@ -16,6 +17,8 @@ test-engines: $(VENV)/.installed-dev  ## Run the tests against the real engines 
 
 test-servers: $(VENV)/.installed-dev  ## Run the tests against the HTTP servers of vLLM, SGLang and mlx-lm.
 	$(BIN)/pytest -q -m real_servers
+verify-flags: $(VENV)/.installed-dev  ## Run the table of model families on the real engines. Takes ENGINES and TEMPLATES.
+	$(BIN)/python -m benchmarks.launch_flags $(ENGINES) $(if $(TEMPLATES),--templates "$(TEMPLATES)")
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
