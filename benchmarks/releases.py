@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 import tomli_w
 
 import unrender
-from unrender import UnrenderError
 from unrender.comparison import Kind, compare
 from unrender.message import Call, Message
 from unrender.writing.turn import write
@@ -56,7 +55,8 @@ class Sample:
         self.server, self.given, self.engine = server, given, ENGINES[SERVERS[server].engine]
         self.format = unrender.get_format(given["format"])
         self.is_bug = "kinds" in given
-        self.fault = given.get("fault", f"cannot read {given.get('calls', f'calls in the {self.format} format')}")
+        self.calls = given.get("calls", f"calls in the {self.format} format")
+        self.fault = given.get("fault", f"cannot read {self.calls}")
         self.template = str(templates / f"{given['template']}.jinja") if "template" in given else None
         self.works: dict[str, bool] = {}
         self.failures: dict[str, str | None] = {}
@@ -109,7 +109,7 @@ class Sample:
     def rows(self) -> Iterator[dict[str, Any]]:
         """Give a row for each stretch of releases that fail, or one row if a format has always been read."""
         row = {"server": self.server} | {key: self.given[key] for key in Row._fields if key in self.given}
-        row["fault"] = self.fault
+        row |= {} if self.is_bug else {"calls": self.calls}
         stretches = [list(group) for _, group in groupby(self.releases(), self.works.get)]
         if cited := self.given.get("cited"):
             self.refuse_contradiction(cited)
@@ -152,15 +152,16 @@ def run_release(name: str, samples: list[Sample], kept: shelve.Shelf) -> None:
     """Run the samples on one release, in one process. The release is installed only if a result is missing."""
     keys = {sample: repr([name, CALL, *map(sample.given.get, RUN_KEYS)]) for sample in samples}
     if missing := [sample for sample in samples if keys[sample] not in kept]:
-        try:
-            with closing(open_backend(name, Settings())) as backend:
-                for sample in missing:
-                    kept[keys[sample]] = tuple(result := sample.run(backend))
-                    print(f"{name}: {'fine' if result.works else sample.fault} {result.why[:200]!r}", flush=True)
-        except (UnrenderError, CannotStart) as error:
-            print(f"{name} is skipped: {error}", flush=True)
+        with closing(open_backend(name, Settings())) as backend:
+            for sample in missing:
+                try:
+                    result = sample.run(backend)
+                except CannotStart as error:  # Some builds of llama.cpp abort on a template that they cannot read.
+                    result = Result(None, None, str(error))
+                kept[keys[sample]] = tuple(result)
+                print(f"{name}: {'fine' if result.works else sample.fault} {result.why[:200]!r}", flush=True)
     for sample in samples:
-        if (result := Result(*kept.get(keys[sample], [None]))).works is not None:
+        if (result := Result(*kept[keys[sample]])).works is not None:
             release = name.partition("==")[2]
             sample.works[release], sample.failures[release] = result.works, result.failure
 
@@ -168,7 +169,7 @@ def run_release(name: str, samples: list[Sample], kept: shelve.Shelf) -> None:
 def measure(server: str, samples: list[Sample], kept: shelve.Shelf) -> None:
     """Run the listed releases, and then bisect wherever a result changes, for all samples at once."""
     engine = samples[0].engine
-    samples = [sample for sample in samples if "cited" not in sample.given or "sample" in sample.given]
+    samples = [sample for sample in samples if "cited" not in sample.given or sample.given.keys() & {"sample", "template"}]
     listed = sorted(map(engine.version, SAMPLES["releases"][server]))
     for version in listed:
         run_release(engine.release_name(version), samples, kept)
