@@ -3,7 +3,7 @@ VENV ?= .venv
 DIST ?= dist
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-engines lint docs wheel benchmarks
+.PHONY: demo test test-engines lint docs releases wheel benchmarks
 
 demo: $(VENV)/.installed  ## Set up, and check a sample server log.
 	$(BIN)/unrender check samples/check/vllm.log -o pretty --fail-on never
@@ -24,6 +24,9 @@ docs: $(VENV)/.installed-dev  ## Write the generated pages and the picture again
 	$(BIN)/python docs/generate_formats.py
 	$(BIN)/python docs/generate_findings.py
 	$(BIN)/python docs/replay_svg.py
+
+releases: $(VENV)/.installed-dev  ## Run the engines, and write the table of releases. Set TEMPLATES to llama.cpp's models/templates.
+	$(BIN)/python -m benchmarks.releases --templates $(TEMPLATES)
 
 wheel: $(VENV)/.installed  ## Build a compiled wheel into dist/. It needs a C compiler.
 	HATCH_BUILD_HOOKS_ENABLE=1 $(BIN)/uv build --wheel --python $(BIN)/python --out-dir $(DIST)

@@ -30,17 +30,20 @@ _REPRODUCIBLE = (
 
 
 def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) -> Finding:
+    from unrender_cli.checks.releases import with_release
+
+    facts = Facts(finding, server, parsed)
+    return with_release(_with_row(finding, server, parsed, facts), server, parsed, facts.format)
+
+
+def _with_row(finding: Finding, server: Server, parsed: Parsed | None, facts: "Facts") -> Finding:
     """Apply the first row of remedies.toml that fits, and whose placeholders the input can fill."""
-    fault, facts = finding.fault, Facts(finding, server, parsed)
+    fault = finding.fault
     is_reproducible = fault.kind in _REPRODUCIBLE or (parsed and "parse_error" in parsed.events)
     if parsed and is_reproducible and not fault.is_note:
         finding = replace(finding, reproduce=_diff_command(parsed))
     for row in _rows(fault.remedy, server.name):
         if "when" in row and not re.search(row["when"], finding.quote or ""):
-            continue
-        if "format" in row and row["format"] != facts.format:
-            continue
-        if "before_version" in row and _is_at_least(server.version, row["before_version"]):
             continue
         try:
             if "needs" in row:
@@ -51,16 +54,6 @@ def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) 
         step = step.replace("…", fault.next_step) or fault.next_step
         return replace(finding, fault=replace(fault, next_step=step), fix=fix or None)
     return finding
-
-
-def _is_at_least(version: str | None, minimum: str) -> bool:
-    """Compare versions such as `b8646` or `0.11.2`. An unknown version may be an old one."""
-    return _version_numbers(version or "") >= _version_numbers(minimum)
-
-
-def _version_numbers(version: str) -> list[int]:
-    found = re.match(r"[bv]?(\d{1,9}(?:\.\d{1,9})*)", version)
-    return [int(number) for number in found[1].split(".")] if found else []
 
 
 def how_to_show(part: str, server: str | None) -> str:

@@ -36,6 +36,14 @@ class Example:
         return {key: value for key, value in fields.items() if value or key != "conversation"}
 
 
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A release or flags that `--try` ran, and whether the right message came back."""
+
+    change: str
+    works: bool
+
+
 @dataclass(slots=True)
 class Tally:
     """How often a fault occurred, the first few places, and what to type."""
@@ -45,6 +53,7 @@ class Tally:
     examples: list[Example] = field(default_factory=list)
     fix: str | None = None
     reproduce: str | None = None
+    tried: list[Trial] | None = None  # None without `--try`.
 
     def add(self, id: str, source: Source, finding: Finding) -> None:
         self.count += 1
@@ -58,7 +67,8 @@ class Tally:
 
     def to_dict(self) -> dict[str, Any]:
         own = {"fix": self.fix, "reproduce": self.reproduce, "count": self.count}
-        return self.fault.to_dict() | own | {"examples": [each.to_dict() for each in self.examples]}
+        tried = {} if self.tried is None else {"tried": [asdict(trial) for trial in self.tried]}
+        return self.fault.to_dict() | own | tried | {"examples": [each.to_dict() for each in self.examples]}
 
 
 def _asks_for_more(fix: str, earlier: str) -> bool:

@@ -21,6 +21,7 @@ from unrender_cli.views.check_output import Listing, LiveFindings, show_report, 
 
 if TYPE_CHECKING:
     from unrender_cli.checks.roundtrip import RoundTripCheck
+    from unrender_cli.diffing.trials import Trials
 
 _LARGE = 8 << 20
 _NO_TEXT = "this log holds no generated text"  # The start of the advice that the readers of logs give.
@@ -53,6 +54,9 @@ WithFinding = Annotated[
     ),
 ]
 Called = Annotated[list[str] | None, _filter("--called", "TOOL", "List only those that call this tool. Repeatable.")]
+Try = Annotated[
+    bool, typer.Option("--try", help="Run the text on the server's real parsers, and give the fix that works.")
+]
 
 
 def check(
@@ -66,6 +70,7 @@ def check(
     max_rate: MaxRate = 0,
     tokenizer: Tokenizer = None,
     full: Full = False,
+    try_fixes: Try = False,
 ) -> int:
     """Say what went wrong, whose fault it is, and what to type.
 
@@ -82,6 +87,7 @@ def check(
         raise UnrenderError("--finding and --called choose what -o lines, -o conversation and -o record list")
     shape = output or ("lines" if finding or called else stdio.default_output("json"))
     pipeline = Pipeline(options, expects_report=True)
+    trials = _trials(pipeline, shape) if try_fixes else None
     examiner = Examiner(pipeline, ignore or (), _round_trip(pipeline, tokenizer))
     live = LiveFindings(at_once=shape not in _REPORTS)
     listing = Listing(shape, finding or (), called or (), full=full)
@@ -97,6 +103,8 @@ def check(
     def examine(generation: Generation) -> None:
         result = pipeline.parse(generation)
         found = examiner.examine(generation, result)
+        if trials:
+            trials.add(generation, found)
         if shape in _REPORTS:
             live.add(generation.id, generation.source, found)
         else:
@@ -123,8 +131,18 @@ def check(
     except KeyboardInterrupt:  # The only way to end a live log.
         _conclude(examiner, shape, full)
         raise
+    if trials:
+        trials.run(examiner.report())
     _conclude(examiner, shape, full)
     return examiner.report().status(fail_on, max_rate)
+
+
+def _trials(pipeline: Pipeline, shape: str) -> "Trials":
+    from unrender_cli.diffing.trials import Trials
+
+    if shape not in _REPORTS:
+        raise UnrenderError("--try adds to the report, so it needs -o pretty or -o json")
+    return Trials(pipeline)
 
 
 def _round_trip(pipeline: Pipeline, tokenizer: str | None) -> "RoundTripCheck | None":

@@ -96,6 +96,11 @@ def _draw_advice(console: Console, tally: Tally) -> None:
     _print_wrapped(console, plain(tally.fault.next_step))
     if tally.fix:
         console.print(plain(f"    {tally.fix}", "arguments"), soft_wrap=True)
+    if tally.tried:
+        console.print("  Tried:")
+    for trial in tally.tried or ():
+        mark = _MARKS["clean" if trial.works else "faulty"]
+        console.print(Text.assemble("    ", mark, plain(trial.change)), soft_wrap=True)
     if tally.reproduce:
         console.print("  To reproduce it:")
         console.print(plain(f"    {tally.reproduce}", "arguments"), soft_wrap=True)

@@ -13,6 +13,7 @@ from unrender_cli.core.lookup import Object, dig, json_object, list_at, text_at
 from unrender_cli.core.servers import Server
 from unrender_cli.core.usage import read_usage
 from unrender_cli.inputs.captures.bodies import add_details
+from unrender_cli.inputs.captures.servers import server_of
 from unrender_cli.inputs.events import error_text, with_short_words
 from unrender_cli.inputs.events.rows import known_texts
 from unrender_cli.inputs.logs.base import ENDPOINT, ENGINE_ERROR, SUDDEN_END, LogContext
@@ -134,6 +135,7 @@ class Reader(SlotReader):
             return
         chunk = _reply(text[start : text.index("\n", start)])
         self._model = self._model or text_at(chunk, "model") or ""
+        self._take_version(chunk)
         if "error" in chunk or "code" in chunk:
             self._errors.append(self._client_error(error_text(chunk)))
         elif "__verbose" in chunk:
@@ -187,7 +189,7 @@ class Reader(SlotReader):
             for task in self.open.values():
                 task.add_candidate_request(streamed, len(request))
             return
-        body = _reply(text)
+        self._take_version(body := _reply(text))
         tasks = [task for task in self.open.values() if task.removed and not task.answered]
         if len(tasks) > max(1, len(list_at(body, "choices"))):
             tasks = self._having(dig(body, "usage", "completion_tokens") or dig(body, "usage", "output_tokens"), tasks)
@@ -310,6 +312,13 @@ class Reader(SlotReader):
         """A logged chunk may hold several events, each on its own line."""
         if not (self._logs_chunks and text.startswith(("data: ", "error: "))) and not self._is_model_text():
             super()._saved_reply(text)
+
+    def _take_version(self, reply: Object) -> None:
+        """An excerpt lacks the line that names the build, but each reply names it too."""
+        if not self.server.version and (version := server_of(reply).version):
+            self.describe(version=version)
+            for task in self.open.values():
+                task.server = task.server._replace(version=version)
 
     def _client_error(self, words: str) -> ServerEvent:
         return self.read_event(words)._replace(reached_client=True)
