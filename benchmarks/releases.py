@@ -36,7 +36,9 @@ from unrender_cli.parsing.pipeline import Pipeline
 
 TABLE = Path(checks.__file__).with_name("releases.toml")
 SAMPLES = load_table(__file__, "release_samples.toml")
-HEADER = "# Written by `make releases` from benchmarks/release_samples.toml. `Row` in releases.py explains the keys.\n\n"
+HEADER = (
+    "# Written by `make releases` from benchmarks/release_samples.toml. `Row` in releases.py explains the keys.\n\n"
+)
 CALL = Message(calls=(Call("find_train", '{"to": "Bergen"}'),))
 RUN_KEYS = ("format", "sample", "prompt", "template", "go_template", "parser", "streamed")
 TEXT_KINDS = {Kind.TEXT_CHANGED, Kind.REASONING_MOVED, Kind.MARKUP_LEAKED}
@@ -95,9 +97,7 @@ class Sample:
             kinds = {each.kind for each in compare(case.message, outcome.message, markers=self.format.markers)}
             return Result(False, None, str(outcome.message)) if kinds - ignored else Result(True)
         works = None
-        if outcome.failure in (Failure.EXCEPTION, Failure.TIMEOUT):
-            works = False
-        elif outcome.failure in (Failure.UNSUPPORTED, Failure.CONSTRAINED) and not self.is_bug:
+        if outcome.failure in (Failure.EXCEPTION, Failure.TIMEOUT) or (outcome.failure in (Failure.UNSUPPORTED, Failure.CONSTRAINED) and not self.is_bug):
             works = False
         elif outcome.failure is Failure.NOT_RUN and SERVERS[self.server].needs_tool_parser and not self.is_bug:
             works = True  # The release has the parser, so the row cites that.
@@ -169,7 +169,9 @@ def run_release(name: str, samples: list[Sample], kept: shelve.Shelf) -> None:
 def measure(server: str, samples: list[Sample], kept: shelve.Shelf) -> None:
     """Run the listed releases, and then bisect wherever a result changes, for all samples at once."""
     engine = samples[0].engine
-    samples = [sample for sample in samples if "cited" not in sample.given or sample.given.keys() & {"sample", "template"}]
+    samples = [
+        sample for sample in samples if "cited" not in sample.given or sample.given.keys() & {"sample", "template"}
+    ]
     listed = sorted(map(engine.version, SAMPLES["releases"][server]))
     for version in listed:
         run_release(engine.release_name(version), samples, kept)

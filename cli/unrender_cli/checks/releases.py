@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
+from unrender import Format
 from unrender_cli.checks.findings import Finding
 from unrender_cli.core.lookup import dig, load_table
 from unrender_cli.core.servers import Server
@@ -15,6 +16,7 @@ from unrender_cli.parsing.parsed import Parsed, format_of
 _LOST_CALL = ("no-tool-parser", "wrong-parser", "leaked-call", "dropped-call", "stripped-markers", "server-error")
 _CHANGED_MESSAGE = ("leaked-markup", "changed-value", "extra-call", "changed-text", "broken-stream")
 _WRONG_SETUP = ("no-tool-parser", "wrong-parser")  # Their fix is still needed after an upgrade.
+_LONGEST_VERSION = 60
 # What a build reports when it was made without the project's history or tags.
 _FALSE_VERSION = re.compile(r"b\d{1,3}|0\.0\.0.*|0\.1(?:\.dev.*)?")
 
@@ -56,20 +58,26 @@ class Row(NamedTuple):
         ending = f"This is fixed in {self.fixed}" if self.fixed else "No fix is known"
         return f"{self.broken or self.last_broken} {self.problem}. {ending}"
 
+    def to_dict(self) -> dict[str, str | None]:
+        keys = ("server", "summary", "last_good", "broken", "last_broken", "fixed", "evidence", "source")
+        return {key: getattr(self, key) or None for key in keys}
+
 
 @cache
 def _table() -> list[Row]:
     return [Row(**row) for row in load_table(__file__, "releases.toml")["row"]]
 
 
-def rows_of(format: str) -> list[Row]:
-    return [row for row in _table() if row.format == format]
+def rows_of(format: Format) -> list[Row]:
+    return [row for row in _table() if row.format == format.name and format.builtin]
 
 
 def version_of(release: str | None) -> Version | None:
     """Read a release such as `b8646` or `0.11.2`. Return None if it is unknown, or cannot be true."""
+    if not release or len(release) > _LONGEST_VERSION or _FALSE_VERSION.fullmatch(release):
+        return None
     try:
-        return None if not release or _FALSE_VERSION.fullmatch(release) else Version(release[:40].lstrip("bv"))
+        return Version(release.lstrip("bv"))
     except InvalidVersion:
         return None
 

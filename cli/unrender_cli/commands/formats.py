@@ -6,6 +6,7 @@ import typer
 
 import unrender
 from unrender_cli.checks.launch import launch_flags
+from unrender_cli.checks.releases import rows_of
 from unrender_cli.commands.options import format_names, output_option
 from unrender_cli.core import stdio
 from unrender_cli.parsing.pipeline import format_named
@@ -29,7 +30,8 @@ def formats(name: Name = None, output: Output = None) -> None:
     if shape == "json":
         for format in catalog:
             flags = {"launch": launch_flags(format, name)}
-            stdio.write_json(json_lines.description(format, whole=chosen is not None) | flags)
+            releases = {"releases": [row.to_dict() for row in rows_of(format)]} if chosen else {}
+            stdio.write_json(json_lines.description(format, whole=chosen is not None) | flags | releases)
     elif shape != "pretty" and not chosen:
         raise unrender.UnrenderError(f"-o {shape} needs a format's name")
     elif chosen and shape == "spec":

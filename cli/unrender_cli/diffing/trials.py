@@ -1,8 +1,9 @@
 """`check --try`: runs a faulty generation on the server's real parsers, to find a change that works."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+import shlex
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -135,7 +136,7 @@ class Search:
         """Give the flags that differ from the server's own."""
         flags = [self.known.tool_flags.format(parsers.tool)] if parsers.tool != self.own.tool else []
         if parsers.reasoning != self.own.reasoning:
-            flag = self.known.reasoning_flags.format(parsers.reasoning or self.own.reasoning)
+            flag = self.known.reasoning_flags.format(shlex.quote(parsers.reasoning or self.own.reasoning or ""))
             flags.append(flag if parsers.reasoning else f"without {flag}")
         return flags
 
@@ -155,7 +156,7 @@ class Search:
             release, _, flags = working.partition(" ") if "==" in working else ("", "", working)
             step, tally.fix = f"{self._action(release, flags)} This gave the right message for the same text.", working
         elif self.tried:
-            step = f"Nothing that was tried gave the right message. Report the bug to {title}: `unrender shrink` writes the report."
+            step = f"Nothing that was tried works. Report the bug to {title}: `unrender shrink` writes the report."
             command = re.sub(r"^unrender diff", "unrender shrink", tally.reproduce or "")
             tally.fix = re.sub(r"--with \S+", f"--with {self.last_release}", command) or None
         else:
@@ -166,7 +167,8 @@ class Search:
     def _action(self, release: str, flags: str) -> str:
         title, version = self.known.title, release.partition("==")[2]
         if not release:
-            return f"Change {title}'s parser as shown."
+            is_unknown = self.own.tool is None
+            return f"Make sure that {title} uses this parser." if is_unknown else f"Change {title}'s parser as shown."
         condition = "" if version_of(self.server.version) else " if yours is older"
         return f"Upgrade {title} to {version}{condition}{', and change its parser as shown' if flags else ''}."
 
@@ -175,6 +177,8 @@ def _runnable(generation: Generation, pipeline: Pipeline) -> Generation:
     """Give the text that the model wrote. If the server took a call's markers off, write them again."""
     case = Parsed(pipeline, generation := with_leaked_text(generation, pipeline))
     if generation.text and case.calls and "missing-markers" in case.codes:
-        stdio.say(f"{generation.source}: note: [{generation.id}] is run with the markers that it lacks")
-        return generation.with_request(prompt=None)._replace(text=Text(write(case.result.format.spec, case.message)))
+        with suppress(UnrenderError):  # The format may have no way to write these values.
+            text = Text(write(case.result.format.spec, case.message))
+            stdio.say(f"{generation.source}: note: [{generation.id}] is run with the markers that it lacks")
+            return generation.with_request(prompt=None)._replace(text=text)
     return generation

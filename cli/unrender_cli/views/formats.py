@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from unrender import Detection, Format
+from unrender_cli.checks.releases import Row, rows_of
 from unrender_cli.core.generation import Generation, SpanUse
 from unrender_cli.core.servers import SERVERS
 from unrender_cli.core.stdio import printable
@@ -40,6 +41,7 @@ def draw_format(console: Console, format: Format, launch: Mapping[str, Mapping[s
     for title, shown in (("example", example), ("spec", spec)):
         console.print(f"\n{title}", style="quiet")
         console.print(Padding(shown, (0, 0, 0, 2)))
+    _draw_releases(console, rows_of(format))
     if launch:
         console.print("\nlaunch flags", style="quiet")
     for server, flags in launch.items():
@@ -49,6 +51,15 @@ def draw_format(console: Console, format: Format, launch: Mapping[str, Mapping[s
                 line = Text.assemble(label, plain(text, "arguments"), (f"  # {remark}" if remark else "", "quiet"))
                 console.print(line, soft_wrap=True)
                 label = " " * len(label)
+
+
+def _draw_releases(console: Console, rows: Sequence[Row]) -> None:
+    lines: dict[str, list[str]] = {}
+    for row in rows:
+        lines.setdefault(SERVERS[row.server].title, []).append(f"{row.summary} ({row.evidence})")
+    if lines:
+        console.print("\nreleases", style="quiet")
+        console.print(Padding(fields({title: plain("\n".join(each)) for title, each in lines.items()}), (0, 0, 0, 2)))
 
 
 def draw_detection(console: Console, generation: Generation, found: Detection) -> None:

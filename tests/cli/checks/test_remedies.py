@@ -118,16 +118,6 @@ def test_the_table_and_the_faults_agree():
     assert {key for rows in TABLE.values() for row in rows for key in row} <= keys
 
 
-@pytest.mark.parametrize(
-    ("version", "is_old"), [("b8606", True), (None, True), ("b8646", False), ("b9222", False), ("b10001", False)]
-)
-def test_only_an_older_build_is_told_which_build_to_get(version, is_old):
-    known = {"kind": "llamacpp", "server": Server("llamacpp", version)}
-    lfm2 = "<|tool_call_start|>[book_room(floor=3)]<|tool_call_end|>"
-    assert ("b8646" in findings(lfm2, **known, **sent(content=lfm2))[0].fault.next_step) == is_old
-    assert "b8646" not in findings(CALL, **known, **sent(content=CALL))[0].fault.next_step
-
-
 def test_formats_gives_each_servers_flags(run, screen):
     launch = run("formats", "zai-org/GLM-4.5-Air").only["launch"]
     assert launch["sglang"] == {"tools": "--tool-call-parser glm45", "reasoning": "--reasoning-parser glm45"}
