@@ -96,10 +96,10 @@ class Sample:
             ignored = {Kind.WHITESPACE} if self.is_bug else {Kind.WHITESPACE, *TEXT_KINDS}
             kinds = {each.kind for each in compare(case.message, outcome.message, markers=self.format.markers)}
             return Result(False, None, str(outcome.message)) if kinds - ignored else Result(True)
-        works = None
-        if outcome.failure in (Failure.EXCEPTION, Failure.TIMEOUT) or (outcome.failure in (Failure.UNSUPPORTED, Failure.CONSTRAINED) and not self.is_bug):
+        works = False if outcome.failure and outcome.failure.blames_parser else None
+        if not self.is_bug and outcome.failure in (Failure.UNSUPPORTED, Failure.CONSTRAINED):
             works = False
-        elif outcome.failure is Failure.NOT_RUN and SERVERS[self.server].needs_tool_parser and not self.is_bug:
+        elif not self.is_bug and outcome.failure is Failure.NOT_RUN and SERVERS[self.server].needs_tool_parser:
             works = True  # The release has the parser, so the row cites that.
         return Result(works, outcome.failure and outcome.failure.value, outcome.error)
 

@@ -10,6 +10,7 @@ from unrender.comparison import ALL_FIELDS
 from unrender.message import Message
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.message_builder import client_message
+from unrender_cli.core.options import Settings
 from unrender_cli.core.secrets import hide_credentials
 from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.parsed import Parsed
@@ -100,6 +101,7 @@ class Backend(ABC):
     """A parser that `--with` can name."""
 
     name: str  # The value of `--with` that selects it.
+    settings: Settings  # Only of another program. They may be changed between two parses.
     version = ""  # Set if the name has no version.
     runs = True  # Can parse new text, unlike a recorded parse.
     needs_text = False  # Cannot use a capture that holds only a parse.

@@ -25,6 +25,7 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
     for tally in tallies:
         is_effect = leading is not None and tally is not leading and tally.fault.kind in leading.fault.causes
         is_brief = not full and (is_effect or (leading is not None and tally.fault.is_note))
+        is_brief = is_brief and not (tally.tried and leading and not leading.tried)
         _draw_tally(console, tally, lines=None if full else 1 if is_brief else 2)
         if tally is not leading and not is_brief:
             if has_sides:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cli.checks.staging import CALL, XML_CALL, request, sent
+from cli.checks.staging import CALL, XML_CALL, sent
 
 LFM = ("samples/diff/report.md", "--template", "samples/diff/lfm2.5.jinja")
 VLLM_LOG = (Path(__file__).parents[3] / "samples/check/vllm.log").read_text()
@@ -18,13 +18,13 @@ def vllm_log(version, text=VLLM_LOG):
 def lfm_reply(build, content):
     choice = {"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": content}}
     reply = {"object": "chat.completion", "model": "LFM2.5", "system_fingerprint": f"{build}-0a1b2c3d4"}
-    return [{"request": request()["request"], "response": reply | {"choices": [choice]}}]
+    return [reply | {"id": "chatcmpl-1", "choices": [choice]}]
 
 
 def first_finding(run, *arguments, **stdin):
     result = run("check", "--try", *arguments, **stdin)
     assert result.status == 1
-    finding = result.only["findings"][0]
+    finding = next(each for each in result.only["findings"] if each["side"] != "model")
     return finding, [(trial["change"], trial["works"]) for trial in finding["tried"]]
 
 
