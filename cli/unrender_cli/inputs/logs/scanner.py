@@ -56,7 +56,7 @@ class RuleScanner:
         super().__init_subclass__()
         members = (member for base in reversed(cls.__mro__) for member in vars(base).values())
         rules = [method for method in members if callable(method) and hasattr(method, "pattern")]
-        own_lines = "|".join(f"{method.pattern}()" for method in rules) or "(?!)"
+        own_lines = "|".join(f"(?:{method.pattern})()" for method in rules) or "(?!)"
         saved_reply = rf"(?={SAVED_REPLY_START})(?!{cls.OTHER_RECORD})(.*+(?:\n(?={_SAVED_REPLY_GOES_ON}).*+)*+)()"
         cls._pattern = rf"\n(?:{cls.HEAD}(?:{own_lines})|{saved_reply})"
         cls._handlers, marker = {}, cls.HEAD.count("(?P<")
