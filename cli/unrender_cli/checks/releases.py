@@ -107,7 +107,8 @@ def with_release(finding: Finding, server: Server, parsed: Parsed | None, format
     fitting = [row for row in rows if row.kinds and _is_bug(row, finding, parsed, format)]
     if parsed and finding.fault.kind in _LOST_CALL and blames_parser(finding, parsed):
         for_model, is_model_known = _for_model([row for row in rows if row.format == format and row.calls], parsed)
-        fitting = [row for row in for_model if not (row.lacks_parser and parsed.reads(parsed.parser_format))] + fitting
+        has_parser = parsed.reads(parsed.parser_format) or (not server.tool_parser and "parse_error" in parsed.events)
+        fitting = [row for row in for_model if not (row.lacks_parser and has_parser)] + fitting
     if not (row := next((row for row in fitting if _may_affect(row, version)), None)):
         return finding
     step, fix, title = finding.fault.next_step, finding.fix, server.known.title

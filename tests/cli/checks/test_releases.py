@@ -8,11 +8,14 @@ import pytest
 
 import unrender
 from cli.checks.staging import CALL, XML_CALL, findings, request, sent
+from unrender.message import Call, Message
+from unrender.writing.turn import write
 from unrender_cli.checks import KINDS
 from unrender_cli.checks.releases import rows_of, version_of
 from unrender_cli.core.servers import Server
 
 LFM = "<|tool_call_start|>[book_room(floor=3)]<|tool_call_end|>"
+PLAIN_CALL = Message("", "Hm.", (Call("find_train", '{"to": "Bergen"}'),))
 ROWS = [row for format in unrender.all_formats() for row in rows_of(format)]
 SAMPLES = tomllib.loads((Path(__file__).parents[3] / "benchmarks/release_samples.toml").read_text())["sample"]
 
@@ -110,7 +113,7 @@ def test_each_row_is_in_order_and_names_its_evidence(row):
 )
 def test_the_condition_of_a_bug_fits_its_sample(bug):
     assert re.search(bug["text"], bug["sample"], re.DOTALL)
-    assert not re.search(bug["text"], f"<think>Hm.</think>{CALL}", re.DOTALL)
+    assert not re.search(bug["text"], write(unrender.get_format(bug["format"]).spec, PLAIN_CALL), re.DOTALL)
 
 
 def test_formats_shows_the_releases(run, screen):
