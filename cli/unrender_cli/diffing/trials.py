@@ -13,6 +13,7 @@ from unrender_cli.backends import open_backend
 from unrender_cli.backends.builtin import Ours
 from unrender_cli.backends.contract import Backend, CannotStart, Failure
 from unrender_cli.backends.exchange import Exchange
+from unrender_cli.checks.families import family_of
 from unrender_cli.checks.findings import Fault, Finding
 from unrender_cli.checks.releases import blames_parser, may_be_streamed, version_of
 from unrender_cli.checks.report import Report, Tally, Trial
@@ -21,6 +22,7 @@ from unrender_cli.core.generation import Generation, Text
 from unrender_cli.core.options import Settings
 from unrender_cli.diffing.cases import with_leaked_text
 from unrender_cli.diffing.discrepancies import run
+from unrender_cli.models.sources import is_model_id
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
@@ -65,7 +67,7 @@ class Search:
     """The runs of one generation: on the input's release, with its other parsers, and on the newest release."""
 
     def __init__(self, pipeline: Pipeline, generation: Generation, advised_flags: str) -> None:
-        self.case = Parsed(pipeline, _runnable(generation, pipeline))
+        self.case = Parsed(pipeline, _with_official_model(_runnable(generation, pipeline)))
         self.server, self.known = generation.server, generation.server.known
         self.own = Parsers(self.server.tool_parser, self.server.reasoning_parser)
         self.advised = advised_flags.split()
@@ -171,6 +173,15 @@ class Search:
             return f"Make sure that {title} uses this parser." if is_unknown else f"Change {title}'s parser as shown."
         condition = "" if version_of(self.server.version) else " if yours is older"
         return f"Upgrade {title} to {version}{condition}{', and change its parser as shown' if flags else ''}."
+
+
+def _with_official_model(generation: Generation) -> Generation:
+    """Replace a file's name with the family's repository, from which a missing chat template can be fetched."""
+    server = generation.server
+    family = family_of(name := server.model or generation.format_hint)
+    if server.known.derives_parser_from_template and family and family.repository and not is_model_id(name or ""):
+        return generation._replace(server=server._replace(model=family.repository))
+    return generation
 
 
 def _runnable(generation: Generation, pipeline: Pipeline) -> Generation:
