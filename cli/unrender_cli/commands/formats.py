@@ -7,6 +7,7 @@ import typer
 import unrender
 from unrender_cli.checks.families import Reasons
 from unrender_cli.checks.launch import fitting_family, flags_by_server, reasons_of
+from unrender_cli.checks.releases import rows_of
 from unrender_cli.commands.options import format_names, output_option
 from unrender_cli.core import stdio
 from unrender_cli.parsing.pipeline import format_named
@@ -40,7 +41,8 @@ def formats(name: Name = None, template: Template = None, output: Output = None)
         for format in catalog:
             family = fitting_family(format, model, reasons)
             flags = json_lines.launch(flags_by_server(format, model, reasons), family, reasons)
-            stdio.write_json(json_lines.description(format, whole=chosen is not None) | flags)
+            releases = {"releases": [row.to_dict() for row in rows_of(format)]} if chosen else {}
+            stdio.write_json(json_lines.description(format, whole=chosen is not None) | flags | releases)
     elif shape != "pretty" and not chosen:
         raise unrender.UnrenderError(f"-o {shape} needs a format's name")
     elif chosen and shape == "spec":

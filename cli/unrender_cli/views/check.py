@@ -25,6 +25,7 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
     for tally in tallies:
         is_effect = leading is not None and tally is not leading and tally.fault.kind in leading.fault.causes
         is_brief = not full and (is_effect or (leading is not None and tally.fault.is_note))
+        is_brief = is_brief and not (tally.tried and leading and not leading.tried)
         _draw_tally(console, tally, lines=None if full else 1 if is_brief else 2)
         if tally is not leading and not is_brief:
             if has_sides:
@@ -96,6 +97,11 @@ def _draw_advice(console: Console, tally: Tally) -> None:
     _print_wrapped(console, plain(tally.fault.next_step))
     if tally.fix:
         console.print(plain(f"    {tally.fix}", "arguments"), soft_wrap=True)
+    if tally.tried:
+        console.print("  Tried:")
+    for trial in tally.tried or ():
+        mark = _MARKS["clean" if trial.works else "faulty"]
+        console.print(Text.assemble("    ", mark, plain(trial.change)), soft_wrap=True)
     if tally.reproduce:
         console.print("  To reproduce it:")
         console.print(plain(f"    {tally.reproduce}", "arguments"), soft_wrap=True)

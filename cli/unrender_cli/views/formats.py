@@ -12,6 +12,7 @@ from rich.text import Text
 from unrender import Detection, Format
 from unrender_cli.checks.families import Family, Reasons
 from unrender_cli.checks.launch import Launch
+from unrender_cli.checks.releases import Row, rows_of
 from unrender_cli.core.generation import Generation, SpanUse
 from unrender_cli.core.servers import SERVERS
 from unrender_cli.core.stdio import printable
@@ -41,6 +42,7 @@ def draw_format(console: Console, format: Format) -> None:
     for title, shown in (("example", example), ("spec", spec)):
         console.print(f"\n{title}", style="quiet")
         console.print(Padding(shown, (0, 0, 0, 2)))
+    _draw_releases(console, rows_of(format))
 
 
 def draw_launch_flags(
@@ -67,6 +69,15 @@ def draw_launch_flags(
     if not reasons:
         hint = "Some models need a reasoning parser, and it breaks others. Give the model's name, or --template."
         console.print(f"\n{hint}", style="quiet")
+
+
+def _draw_releases(console: Console, rows: Sequence[Row]) -> None:
+    lines: dict[str, list[str]] = {}
+    for row in rows:
+        lines.setdefault(SERVERS[row.server].title, []).append(f"{row.summary} ({row.evidence})")
+    if lines:
+        console.print("\nreleases", style="quiet")
+        console.print(Padding(fields({title: plain("\n".join(each)) for title, each in lines.items()}), (0, 0, 0, 2)))
 
 
 def draw_detection(console: Console, generation: Generation, found: Detection) -> None:
