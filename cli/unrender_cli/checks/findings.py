@@ -49,6 +49,7 @@ class Finding:
     fix: str | None = None  # What to paste: flags, a request's field or a command, with nothing left to fill in.
     reproduce: str | None = None  # The command that runs the server's parser on the same text.
     conversation: tuple[dict[str, Any], ...] | None = None  # Messages that show the fault, for `lint`.
+    variables: dict[str, Any] | None = None  # What the template needs besides those messages, such as `tools`.
     event: ServerEvent | None = field(default=None, compare=False)  # What the server said, with its figures.
 
     def without_credentials(self) -> "Finding":

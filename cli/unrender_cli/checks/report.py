@@ -30,10 +30,11 @@ class Example:
     detail: str
     quote: str | None
     conversation: tuple[dict[str, Any], ...] | None = None
+    variables: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self) | {"source": place(self.source)}
-        return {key: value for key, value in fields.items() if value or key != "conversation"}
+        return {key: value for key, value in fields.items() if value or key not in ("conversation", "variables")}
 
 
 @dataclass(slots=True)
@@ -54,7 +55,7 @@ class Tally:
         if len(self.examples) < _MAX_EXAMPLES:
             safe = finding.without_credentials()
             detail, quote = shortened(safe.detail, 400), safe.quote and shortened(safe.quote, 400)
-            self.examples.append(Example(id, source, detail, quote, finding.conversation))
+            self.examples.append(Example(id, source, detail, quote, finding.conversation, finding.variables))
 
     def to_dict(self) -> dict[str, Any]:
         own = {"fix": self.fix, "reproduce": self.reproduce, "count": self.count}

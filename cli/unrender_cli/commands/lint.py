@@ -14,7 +14,8 @@ def lint(
 ) -> int:
     """Find what is wrong with a chat template, by rendering small conversations through it.
 
-    Each finding has its line and the smallest conversation that shows it.
+    Each finding has its line, the smallest conversation that shows it, and the servers on which it shows.
+    A fault that vLLM, SGLang, llama.cpp and Ollama all work around is only a note.
 
     The status is 1 when there are warnings or errors.
 

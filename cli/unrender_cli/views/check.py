@@ -75,7 +75,8 @@ def _draw_tally(console: Console, tally: Tally, lines: int | None) -> None:
     examples = tally.examples if lines is None else tally.examples[:1]
     for example in examples:
         _draw_example(console, example, tally.count - len(examples) if example is examples[-1] else 0, lines)
-        for message in (example.conversation or ()) if lines is None or not fault.is_note else ():
+        request = filter(None, [example.variables, *(example.conversation or ())])
+        for message in request if lines is None or not fault.is_note else ():
             console.print(plain(f"  {as_text(message)}", "quiet"), soft_wrap=True)
 
 

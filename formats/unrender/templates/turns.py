@@ -22,6 +22,7 @@ THINKING: dict[str, dict[str, Any]] = {
     "off": {"enable_thinking": False, "thinking": False, "thinking_mode": "disabled"},
 }
 _QUESTION = "ZqQuestion"
+FILLER = "ZqFiller"  # The content of a call for a template that fails without text. It is removed after rendering.
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "tool_plan")
 _MAX_TURN_CHARS = 20_000
 _MAX_VARIABLES = 8
@@ -140,7 +141,10 @@ class Turns:
     def _find_call_style(self) -> int:
         """Find the style in which the template writes calls best. Return how many a turn can hold: 0, 1 or 2."""
         shown: dict[MessageStyle, tuple[bool, ...]] = {}
-        for named_ids, as_text, no_content in product((False, True), (False, True), ("", None)):
+        styles = [*product((False, True), (False, True), ("", None)), *product((False, True), (False, True), [FILLER])]
+        for named_ids, as_text, no_content in styles:
+            if no_content == FILLER and (not self.call_error or any(style.no_content != FILLER for style in shown)):
+                break
             self.style = MessageStyle(as_text, no_content, named_ids)
             try:
                 text = self._render([self.shape(Message(calls=probe_calls()))], self._setting)
@@ -214,4 +218,4 @@ class Turns:
         text = self.template.render(messages=[{"role": "user", "content": _QUESTION}, *messages], **usual | variables)
         if _QUESTION not in text:
             raise TemplateError(f"{self.template.name}: this is no chat template: it does not write the user's message")
-        return text.partition(_QUESTION)[2].removeprefix(self._prompt_prefixes.get(setting, ""))
+        return text.partition(_QUESTION)[2].removeprefix(self._prompt_prefixes.get(setting, "")).replace(FILLER, "")

@@ -1,6 +1,7 @@
 """Checks that calls, their values and their results reach the prompt, in each shape that clients send."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ from unrender.comparison import Kind
 from unrender.format import Format
 from unrender.message import Call, Message
 from unrender.read_back import read_back
+from unrender.templates import markup
 from unrender.templates.lint.conversations import (
     ASKED,
     CALLS,
@@ -19,9 +21,11 @@ from unrender.templates.lint.conversations import (
     ChatMessage,
     Conversations,
     Flaw,
+    Probe,
     Prompt,
+    Shape,
     excerpt,
-    given,
+    failure_flaw,
     results_of,
     tool,
 )
@@ -29,40 +33,43 @@ from unrender.templates.probes import SINGLE_VALUES, described_schema
 from unrender.templates.sandbox import TemplateFailure
 
 _ARGUMENTS = [*({KEY: value} for value in SINGLE_VALUES), {KEY: "Ghent", "seats": 2}, {}]
+_RESULT_MARKER = re.compile("(?:tool|function).?(?:response|result|output)", re.IGNORECASE)
 
 
 def first_call_flaw(conversations: Conversations) -> Flaw | None:
     """Check that the simplest call reaches the prompt. If not, the other checks of calls are pointless."""
-    judge = partial(_lost_call, conversations, "")
-    return given("a call", conversations.judged_turn(conversations.turn(CALLS[0]), judge, "calls-crash", "unsupported"))
+    probe = _probe("a call", conversations.turn(CALLS[0]))
+    return conversations.check_call(probe, partial(_lost_call, conversations), "calls-crash", "unsupported")
 
 
-def call_flaws(conversations: Conversations, has_markers: bool) -> Iterator[Flaw | None]:
-    """Check arguments, content, parallel calls and results. Calls without markers allow no text beside them."""
+def call_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
     yield from _argument_flaws(conversations)
-    yield from _content_flaws(conversations, has_markers)
+    yield from _content_flaws(conversations)
     yield from _parallel_and_result_flaws(conversations)
 
 
-def _lost_call(conversations: Conversations, when: str, prompt: Prompt) -> Flaw | None:
+def _probe(subject: str, turn: ChatMessage, shape: Shape | None = None) -> Probe:
+    return Probe(subject, [ASKED[0], turn], shape=shape)
+
+
+def _lost_call(conversations: Conversations, prompt: Prompt) -> Flaw | None:
     if VALUES[0] in prompt.text:
         return None
-    return Flaw("calls-dropped", f"the call is not in the prompt{when}", prompt.messages)
+    return conversations.flaw("calls-dropped", f"the prompt leaves out {prompt.probe.subject}", prompt)
 
 
 def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
-    def with_arguments(arguments: object) -> ChatMessage:
+    def probe(shape: Shape, arguments: object) -> Probe:
         turn = conversations.turn(CALLS[0])
         turn["tool_calls"][0]["function"]["arguments"] = arguments
-        return turn
+        return _probe(shape, turn, shape)
 
-    def judge(shape: str, prompt: Prompt) -> Flaw | None:
-        at = prompt.text.rfind(VALUES[0])
+    def judge(prompt: Prompt) -> Flaw | None:
+        at, subject = prompt.text.rfind(VALUES[0]), prompt.probe.subject
         if at < 0:
-            return conversations.flaw(
-                "arguments-dropped", f"given as {shape}, their values are left out", prompt, CALLS[0].name
-            )
-        detail = f"given as {shape}, they are written as {excerpt(prompt.text, at, 16, 16)}"
+            detail = f"with {subject}, the values are not in the prompt"
+            return conversations.flaw("arguments-dropped", detail, prompt, CALLS[0].name)
+        detail = f"with {subject}, the prompt has {excerpt(prompt.text, at, 16, 16)}"
         if f'\\"{VALUES[0]}' in prompt.text:
             return conversations.flaw("arguments-encoded-twice", detail, prompt, at)
         if f"{{'{KEY}': '" in prompt.text:
@@ -70,47 +77,43 @@ def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
         return None
 
     arguments = CALLS[0].decode_arguments()
-    as_object = with_arguments(arguments)
-    flaw = conversations.judged_turn(as_object, partial(judge, "an object"), "object-arguments-crash")
-    yield given("arguments as an object", flaw)
+    yield conversations.check_call(probe("arguments as an object", arguments), judge, "object-arguments-crash")
     # A template has no filter that decodes JSON, so it can take text only where it writes the arguments as JSON.
     written = conversations.turns.attempt(Message(calls=CALLS[:1]))
     is_json = f'{{"{KEY}":"{VALUES[0]}"}}' in "".join(written.split())
     crash = "text-arguments-crash" if is_json else "unsupported"
-    flaw = conversations.judged_turn(
-        with_arguments(json.dumps(arguments)), partial(judge, "text"), crash, "unsupported"
-    )
-    yield given("arguments as text", flaw)
+    yield conversations.check_call(probe("arguments as text", json.dumps(arguments)), judge, crash, "unsupported")
 
 
-def _content_flaws(conversations: Conversations, has_markers: bool) -> Iterator[Flaw | None]:
-    def judge_no_content(when: str, prompt: Prompt) -> Flaw | None:
+def _content_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
+    def judge_no_content(prompt: Prompt) -> Flaw | None:
         at = prompt.text.find("None", prompt.text.find(ASKED[0]["content"]))
-        if at >= 0 and prompt.text.count("None") > conversations.render(ASKED[:1]).text.count("None"):
-            return conversations.flaw("null-content", f"the prompt has {excerpt(prompt.text, at)}", prompt, at)
-        return _lost_call(conversations, when, prompt)
+        if at >= 0 and prompt.text.count("None") > conversations.text(ASKED[:1]).count("None"):
+            detail = f"with {prompt.probe.subject}, the prompt has {excerpt(prompt.text, at)}"
+            return conversations.flaw("null-content", detail, prompt, at)
+        return _lost_call(conversations, prompt)
 
     def judge_text(prompt: Prompt) -> Flaw | None:
         if PREAMBLE in prompt.text:
-            return _lost_call(conversations, " when text stands beside it", prompt)
-        kind = "text-dropped" if has_markers else "unsupported"
-        return conversations.flaw(
-            kind, f'the text beside the call, "{PREAMBLE}", is not in the prompt', prompt, VALUES[0]
-        )
+            return _lost_call(conversations, prompt)
+        return conversations.flaw("text-dropped", f'the text "{PREAMBLE}" is not in the prompt', prompt, VALUES[0])
 
     turn = conversations.turn(CALLS[0])
-    without = {key: value for key, value in turn.items() if key != "content"}
-    shapes = {"null": turn | {"content": None}, "empty": turn | {"content": ""}, "left out": without}
-    flaws = (
-        given(
-            f"content that is {word}",
-            conversations.judged_turn(shape, partial(judge_no_content, f" when its content is {word}"), "null-content"),
-        )
-        for word, shape in shapes.items()
-    )
-    yield next(filter(None, flaws), None)
-    flaw = conversations.judged_turn(turn | {"content": PREAMBLE}, judge_text, "calls-crash", "unsupported")
-    yield given("text beside a call", flaw)
+    empty = _probe("a call whose content is an empty string", turn | {"content": ""})
+    without_key = {key: value for key, value in turn.items() if key != "content"}
+    others = [
+        _probe("a call whose content is null", turn | {"content": None}, "null content"),
+        _probe("a call without the key `content`", without_key, "null content"),
+    ]
+    flaws = (conversations.check_call(probe, judge_no_content, "null-content") for probe in others)
+    if flaw := conversations.check_call(empty, judge_no_content, "calls-crash"):
+        yield flaw
+    else:
+        yield next(filter(None, flaws), None)
+        as_list = _probe("a call whose content is an empty list", turn | {"content": []}, "empty list as content")
+        yield conversations.check_call(as_list, judge_no_content, "empty-list-content")
+    with_text = _probe("a call that has text beside it", turn | {"content": PREAMBLE})
+    yield conversations.check_call(with_text, judge_text, "calls-crash", "unsupported")
 
 
 def _parallel_and_result_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
@@ -119,57 +122,75 @@ def _parallel_and_result_flaws(conversations: Conversations) -> Iterator[Flaw | 
         if len(kept) == len(VALUES):
             return None
         which = "first" if kept == [VALUES[0]] else "last"
-        detail = f"only the {which} of two calls is in the prompt" if kept else "neither call is in the prompt"
+        detail = f"only the {which} of two calls is in the prompt" if kept else "neither of two calls is in the prompt"
         return conversations.flaw("parallel-calls-dropped", detail, prompt, "".join(kept))
 
     def judge_results(prompt: Prompt) -> Flaw | None:
-        given = [message["content"] for message in prompt.messages[2:]]
-        kept = [result for result in given if result in prompt.text]
-        lost = next((result for result in given if result not in kept), None)
-        detail = f'the result "{lost}" is not in the prompt'
-        return conversations.flaw("results-dropped", detail, prompt, "".join(kept)) if lost else None
+        sent = [message["content"] for message in prompt.probe.messages[2:]]
+        kept = [result for result in sent if result in prompt.text]
+        if lost := next((result for result in sent if result not in kept), None):
+            detail = f'the result "{lost}" is not in the prompt'
+            return conversations.flaw("results-dropped", detail, prompt, "".join(kept))
+        return _unused_result_marker(conversations, prompt)
 
     one, two = conversations.turn(CALLS[0]), conversations.turn(*CALLS)
-    parallel = conversations.judged_turn(two, judge_calls, "calls-crash", "unsupported")
-    yield given("two calls in a turn", parallel)
+    parallel = conversations.check_call(
+        _probe("two calls in one message", two), judge_calls, "calls-crash", "unsupported"
+    )
+    yield parallel
     # OpenAI's results have no name.
     result = {"role": "tool", "tool_call_id": one["tool_calls"][0]["id"], "content": RESULTS[0]}
-    if flaw := conversations.judged([ASKED[0], one, result], judge_results, "calls-crash"):
-        yield given("a result", flaw)
+    if flaw := conversations.check(Probe("a tool result", [ASKED[0], one, result]), judge_results, "calls-crash"):
+        yield flaw
     elif not parallel:
-        yield given(
-            "two results", conversations.judged([ASKED[0], two, *results_of(two)], judge_results, "calls-crash")
-        )
+        probe = Probe("two tool results", [ASKED[0], two, *results_of(two)])
+        yield conversations.check(probe, judge_results, "calls-crash")
+
+
+def _unused_result_marker(conversations: Conversations, prompt: Prompt) -> Flaw | None:
+    """Check that a template that has markers for a result uses them for a message with the role `tool`."""
+    source = conversations.turns.template.source
+    literals = [text for text in re.split("[\"']", source) if _RESULT_MARKER.search(text)]
+    markers = [marker for text in literals for marker in markup.markers(text)]
+    # With a space or a brace, the text is Jinja's own syntax or a pattern for `format`.
+    markers = [marker for marker in markers if _RESULT_MARKER.search(marker) and not re.search("[ {]", marker)]
+    if not markers or any(marker in prompt.text for marker in markers):
+        return None
+    at = prompt.text.find(RESULTS[0])
+    detail = f"the template has the marker `{markers[0]}`, but writes a result as {excerpt(prompt.text, at)}"
+    return conversations.flaw("result-markers-unused", detail, prompt, at)._replace(
+        shapes=("result in a tool message",)
+    )
 
 
 def value_flaws(conversations: Conversations, format: Format) -> Iterator[Flaw]:
-    """Check that each value can be read back, by the `format` that was derived from the template."""
+    """Check that each value can be parsed back, by the `format` that was derived from the template."""
     for arguments in _ARGUMENTS:
         call = Call.of(CALLS[0].name, arguments, CALLS[0].id)
-        messages, shown = [ASKED[0], conversations.turn(call)], _show(arguments)
+        probe = _probe(f"the value {_show(arguments)}", conversations.turn(call))
         try:
             text = conversations.turns.write(Message(calls=(call,)))
             kind, outcome = _judge_value(call, text, format)
             if kind:
                 near = KEY if KEY in text else call.name
-                detail = f"{shown} is written as {excerpt(text, text.find(near), 0, 36)}, {outcome}"
-                yield conversations.flaw(kind, detail, conversations.render(messages), near)
+                detail = f"{probe.subject} is written as {excerpt(text, text.find(near), 0, 36)}, {outcome}"
+                yield conversations.flaw(kind, detail, conversations.render(probe), near)
         except TemplateFailure as failure:
-            yield Flaw("calls-crash", f"given {shown}, the template fails: {failure.reason}", messages, failure.line)
+            yield failure_flaw("calls-crash", probe, failure)
 
 
 def _judge_value(call: Call, text: str, format: Format) -> tuple[str, str]:
     """Read the call back from its text. Return the kind of flaw, if any, and what happens to the arguments."""
     arguments = call.decode_arguments()
-    tools = [tool(call.name, None, {key: described_schema(value) for key, value in arguments.items()})]
+    tools = [tool(call.name, "", {key: described_schema(value) for key, value in arguments.items()})]
     back = read_back(Message(calls=(call,)), text, format, tools=tools, prompt="")
     if len(back.message.calls) != 1:
-        return "value-changed", "and the call cannot be read"
+        return "value-changed", "so the call cannot be parsed"
     if any(difference.kind is not Kind.NAME_CHANGED for difference in back.call_differences):
         parsed = back.message.calls[0].decode_arguments()
-        return "value-changed", f"which is read as {_show(parsed)}" if parsed else "so it is lost"
+        return "value-changed", f"which is parsed as {_show(parsed)}" if parsed else "so the value is lost"
     if repair := next((diagnostic for diagnostic in back.diagnostics if diagnostic.code == "repaired-value"), None):
-        return "value-changed", f"which few parsers can read: {repair.message}"
+        return "value-changed", f"which most parsers reject: {repair.message}"
     value = arguments.get(KEY, "")
     if isinstance(value, list | dict | None) and repr(value) in text and format.spec.calls[0].body != "python":
         return "value-as-python", "which is Python and not JSON"

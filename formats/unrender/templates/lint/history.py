@@ -9,6 +9,7 @@ from unrender.templates.lint.conversations import (
     ANSWER,
     ANSWERED,
     ASKED,
+    ASSISTANT_ROLE,
     CALLS,
     RULES,
     SYSTEM,
@@ -18,6 +19,7 @@ from unrender.templates.lint.conversations import (
     Conversation,
     Conversations,
     Flaw,
+    Probe,
     Prompt,
     excerpt,
     results_of,
@@ -27,7 +29,6 @@ from unrender.templates.turn_markers import TurnMarkers
 from unrender.text.markers import any_of
 
 _CLOCK = re.compile(r"strftime_now\([^)]{0,200}%-?[MSTRXcsf]")
-_ROLE = re.compile("assistant|model|bot", re.IGNORECASE)
 _MAX_WORDS = 12  # A generation prompt with more words holds instructions.
 
 
@@ -37,7 +38,7 @@ def history_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Fla
     for messages, added, variables in _extended_conversations(conversations, has_calls):
         with suppress(TemplateFailure):  # Other checks report failures.
             before, after = (
-                conversations.render(each, add_generation_prompt=True, **variables)
+                conversations.render(Probe("", each, {"add_generation_prompt": True, **variables}))
                 for each in (messages, [*messages, *added])
             )
             if (flaw := history.change(before, after)) and flaw.kind not in kinds:
@@ -45,7 +46,7 @@ def history_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Fla
                 yield flaw
     source = conversations.turns.template.source
     if (clock := _CLOCK.search(source)) and history.shows_midnight:
-        detail = "the prompt holds the time of day, so no two are alike"
+        detail = "the prompt holds the time of day, so it differs for each request"
         yield Flaw("history-changes", detail, ASKED[:1], source.count("\n", 0, clock.start()) + 1)
 
 
@@ -79,7 +80,7 @@ class _History:
     def change(self, before: Prompt, after: Prompt) -> Flaw | None:
         """Check that `after` begins with `before`, including its generation prompt but not the end of a last turn."""
         self.shows_midnight |= ":00" in before.text
-        last = before.messages[-1]
+        last = before.probe.messages[-1]
         words = VALUES[0] if "tool_calls" in last else ANSWER if last["role"] == "assistant" else last["content"]
         history = before.text[: before.text.rfind(words) + len(words)] if words in before.text else ""
         if not after.text.startswith(history):
@@ -93,13 +94,13 @@ class _History:
         if not answer:  # A call follows, and its markers cannot be compared with a generation prompt.
             return None
         if not prefill:
-            if not _ROLE.search(header):
+            if not ASSISTANT_ROLE.search(header):
                 return None
-            detail = f"the prompt ends without {excerpt(header, 0, 0, 60)}, which stands before an earlier answer"
-            return Flaw("no-generation-prompt", detail, before.messages)
+            detail = f"earlier answers start with {excerpt(header, 0, 0, 60)}, but the prompt does not end with it"
+            return Flaw("no-generation-prompt", detail, before.probe.messages)
         if len(prefill.split()) > _MAX_WORDS and after.text.endswith(prefill):
             return self._flaw("instructions-move", before, after)
-        opens_a_block = before.messages[-1]["role"] == "user" and markup.markers(prefill) and not header
+        opens_a_block = before.probe.messages[-1]["role"] == "user" and markup.markers(prefill) and not header
         is_reasoning = opens_a_block or self._is_only_reasoning(before.text, after.text)
         return self._flaw("reasoning-removed" if is_reasoning else "generation-prompt-differs", before, after)
 
@@ -120,7 +121,7 @@ class _History:
         return any(block.start() <= at <= block.end() for block in blocks) and new.startswith(old)
 
     def _flaw(self, kind: str, before: Prompt, after: Prompt) -> Flaw:
-        at, count = markup.shared_length(before.text, after.text), len(before.messages)
+        at, count = markup.shared_length(before.text, after.text), len(before.probe.messages)
         start = "the first message" if count == 1 else f"the first {count} messages"
-        detail = f"with {start} the prompt has {excerpt(before.text, at)}; with all, {excerpt(after.text, at)}"
-        return self._conversations.flaw(kind, detail, before, at)._replace(messages=after.messages)
+        detail = f"{excerpt(before.text, at)} in the prompt for {start} later becomes {excerpt(after.text, at)}"
+        return self._conversations.flaw(kind, detail, before, at)._replace(messages=after.probe.messages, variables={})

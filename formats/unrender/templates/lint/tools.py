@@ -1,95 +1,85 @@
-"""Checks that the tools and the plain messages reach the prompt."""
+"""Checks that the tools, and each part of their definitions, reach the prompt."""
 
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from unrender.templates.lint.conversations import (
-    ANSWER,
     ANSWERED,
     ASKED,
     CALLS,
     KEY,
-    QUESTIONS,
-    RULES,
     STRING,
     SYSTEM,
     TOOLS,
     Conversation,
     Conversations,
     Flaw,
+    Probe,
     Prompt,
-    given,
-    results_of,
+    Shape,
+    merged,
     tool,
 )
 
-_NAME, _DESCRIPTION = CALLS[0].name, TOOLS[0]["function"]["description"]
-_NESTED = {"type": "object", "description": "Who travels.", "properties": {"surname": STRING}, "required": []}
-# For each part of a definition, parameters that have it and the word that must reach the prompt.
-_PARTS: dict[str, tuple[dict[str, Any], str]] = {
-    "a tool's description": ({KEY: STRING}, _DESCRIPTION),
-    "a parameter's name": ({KEY: STRING}, KEY),
-    "a parameter's description": ({KEY: STRING}, STRING["description"]),
-    "the `enum` of a parameter": ({KEY: STRING | {"enum": ["Salzburg", "Basel"]}}, "Basel"),
-    "a property of an object parameter": ({KEY: _NESTED}, "surname"),
+_FUNCTION = TOOLS[0]["function"]
+_NAME, _DESCRIPTION = _FUNCTION["name"], _FUNCTION["description"]
+_WORD = "Basel"  # Each definition below has this word in the part that is checked.
+_CHOICE = {"type": "string", "enum": [_WORD, "Ghent"]}
+_OBJECT = {"type": "object", "description": "Who travels.", "properties": {_WORD: STRING}, "required": []}
+_DESCRIBED = {"description": STRING["description"]}
+
+
+def _with_parameter(schema: dict[str, Any], definitions: dict[str, Any] | None = None) -> dict[str, Any]:
+    definition = tool(_NAME, _DESCRIPTION, {KEY: schema})
+    definition["function"]["parameters"] |= {"$defs": definitions} if definitions else {}
+    return definition
+
+
+_PARTS = {
+    "a tool's description": tool(_NAME, f"Lists the trains to {_WORD}.", {KEY: STRING}),
+    "a parameter's name": tool(_NAME, _DESCRIPTION, {_WORD: STRING}),
+    "a parameter's description": _with_parameter(STRING | {"description": f"A town near {_WORD}."}),
+    "`enum`": _with_parameter(_DESCRIBED | _CHOICE),
+    "an object's `properties`": _with_parameter(_OBJECT),
+    "an array's `items`": _with_parameter(_DESCRIBED | {"type": "array", "items": _OBJECT}),
+    "`anyOf`": _with_parameter(_DESCRIBED | {"anyOf": [_CHOICE, {"type": "null"}]}),
+    "`oneOf`": _with_parameter(_DESCRIBED | {"oneOf": [_CHOICE, {"type": "integer"}]}),
+    "the target of `$ref`": _with_parameter(_DESCRIBED | {"$ref": "#/$defs/Town"}, {"Town": _CHOICE}),
+    "`const`": _with_parameter(STRING | {"const": _WORD}),
 }
 # Definitions that OpenAI's API takes, and that pydantic and MCP servers write.
 _VALID = {
-    "a tool without a description": tool(_NAME, None, {KEY: STRING}),
     "a tool with no parameters": tool(_NAME, _DESCRIPTION, {}),
-    "a parameter without a description": tool(_NAME, _DESCRIPTION, {KEY: {"type": "string"}}),
-    'a parameter with `"type": ["string", "null"]`': tool(
-        _NAME, _DESCRIPTION, {KEY: STRING | {"type": ["string", "null"]}}
-    ),
-    "a parameter with `anyOf` and no `type`": tool(
-        _NAME, _DESCRIPTION, {KEY: {"anyOf": [{"type": "string"}, {"type": "null"}], "description": "A town."}}
-    ),
+    "a parameter without a description": _with_parameter({"type": "string"}),
+    'a parameter with `"type": ["string", "null"]`': _with_parameter(STRING | {"type": ["string", "null"]}),
 }
+_UNDESCRIBED: dict[Shape, dict[str, Any]] = {
+    "tool without a description": {key: value for key, value in _FUNCTION.items() if key != "description"},
+    "null description": _FUNCTION | {"description": None},
+}
+# Names that a template may take for a keyword of the schema, or for a method of Python's dict.
+_KEYWORDS = ("description", "type", "properties", "required", "items", "enum", "title", "default", "nullable")
 
 
-def message_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
-    def judge(what: str, text: str, prompt: Prompt) -> Flaw | None:
-        detail = f"{what} is not in the prompt{' when the request has tools' * bool(prompt.variables['tools'])}"
-        return None if text in prompt.text else Flaw("message-dropped", detail, prompt.messages)
-
-    for what, text, messages in (
-        ("a question", QUESTIONS[0], ASKED[:1]),
-        ("a system message", RULES, [SYSTEM, ASKED[0]]),
-        ("an earlier answer", ANSWER, [ASKED[0], ANSWERED, ASKED[1]]),
-    ):
-        attempt = partial(conversations.judged, messages, partial(judge, what, text), "crash", "unsupported")
-        flaw, with_tools = given(f"{what} and no tools", attempt(tools=None)), given(f"{what} and tools", attempt())
-        if flaw and flaw.kind == "crash" and not with_tools:  # A separate template for tools may need them.
-            flaw = flaw._replace(kind="unsupported")
-        flaw = flaw or with_tools
-        if flaw:
-            yield flaw
-            if len(messages) == 1:
-                return
-
-
-def tool_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
-    if flaw := _offer(conversations, ASKED[:1]):
-        if flaw.kind == "tools-dropped" and not _offer(conversations, [SYSTEM, ASKED[0]]):
-            flaw = flaw._replace(detail=f"{flaw.detail}, unless there is a system message")
-        yield flaw
+def tool_flaws(conversations: Conversations, no_call: Flaw | None) -> Iterator[Flaw | None]:
+    """Check the tools. `no_call` is the flaw of the simplest call, which is not reported if the tools are lost too."""
+    flaw = _check_offer(conversations, ASKED[:1])
+    if flaw and flaw.kind == "tools-dropped" and not _check_offer(conversations, [SYSTEM, ASKED[0]]):
+        flaw = flaw._replace(detail=f"{flaw.detail}, unless there is a system message")
+    elif flaw and no_call and not flaw.error:
+        has_no_tools = flaw.kind == "unsupported" or "tools" not in conversations.turns.template.source
+        detail = "neither the tools nor an earlier call is in the prompt"
+        yield flaw._replace(kind="no-tools" if has_no_tools else flaw.kind, detail=detail)
         return
-    turn = conversations.turn(CALLS[0])
-    longer: list[Conversation] = [
-        [SYSTEM, ASKED[0]],
-        [ASKED[0], ANSWERED, ASKED[1]],
-        [ASKED[0], turn, *results_of(turn)],
-    ]
-    flaws = (_offer(conversations, messages) for messages in longer)
-    yield next((flaw for flaw in flaws if flaw and flaw.kind == "tools-dropped"), None)
-    for part, (properties, word) in _PARTS.items():
-        yield _definition(conversations, part, tool(_NAME, _DESCRIPTION, properties), word)
-    for part, definition in _VALID.items():
-        yield _definition(conversations, part, definition, "")
+    yield from (flaw, no_call)
+    if not flaw:
+        longer = [[SYSTEM, ASKED[0]], [ASKED[0], ANSWERED, ASKED[1]], conversations.call_and_result()]
+        flaws = (_check_offer(conversations, messages) for messages in longer)
+        yield next((flaw for flaw in flaws if flaw and flaw.kind == "tools-dropped"), None)
+        yield from _definition_flaws(conversations)
 
 
-def _offer(conversations: Conversations, messages: Conversation) -> Flaw | None:
+def _check_offer(conversations: Conversations, messages: Conversation) -> Flaw | None:
     """Check that both tools reach the prompt. The second is never called, so only its definition names it."""
 
     def judge(prompt: Prompt) -> Flaw | None:
@@ -97,15 +87,39 @@ def _offer(conversations: Conversations, messages: Conversation) -> Flaw | None:
         if not missing:
             return None
         which = f"of two tools, {missing[0]} is" if _DESCRIPTION in prompt.text else "the tools are"
-        return Flaw("tools-dropped", f"{which} not in the prompt", messages)
+        return conversations.flaw("tools-dropped", f"{which} not in the prompt", prompt)
 
-    return given("tools", conversations.judged(messages, judge, "crash", "unsupported", tools=TOOLS))
+    return conversations.check(Probe("tools", messages, {"tools": TOOLS}), judge, "crash", "unsupported")
 
 
-def _definition(conversations: Conversations, part: str, definition: dict[str, Any], word: str) -> Flaw | None:
-    def judge(prompt: Prompt) -> Flaw | None:
-        if word in prompt.text:
-            return None
-        return conversations.flaw("tool-details-dropped", f"{part} is not in the prompt", prompt, _NAME)
+def _definition_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
+    def check(subject: str, definition: dict[str, Any], word: str = "", shape: Shape | None = None) -> Flaw | None:
+        def judge(prompt: Prompt) -> Flaw | None:
+            return None if word in prompt.text else conversations.flaw("tool-details-dropped", subject, prompt, _NAME)
 
-    return given(part, conversations.judged(ASKED[:1], judge, "tools-crash", tools=[definition]))
+        return conversations.check(Probe(subject, ASKED[:1], {"tools": [definition]}, shape), judge, "tools-crash")
+
+    yield from _with_losses_joined([check(part, definition, _WORD) for part, definition in _PARTS.items()])
+    # Most templates pass with all the names at once, which saves a rendering for each name.
+    named = {name: STRING | {"description": f"The {name} of {_WORD}."} for name in _KEYWORDS}
+    together = conversations.text(ASKED[:1], tools=[tool(_NAME, _DESCRIPTION, named)])
+    if STRING["description"] in conversations.text(ASKED[:1]):
+        lost = {name: schema for name, schema in named.items() if schema["description"] not in together}
+        flaws = [
+            check(f"a parameter named `{name}`", tool(_NAME, _DESCRIPTION, {name: schema}), _WORD)
+            for name, schema in lost.items()
+        ]
+        yield from _with_losses_joined(flaws)
+    yield from (check(subject, definition) for subject, definition in _VALID.items())
+    yield merged(
+        check("a tool without a description", {"type": "function", "function": function}, shape=shape)
+        for shape, function in _UNDESCRIBED.items()
+    )
+
+
+def _with_losses_joined(flaws: list[Flaw | None]) -> Iterator[Flaw]:
+    """Yield each crash, and a single flaw that lists all the parts that are left out."""
+    lost = [flaw for flaw in flaws if flaw and flaw.kind == "tool-details-dropped"]
+    if lost:
+        yield lost[0]._replace(detail=f"the prompt leaves out {', '.join(flaw.detail for flaw in lost)}")
+    yield from (flaw for flaw in flaws if flaw and flaw not in lost)

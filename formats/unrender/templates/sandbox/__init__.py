@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -16,6 +17,8 @@ MAX_TEMPLATE = 1 << 20
 # The worker limits its own CPU time. This timeout is for a worker that is stopped or blocked.
 _SECONDS, _SECONDS_PER_BYTE = 60, 1e-5
 _WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
+_MODELFILE = re.compile(r"(?:\s*+#.*+)*+\s*+FROM[ \t]++\S++[ \t\r]*+(?:\n|$)", re.IGNORECASE)
+_GO_ACTION = re.compile(r"\{\{-?\s*+(?:\.[A-Z]|\$|(?:if|range|with)\s++[\w.$(])")
 
 
 class TemplateFailure(TemplateError):
@@ -32,6 +35,7 @@ class ChatTemplate:
     def __init__(self, source: str, name: str = "template", tokens: Mapping[str, str] | None = None) -> None:
         if len(source) > MAX_TEMPLATE:
             raise LimitError(f"{name}: the template is larger than {MAX_TEMPLATE >> 20} MiB")
+        _refuse_ollama_files(source, name)
         self.source = source
         self.name = name
         self.tokens = {"bos_token": "", "eos_token": "", **(tokens or {})}
@@ -77,6 +81,16 @@ class ChatTemplate:
             finally:
                 watchdog.cancel()
         return json.loads(answer) if answer else ["limit", "runs too long", 0]
+
+
+def _refuse_ollama_files(source: str, name: str) -> None:
+    is_modelfile = _MODELFILE.match(source)
+    if is_modelfile or ("{%" not in source and _GO_ACTION.search(source)):
+        what = "an Ollama Modelfile" if is_modelfile else "a Go template, as Ollama uses"
+        raise TemplateError(
+            f"{name}: this is {what}, and unrender reads only Jinja chat templates. "
+            "Pass the model's GGUF file, its Hugging Face id or its chat_template.jinja instead."
+        )
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:
