@@ -19,7 +19,9 @@ def updated(page: Path) -> str:
 def _table(section: str) -> str:
     if section == "lint":
         heads = ["Kind", "Severity", "The template"]
-        rows = [[f"`{kind}`", fault.severity, fault.meaning] for kind, fault in LINT_FAULTS.items()]
+        rows = [
+            [f"`{kind}`", fault.severity, fault.meaning] for kind, fault in LINT_FAULTS.items() if kind == fault.kind
+        ]
     else:
         heads = ["Kind", "Severity", "Likely side", "Meaning"]
         rows = [_row(name) for name, fault in FAULTS.items() if name == fault.kind and fault.section == section]

@@ -1,4 +1,4 @@
-"""Builds the report of `lint`: each flaw with its line, the servers on which it shows and, where possible, a corrected line."""
+"""Builds the report of `lint`: each flaw with its line, its servers and, where possible, a corrected line."""
 
 import re
 from collections.abc import Collection
@@ -14,6 +14,7 @@ from unrender_cli.core.generation import Source
 from unrender_cli.core.servers import known_server
 
 LINT_FAULTS = load_faults("lint_findings.toml")
+LINT_KINDS = list(dict.fromkeys(fault.kind for fault in LINT_FAULTS.values()))
 
 # A template need not read lists at all, so that is worth reporting only if a server passes it one.
 _ONLY_IF_IT_SHOWS = {"text-parts-unsupported", "empty-list-content"}

@@ -21,10 +21,10 @@ def lint(
 
     Example: unrender lint chat_template.jinja
     """
-    from unrender_cli.checks.chat_template import LINT_FAULTS, report_on
+    from unrender_cli.checks.chat_template import LINT_KINDS, report_on
     from unrender_cli.views.check_output import show_report
 
-    refuse_unknown_kinds(ignore, LINT_FAULTS)
+    refuse_unknown_kinds(ignore, LINT_KINDS)
     report = report_on(Model(template).turns, ignore or ())
     show_report(report, output, full=full)
     return report.status(fail_on)

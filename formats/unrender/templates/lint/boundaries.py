@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import takewhile
 from typing import NamedTuple
 
 from unrender.templates import markup
@@ -24,8 +25,6 @@ from unrender.templates.lint.conversations import (
     results_of,
 )
 from unrender.templates.sandbox import TemplateFailure
-
-_KIND = "unbalanced-turn"
 
 
 class _Markers(NamedTuple):
@@ -54,7 +53,7 @@ def _find_markers(conversations: Conversations) -> _Markers:
     to_user = markup.words(_between(text, ANSWER, QUESTIONS[1]))
     opener = next((word for word in to_assistant if ASSISTANT_ROLE.search(word)), "")
     first, second = [[marker for word in words for marker in markup.markers(word)] for words in (to_assistant, to_user)]
-    shared = [marker for marker in first if marker in second]
+    shared = list(takewhile(second.__contains__, first))
     shared_opener = shared_closer = ""
     if len(first) > 1 and first[0] in shared and first[0] not in opener:
         # A turn may end with several markers. Unlike those, the opener is in the prompt before any turn has ended.
@@ -73,8 +72,11 @@ def _two_answers(conversations: Conversations, markers: _Markers) -> Flaw | None
     gap = _between(prompt.text, ANSWER, LATER_ANSWER)
     if not (opener and closer) or (opener in gap) == (closer in gap):
         return None
-    fault = f"the second is not opened with `{opener}`" if closer in gap else f"the first is not closed with `{closer}`"
-    return _flaw(conversations, f"of two assistant messages in a row, {fault}", prompt, LATER_ANSWER)
+    if closer in gap:
+        kind, fault = "turn-not-opened", f"the second is not opened with `{opener}`"
+    else:
+        kind, fault = "turn-not-closed", f"the first is not closed with `{closer}`"
+    return _flaw(conversations, kind, f"of two assistant messages in a row, {fault}", prompt, LATER_ANSWER)
 
 
 def _user_after_result(conversations: Conversations, markers: _Markers) -> Flaw | None:
@@ -86,7 +88,7 @@ def _user_after_result(conversations: Conversations, markers: _Markers) -> Flaw 
     if not (closer and gap) or closer in gap or has_own_closer:
         return None
     detail = f"when a user message follows a tool result, the turn before it is not closed with `{closer}`"
-    return _flaw(conversations, detail, prompt, QUESTIONS[1])
+    return _flaw(conversations, "turn-not-closed", detail, prompt, QUESTIONS[1])
 
 
 def _other_orders(conversations: Conversations, has_calls: bool) -> Iterator[Conversation]:
@@ -106,7 +108,8 @@ def _spare_closer(conversations: Conversations, markers: _Markers, messages: Con
     for turn in prompt.text.split(closer)[:-1]:
         at += len(turn)
         if opener not in turn:
-            return _flaw(conversations, f"`{closer}` closes a turn that `{opener}` did not open", prompt, at)
+            detail = f"`{closer}` closes a turn that `{opener}` did not open"
+            return _flaw(conversations, "turn-not-opened", detail, prompt, at)
         at += len(closer)
     return None
 
@@ -123,6 +126,6 @@ def _between(text: str, first: str, second: str) -> str:
     return gap if found else ""
 
 
-def _flaw(conversations: Conversations, detail: str, prompt: Prompt, near: str | int) -> Flaw:
+def _flaw(conversations: Conversations, kind: str, detail: str, prompt: Prompt, near: str | int) -> Flaw:
     at = near if isinstance(near, int) else prompt.text.find(near)
-    return conversations.flaw(_KIND, f"{detail}: {excerpt(prompt.text, at, 32, 8)}", prompt, at)
+    return conversations.flaw(kind, f"{detail}: {excerpt(prompt.text, at, 32, 8)}", prompt, at)

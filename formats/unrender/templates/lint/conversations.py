@@ -63,7 +63,7 @@ class Probe(NamedTuple):
 
 
 class Flaw(NamedTuple):
-    kind: str
+    kind: str  # Or `kind.case`, for a special case.
     detail: str
     messages: Conversation
     line: int | None = None  # Of the template.

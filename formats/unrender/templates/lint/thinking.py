@@ -1,11 +1,14 @@
 """Checks that the thinking switch of a template works in each kind of conversation."""
 
+import re
+
 from unrender.templates.lint.conversations import ANSWERED, ASKED, SYSTEM, Conversations, Flaw, Probe, Prompt, excerpt
 from unrender.templates.sandbox import TemplateFailure
 from unrender.templates.turn_markers import TurnMarkers
 from unrender.templates.turns import THINKING
 
-_USUAL_NAME = "enable_thinking"  # The other names also have other meanings, such as a key of a message.
+# A use of the usual switch. Its other names also have other meanings, such as a key of a message.
+_READS_SWITCH = re.compile(r"(?<![\w.])enable_thinking\b(?!\s*+=[^=])")
 
 
 def thinking_flaw(conversations: Conversations, has_calls: bool) -> Flaw | None:
@@ -29,7 +32,7 @@ def thinking_flaw(conversations: Conversations, has_calls: bool) -> Flaw | None:
             except TemplateFailure:
                 failures = (conversations.check(each, lambda _: None, "crash", "unsupported") for each in (on, off))
                 return next(filter(None, failures), None)
-    if _USUAL_NAME in names or any(on.text != off.text for on, off in pairs):
+    if _READS_SWITCH.search(turns.template.source) or any(on.text != off.text for on, off in pairs):
         return _compare(conversations, pairs)
     return None
 

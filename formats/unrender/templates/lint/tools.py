@@ -1,6 +1,6 @@
 """Checks that the tools, and each part of their definitions, reach the prompt."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from unrender.templates.lint.conversations import (
@@ -99,17 +99,12 @@ def _definition_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
 
         return conversations.check(Probe(subject, ASKED[:1], {"tools": [definition]}, shape), judge, "tools-crash")
 
-    yield from _with_losses_joined([check(part, definition, _WORD) for part, definition in _PARTS.items()])
-    # Most templates pass with all the names at once, which saves a rendering for each name.
-    named = {name: STRING | {"description": f"The {name} of {_WORD}."} for name in _KEYWORDS}
-    together = conversations.text(ASKED[:1], tools=[tool(_NAME, _DESCRIPTION, named)])
+    parts = [flaw for part, definition in _PARTS.items() if (flaw := check(part, definition, _WORD))]
+    if lost := [flaw for flaw in parts if flaw.kind == "tool-details-dropped"]:
+        yield lost[0]._replace(detail=f"the prompt leaves out {', '.join(flaw.detail for flaw in lost)}")
+    yield from (flaw for flaw in parts if flaw not in lost)
     if STRING["description"] in conversations.text(ASKED[:1]):
-        lost = {name: schema for name, schema in named.items() if schema["description"] not in together}
-        flaws = [
-            check(f"a parameter named `{name}`", tool(_NAME, _DESCRIPTION, {name: schema}), _WORD)
-            for name, schema in lost.items()
-        ]
-        yield from _with_losses_joined(flaws)
+        yield _keyword_flaw(conversations)
     yield from (check(subject, definition) for subject, definition in _VALID.items())
     yield merged(
         check("a tool without a description", {"type": "function", "function": function}, shape=shape)
@@ -117,9 +112,21 @@ def _definition_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
     )
 
 
-def _with_losses_joined(flaws: list[Flaw | None]) -> Iterator[Flaw]:
-    """Yield each crash, and a single flaw that lists all the parts that are left out."""
-    lost = [flaw for flaw in flaws if flaw and flaw.kind == "tool-details-dropped"]
-    if lost:
-        yield lost[0]._replace(detail=f"the prompt leaves out {', '.join(flaw.detail for flaw in lost)}")
-    yield from (flaw for flaw in flaws if flaw and flaw not in lost)
+def _keyword_flaw(conversations: Conversations) -> Flaw | None:
+    """Check parameters whose names are also keywords of JSON Schema."""
+
+    def check(names: Sequence[str]) -> Flaw | None:
+        def judge(prompt: Prompt) -> Flaw | None:
+            lost = ", ".join(f"`{name}`" for name in names if parameters[name]["description"] not in prompt.text)
+            detail = f"the prompt leaves out any parameter with one of these names: {lost}"
+            return conversations.flaw("tool-details-dropped.keyword", detail, prompt, _NAME) if lost else None
+
+        parameters = {name: STRING | {"description": f"The {name} of the ticket."} for name in names}
+        variables = {"tools": [tool(_NAME, _DESCRIPTION, parameters)]}
+        probe = Probe(f"a parameter that is named `{names[0]}`", ASKED[:1], variables)
+        return conversations.check(probe, judge, "tools-crash")
+
+    if not (all_at_once := check(_KEYWORDS)):
+        return None
+    smallest = next(filter(None, (check([name]) for name in _KEYWORDS)), all_at_once)
+    return smallest if smallest.error or all_at_once.error else smallest._replace(detail=all_at_once.detail)
