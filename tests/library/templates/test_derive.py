@@ -239,3 +239,15 @@ def test_markers_cannot_act_on_the_terminal(run):
     done = run("derive", "-", stdin=chat(field("reasoning", "<\x1b[2J\x9b>", "</mull>") + "{{ m.content }}"))
     assert not {"\x1b", "\x9b"} & set(done.out + done.err)
     assert unrender.load_format(done.out).spec.reasoning[0].open[0].text == "<\x1b[2J\x9b>"
+
+
+def test_a_template_that_fails_on_a_call_without_text():
+    source = (
+        "{% for m in messages %}<|{{ m.role }}|>{{ m.content[0].kind if m.tool_calls }}{{ m.content }}"
+        "{% for call in m.tool_calls %}<do>{{ call.function | tojson }}</do>{% endfor %}<|done|>{% endfor %}"
+        "{% if add_generation_prompt %}<|assistant|>{% endif %}"
+    )
+    derived = derive(Turns(ChatTemplate(source)))
+    message = unrender.parse('<do>{"name": "wait", "arguments": {}}</do>', derived.format).message
+    assert derived.is_verified
+    assert [call["function"]["name"] for call in message["tool_calls"]] == ["wait"]

@@ -26,6 +26,8 @@ from unrender.templates.lint.conversations import (
 )
 from unrender.templates.sandbox import TemplateFailure
 
+_MAX_WORDS = 20  # Of the text between two messages. Any further words are instructions, not turn markers.
+
 
 class _Markers(NamedTuple):
     """The turn markers of an ordinary conversation. A marker that the template does not have is empty."""
@@ -49,8 +51,8 @@ def boundary_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Fl
 
 def _find_markers(conversations: Conversations) -> _Markers:
     text = conversations.text([ASKED[0], ANSWERED, ASKED[1], ANSWERED | {"content": LATER_ANSWER}, ASKED[2]])
-    to_assistant = markup.words(_between(text, QUESTIONS[0], ANSWER))
-    to_user = markup.words(_between(text, ANSWER, QUESTIONS[1]))
+    to_assistant = markup.words(_between(text, QUESTIONS[0], ANSWER))[:_MAX_WORDS]
+    to_user = markup.words(_between(text, ANSWER, QUESTIONS[1]))[:_MAX_WORDS]
     opener = next((word for word in to_assistant if ASSISTANT_ROLE.search(word)), "")
     first, second = [[marker for word in words for marker in markup.markers(word)] for words in (to_assistant, to_user)]
     shared = list(takewhile(second.__contains__, first))

@@ -34,6 +34,7 @@ from unrender.templates.sandbox import TemplateFailure
 
 _ARGUMENTS = [*({KEY: value} for value in SINGLE_VALUES), {KEY: "Ghent", "seats": 2}, {}]
 _RESULT_MARKER = re.compile("(?:tool|function).?(?:response|result|output)", re.IGNORECASE)
+_MAX_MARKERS = 50
 
 
 def first_call_flaw(conversations: Conversations) -> Flaw | None:
@@ -73,7 +74,8 @@ def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
         if f'\\"{VALUES[0]}' in prompt.text:
             return conversations.flaw("arguments-encoded-twice", detail, prompt, at)
         if f"{{'{KEY}': '" in prompt.text:
-            return conversations.flaw("arguments-as-python", detail, prompt, at)
+            # The template does read the object, so no server passes it text instead.
+            return conversations.flaw("arguments-as-python", detail, prompt, at)._replace(shapes=())
         return None
 
     arguments = CALLS[0].decode_arguments()
@@ -154,7 +156,7 @@ def _unused_result_marker(conversations: Conversations, prompt: Prompt) -> Flaw 
     markers = [marker for text in literals for marker in markup.markers(text)]
     # With a space or a brace, the text is Jinja's own syntax or a pattern for `format`.
     markers = [marker for marker in markers if _RESULT_MARKER.search(marker) and not re.search("[ {]", marker)]
-    if not markers or any(marker in prompt.text for marker in markers):
+    if not markers or any(marker in prompt.text for marker in markers[:_MAX_MARKERS]):
         return None
     at = prompt.text.find(RESULTS[0])
     detail = f"the template has the marker `{markers[0]}`, but writes a result as {excerpt(prompt.text, at)}"
@@ -188,6 +190,8 @@ def _judge_value(call: Call, text: str, format: Format) -> tuple[str, str]:
         return "value-changed", "so the call cannot be parsed"
     if any(difference.kind is not Kind.NAME_CHANGED for difference in back.call_differences):
         parsed = back.message.calls[0].decode_arguments()
+        if arguments == {KEY: None} and not parsed:  # Some formats cannot tell null from the string "null".
+            return "unsupported", "so the argument is left out"
         return "value-changed", f"which is parsed as {_show(parsed)}" if parsed else "so the value is lost"
     if repair := next((diagnostic for diagnostic in back.diagnostics if diagnostic.code == "repaired-value"), None):
         return "value-changed", f"which most parsers reject: {repair.message}"

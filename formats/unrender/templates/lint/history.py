@@ -46,8 +46,8 @@ def history_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Fla
                 yield flaw
     source = conversations.turns.template.source
     if (clock := _CLOCK.search(source)) and history.shows_midnight:
-        detail = "the prompt holds the time of day, so it differs for each request"
-        yield Flaw("history-changes", detail, ASKED[:1], source.count("\n", 0, clock.start()) + 1)
+        detail = "the template writes the minute or the second, so the prompt differs for each request"
+        yield Flaw("time-in-prompt", detail, ASKED[:1], source.count("\n", 0, clock.start()) + 1)
 
 
 def _extended_conversations(

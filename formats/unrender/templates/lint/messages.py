@@ -21,18 +21,16 @@ from unrender.templates.lint.conversations import (
 
 _LATER_SYSTEM = SYSTEM | {"content": LATER_RULES}
 _SECOND_PART = "Thank you kindly."
-# Each group has the simplest probe first. Only the first flaw of a group is reported.
-_ROLE_GROUPS = [
-    [
-        Probe("a system message", [SYSTEM, ASKED[0]], shape="first system message"),
-        Probe("a system message after the first turn", [ASKED[0], ANSWERED, _LATER_SYSTEM, ASKED[1]]),
-        Probe("two system messages in a row", [SYSTEM, _LATER_SYSTEM, ASKED[0]]),
-    ],
-    [
-        Probe("an earlier answer", [ASKED[0], ANSWERED, ASKED[1]]),
-        Probe("two user messages in a row", ASKED[:2]),
-        Probe("two assistant messages in a row", [ASKED[0], ANSWERED, ANSWERED | {"content": LATER_ANSWER}, ASKED[1]]),
-    ],
+# Each list has the simplest probe first. Only the first flaw of a list is reported.
+_TURNS = [
+    Probe("an earlier answer", [ASKED[0], ANSWERED, ASKED[1]]),
+    Probe("two user messages in a row", ASKED[:2]),
+    Probe("two assistant messages in a row", [ASKED[0], ANSWERED, ANSWERED | {"content": LATER_ANSWER}, ASKED[1]]),
+]
+_SYSTEM_MESSAGES = [
+    Probe("a system message", [SYSTEM, ASKED[0]], shape="first system message"),
+    Probe("two system messages in a row", [SYSTEM, _LATER_SYSTEM, ASKED[0]]),
+    Probe("a system message after the first turn", [ASKED[0], ANSWERED, _LATER_SYSTEM, ASKED[1]]),
 ]
 _DEVELOPER = Probe("a `developer` message", [SYSTEM | {"role": "developer"}, ASKED[0]], shape="developer message")
 
@@ -40,9 +38,10 @@ _DEVELOPER = Probe("a `developer` message", [SYSTEM | {"role": "developer"}, ASK
 def message_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
     check = partial(_check_with_and_without_tools, conversations)
     yield check(Probe("a single user message", ASKED[:1]))
-    for probes in _ROLE_GROUPS:
-        yield next(filter(None, map(check, probes)), None)
-    if not check(_ROLE_GROUPS[0][0]) and (flaw := check(_DEVELOPER)):
+    for probes in (_TURNS, _SYSTEM_MESSAGES):
+        # A refusal of one order of roles must not hide a silent loss in another.
+        yield min(filter(None, map(check, probes)), key=lambda flaw: flaw.kind == "unsupported", default=None)
+    if not check(_SYSTEM_MESSAGES[0]) and (flaw := check(_DEVELOPER)):
         knows_role = re.search("""['"]developer['"]""", conversations.turns.template.source)
         yield flaw if knows_role else flaw._replace(kind="no-developer-role")
 

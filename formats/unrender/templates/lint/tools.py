@@ -68,7 +68,7 @@ def tool_flaws(conversations: Conversations, no_call: Flaw | None) -> Iterator[F
         flaw = flaw._replace(detail=f"{flaw.detail}, unless there is a system message")
     elif flaw and no_call and not flaw.error:
         has_no_tools = flaw.kind == "unsupported" or "tools" not in conversations.turns.template.source
-        detail = "neither the tools nor an earlier call is in the prompt"
+        detail = f"{flaw.detail}, and earlier calls are not written either"
         yield flaw._replace(kind="no-tools" if has_no_tools else flaw.kind, detail=detail)
         return
     yield from (flaw, no_call)
