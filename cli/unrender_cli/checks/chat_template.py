@@ -16,8 +16,8 @@ from unrender_cli.core.servers import known_server
 LINT_FAULTS = load_faults("lint_findings.toml")
 LINT_KINDS = list(dict.fromkeys(fault.kind for fault in LINT_FAULTS.values()))
 
-# A template need not read lists at all, so that is worth reporting only if a server passes it one.
-_ONLY_IF_IT_SHOWS = {"text-parts-unsupported", "empty-list-content"}
+# A template need not support these requests, so they are reported only if a server passes them on.
+_ONLY_IF_IT_SHOWS = {"text-parts-unsupported", "empty-list-content", "unsupported"}
 _LONGEST_QUOTE = 400  # Many templates are one long line.
 _ARGUMENTS = r"""(?<![\w.'"])((?:\w+(?:\.|\[['"]\w+['"]\]\.?|(?=\[)))+?(?:arguments\b|\[['"]arguments['"]\]))"""
 _ENCODED = re.compile(rf"{_ARGUMENTS}\s*\|\s*(tojson(?:\([^()]*\))?+)(?!\s*\|\s*tojson)")

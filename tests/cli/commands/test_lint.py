@@ -53,13 +53,17 @@ def test_gating(linted):
     assert "the kinds are" in linted(source, "--ignore", "nothing").err
 
 
-@pytest.mark.parametrize(("source", "said"), [
-("{% for m in %}", "line 1: "), ("Hello.", "no chat template"),
-("{{- range .Messages }}<|{{ .Role }}|>{{ .Content }}{{ end }}", "a Go template"),
-("{{ .Prompt }}", "a Go template"),
-('# A comment\nFROM acme:8b\nTEMPLATE """{{ .Prompt }}"""', "an Ollama Modelfile"),
-("FROM ./acme.gguf", "an Ollama Modelfile"),
-])
+@pytest.mark.parametrize(
+    ("source", "said"),
+    [
+        ("{% for m in %}", "line 1: "),
+        ("Hello.", "no chat template"),
+        ("{{- range .Messages }}<|{{ .Role }}|>{{ .Content }}{{ end }}", "a Go template"),
+        ("{{ .Prompt }}", "a Go template"),
+        ('# A comment\nFROM acme:8b\nTEMPLATE """{{ .Prompt }}"""', "an Ollama Modelfile"),
+        ("FROM ./acme.gguf", "an Ollama Modelfile"),
+    ],
+)
 def test_what_cannot_be_rendered_is_refused(linted, source, said):
     done = linted(source)
     assert (done.status, said in done.err) == (2, True)
@@ -69,7 +73,7 @@ def test_each_kind_has_its_advice_and_its_row_in_the_docs():
     assert {fault[2] for fault in FAULTS} <= set(chat_template.LINT_FAULTS)
     rows = re.findall(r"^\| (`[a-z-]+`.*?) \| (error|warning|note) \|", (ROOT / "docs/templates.md").read_text(), re.M)
     documented = {kind: severity for kinds, severity in rows for kind in re.findall("`(.+?)`", kinds)}
-    assert documented == {kind: fault.severity for kind, fault in chat_template.LINT_FAULTS.items()}
+    assert documented == {fault.kind: fault.severity for fault in chat_template.LINT_FAULTS.values()}
 
 
 def test_in_a_folder_the_place_is_the_templates_file(run, tmp_path):
@@ -89,7 +93,12 @@ ON_SERVERS = [
     (SOUND.replace(ARGUMENTS, "{{ [].append(1) }}" + ARGUMENTS), "calls-crash", "error", ALL[:2]),
     (SOUND.replace("in messages", "in messages if m.role != 'developer'"), "message-dropped", "error", ALL[:2]),
     (SOUND.replace("in messages", "in messages if m.role[0] != 'd'"), "no-developer-role", "note", ["sglang"]),
-    (SOUND.replace(PARTS, "{{ m.content[0].text if m.content == [] }}" + PARTS), "empty-list-content", "warning", ["vllm"]),
+    (
+        SOUND.replace(PARTS, "{{ m.content[0].text if m.content == [] }}" + PARTS),
+        "empty-list-content",
+        "warning",
+        ["vllm"],
+    ),
     (STRINGS_ONLY + "{# No images. #}", "text-parts-unsupported", "warning", ["sglang"]),
 ]
 

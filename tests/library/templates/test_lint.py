@@ -111,7 +111,7 @@ def test_a_fault_gives_its_flaw_with_the_shortest_conversation(old, new, kind, l
     ("value", "kind", "details"),
     [
         ("value if value is string else value | tojson", None, []),
-        ("value | trim if value is string else value | tojson", "value-changed", ['read as "indented"']),
+        ("value | trim if value is string else value | tojson", "value-changed", ['parsed as "indented"']),
         ("value | replace('<', '&lt;') if value is string else value | tojson", "value-changed", ['"a &lt; b && c"']),
         ("value", "value-as-python", ["None", "['a, b'", "{'rows'"]),
     ],
@@ -165,10 +165,12 @@ def test_a_result_inside_the_assistants_turn(closes, kinds):
         TOOLS.replace("<|tool|>", "<|turn|>tools ")
         + "{% for m in messages %}"
         + only_if("m.role != 'tool' and (loop.first or m.role == 'user' or loop.previtem.role != 'tool')", "<|turn|>")
-        + only_if("m.role != 'tool' and (loop.first or m.role == 'user' or loop.previtem.role != 'tool')", "{{ m.role }} ")
+        + only_if(
+            "m.role != 'tool' and (loop.first or m.role == 'user' or loop.previtem.role != 'tool')", "{{ m.role }} "
+        )
         + CONTENT
         + "{{ m.tool_calls | tojson if m.tool_calls }}"
-        + only_if(f"({closes}) if m.role == 'tool' else not m.tool_calls", "<|done|>")
+        + only_if(f"(({closes}) if m.role == 'tool' else not m.tool_calls)", "<|done|>")
         + "{% endfor %}"
     )
     assert [flaw.kind for flaw in flaws(source=source) if flaw.kind.startswith("turn-")] == kinds
