@@ -14,16 +14,17 @@ def lint(
 ) -> int:
     """Find what is wrong with a chat template, by rendering small conversations through it.
 
-    Each finding has its line and the smallest conversation that shows it.
+    Each finding has its line, the smallest conversation that shows it, and the servers on which it shows.
+    A fault that vLLM, SGLang, llama.cpp and Ollama all work around is only a note.
 
     The status is 1 when there are warnings or errors.
 
     Example: unrender lint chat_template.jinja
     """
-    from unrender_cli.checks.chat_template import LINT_FAULTS, report_on
+    from unrender_cli.checks.chat_template import LINT_KINDS, report_on
     from unrender_cli.views.check_output import show_report
 
-    refuse_unknown_kinds(ignore, LINT_FAULTS)
+    refuse_unknown_kinds(ignore, LINT_KINDS)
     report = report_on(Model(template).turns, ignore or ())
     show_report(report, output, full=full)
     return report.status(fail_on)
