@@ -56,7 +56,9 @@ def too_few_tokens(parsed: Parsed) -> Iterator[Finding]:
         event = ServerEvent(
             "prompt_truncated", detail, generation.source, prompt_tokens=len(text) // 3, context_size=context
         )
-        yield Finding(FAULTS["prompt-truncated" if is_full else "prompt-truncated.by_count"], detail, event=event)
+        yield Finding(
+            FAULTS["prompt-truncated"] if is_full else FAULTS["prompt-truncated.by_count"], detail, event=event
+        )
         return
     tools = [] if parsed.calls or parsed.server_found_calls else _offered_tools(parsed)
     fewest = _fewest_tokens(text) + _fewest_tokens_of_tools(tools) if tools else 0

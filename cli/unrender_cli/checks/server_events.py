@@ -10,12 +10,12 @@ from unrender_cli.inputs.events import topic_table
 
 _PRINTED = "the error's exact words are unknown, so this is read from its form"
 _BY_STATUS = {
-    **dict.fromkeys((401, 402, 403), "server-error.no_access"),
-    404: "server-error.not_found",
-    413: "server-error.too_large",
-    429: "server-error.rate_limit",
-    **dict.fromkeys((408, 499, 504, 524), "server-error.timeout"),
-    **dict.fromkeys((502, 503, 529), "server-error.unavailable"),
+    **dict.fromkeys((401, 402, 403), FAULTS["server-error.no_access"]),
+    404: FAULTS["server-error.not_found"],
+    413: FAULTS["server-error.too_large"],
+    429: FAULTS["server-error.rate_limit"],
+    **dict.fromkeys((408, 499, 504, 524), FAULTS["server-error.timeout"]),
+    **dict.fromkeys((502, 503, 529), FAULTS["server-error.unavailable"]),
 }
 
 
@@ -51,12 +51,7 @@ def _by_status(event: ServerEvent, server: Server) -> Fault:
     lacks_parser = server.known.refuses_tools_without_parser and server.tool_parser == ""
     if event.status == 400 and lacks_parser and "chat/completions" in event.words:
         return FAULTS["no-tool-parser.unconfirmed"]
-    status = event.status or 0
-    usual = (
-        "server-error.internal"
-        if status >= 500
-        else "server-error.refused"
-        if status >= 400
-        else "server-error.unknown"
-    )
-    return FAULTS[_BY_STATUS.get(status, usual)]
+    if not event.status or event.status < 400:
+        return FAULTS["server-error.unknown"]
+    usual = FAULTS["server-error.internal"] if event.status >= 500 else FAULTS["server-error.refused"]
+    return _BY_STATUS.get(event.status, usual)

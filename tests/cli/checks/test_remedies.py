@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cli.checks.staging import CALL, CUT, XML_CALL, findings, request, sent
+from cli.checks.staging import CUT, XML_CALL, findings, request, sent
 from unrender_cli import checks
 from unrender_cli.checks import Examiner, remedies
 from unrender_cli.checks.findings import FAULTS
@@ -116,5 +116,3 @@ def test_the_table_and_the_faults_agree():
     assert needs.union(re.findall(r"\{(\w+)\}", " ".join(texts))) <= set(vars(remedies.Facts))
     keys = {"servers", "format", "before_version", "when", "needs", "step", "fix", "source", "how"}
     assert {key for rows in TABLE.values() for row in rows for key in row} <= keys
-
-

@@ -16,7 +16,7 @@ FOLDER = Path(events.__file__).parent
 WRITERS = sorted(path.stem for path in FOLDER.glob("*.toml") if path.stem != "topics")
 ROWS = [row for writer in WRITERS for row in rows_of(writer)]
 KEYS = {
-    *("topic", "text", "pattern", "keywords", "part", "format", "starts_line", "is_wrapper", "finding"),
+    *("topic", "text", "pattern", "keywords", "part", "format", "starts_line", "is_wrapper", "only_in_log", "finding"),
     *("cause", "side", "other_sides", "next_step", "example", "source"),
 }
 

@@ -80,13 +80,19 @@ class Row:
         """The known words must start early, so that the cost stays linear. What they quote may go on."""
         for pattern in map(_compiled, self.sources):
             if len(message) <= SEARCHED_CHARS or "part" not in self.keys:
-                found = pattern.search(message, 0, SEARCHED_CHARS)
+                matches = pattern.finditer(message, 0, SEARCHED_CHARS)
+                found = next((each for each in matches if not _is_template_source(message, each.start())), None)
             else:
                 found = pattern.search(message[:SEARCHED_CHARS] + message[-SEARCHED_CHARS:])
                 found = found and pattern.match(message, found.start())
             if found:
                 return found
         return None
+
+
+def _is_template_source(message: str, start: int) -> bool:
+    """A pasted chat template holds the words of every error that it can raise."""
+    return bool(re.search(r"raise_exception\([^)\n]*\Z", message[max(start - 100, 0) : start]))
 
 
 def best_match(message: str, server: str | None) -> tuple[Row, re.Match[str]] | None:
@@ -134,7 +140,8 @@ def _keywords(server: str | None) -> list[tuple[str, Row]]:
     writers = (
         [*filter(None, [known_server(server).runs]), server, "any"] if server else [*SERVERS, *_OTHER_WRITERS, _FORMS]
     )
-    return [(keyword, row) for writer in dict.fromkeys(writers) for row in rows_of(writer) for keyword in row.keywords]
+    rows = (row for writer in dict.fromkeys(writers) for row in rows_of(writer))
+    return [(keyword, row) for row in rows if server or "only_in_log" not in row.keys for keyword in row.keywords]
 
 
 _compiled = cache(re.compile)

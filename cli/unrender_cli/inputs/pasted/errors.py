@@ -18,8 +18,9 @@ ERROR_WORDS = (
 _MAX_WORDS_CHARS = 400
 # What a client prints when a request fails, whatever the cause.
 _REQUEST_ERROR = (
-    r"(?:API|Api|Request|Server|Response|Status|Connection|HTTP|Http|Timeout|Model\w{0,20})\w{0,20}(?:Error|Exception)\b"
-    r"(?: \[\w+\])?: \S|Error code: [45]\d\d|\Acurl: \(\d+\)|\A(?:Error: )?[45]\d\d (?:[A-Z][a-z]+ ?){1,3}(?::|\Z)"
+    r"(?:API ?|Api|Request|Server|Response|Status|Connection|HTTP|Http|Timeout|Model\w{0,20})\w{0,20}"
+    r"(?:Error|Exception)\b(?: \[\w+\])?: \S|Error code: [45]\d\d|\Acurl: \(\d+\)"
+    r"|\A(?:Error: )?[45]\d\d (?:[A-Z][a-z]+ ?){1,3}(?::|\Z)"
 )
 _EXCEPTION = r"(?:\b[A-Z]\w{0,60})?(?:Error|Exception)\b(?: \[\w+\])?: \S"
 _ANY_ERROR = rf"{_REQUEST_ERROR}|{_EXCEPTION}|\A\W{{0,3}}(?:error|panic): \S|\bERROR\b\W.*\w|HTTP [45]\d\d\b"
@@ -37,6 +38,10 @@ _HTTP_CODE = (
     r"(?:openai|anthropic|ollama|groq|mistralai|httpx|httpcore|requests|aiohttp)/|.*(?:exception_map|http_hand)"
 )
 _MAX_FRAMES = 8
+
+
+def is_request_error(text: str) -> bool:
+    return bool(re.search(_REQUEST_ERROR, text))
 
 
 def error_starts(text: str) -> re.Pattern[str]:

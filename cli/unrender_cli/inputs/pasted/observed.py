@@ -29,6 +29,12 @@ def observed_in(parts: list[PastePart], *, is_report: bool) -> list[Observed]:
     In a bug report, a text with markup is what the client got, unless its label or a parse of it shows that it is raw.
     """
     found = _without_parsed_forms(_merged(parts))
+    generations = {index: item for index, item in enumerate(found) if isinstance(item, Generation)}
+    error = next((item for item in found if isinstance(item, ServerEvent) and item.topic == "parse_error"), None)
+    if error and len(generations) == 1:  # Then the parser failed on that generation.
+        [(index, generation)] = generations.items()
+        if _text_of(generation) and not generation.event("parse_error"):
+            found[index] = generation._replace(events=(*generation.events, error))
     raw_lines = {part.source.line for part in parts if part.role == "raw" or part.kind == PartKind.TERMINAL}
     replies = (item.reply.message for item in found if isinstance(item, Generation) and item.reply)
     parsed = {by_name_and_arguments(call) for message in replies for call in message.calls}
@@ -37,12 +43,6 @@ def observed_in(parts: list[PastePart], *, is_report: bool) -> list[Observed]:
             item = _mark_elided(item) if _has_reporters_dots(item) else item
             is_leak = is_report and item.source.line not in raw_lines and _is_leak(item, parsed)
             found[index] = item._replace(text=None, reply=ServerReply(Message(item.raw))) if is_leak else item
-    generations = {index: item for index, item in enumerate(found) if isinstance(item, Generation)}
-    error = next((item for item in found if isinstance(item, ServerEvent) and item.topic == "parse_error"), None)
-    if error and len(generations) == 1:  # Then the parser failed on that generation.
-        [(index, generation)] = generations.items()
-        if _text_of(generation) and not generation.event("parse_error"):
-            found[index] = generation._replace(events=(*generation.events, error))
     return _without_repeated_events(found)
 
 

@@ -10,6 +10,7 @@ from unrender_cli.core.lookup import json_object, text_at
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.blocks import as_shown
 from unrender_cli.inputs.kinds import PASTE_LIMIT
+from unrender_cli.inputs.pasted.errors import is_request_error
 from unrender_cli.inputs.pasted.hints import server_in
 from unrender_cli.inputs.pasted.literals import TooDeepError
 from unrender_cli.inputs.pasted.marked import has_call
@@ -96,8 +97,11 @@ class Paste:
             return False
         shown = [part for part in self._used if _shows_an_outcome(part)]
         is_set_off = all(part.span.is_block and not _is_last_resort(part) for part in shown)
-        has_title = self._text.lstrip().startswith("# ") and self._expects_report
-        return self.has_evidence or is_set_off or has_title or bool(_SOUNDS_LIKE_A_REPORT.search(prose))
+        last = self._parts[-1]
+        is_model_output = last.kind == PartKind.GENERATION and not (last.span.is_block or self._text.startswith("#"))
+        if self._expects_report and not is_model_output:  # A model's text ends with its call.
+            return True
+        return self.has_evidence or is_set_off or bool(_SOUNDS_LIKE_A_REPORT.search(prose))
 
     @property
     def is_evidence_alone(self) -> bool:
@@ -141,7 +145,7 @@ class Paste:
         tools = [tool for _, shown in given if shown.use == "tools" for tool in shown.value]
         are_whole = not any(shown.is_elided for _, shown in given if shown.use == "tools")
         items: list[Item] = [*self._uses(server)]
-        if self._has_prose:
+        if self._has_prose and self._found:
             items.append(SpanUse(self._source, self._text.rstrip().count("\n") + 1, "report", server.name or ""))
         lines = [line for line, _, _ in requests]
         for item in self._found:
@@ -151,7 +155,9 @@ class Paste:
                 if tools and are_whole and not item.request.tools:
                     item = item.with_request(tools=tools)
                 item = item._replace(format_hint=item.server.completed_by(server).tool_parser or item.format_hint)
-            items.append(item._replace(server=item.server.completed_by(server)))
+            # A hosted API passes on the words of the server that it runs.
+            own = item.server._replace(name=None) if server.known.is_hosted else item.server
+            items.append(item._replace(server=own.completed_by(server)))
         if not self.has_generation:
             what = "an error, which `unrender check` explains" if self._found else "a request" if requests else None
             message = f"this paste holds no reply of a model{f', only {what}' if what else ''}"
@@ -168,6 +174,7 @@ class Paste:
             return not re.search(rf"{_ABOUT_A_MODEL}|\btools?\b", self._text) and server_in(self._text, "") == Server()
         beside = "".join(part.text for part in self._parts if not part.evidence)
         is_alone = not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts)
+        is_alone = is_alone and ("{" in self._text or is_request_error(self._text))  # Not `Error: no such container`.
         # Many APIs name their errors in this way, so in prose the name counts only if the prose reports a problem.
         is_typed = re.search(r"_error\b", self._text) and (_SOUNDS_LIKE_A_REPORT.search(beside) or not is_prose(beside))
         return not (

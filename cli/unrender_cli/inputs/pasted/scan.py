@@ -187,9 +187,12 @@ class _EvidenceFinder:
             end = stop.start() if stop else reach
         self._chars_to_spare -= end - start
         line, more, rest = text[start:end].partition("\n")
-        if more and isinstance(error := self._read_error(line + more + rest, within=len(line)), Generation):
-            return self._error_match(start, start + _end_of_quote(line + more + rest, error), error)
-        error = self._read_error(line)  # Only an error that quotes the model goes on over several lines.
+        longer = self._read_error(line + more + rest, within=len(line)) if more else None
+        if isinstance(longer, Generation):
+            return self._error_match(start, start + _end_of_quote(line + more + rest, longer), longer)
+        error = self._read_error(line)
+        if longer and not longer.is_vague and (error is None or (isinstance(error, ServerEvent) and error.is_vague)):
+            error = longer  # A known text goes on in the next line.
         if isinstance(error, ServerEvent):
             error = with_traceback(
                 error, text[max(start - 2 * _NEAR, 0) : start], text[start + len(line) : start + _NEAR]

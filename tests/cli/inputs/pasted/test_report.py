@@ -99,10 +99,24 @@ def test_hints(prose, server):
     assert server_in(prose, prose) == server
 
 
-def test_a_text_that_came_back_as_content_is_no_raw_text(generations):
-    [leaked] = generations(f"{HEADER}The call shows up as plain text:{fenced(SEEN)}")
-    [raw] = generations(f"{HEADER}The model writes:{fenced(SEEN)}")
-    assert (leaked.raw, server_message(leaked)["content"], raw.raw) == (None, SEEN, SEEN)
+@pytest.mark.parametrize(
+    "prose", ["The call shows up as plain text:", "Members get this:", "Voici ce que je vois :", "返回了"]
+)
+def test_a_call_in_a_report_has_leaked_whatever_the_prose_says(prose, generations):
+    [leaked] = generations(f"{HEADER}{prose}{fenced(SEEN)}")
+    assert (leaked.raw, server_message(leaked)["content"]) == (None, SEEN)
+
+
+@pytest.mark.parametrize("label", ["Raw output:", "### Raw model output", "This is the text before parsing:"])
+def test_a_call_under_a_label_for_raw_output_has_not_leaked(label, generations):
+    [raw] = generations(f"{HEADER}{label}{fenced(SEEN)}")
+    assert (raw.raw, server_message(raw)) == (SEEN, None)
+
+
+def test_a_call_that_the_report_also_shows_parsed_has_not_leaked(generations):
+    parsed = '{"role": "assistant", "tool_calls": [{"function": {"name": "seen", "arguments": "{}"}}]}'
+    found = generations(f"{HEADER}The client gets:{fenced(parsed)}It is slow. The model wrote:{fenced(SEEN)}")
+    assert [generation.raw for generation in found if generation.raw] == [SEEN]
 
 
 @pytest.mark.parametrize(
@@ -283,7 +297,7 @@ def test_a_quoted_call_is_what_an_error_that_shows_none_is_about(generations):
 def test_a_quotation_of_what_nothing_ran_is_a_report(replies, tmp_path):
     quotation = "".join(f"> {line}\n" for line in SEEN.split("\n"))
     (path := tmp_path / "a.md").write_text(f"I see:\n\n{quotation}\nNothing is executed.\n")
-    [generation] = (item for item in read([str(path)]) if isinstance(item, Generation))
+    [generation] = (item for item in read([str(path)], expects_report=True) if isinstance(item, Generation))
     assert server_message(generation)["content"] == SEEN
 
 
