@@ -111,6 +111,11 @@ class Parser:
         """How many characters have been fed and are neither released nor known to be markup."""
         return 0 if self._scanner.done else self._scanner.held + self._emitter.held
 
+    @property
+    def call_spans(self) -> list[tuple[int, int]]:
+        """The offsets at which each complete call starts and ends. A closer of its section is not included."""
+        return list(self._emitter.call_spans)
+
 
 def parse(
     text: str,

@@ -153,7 +153,13 @@ def item_schemas(schemas: list[Any], index: int, root: Schema) -> list[Any]:
     return found
 
 
-def _branches(schemas: list[Any], root: Schema) -> list[Schema]:
+def required_arguments(parameters: Schema) -> list[str]:
+    """List the arguments that every call must have."""
+    lists = (branch.get("required") for branch in _branches([parameters], parameters, ("allOf",)))
+    return [name for names in lists if isinstance(names, list) for name in names if isinstance(name, str)]
+
+
+def _branches(schemas: list[Any], root: Schema, keywords: Sequence[str] = ("allOf", "oneOf", "anyOf")) -> list[Schema]:
     """List the schemas and all that they refer to or combine. Each is listed once, so cycles end."""
     found: dict[int, Schema] = {}
     waiting = schemas[::-1]
@@ -161,7 +167,7 @@ def _branches(schemas: list[Any], root: Schema) -> list[Schema]:
         schema = waiting.pop()
         if isinstance(schema, dict) and id(schema) not in found:
             found[id(schema)] = schema
-            for keyword in ("allOf", "oneOf", "anyOf"):
+            for keyword in keywords:
                 if isinstance(parts := schema.get(keyword), list):
                     waiting += parts[::-1]
             if isinstance(reference := schema.get("$ref"), str):

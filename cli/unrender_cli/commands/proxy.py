@@ -21,6 +21,12 @@ Raw = Annotated[
         "--raw", help="Also ask llama.cpp, Ollama, vLLM or SGLang for the generated text, and check its parse of that."
     ),
 ]
+Repair = Annotated[
+    bool,
+    typer.Option(
+        "--repair", help="Send a call that the server left in the text to the client as a real call, which it will run."
+    ),
+]
 Output = Annotated[Literal["pretty", "record"] | None, output_option("record")]
 
 
@@ -30,6 +36,7 @@ def proxy(
     port: Port = 11435,
     host: Host = "127.0.0.1",
     raw: Raw = False,
+    repair: Repair = False,
     output: Output = None,
 ) -> int:
     """Forward a client's requests to its server, and record and check every call.
@@ -41,6 +48,7 @@ def proxy(
     with importing("proxy", "the proxy"):
         from unrender_cli.proxy.addresses import Upstream
         from unrender_cli.proxy.recorder import Recorder
+        from unrender_cli.proxy.repair import Repairs
         from unrender_cli.proxy.server import ProxyServer
         from unrender_cli.proxy.shutdown import Shutdown
     from unrender_cli.checks import Examiner
@@ -52,7 +60,8 @@ def proxy(
     pipeline = Pipeline(options)
     examiner, view = Examiner(pipeline), ProxyView(output or stdio.default_output("record"))
     unwritten = 0
-    with ProxyServer(Upstream(url), host, port, raw=raw) as server, Shutdown(server.stop) as shutdown:
+    repairs = Repairs(pipeline.format) if repair else None
+    with ProxyServer(Upstream(url), host, port, raw=raw, repairs=repairs) as server, Shutdown(server.stop) as shutdown:
         view.note(f"listening on {server.url}; use that in place of {server.upstream.origin}")
         if not server.is_local:
             view.note("warning: whoever can reach this address can use the server")
@@ -67,7 +76,7 @@ def proxy(
             try:
                 for generation in recorder.generations(call):
                     result = with_server_ids(generation, pipeline.parse(generation))
-                    view.show(generation, result, examiner.examine(generation, result))
+                    view.show(generation, result, examiner.examine(generation, result), call.not_repaired)
             except Exception as error:  # No error in recording may stop the traffic.
                 view.failed(error)
             unwritten += shutdown.has_abandoned_stdout  # Standard output was abandoned during this record.

@@ -194,6 +194,7 @@ class Generation(NamedTuple):
     follows: "Generation | None" = None  # The assistant's turn just before, if no other message is between them.
     may_be_cut: bool = False  # The logger may have shortened the text or the reply without a trace.
     usage: Usage = Usage()
+    repaired: bool = False  # The proxy sent the client real calls in place of the text that `reply` has.
 
     @property
     def raw(self) -> str | None:

@@ -13,7 +13,7 @@ KEYS = frozenset(
         *("version", "id", "id_given", "source", "raw", "chunks", "format", "tools", "prompt", "finish", "follows"),
         *("message", "finish_reason", "diagnostics", "findings", "expected", "request", "columns", "time"),
         *("saved_from", "may_be_cut", "format_hint", "server", "server_message", "server_fields", "server_notes"),
-        "quoted_part",
+        *("quoted_part", "repaired"),
     )
 )
 # A chat template is left out: it is longer than most replies.
@@ -37,6 +37,7 @@ def record(generation: Generation, result: Result) -> Object:
         **({"follows": generation.follows.id} if generation.follows else {}),
         **({} if expected is None else {"expected": expected.to_openai()}),
         **evidence_fields(generation),
+        **({"repaired": True} if generation.repaired else {}),
         **({"request": without_credentials(body)} if body and generation.origin.input_kind in _KEEP_REQUEST else {}),
     }
 

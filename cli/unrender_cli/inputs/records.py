@@ -77,6 +77,7 @@ class Reader(ValueReader):
             previous if previous and saved.get("follows") == previous.id else None,
             bool(saved.get("may_be_cut")),
             read_usage(columns["usage"]) if "usage" in columns else _NO_USAGE,
+            "repaired" in value,
         )
         if not (generation.text or saved.get("message") or saved.get("server_message")):
             raise ValueError("a record needs `raw` or `chunks`")
@@ -183,6 +184,7 @@ _FITS: dict[str, Callable[[Any], bool]] = {
     "time": lambda value: isinstance(value, str),
     "request": lambda value: isinstance(value, dict),
     "columns": lambda value: isinstance(value, dict) and value.keys() <= KEYS,
+    "repaired": lambda value: value is True,
     "expected": _is_message,
     "server": _is_server,
 }

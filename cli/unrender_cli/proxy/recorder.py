@@ -41,6 +41,7 @@ class Recorder:
             source=source,
             server=generation.server._replace(name=generation.server.name or call.server),
             time=call.time.astimezone().isoformat(timespec="seconds"),
+            repaired=call.repaired,
         )
         if call.lists_tokens and generation.text is None and generation.finish:
             generation = self._with_raw_text(generation, call, events)

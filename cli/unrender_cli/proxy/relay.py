@@ -16,6 +16,7 @@ from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.proxy.addresses import Upstream, is_web_page, names_loopback
 from unrender_cli.proxy.raw import RawRequests
 from unrender_cli.proxy.raw_exchange import RawExchange
+from unrender_cli.proxy.repair import Repairs
 from unrender_cli.proxy.traffic import NETWORK_ERRORS, Body, ProxiedCall, RecordingQueue, body_chunks, read_up_to_limit
 
 RequestBody = bytes | AsyncIterator[bytes] | None
@@ -54,10 +55,11 @@ class Relay:
         session: ClientSession,
         recordings: RecordingQueue,
         raw: RawRequests | None,
+        repairs: Repairs | None,
         is_local: bool,
     ) -> None:
         self._upstream, self._session, self._recordings, self._raw = upstream, session, recordings, raw
-        self._is_local = is_local
+        self._repairs, self._is_local = repairs, is_local
         self.is_stopping = False
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -96,7 +98,10 @@ class Relay:
         response: web.StreamResponse | None = None
         try:
             async with AsyncExitStack() as open_replies:  # Closing a reply early makes the server stop generating.
+                repair = self._repairs.prepare(call) if self._repairs and is_recorded else None
                 response, chunks = await self._send(request.method, call, body, is_recorded, open_replies)
+                if repair:
+                    chunks = await repair.apply(response, chunks)
                 call.client_left = not await _deliver(request, response, chunks)
         except NETWORK_ERRORS as error:
             what = "broke off its reply" if response else "gave no reply"

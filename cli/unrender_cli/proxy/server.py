@@ -18,6 +18,7 @@ from unrender_cli.proxy.addresses import Upstream, is_loopback
 from unrender_cli.proxy.connection import ClientConnection, ProbingTransport
 from unrender_cli.proxy.raw import RawRequests
 from unrender_cli.proxy.relay import Relay, drop_default_headers, keep_header_bytes
+from unrender_cli.proxy.repair import Repairs
 from unrender_cli.proxy.traffic import RecordingQueue
 
 T = TypeVar("T")
@@ -32,11 +33,11 @@ _SWITCH_INTERVAL_SECONDS = 0.0002  # How long the recorder may keep the interpre
 class ProxyServer:
     """Listens inside a `with` block. `recordings` yields each call as it ends, until `stop` is called."""
 
-    def __init__(self, upstream: Upstream, host: str, port: int, *, raw: bool) -> None:
+    def __init__(self, upstream: Upstream, host: str, port: int, *, raw: bool, repairs: Repairs | None = None) -> None:
         self.upstream, self.recordings = upstream, RecordingQueue()
         self.url = URL.build(scheme="http", host=host, port=port)
         self.is_local = is_loopback(host)
-        self._host, self._port, self._wants_raw = host, port, raw
+        self._host, self._port, self._wants_raw, self._repairs = host, port, raw, repairs
         self._loop = asyncio.new_event_loop()
 
     def __enter__(self) -> Self:
@@ -70,7 +71,7 @@ class ProxyServer:
         )
         self.raw = RawRequests(self._session, self.recordings)
         raw = self.raw if self._wants_raw else None
-        self._relay = Relay(self.upstream, self._session, self.recordings, raw, self.is_local)
+        self._relay = Relay(self.upstream, self._session, self.recordings, raw, self._repairs, self.is_local)
 
         @web.middleware  # Not a route, so that it gets every path as it was sent.
         async def everything(request: web.Request, handler: object) -> web.StreamResponse:

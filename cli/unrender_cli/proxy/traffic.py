@@ -103,6 +103,8 @@ class ProxiedCall:
     failure: str | None = None  # Why the reply broke off, or never came.
     client_left: bool = False  # The client went away before the end.
     was_stopped: bool = False  # The proxy was stopped before the end.
+    repaired: bool = False  # --repair turned the reply's text into calls.
+    not_repaired: str = ""  # Why --repair did not do so.
 
     @property
     def size(self) -> int:

@@ -17,6 +17,7 @@ from unrender_cli.views import check, check_lines, terminal
 from unrender_cli.views.check_output import LiveFindings
 
 _CLOCK = slice(11, 19)  # Of an ISO time.
+_CALLS_LEFT_AS_TEXT = ("cut-off-call", "broken-call", "quoted-call", "call-in-closed-reasoning")
 
 
 class ProxyView:
@@ -28,6 +29,7 @@ class ProxyView:
         self._console = terminal.console(stderr=self._writes_records) if is_watched else None
         self._details = LiveFindings(at_once=True)
         self._explained: set[Fault] = set()  # Each fault is explained only the first time.
+        self._repaired = 0
 
     def first_place(self) -> Source:
         """Return the file and line of the first record, so that the report can refer to them."""
@@ -38,13 +40,19 @@ class ProxyView:
                 return Source(name, 1 + sum(1 for _ in earlier))
         return Source("<proxy>", 1)
 
-    def show(self, generation: Generation, result: Result, findings: Sequence[Finding]) -> None:
+    def show(self, generation: Generation, result: Result, findings: Sequence[Finding], not_repaired: str = "") -> None:
+        """`not_repaired` is the reason why --repair left the reply unchanged."""
+        self._repaired += generation.repaired
         if self._writes_records:
             self._write(stdio.to_json(record(generation, result) | {"findings": [each.to_dict() for each in findings]}))
         if self._console:
             brief = generation._replace(id=stdio.shortened(generation.id, 16), time=(generation.time or "")[_CLOCK])
             with suppress(OSError):
                 check_lines.draw_generation(self._console, brief, result, findings)
+                if generation.repaired:
+                    self._console.print("  repaired: the client got a real call", style="content")
+                elif not_repaired and _has_call_in_text(generation, result):
+                    self._console.print(terminal.plain(f"  not repaired: {stdio.shortened(not_repaired)}", "warning"))
                 self._console.file.flush()
                 unexplained = [
                     each for each in findings if not each.fault.is_note and each.fault not in self._explained
@@ -81,3 +89,12 @@ class ProxyView:
         else:
             count = terminal.counted(report.generations, "generation")
             self.note(f"{count}, {report.faulty:,} faulty. {report.verdict}")
+        if self._repaired:
+            count = f"{self._repaired:,} of {terminal.counted(report.generations, 'generation')}"
+            self.note(f"--repair changed {count}. That is a workaround: the fault is still there without the proxy")
+
+
+def _has_call_in_text(generation: Generation, result: Result) -> bool:
+    sent = generation.received.calls if generation.received else ()
+    has_more_calls = len(result.message.get("tool_calls", ())) > len(sent)
+    return has_more_calls or (not sent and any(found.code in _CALLS_LEFT_AS_TEXT for found in result.diagnostics))
