@@ -1,7 +1,13 @@
 """Requests and replies in the four APIs, written from their references."""
 
 import json
+from functools import partial
 from typing import NamedTuple
+
+import unrender
+from unrender_cli.parsing.repair.decision import Judge
+from unrender_cli.proxy.repair_apis import APIS
+from unrender_cli.proxy.rewriter import StreamRewriter, WholeRewriter
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 PATHS["ollama"] = "/api/chat"
@@ -149,10 +155,6 @@ def cut_up(text, draw, longest=12):
 
 
 def rewriter_for(api, body, format=None):
-    from unrender_cli.parsing.repair.decision import Judge
-    from unrender_cli.proxy.repair_apis import APIS
-    from unrender_cli.proxy.rewriter import StreamRewriter, WholeRewriter
-
     reader = APIS[PATHS[api].removeprefix("/v1")](Judge(body, body.get("tools", []), format, body["model"]))
     return StreamRewriter(reader) if body["stream"] else WholeRewriter(reader)
 
@@ -161,3 +163,17 @@ def rewritten(api, body, chunks, format=None):
     """What the client gets for these bytes, and the decision."""
     rewriter = rewriter_for(api, body, format)
     return b"".join([*map(rewriter.feed, chunks), rewriter.finish()]), rewriter.decision
+
+
+def samples(format):
+    """One call, and two calls after reasoning and text, as the format writes them. Nothing follows the calls."""
+    call = {"type": "function", "function": {"name": "find_train", "arguments": json.dumps(ARGUMENTS)}}
+    write = partial(unrender.render, format=format, tools=request("chat")["tools"])
+    if not format.spec.calls:
+        return []
+    one, more = {"role": "assistant", "tool_calls": [call]}, {"reasoning_content": "Hm.", "tool_calls": [call, call]}
+    try:
+        with_text = write(one | more | {"content": "Let me look."})
+        return [write(one), write(one | more) if with_text.rstrip().endswith("look.") else with_text]
+    except unrender.RenderError:
+        return [write(one)]

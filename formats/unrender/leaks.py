@@ -38,30 +38,28 @@ _FLAWS: Final[dict[str, Flaw]] = {
 class Marker(NamedTuple):
     """A marker in a text. `partial` means that the text ends inside what may become a marker."""
 
-    kind: str  # "opener" of calls, "think", "think-close", "boundary" of an answer or a message, or "partial".
+    kind: str  # "opener" of calls, "think", "think-close", "answer", "answer-close" or "partial".
     start: int
     end: int
-    formats: frozenset[Format] = frozenset()  # The formats that use the marker.
+    formats: tuple[Format, ...] = ()  # The formats whose calls may start with an opener.
+    pairs: frozenset[str] = frozenset()  # A think tag and its closer have one of these names in common.
 
 
 class Markers:
     """The markers of one format, or of all built-in formats."""
 
     def __init__(self, format: Format | None) -> None:
-        self._formats = (format,) if format else all_formats()
-        known = index()
+        formats, known = (format,) if format else all_formats(), index()
         self.unmarked = [format] if format else [entry.format for entry in (*known.unmarked, *known.with_headers)]
         self._words = {word for each in self.unmarked for word in _words_before_unmarked_calls(each)}
-        openers = {each: _openers(each) for each in self._formats}
-        longest_first = triggers((literal(text),) for texts in openers.values() for text in texts)
+        openers = {each: _openers(each) for each in formats}
         opener_rules = [
-            Rule("opener", (literal(text),), frozenset(each for each in openers if text.startswith(openers[each])))
-            for text in longest_first
+            Rule("opener", (literal(text),), tuple(each for each in formats if text.startswith(openers[each])))
+            for text in triggers((literal(text),) for texts in openers.values() for text in texts)
         ]
         tags: dict[object, Rule] = {}
-        for each in self._formats:
-            for rule in _tags(each):
-                tags.setdefault(rule.pattern, Rule(rule.kind, rule.pattern, frozenset())).value |= {each}
+        for rule in (rule for each in formats for rule in _tags(each)):
+            tags.setdefault(rule.pattern, rule).value |= rule.value
         self._all = Choice([*tags.values(), *opener_rules])
         self._search, self.may_open = self._all.growing.search, Choice(opener_rules).growing.match
 
@@ -74,7 +72,10 @@ class Markers:
         while found := self._search(text, at):
             if found.lastindex:
                 rule = self._all.rules[found.lastindex]
-                return Marker(rule.kind, *found.span(), rule.value)
+                marker = Marker(rule.kind, *found.span())
+                return (
+                    marker._replace(formats=rule.value) if rule.kind == "opener" else marker._replace(pairs=rule.value)
+                )
             if len(found[0]) < _LONGEST_MARKER:
                 return Marker("partial", *found.span())
             at = found.start() + 1
@@ -83,9 +84,6 @@ class Markers:
     def unmarked_starts(self, names: Iterable[str]) -> tuple[str, ...]:
         """List the texts with which a call to one of these tools can start when it has no marker."""
         return ("{", "[", *self._words, *(name + after for name in names for after in _AFTER_A_NAME))
-
-    def in_order(self, formats: frozenset[Format]) -> list[Format]:
-        return [each for each in self._formats if each in formats]
 
 
 markers_of = lru_cache(maxsize=64)(Markers)
@@ -105,10 +103,13 @@ def _words_before_unmarked_calls(format: Format) -> list[str]:
 
 
 def _tags(format: Format) -> list[Rule]:
-    spec, pairs = format.spec, [block for block in format.grammar.blocks if block.pair.close]
-    boundaries = text_rules("boundary", (*spec.content.open, *spec.content.close, *spec.messages.close))
-    marked = [rule for rule in boundaries if is_marker(rule.pattern[0].literal)]
-    return [*(rule for block in pairs for rule in (*block.openers, *block.closers)), *marked]
+    spec, tags = format.spec, []
+    for pair in (block.pair for block in format.grammar.blocks if block.pair.close):
+        name = frozenset([pair.close[0].text.strip()])
+        tags += [*text_rules("think", pair.open, name), *text_rules("think-close", pair.close, name)]
+    of_answers = text_rules("answer", spec.content.open, frozenset())
+    of_answers += text_rules("answer-close", (*spec.content.close, *spec.messages.close), frozenset())
+    return tags + [rule for rule in of_answers if is_marker(rule.pattern[0].literal)]
 
 
 class Calls(NamedTuple):
@@ -126,6 +127,8 @@ class CallsReader:
         self._tools = tools
         self._parsers = [Parser(format, tools=tools, seed=0) for format in formats]
         self._pieces: list[str] = []
+        # A header such as `to=user` starts an answer in one format, and would be a call in another.
+        self._labels = {label for each in formats for label in (*each.spec.header.reasoning, *each.spec.header.content)}
         self.has_call = False  # A call has begun. It may still turn out to be broken.
         self.flaw: Flaw = "incomplete"  # Why the text is not only calls, once `feed` has returned False.
 
@@ -141,8 +144,9 @@ class CallsReader:
     def _sees_no_prose(self, parser: Parser, text: str) -> bool:
         for event in parser.feed(text):
             if isinstance(event, CallStart):
-                # A header such as `to=user` is a call in one format and starts an answer in another.
-                self.has_call |= not parser.format.grammar.in_messages or event.name in (self._tools or ())
+                if event.name in self._labels and event.name not in (self._tools or ()):
+                    return False
+                self.has_call = True
             elif isinstance(event, Content | Reasoning):
                 self.flaw = "followed" if self.has_call and parser.call_spans else self.flaw
                 return False
@@ -188,7 +192,7 @@ def _is_closed(call: str, format: Format) -> bool:
 
 @lru_cache(maxsize=128)
 def _think_tag(format: Format) -> re.Pattern[str]:
-    return Choice(rule for rule in _tags(format) if rule.kind != "boundary").complete
+    return Choice(rule for rule in _tags(format) if rule.kind.startswith("think")).complete
 
 
 @lru_cache(maxsize=128)

@@ -10,6 +10,7 @@ from unrender.message import Call
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.message_builder import read_message
 from unrender_cli.core.stdio import to_json
+from unrender_cli.core.usage import limit_of, read_usage
 from unrender_cli.inputs.captures.bodies import says_something
 from unrender_cli.parsing.repair.decision import Judge
 
@@ -74,12 +75,12 @@ class Api(ABC):
             elif dig(block, "type") not in (*_TEXTS, "message"):
                 self.judge.obstacle = OWN_CALL  # Or it ran a tool, whose result the request does not show.
 
-    def _end(self, reason: Any, output_tokens: Any) -> None:
+    def _end(self, reason: Any, usage: Any) -> None:
         if reason and self.judge.finish not in (None, reason):
             self.judge.obstacle = "the reply has two different finish reasons"
         self.judge.finish = str(reason) if reason else self.judge.finish
-        if isinstance(output_tokens, int | float):
-            self.judge.output_tokens = max(self.judge.output_tokens, output_tokens)
+        if usage:
+            self.judge.output_tokens = max(self.judge.output_tokens, read_usage(usage).completion_tokens or 0)
 
 
 class Chat(Api):
@@ -91,8 +92,7 @@ class Chat(Api):
         if len(list_at(event, "choices")) > 1 or dig(choice, "index") or dig(choice, "error"):
             self.judge.obstacle = "the reply has several choices, or an error"
         self._read_message(dig(choice, "delta") or dig(choice, "message"))
-        self._end(dig(choice, "finish_reason"), dig(event, "usage", "completion_tokens"))
-        self._end(None, dig(event, "timings", "predicted_n"))
+        self._end(dig(choice, "finish_reason"), event.get("usage"))
         return False  # The usage may follow the finish reason.
 
     def is_empty(self, event: Object) -> bool:
@@ -130,7 +130,7 @@ class Ollama(Api):
     def read(self, event: Object) -> bool:
         self._shared = {key: event[key] for key in ("model", "created_at") if key in event}
         self._read_message(event.get("message"))
-        self._end(event.get("done") and event.get("done_reason"), event.get("eval_count"))
+        self._end(event.get("done") and event.get("done_reason"), event.get("done") and event)
         return bool(event.get("done"))
 
     def is_empty(self, event: Object) -> bool:
@@ -173,7 +173,7 @@ class Messages(Api):
             self.judge.add_reasoning(thinking)
         if isinstance(index := event.get("index"), int):
             self._next_index = max(self._next_index, index + 1)
-        self._end(dig(event, "delta", "stop_reason") or event.get("stop_reason"), dig(event, "usage", "output_tokens"))
+        self._end(dig(event, "delta", "stop_reason") or event.get("stop_reason"), event.get("usage"))
         return event.get("type") == "message_stop"
 
     def is_empty(self, event: Object) -> bool:
@@ -223,7 +223,8 @@ class Responses(Api):
         is_last = kind in ("", "response.completed", "response.incomplete", "response.failed")
         if is_last:
             reason = dig(body, "incomplete_details", "reason") or dig(body, "status")
-            self._end("error" if dig(body, "error") else reason, dig(body, "usage", "output_tokens"))
+            self._end("error" if dig(body, "error") else reason, dig(body, "usage"))
+            self.judge.limit = self.judge.limit or limit_of(body)
         return is_last
 
     def is_empty(self, event: Object) -> bool:

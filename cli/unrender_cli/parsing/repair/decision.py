@@ -12,19 +12,13 @@ from unrender.message import Call, Message
 from unrender.tools import required_arguments
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
+from unrender_cli.core.usage import limit_of
 from unrender_cli.parsing.repair.search import CallSearch
 
-# Where the APIs, and the servers that extend them, take a format for the reply and a token limit.
+# Where the APIs, and the servers that extend them, take a format for the reply.
 _FORMATS = (
     *(("response_format",), ("text", "format"), ("output_config", "format"), ("output_format",), ("format",)),
     *(("grammar",), ("json_schema",), ("structured_outputs",), ("guided_json",), ("regex",), ("ebnf",)),
-)
-_LIMITS = (
-    ("max_tokens",),
-    ("max_completion_tokens",),
-    ("max_output_tokens",),
-    ("n_predict",),
-    ("options", "num_predict"),
 )
 _JSON_CALL = re.compile(r"""[^{]*+\{\s*+["'](?:tool_)?name\b""")
 _CHARACTER_CODE = re.compile(r"\\u([0-9a-fA-F]{4})")
@@ -49,7 +43,7 @@ class Judge:
         self._reasoning = CallSearch(format, self._tools, is_answer=False)
         self._has_content = False
         self.finish: str | None = None  # In the API's own word.
-        self.output_tokens: float = 0
+        self.output_tokens, self.limit = 0, limit_of(request)
         self.obstacle = _obstacle_in(request, self._tools)  # Why nothing in this reply can be repaired.
 
     def add_content(self, text: str) -> None:
@@ -87,8 +81,7 @@ class Judge:
         return Decision(self._with_new_ids(read.calls), (search.start or 0) if self._has_content else self.size)
 
     def _fault_in_ending(self) -> str:
-        limits = (dig(self._request, *path) for path in _LIMITS)
-        is_at_limit = any(isinstance(limit, int | float) and 0 < limit <= self.output_tokens for limit in limits)
+        is_at_limit = 0 < (self.limit or 0) <= self.output_tokens
         if is_at_limit or FINISHES.get(self.finish or "") == "length":
             return "the token limit ended the reply"
         return "" if self.finish in FINISHES else "the reply did not end normally"
@@ -139,11 +132,7 @@ def would_repair(generation: Generation, format: Format | None = None) -> bool:
     judge = Judge(request, generation.request.tools, format, generation.server.model or generation.format_hint)
     judge.add_reasoning(sent.reasoning)
     judge.add_content(sent.content or "")
-    tokens, limit = generation.usage.completion_tokens or 0, generation.usage.limit
-    judge.finish, judge.output_tokens = (
-        "length" if limit and 0 < limit <= tokens else generation.finish or "stop",
-        tokens,
-    )
+    judge.finish, judge.output_tokens = generation.finish or "stop", generation.usage.completion_tokens or 0
     return bool(judge.decide().calls)
 
 

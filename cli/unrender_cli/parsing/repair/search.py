@@ -12,6 +12,8 @@ _MOST_TRIES = 50  # Each try may read the rest of the text, so a limit keeps the
 _NOT_SPACE = re.compile(r"\S")
 _FENCE = re.compile(r"(`{3,9}|~{3,9})[\w+-]{0,20}+[ \t\r]{0,9}+\n\s{0,99}+")
 _START_OF_FENCE = re.compile(r"(?:`{1,2}|~{1,2}|(?:`{3,9}|~{3,9})[\w+-]{0,20}+[ \t\r]{0,9}+)\Z")
+_MENTION = re.compile(r"[<\[][^\s<>]+[>\]] \w+(?:,? \w|[.,:;]\s)")  # A marker, and then a sentence goes on.
+_LONGEST_MENTION = 80
 _IN_A_FENCE_CLOSER = "`~ \t\r\n"
 
 TOO_LONG = "the call is too long to hold back"
@@ -34,12 +36,17 @@ class _Candidate:
     is_mid_sentence: bool = False
     means_call: bool = False  # Its marker has no other use, so a call is broken if none follows.
     fence: str = ""
+    beginning: str = ""
     pieces: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # The end of the text, while that may be the fence's closer.
 
     def feed(self, text: str) -> bool:
         """Add text. Return whether it may still be calls that can be repaired."""
         self.pieces.append(text)
+        if len(self.beginning) < _LONGEST_MENTION and not self.reader.has_call:
+            self.beginning += text[:_LONGEST_MENTION]
+            if _MENTION.match(self.beginning, 0, _LONGEST_MENTION):
+                return False
         if self.fence and (body := text.rstrip(_IN_A_FENCE_CLOSER)):
             text, self.unread = "".join(self.unread) + body, [text[len(body) :]]
         elif self.fence:
@@ -59,7 +66,7 @@ class CallSearch:
         self._candidate: _Candidate | None = None
         self._tries = 0
         self._is_at_answer_start = is_answer
-        self._thinking: frozenset[Format] = frozenset()  # The formats of the think tag that is open.
+        self._thinking: frozenset[str] = frozenset()  # The `pairs` of the think tag that is open.
         self._has_think_tags = self._is_refused = False
         self.size = 0
         self.start: int | None = None  # Where calls that can be repaired may start.
@@ -74,6 +81,10 @@ class CallSearch:
             if not self._candidate:
                 text = self._search(self._rest + text)
             elif self._candidate.feed(text):
+                # After a mention of a marker, a real call may start before the mention is known to be no call.
+                at = max(self._candidate.start + 1 - self.size + len(text), 0)
+                if self.start is None and (marker := self._markers.search(text, at)):
+                    self.start = self.size - len(text) + marker.start
                 return
             else:
                 text = self._drop(self._candidate, self._candidate.reader.flaw)
@@ -118,6 +129,8 @@ class CallSearch:
                     self.start = self.size - len(self._rest)
                 break
             self._is_at_answer_start, at = False, marker.end
+            if self._is_quoting_a_turn(marker, text[marker.start : at]):
+                self._refuse(_MID_SENTENCE)
             if marker.kind != "opener":
                 self._take_tag(marker, text[marker.start : at])
             elif self._try_opener(marker, text[marker.start : at], self.size - len(text) + marker.start):
@@ -152,11 +165,17 @@ class CallSearch:
             self._markdown.add(opener)
             self.reason = f"the call is inside {quotation}"
         else:
-            reader = CallsReader(self._markers.in_order(marker.formats), self._tools)
+            reader = CallsReader(marker.formats, self._tools)
             means_call = is_in_place and not (is_word or any(each.spec.messages.open for each in marker.formats))
             self._candidate = _Candidate(reader, start, is_mid_sentence=not is_in_place, means_call=means_call)
             self.start = start if is_in_place else None
         return self._candidate is not None
+
+    def _is_quoting_a_turn(self, marker: Marker, tag: str) -> bool:
+        """Whether a marker that starts a turn is in the middle of a sentence. The turn's calls are then quoted too."""
+        starts_turn = marker.kind in ("think", "answer") or any(each.spec.messages.open for each in marker.formats)
+        is_after_word = self._markdown.ends_with(" ") and not self._is_in_place(tag)
+        return starts_turn and tag[0] in "<[" and is_after_word and not (self._is_refused or self._quotation())
 
     def _is_in_place(self, opener: str) -> bool:
         """Whether calls may start here. A word such as `Action:` must start a line, as any sentence may start so."""
@@ -170,13 +189,13 @@ class CallSearch:
     def _take_tag(self, marker: Marker, tag: str) -> None:
         is_text = self._markdown.ends_with("`") if self._thinking else bool(self._markdown.quotation())
         # A closer with no opener shows that the prompt opened the reasoning.
-        closes = marker.formats & self._thinking or not (self._has_think_tags or tag[0].isalpha())
+        closes = marker.pairs & self._thinking or not (self._has_think_tags or tag[0].isalpha())
         if marker.kind == "think-close" and closes and not is_text:
             self._is_refused &= self._has_think_tags
             self._markdown, self._thinking, self._has_think_tags = Markdown(), frozenset(), True
             self._is_at_answer_start = bool(self._unmarked_starts)
         elif marker.kind == "think" and not is_text:
-            self._thinking, self._has_think_tags = self._thinking or marker.formats, True
+            self._thinking, self._has_think_tags = self._thinking or marker.pairs, True
         else:
             self._markdown.add(tag if is_text or tag[0].isalpha() else "\n")
 
