@@ -156,6 +156,7 @@ def test_calls_that_do_not_end_the_reply(text):
         "```\n" + "long line " * 200 + "\n",
         f"It was {CALL}\n",
         "It wrote <think>Hm.</think>",
+        "It wrote </think>",
         "It wrote <|channel|>analysis<|message|>Hm.<|end|>",
     ],
 )

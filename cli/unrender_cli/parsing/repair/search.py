@@ -12,7 +12,7 @@ _MOST_TRIES = 50  # Each try may read the rest of the text, so a limit keeps the
 _NOT_SPACE = re.compile(r"\S")
 _FENCE = re.compile(r"(`{3,9}|~{3,9})[\w+-]{0,20}+[ \t\r]{0,9}+\n\s{0,99}+")
 _START_OF_FENCE = re.compile(r"(?:`{1,2}|~{1,2}|(?:`{3,9}|~{3,9})[\w+-]{0,20}+[ \t\r]{0,9}+)\Z")
-_MENTION = re.compile(r"[<\[][^\s<>]+[>\]] \w+(?:,? \w|[.,:;]\s)")  # A marker, and then a sentence goes on.
+_MENTION = re.compile(r"[<\[][^\s<>|]+[>\]] \w+(?:,? \w|[.,:;]\s)")  # A marker, and then a sentence goes on.
 _LONGEST_MENTION = 80
 _IN_A_FENCE_CLOSER = "`~ \t\r\n"
 
@@ -131,7 +131,9 @@ class CallSearch:
             self._is_at_answer_start, at = False, marker.end
             if self._is_quoting_a_turn(marker, text[marker.start : at]):
                 self._refuse(_MID_SENTENCE)
-            if marker.kind != "opener":
+                self._has_think_tags = True  # So that no closer ends the refusal.
+                self._markdown.add(text[marker.start : at])
+            elif marker.kind != "opener":
                 self._take_tag(marker, text[marker.start : at])
             elif self._try_opener(marker, text[marker.start : at], self.size - len(text) + marker.start):
                 return text[marker.start :]
@@ -172,10 +174,11 @@ class CallSearch:
         return self._candidate is not None
 
     def _is_quoting_a_turn(self, marker: Marker, tag: str) -> bool:
-        """Whether a marker that starts a turn is in the middle of a sentence. The turn's calls are then quoted too."""
-        starts_turn = marker.kind in ("think", "answer") or any(each.spec.messages.open for each in marker.formats)
+        """Whether a marker of a turn is in the middle of a sentence. The calls of that turn are then quoted too."""
+        is_header = any(each.spec.messages.open for each in marker.formats)
+        is_of_turn = is_header or marker.kind in ("think", "think-close", "answer")
         is_after_word = self._markdown.ends_with(" ") and not self._is_in_place(tag)
-        return starts_turn and tag[0] in "<[" and is_after_word and not (self._is_refused or self._quotation())
+        return is_of_turn and tag[0] in "<[" and is_after_word and not (self._is_refused or self._quotation())
 
     def _is_in_place(self, opener: str) -> bool:
         """Whether calls may start here. A word such as `Action:` must start a line, as any sentence may start so."""
