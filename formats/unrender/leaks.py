@@ -12,8 +12,8 @@ from unrender.catalog.registry import all_formats
 from unrender.detection import detect
 from unrender.detection.marker_index import index
 from unrender.diagnostics import Diagnostic
-from unrender.engine.grammar.layouts import is_marker, rules, text_rules, triggers
-from unrender.engine.scan.patterns import END, Choice, Rule, literal
+from unrender.engine.grammar.layouts import is_marker, rules, spellings, text_rules, triggers
+from unrender.engine.scan.patterns import END, Choice, Rule, literal, source
 from unrender.events import CallStart, Content, Reasoning
 from unrender.format import Format
 from unrender.message import Call, Message
@@ -26,6 +26,7 @@ Flaw = Literal["followed", "incomplete", "guessed", "misnamed"]
 _STEP: Final = 256  # A long text is fed in steps, so that a parser of the wrong format stops early.
 _LONGEST_MARKER: Final = 200
 _NO_MARKER: Final = re.compile(r"[{`]|\[(?!\w)")
+_END_OF_LIST: Final = r",?\s*+\]"
 _AFTER_A_NAME: Final = ("{", " {", "<", "\n")  # In calls that start with the tool's name.
 # Any other diagnostic is a flaw too, unless it is a note or is about the outermost marker.
 _FLAWS: Final[dict[str, Flaw]] = {
@@ -171,6 +172,8 @@ def _read_calls(text: str, format: Format, tools: Tools | None) -> Calls:
     gaps = [text[end:start] for (_, end), (start, _) in zip(spans, [*spans[1:], (len(text), 0)], strict=False)]
     if message.content or message.reasoning or any(map(_think_tag(format).search, gaps)):
         flaws.append("followed")
+    elif gaps and not _ending(format).fullmatch(format.endings.split(gaps[-1])[0]):
+        flaws.append("followed")  # Such as a comma, half a closer or an empty section, which a parse skips.
     if not (texts and all(_is_closed(call, format) for call in texts)):
         flaws.append("incomplete")
     return Calls(next(iter(flaws), None), message.calls, texts)
@@ -188,6 +191,16 @@ def _is_flaw(found: Diagnostic, format: Format, tools: Tools | None) -> bool:
 def _is_closed(call: str, format: Format) -> bool:
     """Whether a call ends with its own brace or tag. A parse also accepts a call after which the model just stopped."""
     return call.endswith(("}", ")")) or bool(_last_tag(format).search(call[-_LONGEST_MARKER:]))
+
+
+@lru_cache(maxsize=128)
+def _ending(format: Format) -> re.Pattern[str]:
+    """The pattern of all that may follow the last call."""
+    spec = format.spec
+    closers = [layout for calls in spec.calls for layout in (*calls.close, *calls.section_close)]
+    patterns = spellings((*closers, *spec.content.close, *spec.messages.close, *spec.markup))
+    sources = sorted({source(pattern) for pattern, _ in patterns}, key=len, reverse=True)
+    return re.compile(rf"(?:\s*+(?:{'|'.join([*sources, _END_OF_LIST])})){{0,8}}\s*+")
 
 
 @lru_cache(maxsize=128)

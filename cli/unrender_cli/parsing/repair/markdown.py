@@ -10,7 +10,7 @@ _LOOKAHEAD = 160  # No token, with what it looks at, is longer.
 _TOKEN = re.compile(
     r"\n(?P<indent>[ \t]{0,40}+)(?P<lead>(?:>[ \t]{0,4}+|(?:[-*+]|\d{1,3}[.)])[ \t]{1,4}+){0,8}+)(?P<blank>(?=\r?\n))?"
     r"|(?P<run>`{1,40}+|~{3,40}+)(?P<last>(?=[ \t\r]{0,40}+\n))?"
-    r"|<!--|-->|</?(?i:pre|code|blockquote)(?=[\s>])"
+    r"|<!--|-->|</?(?i:pre|code|blockquote|thinking|tool_response|tool_result)(?=[\s>])"
 )
 _CODE_INDENT = 4
 _LINE_START = re.compile(r"\n[ \t]*\Z")
@@ -37,7 +37,7 @@ class Markdown:
         end._scan(len(self._text))
         kinds = {
             "a fence": end._fence,
-            "an HTML comment or element": end._html_closer,
+            "an HTML comment or a quoting tag": end._html_closer,
             "a code span": end._span,
             "a block quote": end._is_in_quote,
             "an indented block": end._indent >= _CODE_INDENT,
@@ -88,8 +88,8 @@ class Markdown:
         elif self._is_on_fence_line:
             self._fence = "" if run == self._fence and run[0] == "`" else self._fence
         elif starts_line and run.startswith(self._fence) and self._indent < self._fence_indent + _CODE_INDENT:
-            # A fence with a language inside another fence leaves it unclear which closer is whose, so none counts.
-            self._fence = "" if token["last"] is not None else "unclear"
+            # With a language, or left of its opener, this may open another fence. No later closer can be trusted then.
+            self._fence = "" if token["last"] is not None and self._indent >= self._fence_indent else "unclear"
 
     def _take_html(self, tag: str) -> None:
         if self._html_closer:

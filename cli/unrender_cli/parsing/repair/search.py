@@ -200,7 +200,8 @@ class CallSearch:
         elif marker.kind == "think" and not is_text:
             self._thinking, self._has_think_tags = self._thinking or marker.pairs, True
         else:
-            self._markdown.add(tag if is_text or tag[0].isalpha() else "\n")
+            ends_line = marker.kind.endswith("close") or self._markdown.is_at_line_start
+            self._markdown.add("\n" if ends_line and not (is_text or tag[0].isalpha()) else tag)
 
     def _drop(self, candidate: _Candidate, flaw: Flaw) -> str:
         """Give up a place. Return the text that has to be searched again."""
