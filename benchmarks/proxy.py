@@ -18,7 +18,8 @@ from .programs import UNRENDER
 from .report import duration, table
 from .run import BenchmarkRun
 
-_STREAMS, _CHUNKS, _REQUESTS = 200, 100, 10_000
+_STREAMS, _CHUNKS, _REQUESTS, _LEAKED_CHARACTERS = 200, 100, 10_000, 50_000
+_LEAK_START, _LEAK_END = '<tool_call>\n{"name": "read", "arguments": {"text": "', '"}}\n</tool_call>'
 _TOOLS = [{"type": "function", "function": {"name": "read", "parameters": {"type": "object"}}}]
 
 
@@ -30,6 +31,8 @@ async def _generate(request: web.Request) -> web.StreamResponse:
     for number in range(1, body["max_tokens"] + 1):
         await asyncio.sleep(body["pause"])
         text = f"{body['seed']}:{number}@{time.perf_counter():.7f} "
+        if body["leak"]:
+            text = _LEAK_START * (number == 1) + text + "x" * body["leak"] + _LEAK_END * (number == body["max_tokens"])
         choice: dict[str, Any] = {"delta": {"role": "assistant", "content": text}}
         choice["finish_reason"] = "stop" if number == body["max_tokens"] else None
         if body.get("logprobs"):
@@ -48,7 +51,7 @@ class _Setup:
         """Return the received text, and the time that each chunk took."""
         messages = [{"role": "user", "content": "Go on. " * 300}]
         body = {"messages": messages, "tools": _TOOLS, "stream": True}
-        body |= {"seed": seed, "max_tokens": chunks, "pause": pause}
+        body |= {"seed": seed, "max_tokens": chunks, "pause": pause, "leak": 0}
         texts, delays = [], []
         async with self._session.post(f"{url}/v1/chat/completions", json=body) as reply:
             async for line in reply.content:
@@ -57,6 +60,13 @@ class _Setup:
                     texts.append(json.loads(line[5:])["choices"][0]["delta"]["content"])
                     delays.append(now - float(texts[-1].partition("@")[2]))
         return "".join(texts), delays
+
+    async def ask_for_leak(self, size: int) -> bool:
+        """Return whether a leaked call with about that many characters came as a real call."""
+        body = {"messages": [], "tools": _TOOLS, "stream": True, "seed": 0}
+        body |= {"max_tokens": _CHUNKS, "pause": 0.05, "leak": size // _CHUNKS}
+        async with self._session.post(f"{self.proxied}/v1/chat/completions", json=body) as reply:
+            return b'"finish_reason":"tool_calls"' in await reply.read()
 
     async def recorded(self, count: int) -> list[bytes]:
         deadline = time.monotonic() + 60
@@ -124,8 +134,21 @@ async def _memory(run: BenchmarkRun) -> list[list[object]]:
     return rows
 
 
+async def _held_calls(run: BenchmarkRun) -> list[list[object]]:
+    rows: list[list[object]] = []
+    async with _set_up(run, "--repair") as setup:
+        for number in range(1, 5):
+            asking = asyncio.gather(*(setup.ask_for_leak(_LEAKED_CHARACTERS) for _ in range(_STREAMS)))
+            most = 0.0
+            while not (await asyncio.wait([asking], timeout=0.25))[0]:
+                most = max(most, setup.megabytes())
+            await setup.recorded(number * _STREAMS)
+            rows.append([number, f"{sum(asking.result())} of {_STREAMS}", f"{max(most, setup.megabytes()):.1f} MB"])
+    return rows
+
+
 def proxy(run: BenchmarkRun) -> None:
-    modes: list[tuple[str, ...]] = [(), ("--raw",)]
+    modes: list[tuple[str, ...]] = [(), ("--raw",), ("--repair",)]
     table(
         "Proxy: a chunk's way to the client",
         "Streams of a chunk every 2 ms, in turns with and without the proxy. Wall-clock time, from send to receipt.",
@@ -140,3 +163,9 @@ def proxy(run: BenchmarkRun) -> None:
     )
     method = "Requests of 2 kB with replies of 10 chunks, 10 at a time."
     table("Proxy: memory", method, ["Requests", "Records", "Resident memory"], asyncio.run(_memory(run)))
+    table(
+        "Proxy: memory while calls are held",
+        f"Rounds of {_STREAMS} streams at once with --repair. Each is a leaked call of {_LEAKED_CHARACTERS:,} characters.",
+        ["Round", "Repaired", "Most resident memory"],
+        asyncio.run(_held_calls(run)),
+    )

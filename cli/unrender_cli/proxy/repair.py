@@ -99,7 +99,8 @@ class Repair:
     def _note(self, rewriter: Rewriter) -> None:
         """Note the decision before its bytes are sent, since a client may leave as soon as it has the last event."""
         if decision := rewriter.decision:
-            self._call.repaired, self._call.not_repaired = bool(decision.calls), decision.reason
+            self._call.repaired = bool(decision.calls)
+            self._call.not_repaired = decision.reason or "no call in a known format ends the reply"
 
 
 async def _joined(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

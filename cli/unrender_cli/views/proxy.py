@@ -17,7 +17,7 @@ from unrender_cli.views import check, check_lines, terminal
 from unrender_cli.views.check_output import LiveFindings
 
 _CLOCK = slice(11, 19)  # Of an ISO time.
-_CALLS_LEFT_AS_TEXT = ("cut-off-call", "broken-call", "quoted-call", "call-in-closed-reasoning")
+_CALLS_LEFT_AS_TEXT = ("cut-off-call", "broken-call", "quoted-call", "call-in-closed-reasoning", "misformed-call")
 
 
 class ProxyView:
@@ -51,7 +51,7 @@ class ProxyView:
                 check_lines.draw_generation(self._console, brief, result, findings)
                 if generation.repaired:
                     self._console.print("  repaired: the client got a real call", style="content")
-                elif not_repaired and _has_call_in_text(generation, result):
+                elif not_repaired and _has_call_in_text(generation, result, findings):
                     self._console.print(terminal.plain(f"  not repaired: {stdio.shortened(not_repaired)}", "warning"))
                 self._console.file.flush()
                 unexplained = [
@@ -94,7 +94,8 @@ class ProxyView:
             self.note(f"--repair changed {count}. That is a workaround: the fault is still there without the proxy")
 
 
-def _has_call_in_text(generation: Generation, result: Result) -> bool:
+def _has_call_in_text(generation: Generation, result: Result, findings: Sequence[Finding]) -> bool:
     sent = generation.received.calls if generation.received else ()
     has_more_calls = len(result.message.get("tool_calls", ())) > len(sent)
-    return has_more_calls or (not sent and any(found.code in _CALLS_LEFT_AS_TEXT for found in result.diagnostics))
+    signs = {*(found.code for found in result.diagnostics), *(finding.fault.kind for finding in findings)}
+    return has_more_calls or not (sent or signs.isdisjoint(_CALLS_LEFT_AS_TEXT))
