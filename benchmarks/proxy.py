@@ -165,7 +165,7 @@ def proxy(run: BenchmarkRun) -> None:
     table("Proxy: memory", method, ["Requests", "Records", "Resident memory"], asyncio.run(_memory(run)))
     table(
         "Proxy: memory while calls are held",
-        f"Rounds of {_STREAMS} streams at once with --repair. Each is a leaked call of {_LEAKED_CHARACTERS:,} characters.",
+        f"Rounds of {_STREAMS} streams with --repair. Each is a leaked call of {_LEAKED_CHARACTERS:,} characters.",
         ["Round", "Repaired", "Most resident memory"],
         asyncio.run(_held_calls(run)),
     )

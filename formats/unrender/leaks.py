@@ -24,6 +24,7 @@ from unrender.tools import Tools
 Flaw = Literal["followed", "incomplete", "guessed", "misnamed"]
 
 _STEP: Final = 256  # A long text is fed in steps, so that a parser of the wrong format stops early.
+_LONG_CALL: Final = 2048
 _LONGEST_MARKER: Final = 200
 _NO_MARKER: Final = re.compile(r"[{`]|\[(?!\w)")
 _END_OF_LIST: Final = r",?\s*+\]"
@@ -128,6 +129,8 @@ class CallsReader:
         self._tools = tools
         self._parsers = [Parser(format, tools=tools, seed=0) for format in formats]
         self._pieces: list[str] = []
+        self._size = 0
+        self._formats: list[Format] = []  # The formats that were left when the text became long.
         # A header such as `to=user` starts an answer in one format, and would be a call in another.
         self._labels = {label for each in formats for label in (*each.spec.header.reasoning, *each.spec.header.content)}
         self.has_call = False  # A call has begun. It may still turn out to be broken.
@@ -140,6 +143,11 @@ class CallsReader:
             self._parsers = [parser for parser in self._parsers if self._sees_no_prose(parser, text[at : at + _STEP])]
             if not self._parsers:
                 return False
+        self._size += len(text)
+        if self._size > _LONG_CALL and self.has_call and len(self._parsers) > 1:
+            # Each parser keeps a copy of the text, so only the likeliest format reads on. `finish` still tries all.
+            self._formats = [parser.format for parser in self._parsers]
+            self._parsers = [self._parsers[self._formats.index(self._detected(self._formats, None)[0])]]
         return True
 
     def _sees_no_prose(self, parser: Parser, text: str) -> bool:
@@ -155,11 +163,16 @@ class CallsReader:
 
     def finish(self, hint: str | None) -> Calls:
         """Read the calls of a text that the model ended itself. `hint`, a model's name, decides between formats."""
-        text, formats = "".join(self._pieces), [parser.format for parser in self._parsers]
-        if len(formats) > 1 and (detected := detect(text, tools=self._tools, prompt="", hint=hint).format) in formats:
-            formats = [detected]
-        readings = [_read_calls(text, format, self._tools) for format in formats]
+        formats = self._detected(self._formats or [parser.format for parser in self._parsers], hint)
+        readings = [_read_calls("".join(self._pieces), format, self._tools) for format in formats]
         return min(readings, key=lambda reading: (bool(reading.flaw), not reading.calls))
+
+    def _detected(self, formats: list[Format], hint: str | None) -> list[Format]:
+        """Narrow the formats down to the one that detection finds, if it is among them."""
+        if len(formats) == 1:
+            return formats
+        detected = detect("".join(self._pieces), tools=self._tools, prompt="", hint=hint).format
+        return [detected] if detected in formats else formats
 
 
 def _read_calls(text: str, format: Format, tools: Tools | None) -> Calls:

@@ -164,6 +164,14 @@ def test_a_call_after_a_mention_is_held_from_its_start(before):
     assert rewritten("chat", request("chat"), frames("chat", Reply(list(before + CALL))))[1].calls
 
 
+def test_a_long_call_in_every_format():
+    long = "Bergen " * 700 + "end"
+    for text in (text for format in unrender.all_formats() for text in samples(format)[:1]):
+        sent = frames("chat", Reply(cut_up(text.replace("Bergen", long), random.Random(2), 200)))
+        calls = rewritten("chat", request("chat"), sent)[1].calls
+        assert [call.decode_arguments() for call in calls] == [ARGUMENTS | {"to": long}], text
+
+
 def test_a_value_may_hold_a_call():
     arguments = ARGUMENTS | {"to": f"See.\n{CALL}\n```\n</think>"}
     text = CALL.replace(BARE, json.dumps({"name": "find_train", "arguments": arguments}))
