@@ -83,3 +83,19 @@ def test_raw_shows_a_leaked_call_as_the_servers_fault(server, client):
         record = proxy.record()
     assert record["raw"] == record["server_message"]["content"] == LEAKED
     assert (record["findings"][0]["kind"], record["findings"][0]["side"]) == ("leaked-call", "server")
+
+
+@pytest.mark.parametrize("server", CLIENTS)
+def test_repair_gives_every_client_the_leaked_call(server):
+    with scripted_server(server, f"Now.\n{LEAKED}") as (url, _, body), proxy_to(url, "--repair") as proxy:
+        body.get("options", {})["num_predict"] = 99  # The usual limit is the text's exact length, which rule 2 refuses.
+        for client in CLIENTS[server]:
+            for stream in (False, True):
+                received = "".join(comparable(client(proxy.url, body, stream)))
+                record = proxy.record()
+                assert (record.get("repaired"), kinds(record)[0]) == (True, "leaked-call"), (client, stream)
+                assert '"name": "tool", "arguments"' in received or re.search(
+                    r'"(\{\}|input)".{,40}"name": "tool"', received
+                )
+                assert "Now" in received
+                assert "TOOL_CALLS" not in received
