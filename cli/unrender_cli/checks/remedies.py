@@ -30,17 +30,20 @@ _REPRODUCIBLE = (
 
 
 def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) -> Finding:
+    from unrender_cli.checks.releases import with_release
+
+    facts = Facts(finding, server, parsed)
+    return with_release(_with_row(finding, server, parsed, facts), server, parsed, facts.format)
+
+
+def _with_row(finding: Finding, server: Server, parsed: Parsed | None, facts: "Facts") -> Finding:
     """Apply the first row of remedies.toml that fits, and whose placeholders the input can fill."""
-    fault, facts = finding.fault, Facts(finding, server, parsed)
+    fault = finding.fault
     is_reproducible = fault.kind in _REPRODUCIBLE or (parsed and "parse_error" in parsed.events)
     if parsed and is_reproducible and not fault.is_note:
         finding = replace(finding, reproduce=_diff_command(parsed))
     for row in _rows(fault.remedy, server.name):
         if "when" in row and not re.search(row["when"], finding.quote or ""):
-            continue
-        if "format" in row and row["format"] != facts.format:
-            continue
-        if "before_version" in row and _is_at_least(server.version, row["before_version"]):
             continue
         try:
             if "needs" in row:
@@ -51,16 +54,6 @@ def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) 
         step = step.replace("…", fault.next_step) or fault.next_step
         return replace(finding, fault=replace(fault, next_step=step), fix=fix or None)
     return finding
-
-
-def _is_at_least(version: str | None, minimum: str) -> bool:
-    """Compare versions such as `b8646` or `0.11.2`. An unknown version may be an old one."""
-    return _version_numbers(version or "") >= _version_numbers(minimum)
-
-
-def _version_numbers(version: str) -> list[int]:
-    found = re.match(r"[bv]?(\d{1,9}(?:\.\d{1,9})*)", version)
-    return [int(number) for number in found[1].split(".")] if found else []
 
 
 def how_to_show(part: str, server: str | None) -> str:
@@ -111,9 +104,15 @@ class Facts:
     def format(self) -> str | None:
         return self._format.name if self._format and self._format.builtin else None
 
+    @cached_property
+    def _launch(self) -> launch.Launch:
+        model = self._parsed.pipeline.model if self._parsed else None
+        reasons = "sometimes" if self.reasoning else launch.reasons_of(model, self._format)
+        return launch.launch_flags(self._format, self._server.name, self._server.model, reasons)
+
     @property
     def tool_flags(self) -> str | None:
-        flags = launch.tool_flags(self._format, self._server.name, self._server.model)
+        flags = self._launch.tools
         has_reasoning = self._parsed and self._parsed.result.message.get("reasoning_content")
         if flags and has_reasoning and self._server.reasoning_parser == "" and self.reasoning_flags:
             return f"{flags} {self.reasoning_flags}"
@@ -121,7 +120,7 @@ class Facts:
 
     @property
     def reasoning_flags(self) -> str | None:
-        flags = launch.reasoning_flags(self._format, self._server.name, self._server.model)
+        flags = self._launch.reasoning
         return None if flags and flags.split()[-1] == self._server.reasoning_parser else flags
 
     @property
@@ -175,8 +174,9 @@ class Facts:
 
     @property
     def is_streamed(self) -> bool:
-        generation = self._parsed and self._parsed.generation
-        return bool(dig(self._request, "stream") or (generation and "tool_calls" not in generation.fields_shown))
+        fields = self._parsed.generation.fields_shown if self._parsed else ()
+        # Only the logged deltas of a stream show arguments without the calls' names.
+        return bool(dig(self._request, "stream")) or ("arguments" in fields and "tool_calls" not in fields)
 
 
 def _power_of_two(least: int) -> int:

@@ -30,10 +30,19 @@ class Example:
     detail: str
     quote: str | None
     conversation: tuple[dict[str, Any], ...] | None = None
+    variables: dict[str, Any] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self) | {"source": place(self.source)}
-        return {key: value for key, value in fields.items() if value or key != "conversation"}
+        return {key: value for key, value in fields.items() if value or key not in ("conversation", "variables")}
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A release or flags that `--try` ran, and whether the right message came back."""
+
+    change: str
+    works: bool
 
 
 @dataclass(slots=True)
@@ -45,6 +54,7 @@ class Tally:
     examples: list[Example] = field(default_factory=list)
     fix: str | None = None
     reproduce: str | None = None
+    tried: list[Trial] | None = None  # None without `--try`.
 
     def add(self, id: str, source: Source, finding: Finding) -> None:
         self.count += 1
@@ -54,11 +64,12 @@ class Tally:
         if len(self.examples) < _MAX_EXAMPLES:
             safe = finding.without_credentials()
             detail, quote = shortened(safe.detail, 400), safe.quote and shortened(safe.quote, 400)
-            self.examples.append(Example(id, source, detail, quote, finding.conversation))
+            self.examples.append(Example(id, source, detail, quote, finding.conversation, finding.variables))
 
     def to_dict(self) -> dict[str, Any]:
         own = {"fix": self.fix, "reproduce": self.reproduce, "count": self.count}
-        return self.fault.to_dict() | own | {"examples": [each.to_dict() for each in self.examples]}
+        tried = {} if self.tried is None else {"tried": [asdict(trial) for trial in self.tried]}
+        return self.fault.to_dict() | own | tried | {"examples": [each.to_dict() for each in self.examples]}
 
 
 def _asks_for_more(fix: str, earlier: str) -> bool:
