@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _LARGE = 8 << 20
 _NO_TEXT = "this log holds no generated text"  # The start of the advice that the readers of logs give.
+_POINTS_HERE = "which `unrender check` explains"
 _REPORTS = ("pretty", "json")
 
 
@@ -94,6 +95,8 @@ def check(
 
     def take_note(note: InputProblem) -> None:
         line = f"{note.source}: note: {hide_credentials(note.message)}"
+        if _POINTS_HERE in note.message:
+            return
         if _NO_TEXT not in note.message:
             live.say(line, at_once=True)
         elif not examiner.coverage.never_served:

@@ -92,3 +92,18 @@ def test_a_loop_in_a_prompt(run, results, expected):
 def test_a_cause_stands_before_its_graver_effect():
     history = request(*BROKEN["no result"])
     assert faults(CALL.replace("3", ""), **history) == ["broken-history request", "malformed model"]
+
+
+def test_a_cut_call_in_the_history_is_the_token_limits_fault():
+    history = request(asks(), calls("a", arguments='{"floor'), result("a"))
+    refused = {"error": "Failed to parse tool call arguments as JSON: missing closing quote"}
+    assert faults("", **history, server_notes=refused) == ["broken-history token limit"]
+
+
+@pytest.mark.parametrize(("sent_back", "is_noted"), [({}, True), ({"reasoning": "Book it."}, False)])
+def test_reasoning_that_the_client_did_not_send_back(sent_back, is_noted, run, saved):
+    first = {"server_message": calls("a") | {"reasoning_content": "Book it."}, "raw": None, **request()}
+    second = {"raw": "Done.", **request(asks(), calls("a") | sent_back, result("a"))}
+    later = {"raw": "Done.", **request(asks(), calls("a"), result("a"), asks())}
+    report = run("check", saved("turns.jsonl", first, second, later)).only
+    assert [(each["kind"], each["count"]) for each in report["findings"]] == [("reasoning-not-sent-back", 1)] * is_noted

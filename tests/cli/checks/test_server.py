@@ -2,7 +2,7 @@
 
 import pytest
 
-from cli.checks.staging import CALL, UNMARKED, call, findings, sent
+from cli.checks.staging import CALL, UNMARKED, call, faults, findings, request, sent
 from unrender import Diagnostic
 
 
@@ -41,3 +41,14 @@ def test_a_text_that_holds_no_call_is_not_called_sound(text):
 def test_a_call_that_the_server_left_in_the_reasoning(raw):
     *_, finding = findings(raw, finish="stop", **sent(reasoning_content=f"So.{CALL}"))
     assert (finding.fault.summary, finding.fault.side) == ("the server left a call in the reasoning", "server")
+
+
+def test_a_reply_of_only_white_space_is_empty():
+    assert faults(None, finish="stop", **sent(content="\n\n")) == ["empty-reply server"]
+
+
+@pytest.mark.parametrize("field", [{"separate_reasoning": False}, {"reasoning_format": "none"}])
+def test_reasoning_stays_in_the_content_if_the_request_says_so(field):
+    text = "<think>Easy.</think>Four."
+    assert faults(text, finish="stop", **sent(content=text), **request(**field)) == []
+    assert faults(text, finish="stop", **sent(content=text), **request()) == ["leaked-markup server"]

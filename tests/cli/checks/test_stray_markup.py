@@ -42,3 +42,16 @@ def test_markup_where_none_belongs(raw, known, expected):
 
 def test_the_fix_for_a_missed_stop_names_the_token():
     assert [finding.fix for finding in findings(RAN_ON)] == ['"stop": ["<|im_end|>"]']
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("<tool_response>\nRoom 12 is booked.", ["invented-result model"]),
+        (f"{CALL}\n<tool_response>\nRoom 12 is booked.\n</tool_response>", ["invented-result model"]),
+        ("A result comes in `<tool_response>` tags.", []),
+        ("Like this:\n```\n<tool_response>\nok\n</tool_response>\n```\nThat is all.", []),
+    ],
+)
+def test_a_result_that_the_model_wrote_itself(text, expected):
+    assert faults(text, tools=TOOLS, finish="stop") == expected

@@ -168,18 +168,18 @@ class Paste:
         """Code and documentation often show an error object. It is evidence only where the text is about a model."""
         if not all(isinstance(item, ServerEvent) and item.is_vague for item in self._found):
             return False
+        is_about_a_model = bool(re.search(_ABOUT_A_MODEL, self._text)) or server_in(self._text, "") != Server()
         if self._expects_report and any(
-            isinstance(item, ServerEvent) and item.topic != "error" for item in self._found
+            isinstance(each, ServerEvent) and each.topic != "error" for each in self._found
         ):
-            return not re.search(rf"{_ABOUT_A_MODEL}|\btools?\b", self._text) and server_in(self._text, "") == Server()
+            return not (is_about_a_model or re.search(r"(?i)\btools?\b|工具", self._text))
         beside = "".join(part.text for part in self._parts if not part.evidence)
-        is_alone = not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts)
-        is_alone = is_alone and ("{" in self._text or is_request_error(self._text))  # Not `Error: no such container`.
+        if not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts):
+            # A command that should have printed a log may fail, and name the server's container.
+            return not ("{" in self._text or is_request_error(self._text))
         # Many APIs name their errors in this way, so in prose the name counts only if the prose reports a problem.
         is_typed = re.search(r"_error\b", self._text) and (_SOUNDS_LIKE_A_REPORT.search(beside) or not is_prose(beside))
-        return not (
-            is_alone or is_typed or re.search(_ABOUT_A_MODEL, self._text) or server_in(self._text, "") != Server()
-        )
+        return not (is_typed or is_about_a_model)
 
     def _is_json_answer(self) -> bool:
         """A model may answer with JSON that has a marker in a string, or that is itself a call."""

@@ -134,7 +134,7 @@ class _EvidenceFinder:
         if is_partial(value) and self._chars_to_spare > 0:
             self._chars_to_spare -= end - at + self.examined - examined
             end = min(end, self._line_around(at)[1])
-        self._skip(max(end, at + 1), *_STARTS)
+        self._skip(max(end, at + 1), "literal", "marker", *() if self._span.in_report else ["error"])
         return None
 
     def _unmarked_call(self, start: int, end: int) -> Match | None:

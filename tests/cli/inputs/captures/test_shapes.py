@@ -160,3 +160,28 @@ def test_other_keys_of_a_reply_stay_and_media_is_no_empty_reply(run):
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
     assert run("check", stdin=[reply(content=None, images=[picture]), reply(content=[picture])]).status == 0
     assert run("check", stdin=reply(content=None, images=[], annotations=notes)).status == 1
+
+
+def test_the_last_chunks_of_two_choices_may_share_one_id(read_input):
+    def of_choice(index, id, delta, finish=None):
+        return {"id": id, "choices": [{"index": index, "delta": delta, "finish_reason": finish}]}
+
+    starts = [of_choice(index, id, {"role": "assistant", "content": id}) for index, id in enumerate("ab")]
+    found = read_input(stream(*starts, of_choice(0, "b", {}, "stop"), of_choice(1, "b", {}, "stop")))
+    assert [(server_message(each)["content"], each.finish) for each in found] == [("a", "stop"), ("b", "stop")]
+
+
+BOOK = {"type": "function", "name": "book_room", "parameters": {"type": "object"}}
+
+
+@pytest.mark.parametrize(
+    ("tool", "item"),
+    [
+        ({"type": "namespace", "name": "hotel", "tools": [BOOK]}, {"type": "function_call", "name": "book_room"}),
+        ({"type": "apply_patch"}, {"type": "apply_patch_call", "operation": {"type": "delete_file", "path": "a"}}),
+        ({"type": "mcp", "server_label": "hotel"}, {"type": "mcp_approval_request", "name": "book_room"}),
+    ],
+)
+def test_the_other_tools_of_the_responses_api_are_no_fault(tool, item, run):
+    body = {"object": "response", "status": "completed", "tools": [tool], "output": [item]}
+    assert run("check", stdin=body).only["outcome"] == "clean"

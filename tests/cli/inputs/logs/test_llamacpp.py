@@ -136,3 +136,46 @@ def test_tools_are_found_in_the_prompt(read_input):
     last = json.dumps({"choices": [{"finish_reason": "stop"}], "__verbose": details}, separators=(",", ":"))
     [generation] = read_input(reply("a", between=f"srv    operator(): http: streamed chunk: data: {last}\n"))
     assert generation.request.tools == [tool]
+
+
+def loaded(end_token, turn_end):
+    return (
+        "srv    load_model: loading model 'tiny.gguf'\nprint_info: n_ctx_train = 2048\n"
+        f"print_info: EOG token             = 2 '{end_token}'\n"
+        f"init: chat template, example_format: 'user\nHello{turn_end}assistant\nHi there{turn_end}user\n'\n"
+        "srv  update_slots: all slots are idle\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("end_token", "turn_end", "kinds"),
+    [("<|im_end|>", "<|eot_id|>", ["wrong-template"]), ("<|im_end|>", "<|im_end|>", []), ("<|return|>", "<|end|>", [])],
+)
+def test_a_template_whose_end_token_the_model_lacks(end_token, turn_end, kinds, run):
+    report = run("check", stdin=loaded(end_token, turn_end) + reply("Hi")).only
+    assert [finding["kind"] for finding in report["findings"]] == kinds
+
+
+def test_no_context_is_advised_beyond_the_models_own(run):
+    refusal = "srv    send_error: task id = 5, error: request (3000 tokens) exceeds the available context size (2048 tokens)\n"
+    [finding] = run("check", stdin=loaded("<|im_end|>", "<|im_end|>") + refusal).only["findings"]
+    assert finding["fix"] is None and "2048" in finding["next_step"]
+
+
+LAUNCH = "slot launch_slot_: id  0 | task 5 | processing task\n"
+
+
+def test_json_that_the_generic_format_forces_is_no_fault(run):
+    text = '{"tool_call": {"name": "book_room", "arguments": {}}}'
+    message = {"role": "assistant", "tool_calls": [{"function": {"name": "book_room", "arguments": "{}"}}]}
+    log = f"srv  params_from_: Chat format: Generic\n{LAUNCH}" + reply(
+        text, between=f"Parsed message: {json.dumps(message)}\n"
+    )
+    assert run("check", stdin=log).only["findings"] == []
+
+
+def test_skip_chat_parsing_is_named_as_the_cause_of_a_leak(run):
+    text = '<tool_call>{"name": "book_room", "arguments": {}}</tool_call>'
+    warning = "W Forcing pure content template, will not render reasoning or tools separately.\n"
+    findings = run("check", stdin=warning + LAUNCH + reply(text, between=parsed(text))).only["findings"]
+    assert all("without --skip-chat-parsing" in finding["next_step"] for finding in findings) and len(findings) == 2

@@ -1,0 +1,86 @@
+"""An error with no row is judged by its form, and an error with no known form blames nobody."""
+
+import pytest
+
+PACKAGES = "/home/guest/env/lib/python3.12/site-packages"
+
+
+def traceback(error, *paths):
+    frames = "".join(f'  File "{path}", line 7, in run\n    go()\n' for path in paths)
+    return f"Traceback (most recent call last):\n{frames}{error}"
+
+
+@pytest.fixture
+def first(run, tmp_path):
+    def first(evidence):
+        (path := tmp_path / "report.md").write_text(f"# A tool call fails\n\nI get this:\n\n```\n{evidence}\n```\n")
+        done = run("check", str(path))
+        assert done.status == 1 and "guest" not in done.out
+        return done.only["findings"][0]
+
+    return first
+
+
+@pytest.mark.parametrize(
+    ("evidence", "side", "words"),
+    [
+        (traceback("KeyError: 7", f"{PACKAGES}/vllm/tool_parsers/acme.py"), "server", "parser"),
+        (
+            traceback("ValueError: odd", f"{PACKAGES}/mlx_lm/tool_parsers/a.py", "/usr/lib/python3.12/json/decoder.py"),
+            *("server", "parser"),
+        ),
+        (traceback("TypeError: odd", f"{PACKAGES}/jinja2/environment.py", "<template>"), "template", "template"),
+        (traceback("KeyError: 'id'", f"{PACKAGES}/litellm/llms/acme/chat.py"), "request", "gateway"),
+        (traceback("IndexError: odd", f"{PACKAGES}/sglang/srt/serving.py"), "server", "own code"),
+        (traceback("AttributeError: odd", "/home/guest/agent/loop.py"), "request", "client"),
+        ("TypeError: odd\n    at readCalls (/home/guest/agent/calls.js:3:9)", "request", "client"),
+        (
+            traceback("openai.BadRequestError: Error code: 400 - odd", f"{PACKAGES}/openai/_base.py"),
+            "request",
+            "refused",
+        ),
+        ("openai.InternalServerError: Error code: 503 - {'error': {'message': 'odd'}}", "server", "overloaded"),
+        ("Error: 401 Unauthorized", "request", "API key"),
+        ("rooms\n  Input should be a valid list [type=list_type, input_value='[1]', input_type=str]", "model", "type"),
+        ("params/floor must be integer", "model", "type"),
+        ("'floor' is a required property", "model", "lacks"),
+        ("SyntaxError: Unterminated string in JSON at position 4000", "token limit", "middle"),
+        ("Error: the flux is misaligned", "unknown", "does not know"),
+    ],
+)
+def test_the_form_of_an_error_shows_its_side(evidence, side, words, first):
+    finding = first(evidence)
+    assert finding["side"] == side and words in finding["summary"]
+
+
+def test_an_unknown_error_blames_nobody(run):
+    report = run("check", stdin={"error": {"message": "the flux is misaligned"}}).only
+    assert report["findings"][0]["side"] == "unknown" and "fault" not in report["verdict"]
+    assert report["finish_reasons"] == {}
+
+
+def test_the_words_nearest_to_the_cause_win(first):
+    known = "request (900 tokens) exceeds the available context size (512 tokens)"
+    evidence = f"{traceback('RuntimeError: step failed', '/srv/agent/loop.py')}\nlitellm.BadRequestError: {known}"
+    assert first(evidence)["kind"] == "context-overflow"
+
+
+@pytest.mark.parametrize("prose", ["Ich bekomme immer {} und weiß nicht weiter.", "调用工具时出现 {} 怎么办？"])
+def test_a_known_error_is_found_in_any_prose(prose, run):
+    done = run("check", stdin=prose.format("tiny:latest does not support tools"))
+    assert done.only["findings"][0]["kind"] == "no-tool-support"
+
+
+def test_a_pasted_template_holds_no_error(run, tmp_path):
+    source = (
+        "{% if messages[0].role != 'system' %}\n"
+        "{{ raise_exception('System message must be at the beginning.') }}\n{% endif %}"
+    )
+    (path := tmp_path / "report.md").write_text(f"# Is this model's template right?\n\n```\n{source}\n```\n")
+    assert run("check", str(path)).only["findings"] == []
+
+
+def test_an_answer_that_explains_an_error_of_another_program_is_parsed(run):
+    answer = f"Your script fails because the list is empty:\n\n```\n{traceback('IndexError: odd', 'a.py')}\n```"
+    assert run("parse", stdin=answer).only["content"] == answer
+    assert run("check", stdin=answer).only["findings"] == []
