@@ -27,7 +27,7 @@ class Kind(StrEnum):
 
     CALL_LOST = "call-lost"
     CALL_INVENTED = "call-invented"
-    CALL_RECOVERED = "call-recovered"  # The right has a call that the left has in its text.
+    CALL_RECOVERED = "call-recovered"  # The right has a call that the left lost or left in its text.
     NAME_CHANGED = "name-changed"
     ORDER_CHANGED = "order-changed"
     INVALID_JSON = "invalid-json"
@@ -36,6 +36,10 @@ class Kind(StrEnum):
     MARKUP_LEAKED = "markup-leaked"
     REASONING_MOVED = "reasoning-moved"
     TEXT_CHANGED = "text-changed"
+    # Flaws of a server's reply that its message does not show. `compare` never returns these three.
+    BAD_INDEX = "bad-index"
+    BAD_ID = "bad-id"
+    BAD_FINISH = "bad-finish"
     WHITESPACE = "whitespace"  # In content or reasoning. In an argument, whitespace is a changed value.
 
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
-from unrender.comparison import ALL_FIELDS
+from unrender.comparison import ALL_FIELDS, Difference
 from unrender.message import Message
+from unrender_cli.backends.replies import flaws_in
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.options import Settings
@@ -16,6 +17,7 @@ from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.parsed import Parsed
 
 PLAIN = "plain"  # The format of a text with no markers.
+FINISH_WITH_TEXT = "the finish in the last chunk"
 _LONGEST_ERROR = 600
 
 TimedDelta = tuple[int, dict[str, Any]]  # The number of characters fed so far, and a delta.
@@ -63,6 +65,9 @@ class Outcome:
     from_server: bool = False
     origin: Generation | None = None  # The source generation, when two inputs are compared.
     deltas: Sequence[TimedDelta] = ()  # Empty if the parser does not show its deltas.
+    flaws: tuple[Difference, ...] = ()  # Wrong indexes, ids or finish reason.
+    omitted: tuple[str, ...] = ()  # The parts of the request that the parser was run without.
+    finishes_with_text: bool = False  # The stream had no separate last step for the finish.
 
     @classmethod
     def failed(cls, parser: str, streamed: bool, failure: Failure, error: str, names: tuple[str, ...]) -> "Outcome":
@@ -81,10 +86,13 @@ class Outcome:
             return replace(cls.failed(parser, streamed, Failure.EXCEPTION, error, names), deltas=deltas)
         message = client_message(delta for _, delta in deltas)
         calls = tuple(call._replace(id="") for call in message.calls)  # Engines choose ids at random.
-        return cls(parser, streamed, message._replace(calls=calls), names=names, deltas=deltas)
+        flaws = flaws_in([delta for _, delta in deltas])
+        return cls(parser, streamed, message._replace(calls=calls), names=names, deltas=deltas, flaws=flaws)
 
     @property
     def label(self) -> str:
+        if self.finishes_with_text:
+            return f"{self.parser}, streamed with {FINISH_WITH_TEXT}"
         return f"{self.parser}, streamed" if self.streamed else self.parser
 
     @property
@@ -116,6 +124,15 @@ class Backend(ABC):
     @abstractmethod
     def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
         """Parse the whole text, or stream it if `chunks` are given."""
+
+    def stream_finishing_with_text(self, case: Parsed, chunks: list[str]) -> Outcome | None:
+        """Stream with the finish in the last chunk, as speculative decoding does. None if that cannot be done."""
+        return None
+
+    def parse_like(self, earlier: Outcome, case: Parsed, chunks: list[str] | None) -> Outcome:
+        """Parse in the same way as for an earlier outcome: whole, or streamed with the same ending."""
+        outcome = self.stream_finishing_with_text(case, chunks or []) if earlier.finishes_with_text else None
+        return outcome or self.parse(case, chunks if earlier.streamed else None)
 
     def close(self) -> None:  # noqa: B027
         """End any process that the backend started."""

@@ -13,8 +13,9 @@ from unrender.text.end_tokens import EndTokens
 from unrender.text.markers import MARKER
 from unrender.writing.schemas import tools_for
 from unrender_cli.backends.adapters.tokenizer import keep_whole
+from unrender_cli.backends.requests import Api, ClientRequest, conversation, offer, thinking_switch
 from unrender_cli.core import stdio
-from unrender_cli.core.lookup import Object, dig, json_object
+from unrender_cli.core.lookup import Object, json_object
 from unrender_cli.core.options import Settings
 from unrender_cli.parsing.parsed import Parsed
 
@@ -28,6 +29,7 @@ _ALWAYS_SPECIAL = {"<|python_tag|>": "Llama 3", "<|python_start|>": "Llama 4", "
 
 _PLAIN_THINK_TAGS = "deepseek_r1"
 
+_TEST_TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {}}}}]
 _PROSE_KEYS = ("description", "title", "examples")
 _MAX_SCHEMA_DEPTH = 16
 
@@ -45,6 +47,7 @@ class Exchange:
         self.opener, self.closer = _think_tags(format, self.prompt + self.text, self.suffix)
         self.text_opens_reasoning = bool(self.opener) and self.text.lstrip().startswith(self.opener.strip())
         self.thinking = self.in_reasoning or self.text_opens_reasoning or "reasoning_content" in case.result.message
+        self.request = ClientRequest.read(generation.request.body)
 
     @cached_property
     def tools(self) -> list[Object]:
@@ -82,11 +85,32 @@ class Exchange:
             return {marker: known[marker] for marker in markers if marker in known}
         return {marker: marker in _ALWAYS_SPECIAL for marker in markers}
 
-    def template_switches(self, settings: Settings) -> Object:
-        """Return the request's `chat_template_kwargs`."""
+    @property
+    def engine_prompt(self) -> str:
+        """The end of the prompt. Templates switch thinking off with an empty block, which parsers look for."""
+        if self.request.thinking is False and not self.thinking:
+            return self.opener + self.closer
+        return self.prompt or self.opener * self.in_reasoning
+
+    def default_switches(self, settings: Settings) -> Object:
+        """Return the `chat_template_kwargs` that fit the text, for a request that has no thinking switch."""
         if settings.is_exact:
-            return dig(self.case.generation.request.body, "chat_template_kwargs") or {}
+            return self.request.options.get("chat_template_kwargs") or {}
         return THINKING["on" if self.thinking else "off"]
+
+    def openai_request(self, settings: Settings) -> ClientRequest:
+        """Return the request for a server that has the APIs of OpenAI and Anthropic, with a thinking switch."""
+        request = self.request
+        if request.api is Api.OLLAMA:
+            omitted = (*request.omitted, *(f"`{key}`" for key in request.without("think").options))
+            switches = THINKING["on" if request.thinking else "off"]
+            options = {} if request.thinking is None else {"chat_template_kwargs": switches}
+            request = ClientRequest(None, options, request.history, omitted)
+        api, options = request.api or Api.CHAT, request.options
+        if not request.has_thinking_switch:
+            options = options | {"chat_template_kwargs": self.default_switches(settings)}
+            options |= thinking_switch(api, self.thinking) if api is Api.ANTHROPIC else {}
+        return request._replace(api=api, options=options)
 
     def parser_names(self, engine: str) -> tuple[list[str], list[str]]:
         """List an engine's tool parsers and reasoning parsers for the format. Those that the input names are first."""
@@ -182,37 +206,49 @@ def engine_job(engine: str, case: Parsed, chunks: list[str] | None, settings: Se
 
     tool_parsers, reasoning_parsers = exchange.parser_names(engine)
     tags = [opener.strip(), closer.strip(), *(layout.text.strip() for layout in format.spec.content.open)]
+    is_switched_off = exchange.request.thinking is False and case.generation.server.reasoning_parser != ""
+    can_reason = thinking or (is_switched_off and bool(closer) and not settings.is_exact)
     if format.spec.calls and not (tool_parsers or settings.tool_parsers):
         reasoning_parsers = []  # Without a tool parser, the result would look like a lost call.
-    elif tool_parsers and not (thinking or format.spec.messages.open or any(tag and tag in raw for tag in tags)):
+    elif tool_parsers and not (can_reason or format.spec.messages.open or any(tag and tag in raw for tag in tags)):
         reasoning_parsers = []  # As for a model that does not reason.
     elif thinking and opener.strip() == "<think>" and not format.spec.content.open:
         reasoning_parsers += unrender.get_format(_PLAIN_THINK_TAGS).engine_names(engine)[1]
     probe = f"{'' if in_reasoning else opener}Hm.{closer}Hello." if thinking and closer else ""
     setup = {
-        "tools": exchange.tools,
+        "tools": _TEST_TOOLS if exchange.tools else [],
         "markers": exchange.markers,
         "special_tokens": [marker for marker, is_special in exchange.added_tokens.items() if is_special],
         "marker_suffix": exchange.suffix,
-        "prompt": exchange.prompt or opener * in_reasoning,
+        "prompt": exchange.engine_prompt,
         "thinking": thinking,
-        "template_switches": exchange.template_switches(settings),
+        "template_switches": exchange.default_switches(settings),
         "in_reasoning": in_reasoning,
         "finish": case.generation.finish or "stop",
     }
     if settings.is_exact:
         prompt, template = case.generation.request.prompt or "", chat_template_of(case, may_fetch=False)
         setup |= {"prompt": prompt, "markers": [*exchange.markers, *MARKER.findall(prompt)], "chat_template": template}
+    request = exchange.openai_request(settings)
+    api = request.api or Api.CHAT
+    body = {"model": "model"} | ({"max_tokens": 64_000} if api is Api.ANTHROPIC else {})
     server = {
+        "api": api,
+        "test_body": body | conversation(api, "Hello.") | offer(api, _TEST_TOOLS),
         "format": format.name,
         "tool_parsers": [name for name in settings.tool_parsers or tool_parsers if name != "none"],
         "reasoning_parsers": [name for name in settings.reasoning_parsers or reasoning_parsers if name != "none"],
+        "can_reason": can_reason,
         "probe": None if settings.reasoning_parsers else probe,
         "setup": setup,
     }
     if chunks is not None:
         chunks = keep_whole(exchange.without_end(chunks), exchange.markers if exchange.suffix else ())
-    return {"server": server, "raw": raw, "chunks": chunks}
+    body |= conversation(api, "Hello.", request.history) | offer(api, exchange.tools) | request.options
+    stops = request.options.get("stop") or request.options.get("stop_sequences")
+    is_stopped = any(isinstance(stop, str) and stop in raw for stop in (stops if isinstance(stops, list) else [stops]))
+    omitted = [*request.omitted, *["the stop string that is in the text"] * is_stopped]
+    return {"server": server, "body": body, "omitted": omitted, "raw": raw, "chunks": chunks}
 
 
 def _invented_tools(case: Parsed) -> list[Object]:

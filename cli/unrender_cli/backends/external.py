@@ -3,9 +3,11 @@
 import json
 import shlex
 import shutil
+import sys
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,9 @@ from unrender_cli.backends.contract import Backend, CannotStart, Failure, Outcom
 from unrender_cli.backends.environments import Environment
 from unrender_cli.backends.exchange import engine_job
 from unrender_cli.backends.process import Ended, Process
+from unrender_cli.backends.replies import deltas_of
+from unrender_cli.backends.requests import Api, ClientRequest
+from unrender_cli.core import stdio
 from unrender_cli.core.lookup import dig
 from unrender_cli.core.options import Settings
 from unrender_cli.core.stdio import shortened
@@ -36,27 +41,34 @@ class _External(Backend):
         self.process: Process | None = None
 
     def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
+        return self._outcome(self.ask(case, chunks), chunks is not None)
+
+    def _outcome(self, parts: Iterator[dict[str, Any]], streamed: bool) -> Outcome:
         reply: dict[str, Any] = {}
-        streamed = chunks is not None
         try:
-            for part in self.ask(case, chunks):
+            for part in parts:
                 reply |= part
         except TimeoutError:
             self.close()
             return Outcome.timed_out(self.name, streamed, self.settings.timeout, tuple(reply.get("parsers", ())))
-        except Ended as error:
+        except Ended as ended:
             self.close()
-            reply |= {"error": str(error)}
+            reply |= {"error": str(ended)}
         names = tuple(reply.get("parsers", ()))
         if "failure" in reply:
             return Outcome.failed(self.name, streamed, Failure(reply["failure"]), reply["error"], names)
         if "message" in reply:
             return Outcome(self.name, streamed, Message.read(reply["message"]), names=names)
-        return Outcome.of_deltas(self.name, streamed, reply.get("deltas", ()), reply.get("error"), names)
+        deltas, error = reply.get("deltas", []), reply.get("error")
+        if "events" in reply:
+            read, error = deltas_of(Api(reply["api"]), reply["events"])
+            deltas = [(sys.maxsize, delta) for delta in read]
+        outcome = Outcome.of_deltas(self.name, streamed, deltas, error, names)
+        return replace(outcome, omitted=tuple(reply.get("omitted", ())))
 
     @abstractmethod
     def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
-        """Yield the parts of a reply. A reply has a `message`, `deltas`, or an `error` with an optional `failure`."""
+        """Yield the parts of a reply. A reply has a `message`, `deltas`, `events`, or an `error` and its `failure`."""
 
     def close(self) -> None:
         if self.process:
@@ -75,17 +87,30 @@ class Worker(_External):
         self.needs_format = engine != "unrender" and not (settings.tool_parsers or settings.reasoning_parsers)
         self.command = [str(environment.python), "-I", "-c", _LAUNCH, str(Path(__file__).parent), engine]
         self.command += [str(source)] if source else []
+        self._has_noted_grammar = False
 
     def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
-        job = json.dumps(self._job(case, chunks)).encode()
+        return self._send(self._job(case, chunks))
+
+    def stream_finishing_with_text(self, case: Parsed, chunks: list[str]) -> Outcome | None:
+        if self.engine == "unrender":
+            return None
+        parts = self._send(self._job(case, chunks) | {"finishes_with_text": True})
+        return replace(self._outcome(parts, streamed=True), finishes_with_text=True)
+
+    def run_test(self, source: str) -> Outcome:
+        """Run a test file on the engine. The outcome's `error` is the test's, and empty if the test passes."""
+        return self._outcome(self._send({"test": source}), streamed=False)
+
+    def _send(self, job: dict[str, Any]) -> Iterator[dict[str, Any]]:
         process = self.process or self._start()
-        process.send(job)
+        process.send(json.dumps(job).encode())
         try:
             reply: dict[str, Any] = json.loads(process.receive(_SETUP_SECONDS))
         except (TimeoutError, Ended) as error:
             self.close()
             reply = {"failure": Failure.HARNESS_FAULT, "error": f"the worker failed before the parse began: {error}"}
-        yield reply
+        yield reply | {"omitted": job.get("omitted", ())}
         if "error" not in reply:  # The parse has begun, so the timeout applies now.
             yield json.loads(process.receive(self.settings.timeout))
 
@@ -100,6 +125,12 @@ class Worker(_External):
 
     def _job(self, case: Parsed, chunks: list[str] | None) -> dict[str, Any]:
         if self.engine != "unrender":
+            if case.tool_choice[0] == "required" and not self._has_noted_grammar:
+                self._has_noted_grammar = True
+                stdio.say(
+                    f"unrender: note: {self.name} runs here without its grammar. "
+                    "When tool_choice forces a call, a real server may make the model write other text."
+                )
             return engine_job(self.engine, case, chunks, self.settings)
         # What this version detected is withheld, since detection may be what changed.
         generation, bound = case.generation, case.pipeline.format_of(case.generation)
@@ -123,7 +154,9 @@ class Command(_External):
         self.answers_at_once = True
 
     def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
-        yield self._read(self._exchange(json.dumps(case.record(chunks)).encode()))
+        body = ClientRequest.read(case.generation.request.body).to_body()
+        record = case.record(chunks) | ({"request": body} if body else {})
+        yield self._read(self._exchange(json.dumps(record).encode()))
 
     def _read(self, line: bytes) -> dict[str, Any]:
         try:

@@ -30,7 +30,7 @@ Code = Annotated[
     typer.Option(
         "--code",
         metavar="CODE",
-        help="Keep this diagnostic, or this kind of check's findings, not a difference.",
+        help="Shrink while this diagnostic, or this finding of check, remains. Default: while a difference remains.",
         autocompletion=lambda: _CODES,
     ),
 ]
@@ -60,7 +60,7 @@ def shrink(
     tokenizer: Tokenizer = None,
     budget: Budget = 120,
 ) -> int:
-    """Cut the first generation that shows a difference, or a fault, down to a small bug report.
+    """Shrink the first generation that shows a difference or a fault to a small bug report.
 
     Example: unrender shrink server.log --id 18 --with sglang -o markdown
     """
@@ -83,9 +83,10 @@ def shrink(
         if (output or stdio.default_output("record")) == "record":
             stdio.write_json(shrunk.record())
             return reader.status
-        comparison = run(shrunk.case, backends, (lambda *_: shrunk.chunks or []) if shrunk.chunks else None)
+        same_chunks = (lambda *_: shrunk.chunks or []) if shrunk.chunks else None
+        comparison = run(shrunk.case, backends, same_chunks, both_endings=True)
         if output == "test":
-            text = engine_tests.test_file(comparison, settings, strict=strict)
+            text = engine_tests.test_file(comparison, backends, settings, strict=strict)
         else:
             text = bug_report.markdown(shrunk, comparison, backends, settings, strict=strict, code=code)
         stdio.write(stdio.printable(text).encode())

@@ -5,13 +5,12 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from unrender import UnrenderError
-from unrender.comparison import compare
 from unrender_cli.backends import engine_named, open_backend
 from unrender_cli.backends.contract import CannotStart, Failure, Outcome
 from unrender_cli.backends.engines import Engine
 from unrender_cli.core import stdio
 from unrender_cli.core.options import Settings
-from unrender_cli.diffing.discrepancies import Comparison, Discrepancy
+from unrender_cli.diffing.discrepancies import Comparison, Discrepancy, differences_between
 from unrender_cli.parsing.parsed import Parsed
 
 _NO_RESULT = (Failure.NOT_RUN, Failure.HARNESS_FAULT, Failure.NO_FORMAT)
@@ -26,7 +25,7 @@ class Change(Discrepancy):
     @classmethod
     def between(cls, case: Parsed, old: Outcome, new: Outcome, chunks: list[str] | None) -> "Change":
         markers = case.detection.format.markers
-        differences = compare(old.message, new.message, markers=markers) if old.message and new.message else []
+        differences = differences_between(case, old, new, markers) if old.message and new.message else []
         return cls(case, (old, new), differences, chunks)
 
     def counts(self, strict: bool) -> bool:
@@ -49,8 +48,8 @@ def first_change(comparisons: Iterable[Comparison], strict: bool) -> Change:
     reason = "nothing could be compared"
     has_compared = False
     for comparison in comparisons:
-        for streamed in (False, True):
-            outcomes = [outcome for outcome in comparison.outcomes if outcome.streamed == streamed]
+        for streamed, ending in ((False, False), (True, False), (True, True)):
+            outcomes = [o for o in comparison.outcomes if (o.streamed, o.finishes_with_text) == (streamed, ending)]
             if missing := next((outcome for outcome in outcomes if outcome.failure in _NO_RESULT), None):
                 reason = f"{missing.parser} gives no result: {missing.error}"
             elif len(outcomes) == 2:
@@ -73,17 +72,17 @@ def narrowed(change: Change, engine: Engine, settings: Settings, strict: bool) -
     names = releases = [old.parser, *_between(engine, old.parser, new.parser), new.parser]
     while len(names) > 2:
         name = names[middle := len(names) // 2]
-        stdio.say(f"Trying {name}, of {len(names) - 2} left")
+        stdio.say(f"Trying {name} ({len(names) - 2} left to search)")
         outcome = _outcome_of(name, change, settings)
         if outcome.failure in _NO_RESULT:
             stdio.say(f"  skipped: {outcome.error}")
             names = names[:middle] + names[middle + 1 :]
         elif Change.between(case, outcome, last, chunks).counts(strict):
             is_third = Change.between(case, outcome, first, chunks).counts(strict)
-            stdio.say("  old, though unlike either end" if is_third else "  old")
+            stdio.say("  a third result, which counts as old" if is_third else "  old result")
             old, names = outcome, names[middle:]
         else:
-            stdio.say("  new")
+            stdio.say("  new result")
             new, names = outcome, names[: middle + 1]
     untested = releases[releases.index(old.parser) + 1 : releases.index(new.parser)]
     return replace(Change.between(case, old, new, chunks), untested=untested)
@@ -98,6 +97,6 @@ def _between(engine: Engine, first: str, last: str) -> list[str]:
 def _outcome_of(name: str, change: Change, settings: Settings) -> Outcome:
     try:
         with closing(open_backend(name, settings)) as backend:
-            return backend.parse(change.case, change.chunks)
+            return backend.parse_like(change.outcomes[1], change.case, change.chunks)
     except (UnrenderError, CannotStart) as error:
         return Outcome.failed(name, False, Failure.NOT_RUN, str(error), ())

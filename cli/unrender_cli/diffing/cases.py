@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 from unrender import UnrenderError
@@ -38,8 +39,9 @@ def compare_parsers(
     if any(backend.needs_format for backend in backends):
         generations = _with_formats(generations, pipeline)
     cases = (Parsed(pipeline, generation) for generation in generations)
+    compare = partial(run, backends=backends, cut=cut, both_endings=True)
     for case in prefetched(cases, backends, cut, is_live="-" in (files or ["-"])):
-        for _, comparison in pipeline.each_of([case.generation], lambda _: run(case, backends, cut)):  # noqa: B023
+        for _, comparison in pipeline.each_of([case.generation], lambda _: compare(case)):  # noqa: B023
             yield comparison
 
 

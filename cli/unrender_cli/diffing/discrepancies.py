@@ -5,14 +5,14 @@ import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from unrender import UnrenderError
 from unrender.comparison import Difference, Kind, compare
 from unrender.message import Message
 from unrender_cli.backends.builtin import Ours
 from unrender_cli.backends.contract import PLAIN, Backend, Failure, Outcome, PrefetchJob
-from unrender_cli.parsing.allowed_differences import excuse
+from unrender_cli.parsing.allowed_differences import excuse, request_excuse
 from unrender_cli.parsing.chunking import Chunker
 from unrender_cli.parsing.parsed import Parsed
 
@@ -72,22 +72,37 @@ class Comparison:
             yield Discrepancy(self.case, (self.outcomes[0],))
         reference: Outcome | None = None
         whole: Outcome | None = None
+        previous: Outcome | None = None
         for outcome in self.outcomes:
             partner, chunks = (whole, self.chunks) if outcome.streamed else (reference, None)
-            if outcome.failure is Failure.NO_FORMAT:
+            repeats_stream = outcome.finishes_with_text and previous and is_same_result(previous, outcome)
+            previous = outcome
+            if outcome.failure is Failure.NO_FORMAT or repeats_stream:
                 continue
+            if outcome.omitted and not outcome.streamed:
+                error = f"it was run without a part of the request: {', '.join(outcome.omitted)}"
+                yield Discrepancy(self.case, (Outcome.failed(outcome.parser, False, Failure.NOT_RUN, error, ()),))
             if outcome.failure:
                 yield Discrepancy(self.case, (outcome,), chunks=chunks)
             elif partner and (differences := self._compare(partner, outcome)):
                 reason = self._excuse(partner, outcome) or self._guessed_type_excuse(partner, outcome, differences)
+                reason = reason or self._request_excuse(partner, outcome, differences)
                 yield Discrepancy(self.case, (partner, outcome), differences, chunks, reason)
             if not outcome.streamed:
                 whole = None if outcome.failure else outcome
                 reference = reference or whole
 
     def _compare(self, left: Outcome, right: Outcome) -> list[Difference]:
-        fields = [name for name in left.fields if name in right.fields]
-        return compare(left.message or Message(), right.message or Message(), fields=fields, markers=self.markers)
+        return differences_between(self.case, left, right, self.markers)
+
+    def _request_excuse(self, left: Outcome, right: Outcome, differences: Sequence[Difference]) -> str | None:
+        """Excuse an engine that follows an option of the request, of which the other side knows nothing."""
+        if bool(left.deltas) == bool(right.deltas):
+            return None
+        engine = (left if left.deltas else right).message or Message()
+        counted = (found for found in differences if found.kind is not Kind.WHITESPACE)
+        reasons = [request_excuse(found, self.case, engine) for found in counted]
+        return reasons[0] if reasons and all(reasons) else None
 
     def _guessed_type_excuse(self, left: Outcome, right: Outcome, differences: Sequence[Difference]) -> str | None:
         """Excuse an engine for a type that we only guessed."""
@@ -107,8 +122,31 @@ class Comparison:
         return reasons[0] if reasons and all(reasons) else None
 
 
-def run(case: Parsed, backends: Sequence[Backend], cut: Chunker | None) -> Comparison:
-    """Give a generation to each parser: whole, and then streamed if there is a way to `cut` it."""
+def is_same_result(one: Outcome, other: Outcome) -> bool:
+    return (one.message, one.failure, one.flaws) == (other.message, other.failure, other.flaws)
+
+
+def differences_between(case: Parsed, left: Outcome, right: Outcome, markers: Collection[str]) -> list[Difference]:
+    """Compare what a client gets from two results: the message, the calls' indexes and ids, and the finish reason."""
+    fields = [name for name in left.fields if name in right.fields]
+    old, new = left.message or Message(), right.message or Message()
+    differences = compare(old, new, fields=fields, markers=markers)
+    is_judged = left.parser in (EXPECTED, Ours.name) or right.parser == Ours.name or left.origin
+    if not is_judged and len(old.calls) < len(new.calls) <= len(case.calls):  # The text does hold these calls.
+        differences = [replace(d, kind=Kind.CALL_RECOVERED) if d.kind is Kind.CALL_INVENTED else d for d in differences]
+    flaws = [replace(flaw, side="right") for flaw in right.flaws if flaw not in left.flaws]
+    if left.streamed == right.streamed:
+        fixed = (flaw for flaw in left.flaws if flaw not in right.flaws)
+        flaws += (Difference(flaw.kind, flaw.path, flaw.right, flaw.left, "left") for flaw in fixed)
+    is_forced = case.tool_choice[0] == "required"  # OpenAI's own finish reason has been both `stop` and `tool_calls`.
+    return differences + [flaw for flaw in flaws if not (is_forced and flaw.kind is Kind.BAD_FINISH)]
+
+
+def run(case: Parsed, backends: Sequence[Backend], cut: Chunker | None, *, both_endings: bool = False) -> Comparison:
+    """Give a generation to each parser: whole, and then streamed if there is a way to `cut` it.
+
+    With `both_endings`, also stream it with the finish in the last chunk.
+    """
     has_text, format = case.generation.raw is not None, case.result.format
     comparison = Comparison(case, [], format.markers, list(cut(case.generation, format)) if cut and has_text else None)
     if case.generation.saved.expected is not None and any(backend.is_default_reference for backend in backends):
@@ -118,7 +156,9 @@ def run(case: Parsed, backends: Sequence[Backend], cut: Chunker | None) -> Compa
         whole = outcome_of(backend, case)
         comparison.outcomes.append(whole)
         if comparison.chunks is not None and backend.runs and (not whole.failure or whole.failure.blames_parser):
-            comparison.outcomes.append(backend.parse(case, comparison.chunks))
+            comparison.outcomes.append(stream := backend.parse(case, comparison.chunks))
+            if both_endings and stream.message is not None:
+                comparison.outcomes += filter(None, [backend.stream_finishing_with_text(case, comparison.chunks)])
     return comparison
 
 
@@ -131,9 +171,11 @@ def outcome_of(backend: Backend, case: Parsed, chunks: list[str] | None = None) 
     return backend.parse(case, chunks)
 
 
-def run_all(cases: Iterable[Parsed], backends: Sequence[Backend], cut: Chunker | None) -> Iterator[Comparison]:
+def run_all(
+    cases: Iterable[Parsed], backends: Sequence[Backend], cut: Chunker | None, *, both_endings: bool = False
+) -> Iterator[Comparison]:
     """Run each case in order, with prefetching, which makes a server many times faster."""
-    return (run(case, backends, cut) for case in prefetched(cases, backends, cut))
+    return (run(case, backends, cut, both_endings=both_endings) for case in prefetched(cases, backends, cut))
 
 
 def prefetched(
@@ -173,6 +215,7 @@ class DiffCounts:
     generations: int = 0
     compared: int = 0
     different: int = 0
+    partly: int = 0  # Generations with no difference, on which a parser, a stream or an option was not run.
     kinds: Counter[tuple[str, str]] = field(default_factory=Counter)  # Generations, by subject and kind.
     first_failure: str = ""  # The first reason that a parser gave no message.
 
@@ -187,12 +230,14 @@ class DiffCounts:
         )
         self.compared += comparison.is_comparable or different
         self.different += different
+        has_gap = any(each.outcomes[0].failure for each in discrepancies)
+        self.partly += has_gap and comparison.is_comparable and not different
         self.kinds.update((discrepancy.subject, kind) for discrepancy in discrepancies for kind in discrepancy.kinds)
         return discrepancies
 
     def why_nothing_compared(self, ran_parsers: bool) -> str:
         if self.generations and not ran_parsers:
-            return "nothing could be compared; where the input records no parse, use --with"
+            return "nothing could be compared; the input records no parse, so name a parser with --with"
         return f"nothing could be compared; {self.first_failure}".removesuffix("; ")
 
     @property
@@ -202,6 +247,6 @@ class DiffCounts:
         return int(self.different > 0)
 
     def __str__(self) -> str:
-        skipped = self.generations - self.compared
-        numbers = f"{self.different:,} different, {self.compared - self.different:,} the same"
-        return f"{numbers}, {skipped:,} not compared" if skipped else numbers
+        numbers = [f"{self.different:,} different", f"{self.compared - self.different - self.partly:,} the same"]
+        rest = {"compared only in part": self.partly, "not compared": self.generations - self.compared}
+        return ", ".join([*numbers, *(f"{number:,} {words}" for words, number in rest.items() if number)])

@@ -15,6 +15,7 @@ from unrender.templates.markup import shared_length
 from unrender_cli import checks
 from unrender_cli.backends.contract import Backend, Outcome
 from unrender_cli.backends.exchange import without_prose
+from unrender_cli.backends.requests import ClientRequest
 from unrender_cli.core.generation import Generation, Request, Saved, Text
 from unrender_cli.core.records import VERSION, evidence_fields
 from unrender_cli.core.secrets import Known, mask_private
@@ -41,6 +42,8 @@ class Shrunk:
         """Build an input record that shows the fault. It includes any parse that cannot be run again."""
         generation = self.case.generation
         record = self.case.record(self.chunks) | ({"format": self.case.alias} if self.case.alias else {})
+        if generation.request.body:
+            record["request"] = generation.request.body
         recorded = evidence_fields(generation)
         if expected := generation.saved.expected:
             record["expected"] = expected.to_openai()
@@ -104,7 +107,7 @@ class _DiscrepancyOracle(_CaseOracle):
         outcomes = [
             Outcome(EXPECTED, message=case.message)
             if old.parser == EXPECTED
-            else self._backends[old.parser].parse(case, candidate.chunks if old.streamed else None)
+            else self._backends[old.parser].parse_like(old, case, candidate.chunks)
             for old in self._fault.outcomes
         ]
         found = Comparison(case, outcomes, case.detection.format.markers).discrepancies()
@@ -120,12 +123,14 @@ def shrink_discrepancy(discrepancy: Discrepancy, backends: Sequence[Backend], se
         differences = compare(case.generation.saved.expected or Message(), case.message)
         if any(difference.kind is not Kind.WHITESPACE for difference in differences):
             return _not_shrunk(
-                case, None, "unrender does not give the expected message either, so it cannot judge a cut"
+                case,
+                None,
+                "unrender does not give the expected message, so it cannot judge a shorter text",
             )
     shrunk = _shrink(_DiscrepancyOracle(discrepancy, backends, seconds), discrepancy.chunks)
     if not shrunk:
         return _not_shrunk(
-            case, discrepancy.chunks, "the fault does not show again on the text alone, with secrets masked"
+            case, discrepancy.chunks, "the fault is gone when only the text is run again, with secrets masked"
         )
     if EXPECTED in parsers:
         generation = shrunk.case.generation._replace(saved=Saved(expected=shrunk.case.message))
@@ -140,7 +145,7 @@ def shrink_finding(case: Parsed, code: str, seconds: float) -> Shrunk | None:
             with_text = Parsed(case.pipeline, with_leaked_text(case.generation, case.pipeline))
             shrunk = _shrink(_FindingOracle(with_text, seconds, code, find), None)
             shrunk = shrunk or _not_shrunk(
-                case, None, "it rests on what the server or the client did, and not on the text alone"
+                case, None, "the fault depends on what the server or the client did, and not only on the text"
             )
             return replace(shrunk, shows_fault=code in find(shrunk.case))
     return None
@@ -173,9 +178,9 @@ def _shrink(oracle: _CaseOracle, chunks: list[str] | None) -> Shrunk | None:
         if case.generation.raw is None or not (oracle.is_valid(start) and oracle.shows_fault(start)):
             return None
         shrinker.run()
-        remark = f"Cut down from {len(start.raw):,} characters to {len(shrinker.best.raw):,}."
+        remark = f"Shrunk from {len(start.raw):,} characters to {len(shrinker.best.raw):,}."
     except _OutOfTime:
-        remark = f"Stopped after {oracle.seconds:g} s, so it may still hold the original words and tools."
+        remark = f"Stopped after {oracle.seconds:g} s, so the case may still hold the original words and tools."
     return Shrunk(_case_of(case, shrinker.best), None if chunks is None else shrinker.best.chunks, remark)
 
 
@@ -196,7 +201,7 @@ def _not_shrunk(case: Parsed, chunks: list[str] | None, reason: str) -> Shrunk:
         events=tuple(event._replace(words=mask_private(event.words, known)) for event in old.events),
         stop_string=old.stop_string and mask_private(old.stop_string, known),
     )
-    return Shrunk(Parsed(case.pipeline, generation), chunks and whole.chunks, f"Not cut down: {reason}.")
+    return Shrunk(Parsed(case.pipeline, generation), chunks and whole.chunks, f"Not shrunk: {reason}.")
 
 
 def _masked_message(message: Message, known: Known) -> Message:
@@ -209,7 +214,8 @@ def _candidate_of(case: Parsed, chunks: list[str] | None) -> Candidate:
     whole = Candidate.of(
         chunks or [case.generation.raw or ""], masked(without_prose(case.generation.request.tools), known)
     )
-    return replace(whole, raw=mask_private(whole.raw, known))
+    body = masked(without_prose(ClientRequest.read(case.generation.request.body).to_body()), known)
+    return replace(whole, raw=mask_private(whole.raw, known), body=body)
 
 
 def _credentials_of(case: Parsed) -> Known:
@@ -232,7 +238,7 @@ def _case_of(original: Parsed, candidate: Candidate) -> Parsed:
         old.source,
         old.origin,
         old.text and Text(candidate.raw),
-        request=Request(candidate.tools, old.request.prompt and format.prompt_tail(old.request.prompt)),
+        request=Request(candidate.tools, old.request.prompt and format.prompt_tail(old.request.prompt), candidate.body),
         format=(original.alias or format.name) if format.builtin else None,
         finish=old.finish,
         server=server,

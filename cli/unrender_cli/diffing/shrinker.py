@@ -33,6 +33,7 @@ class Candidate:
     cuts: tuple[int, ...]  # Where one chunk ends and the next starts.
     tools: list[Any] | None
     trigger: Span | None = None
+    body: dict[str, Any] | None = None  # The request, without its tools.
 
     @classmethod
     def of(cls, chunks: Sequence[str], tools: list[Any] | None) -> "Candidate":
@@ -56,7 +57,7 @@ class Candidate:
 
         trigger = self.trigger and (moved(self.trigger[0]), moved(self.trigger[1]))
         cuts = tuple(dict.fromkeys(map(moved, self.cuts)))
-        return Candidate(self.raw[:start] + text + self.raw[end:], cuts, self.tools, trigger)
+        return replace(self, raw=self.raw[:start] + text + self.raw[end:], cuts=cuts, trigger=trigger)
 
 
 class Oracle(ABC):
@@ -88,6 +89,7 @@ class Shrinker:
         before = None
         while before != self.best:
             before = self.best
+            self._cut_request()
             self._join_chunks()
             self._find_trigger()
             self._cut_text()
@@ -131,6 +133,13 @@ class Shrinker:
         while (width := width // 2) > len(pieces) // _EXHAUSTIVE_SEARCH_PIECES:
             spans += pairwise([*starts[::width], end])
         return (replace(self.best, trigger=span) for span in spans)
+
+    def _cut_request(self) -> None:
+        """Remove the request, or else each of its keys, unless the fault needs it."""
+        while body := self.best.body:
+            smaller = [None, *({name: value for name, value in body.items() if name != key} for key in body)]
+            if self._accept_first(enumerate(replace(self.best, body=each) for each in smaller)) is None:
+                return
 
     def _join_chunks(self) -> None:
         def without(start: int, end: int) -> Candidate:
@@ -178,7 +187,10 @@ class Shrinker:
         candidate = self.best
         for piece in reversed([piece for piece in self._piece.finditer(candidate.raw) if piece["word"] == word]):
             candidate = candidate.edited(*piece.span(), neutral)
-        with_tools = replace(candidate, tools=_renamed(candidate.tools, re.compile(rf"\b{word}\b"), neutral))
+        pattern, body = re.compile(rf"\b{word}\b"), candidate.body
+        if body and isinstance(body.get("tool_choice"), dict):  # It names a tool.
+            body = body | {"tool_choice": _renamed(body["tool_choice"], pattern, neutral)}
+        with_tools = replace(candidate, tools=_renamed(candidate.tools, pattern, neutral), body=body)
         choices = [candidate] if word in _SCHEMA_WORDS or with_tools == candidate else [with_tools, candidate]
         return self._accept_first(enumerate(choices)) is not None
 

@@ -4,9 +4,11 @@ import re
 
 from unrender import Result
 from unrender.comparison import Difference, Kind
+from unrender.message import Message
 from unrender_cli.core.generation import Generation
 from unrender_cli.core.lookup import Object, dig
 from unrender_cli.core.stdio import to_utf8
+from unrender_cli.parsing.parsed import Parsed
 
 
 def excuse(found: Difference, generation: Generation, result: Result) -> str | None:
@@ -24,6 +26,21 @@ def excuse(found: Difference, generation: Generation, result: Result) -> str | N
     if is_in_text and "tool_calls" in result.message and _lacks_only_a_closing_tag(found):
         return "a closing tag follows the call, which the server took for a part of it"
     return _early_stop(found, generation, result.format.markers) if is_in_text else None
+
+
+def request_excuse(found: Difference, case: Parsed, sent: Message) -> str | None:
+    """Return the option of the request that makes it right for an engine to send `sent`."""
+    body, (mode, name), is_in_text = case.generation.request.body, case.tool_choice, "tool_calls" not in found.path
+    if mode == "none" and case.calls and not sent.calls:
+        return "tool_choice is `none`, so the server reads no call"
+    if dig(body, "parallel_tool_calls") is False and len(sent.calls) == 1 and found.kind is Kind.CALL_LOST:
+        return "parallel_tool_calls is false, so the server keeps only the first call"
+    if is_in_text and case.message.reasoning and _sets_reasoning_aside(body):
+        return "the request asks the server to leave the reasoning in the content, or to leave it out"
+    is_bare_json = not case.calls and (case.message.content or "").lstrip().startswith("{" if name else "[")
+    if mode == "required" and is_bare_json and sent.calls and not case.generation.saved.expected:
+        return "tool_choice forces a call, so the server reads plain JSON as that call"
+    return None
 
 
 def _sets_reasoning_aside(body: Object | None) -> bool:

@@ -35,10 +35,11 @@ def markdown(
     faults += [f"{found.code}: {found.message}" for found in case.result.diagnostics if found.code == code]
     if is_finding := code and code not in codes_of(case):
         faults.append(f"unrender check: {code}")
-    given = [f"{key}: {_json(record[key])}" for key in ("prompt", "finish", "tools") if key in record]
+    given = [f"{key}: {_json(record[key])}" for key in ("prompt", "finish", "tools", "request") if key in record]
     if "tools" not in record and any(backend.needs_text for backend in backends):
         given.append("tools: unknown; an engine is offered tools that the calls fit")
-    outcomes = comparison.outcomes
+    faulty = [outcome for discrepancy in discrepancies for outcome in discrepancy.outcomes]
+    outcomes = [each for each in comparison.outcomes if not each.finishes_with_text or each in faulty]
     if code and (case.generation.reply or case.generation.events):
         outcomes = [recorded_outcome("recorded", case.generation), *outcomes]
     needs_template = any(backend.needs_template for backend in backends)

@@ -1,14 +1,17 @@
 """A case as a test file for vLLM's or SGLang's own suite. It imports nothing of ours and downloads nothing."""
 
 import json
+from collections.abc import Sequence
 from pprint import pformat
 from typing import Any, NamedTuple
 
 from unrender import UnrenderError
-from unrender.templates.turns import THINKING
 from unrender_cli.backends import engine_named
 from unrender_cli.backends.adapters.tokenizer import keep_whole
+from unrender_cli.backends.contract import Backend, Outcome
 from unrender_cli.backends.exchange import Exchange
+from unrender_cli.backends.external import Worker
+from unrender_cli.backends.requests import Api
 from unrender_cli.core.options import Settings
 from unrender_cli.core.secrets import mask_private
 from unrender_cli.diffing.discrepancies import Comparison
@@ -41,9 +44,9 @@ def make_tokenizer():
 
 def test_{name}():
     tokenizer = make_tokenizer()
-    request = ChatCompletionRequest(model="test-model", messages=[], tools=TOOLS, chat_template_kwargs=SWITCHES)
+    request = ChatCompletionRequest(model="test-model", messages=[], tools=TOOLS, **OPTIONS)
     parser_cls = ParserManager.get_parser(TOOL_PARSER, REASONING_PARSER, enable_auto_tools=True)
-    parser = parser_cls(tokenizer, request.tools, chat_template_kwargs=SWITCHES)
+    parser = parser_cls(tokenizer, request.tools, chat_template_kwargs=request.chat_template_kwargs)
 
 {parse}
     assert [(name, json.loads(arguments or "{{}}")) for name, arguments in calls] == EXPECTED_CALLS
@@ -56,9 +59,9 @@ _VLLM_WHOLE = """\
 """
 _VLLM_STREAMED = """\
     reasoning, content, by_index = "", "", {}
-    for chunk in [*CHUNKS, ""]:
+    for number, chunk in enumerate(STEPS, 1):
         ids, prompt_ids = tokenizer.encode(chunk), tokenizer.encode(PROMPT)
-        delta = parser.parse_delta(chunk, ids, request, prompt_ids, finished=not chunk)
+        delta = parser.parse_delta(chunk, ids, request, prompt_ids, finished=number == len(STEPS))
         if delta:
             reasoning += delta.reasoning or ""
             content += delta.content or ""
@@ -137,6 +140,7 @@ _STYLES = {
     "vllm": _Style(_VLLM, _VLLM_WHOLE, _VLLM_STREAMED, "tests/tool_parsers", True),
     "sglang": _Style(_SGLANG, _SGLANG_WHOLE, _SGLANG_STREAMED, "test/registered/function_call", False),
 }
+_ADVICE = "use -o markdown or -o record"
 _NEED_THE_TOKENIZER = ("openai", "hy_v3", "hy_v4")  # Their parsers need the real tokenizer.
 
 
@@ -144,16 +148,18 @@ def has_style(parser: str) -> bool:
     return _engine(parser) in _STYLES
 
 
-def test_file(comparison: Comparison, settings: Settings, *, strict: bool) -> str:
+def test_file(comparison: Comparison, backends: Sequence[Backend], settings: Settings, *, strict: bool) -> str:
     """Write a test that the last faulty engine fails until it gives our message, or the expected message."""
     case = comparison.case
     if (format := case.detection.format.name) in _NEED_THE_TOKENIZER:
-        raise UnrenderError(f"a test of {format} needs the model's own tokenizer; use -o markdown or -o record")
+        raise UnrenderError(f"a test of {format} needs the model's own tokenizer; {_ADVICE}")
     faults = (discrepancy for discrepancy in comparison.discrepancies() if discrepancy.counts(strict))
     results = [(each, fault.kinds[0]) for fault in faults for each in fault.outcomes[::-1] if has_style(each.parser)]
     if not results:
         raise UnrenderError("this fault is neither vLLM's nor SGLang's, so there is no test to write")
     (outcome, kind), exchange = results[0], Exchange(case)
+    if (request := exchange.openai_request(settings)).api is not Api.CHAT:
+        raise UnrenderError(f"this fault is in {request.api}, and a test runs only the parsers; {_ADVICE}")
     engine, names = _engine(outcome.parser), list(outcome.names)
     file, whole, streamed, folder, has_marker_tokens = _STYLES[engine]
     right = case.generation.saved.expected or case.message
@@ -165,25 +171,44 @@ def test_file(comparison: Comparison, settings: Settings, *, strict: bool) -> st
         "TOOL_PARSER": names.pop(0) if settings.tool_parsers or exchange.parser_names(engine)[0] else None,
         "REASONING_PARSER": names[0] if names else None,
         "IN_REASONING": exchange.in_reasoning,
-        "SWITCHES": THINKING["on" if exchange.thinking else "off"],
-        "PROMPT": exchange.prompt or exchange.opener * exchange.in_reasoning,
+        "OPTIONS": request.options,
+        "PROMPT": exchange.engine_prompt,
         "MARKERS": markers,
         "TOOLS": exchange.tools or None,
         "MODEL_OUTPUT": exchange.text,
         "CHUNKS": chunks,
+        "STEPS": chunks if outcome.finishes_with_text else [*chunks, ""],
         "EXPECTED_CALLS": [(call.name, json.loads(call.arguments_json)) for call in right.calls],
         "EXPECTED_CONTENT": content,
         "EXPECTED_REASONING": reasoning,
     }
     parse = streamed if outcome.streamed else whole
     used = (name for name in constants if name in file + parse)
-    return file.format(
+    source = file.format(
         about=f"# For {folder}. Found by unrender: {kind} in {mask_private(outcome.label)!r}.",
         constants="".join(f"{name} = {_literal(constants[name], len(name) + 3)}\n" for name in used),
         name=f"{'streaming_' * outcome.streamed}{kind.replace('-', '_')}",
         parse=parse,
         strip="" if strict else ".strip()",
     )
+    for backend in backends:
+        if backend.name == outcome.parser and isinstance(backend, Worker):
+            _check_test(backend.run_test(source), outcome)
+    return source
+
+
+def _check_test(test: Outcome, fault: Outcome) -> None:
+    """Refuse a test that does not fail on its release, or fails there for another reason than the fault."""
+    if not test.failure:
+        raise UnrenderError(
+            f"a test of the parsers alone passes on {fault.parser}, so the fault needs the server's code; {_ADVICE}"
+        )
+    is_wrong_result = test.error.startswith(("AssertionError", "JSONDecodeError"))
+    is_same_error = fault.error and test.error.partition(": ")[2] in fault.error
+    if not (is_wrong_result or (test.failure is fault.failure and is_same_error)):
+        raise UnrenderError(
+            f"the test is written for the newest API, and does not run on {fault.parser} ({test.error}); {_ADVICE}"
+        )
 
 
 def _engine(parser: str) -> str:

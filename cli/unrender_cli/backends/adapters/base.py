@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+CHAT, RESPONSES, ANTHROPIC = "/v1/chat/completions", "/v1/responses", "/v1/messages"
+
 # As a client gets them, each after the number of characters that the parser had by then. A whole message counts as one.
 Deltas = list[tuple[int, dict[str, Any]]]
 
@@ -37,9 +39,14 @@ class Setup:
     in_reasoning: bool = False
     finish: str = "stop"
     chat_template: str | None = None  # If given, the engine finds out by itself whether the prompt opens reasoning.
+    api: str = CHAT
+    body: dict[str, Any] | None = None  # The request. Without it, `tools` and `template_switches` make a plain one.
+    finishes_with_text: bool = False  # The last step of a stream has both text and the finish.
 
     def request(self) -> dict[str, Any]:
-        """Build the body of a chat request."""
+        """Return the body of the request."""
+        if self.body:
+            return ({"tool_choice": "auto"} if "tools" in self.body and self.api == CHAT else {}) | self.body
         body = {"model": "model", "messages": [{"role": "user", "content": "Hello."}]}
         offer = {"tools": self.tools, "tool_choice": "auto"} if self.tools else {}
         return {**body, **offer, "chat_template_kwargs": self.template_switches}
@@ -65,3 +72,10 @@ class Adapter(ABC):
     @abstractmethod
     def stream(self, chunks: Sequence[str]) -> Deltas:
         """Return the streamed response."""
+
+    def check_request(self) -> None:  # noqa: B027
+        """Raise an exception if the engine refuses the chat request, or cannot follow its options."""
+
+    def events(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
+        """Answer a request to another API than chat. Return the response body, or the events of the stream."""
+        raise NotImplementedError("unrender runs only its chat API")

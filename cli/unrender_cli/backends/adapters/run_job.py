@@ -3,13 +3,14 @@
 import json
 import logging
 import sys
+import unittest
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from . import stubs
-from .base import Adapter, EngineError, Setup, Unsupported
+from .base import CHAT, Adapter, EngineError, Setup, Unsupported
 from .tokenizer import Tokenizer
 
 JobResult = dict[str, Any]
@@ -21,17 +22,31 @@ def describe(error: BaseException) -> str:
 
 def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str]], None]) -> JobResult:
     """Parse the job's text, or its chunks if it has any. `begin` gets the parsers' names as their time starts."""
-    chunks = job.get("chunks")
+    if "test" in job:
+        begin([])
+        return _run_test(job["test"])
+    chunks, api = job.get("chunks"), job["server"]["api"]
     try:
-        adapter = _ready(engine, json.dumps(job["server"]), chunks is not None)
+        adapter, setup = _ready(engine, json.dumps(job["server"]), chunks is not None)
     except Unsupported as error:
         return {"failure": "unsupported", "error": str(error)}
     except Exception as error:
-        return {"failure": "not-run", "error": f"unrender cannot set the parser up here: {describe(error)}"}
-    stubs.misused.clear()
-    begin([name for name in (adapter.setup.tool_parser, adapter.setup.reasoning_parser) if name])
+        where = "the parser" if api == CHAT else f"{api} of this release"
+        return {"failure": "not-run", "error": f"unrender cannot set up {where}: {describe(error)}"}
+    adapter.setup = replace(setup, api=api, body=job["body"], finishes_with_text="finishes_with_text" in job)
     try:
-        reply: JobResult = {"deltas": adapter.whole(job["raw"]) if chunks is None else adapter.stream(chunks)}
+        adapter.check_request()
+    except Exception as error:
+        return {"failure": "not-run", "error": f"it does not accept the request: {describe(error)}"}
+    stubs.misused.clear()
+    begin([name for name in (setup.tool_parser, setup.reasoning_parser) if name])
+    reply: JobResult
+    try:
+        if api == CHAT:
+            reply = {"deltas": adapter.whole(job["raw"]) if chunks is None else adapter.stream(chunks)}
+        else:
+            pieces = [job["raw"]] if chunks is None else chunks
+            reply = {"api": api, "events": adapter.events(pieces, stream=chunks is not None)}
     except Exception as error:
         _note_if_ours(error)
         reply = {"error": describe(error), "deltas": error.deltas if isinstance(error, EngineError) else []}
@@ -40,8 +55,23 @@ def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str
     return reply
 
 
+def _run_test(source: str) -> JobResult:
+    """Run the one test of a file that `shrink` wrote."""
+    module: dict[str, Any] = {"__name__": "written_test"}
+    try:
+        exec(source, module)
+        for name, value in module.items():
+            if name.startswith("test_"):
+                value()
+            elif name.startswith("Test"):
+                unittest.defaultTestLoader.loadTestsFromTestCase(value).debug()
+    except Exception as error:
+        return {"error": describe(error)}
+    return {}
+
+
 @lru_cache(maxsize=64)
-def _ready(engine: type[Adapter], server: str, streamed: bool) -> Adapter:
+def _ready(engine: type[Adapter], server: str, streamed: bool) -> tuple[Adapter, Setup]:
     """Create an adapter, and test it on a plain answer."""
     wanted = json.loads(server)
     tool_parsers, reasoning_parsers = map(set, engine.parser_names())
@@ -51,14 +81,19 @@ def _ready(engine: type[Adapter], server: str, streamed: bool) -> Adapter:
         setup.reasoning_parser = _first_known(wanted["reasoning_parsers"], reasoning_parsers)
     else:
         fitting = (name for name in known if _fits(engine, replace(setup, reasoning_parser=name), wanted["probe"]))
-        setup.reasoning_parser = next(fitting, known[0] if known and setup.thinking else None)
+        setup.reasoning_parser = next(fitting, known[0] if known and wanted["can_reason"] else None)
     if not (setup.tool_parser or setup.reasoning_parser):
         raise Unsupported(f"it has no parser for the format {wanted['format']}")
     adapter = engine(setup)
     adapter.whole(adapter.plain_answer)
     if streamed:
         adapter.stream([adapter.plain_answer])
-    return adapter
+    if wanted["api"] != CHAT:
+        adapter.setup = replace(setup, api=wanted["api"], body=wanted["test_body"])
+        events = json.dumps(adapter.events([wanted["probe"] or adapter.plain_answer], stream=streamed))
+        if "Hello." not in events:
+            raise EngineError(f"a plain answer gives {events[-300:]}")
+    return adapter, setup
 
 
 def _first_known(names: Sequence[str], known: Iterable[str]) -> str | None:

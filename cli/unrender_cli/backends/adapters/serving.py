@@ -43,11 +43,29 @@ def wait(work: Awaitable[T]) -> T:
 
 def message_of(response: Any) -> Deltas:
     """Read the message in a response body, which is a pydantic model or JSON."""
-    body = json.loads(response.body) if hasattr(response, "body") else response.model_dump()
-    message = _choices(body)[0]["message"]
+    choice = _choices(body_of(response))[0]
     # The calls of a complete message are separate, whatever index the engine gives them.
-    calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
-    return [(0, message | {"tool_calls": calls})]
+    calls = [call | {"index": index} for index, call in enumerate(choice["message"].get("tool_calls") or ())]
+    return [(0, choice["message"] | {"tool_calls": calls} | _finish(choice))]
+
+
+def body_of(response: Any) -> Any:
+    return json.loads(response.body) if hasattr(response, "body") else response.model_dump(mode="json")
+
+
+def events_of(stream: AsyncIterator[Any]) -> list[dict[str, Any]]:
+    """Read a stream of server-sent events, or of pydantic models."""
+
+    async def collect() -> list[dict[str, Any]]:
+        texts = [event if isinstance(event, str) else f"data: {event.model_dump_json()}" async for event in stream]
+        lines = (line for text in texts for line in text.split("\n"))
+        return [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: {")]
+
+    return wait(collect())
+
+
+def _finish(choice: dict[str, Any]) -> dict[str, Any]:
+    return {"finish_reason": choice["finish_reason"]} if choice.get("finish_reason") else {}
 
 
 def deltas_of(events: AsyncIterator[str], model_outputs: ModelOutputs) -> Deltas:
@@ -58,7 +76,7 @@ def deltas_of(events: AsyncIterator[str], model_outputs: ModelOutputs) -> Deltas
         async for event in events:
             if event.startswith("data: {"):
                 choices = _choices(json.loads(event.removeprefix("data: ")), deltas)
-                deltas.extend((model_outputs.fed, choice["delta"]) for choice in choices)
+                deltas.extend((model_outputs.fed, choice["delta"] | _finish(choice)) for choice in choices)
 
     wait(collect())
     return deltas

@@ -2,18 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from importlib import import_module
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from . import base
-from .base import Deltas, Setup
-from .serving import ModelOutputs, call_with, deltas_of, message_of
+from .base import ANTHROPIC, CHAT, Deltas, Setup
+from .serving import ModelOutputs, body_of, call_with, deltas_of, events_of, message_of, wait
 from .stubs import Inert
 from .tokenizer import Tokenizer, without_tokens
 
 serving: Any = import_module("sglang.srt.entrypoints.openai.serving_chat")
 
 _KEEP_SPECIAL_TOKENS = ("gpt-oss", "gemma4")  # For other models, serving_chat.py does so only when tools are in use.
+
+
+def _stub_globals(*modules: Any) -> None:
+    """Newer releases keep their settings in globals that only a running server fills."""
+    for module in modules:
+        for name, value in list(vars(module).items()):
+            if name.startswith("get_") and value.__module__ == "sglang.srt.runtime_context":
+                setattr(module, name, Inert)
 
 
 class Adapter(base.Adapter):
@@ -24,11 +32,7 @@ class Adapter(base.Adapter):
         self.manager = Inert(
             tokenizer=self.tokenizer, server_args=Inert("", **names), config_value=names.get, served_model_name="model"
         )
-        # Newer releases keep their settings in globals that only a running server fills.
-        for module in (serving, import_module("sglang.srt.entrypoints.openai.serving_base")):
-            for name, value in list(vars(module).items()):
-                if name.startswith("get_") and value.__module__ == "sglang.srt.runtime_context":
-                    setattr(module, name, Inert)
+        _stub_globals(serving, import_module("sglang.srt.entrypoints.openai.serving_base"))
         is_forced, config = setup.in_reasoning, None
         if setup.chat_template:
             detection = import_module("sglang.srt.parser.template_detection")
@@ -40,25 +44,75 @@ class Adapter(base.Adapter):
     def parser_names() -> tuple[Iterable[str], Iterable[str]]:
         return serving.FunctionCallParser.ToolCallParserEnum, serving.ReasoningParser.DetectorMap
 
+    def check_request(self) -> None:
+        self._request(stream=False)
+
     def whole(self, text: str) -> Deltas:
-        output = self._output(text + self._kept_end_token(text), finished=True)
-        request = self._request(stream=False)
-        return message_of(call_with(self.server._build_chat_response, request=request, ret=[output], created=0))
+        return message_of(self._response(text))
 
     def stream(self, chunks: Sequence[str]) -> Deltas:
-        def outputs() -> Iterable[tuple[int, Any]]:
-            text = ""
-            for text in accumulate(chunks):  # Each output holds all the text so far.
-                yield len(text), self._output(text, finished=False)
-            yield len(text) + 1, self._output(text + self._kept_end_token(text), finished=True)
-
-        model_outputs = ModelOutputs(outputs())
-        vars(self.manager)["generate_request"] = lambda *_: model_outputs.generate()
-        request = self._request(stream=True)
+        model_outputs, request = self._generate(chunks), self._request(stream=True)
         return deltas_of(call_with(self.server._generate_chat_stream, request=request, raw_request=None), model_outputs)
 
+    def events(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
+        if self.setup.api != ANTHROPIC:
+            return self._responses(chunks, stream=stream)
+        server, request = self._anthropic(stream=stream)
+        if not stream:
+            return [body_of(server._convert_response(self._response(chunks[0])))]
+        self._generate(chunks)
+        return events_of(server._generate_anthropic_stream(Inert(), self._request(stream=True), request, None))
+
+    def _anthropic(self, *, stream: bool) -> tuple[Any, Any]:
+        module = import_module("sglang.srt.entrypoints.anthropic.serving")
+        body = self.setup.request() | {"stream": stream}
+        if not self.setup.reasoning_parser:  # SGLang refuses the switch then.
+            body.pop("thinking", None)
+        return module.AnthropicServing(self.server), module.AnthropicMessagesRequest(**body)
+
+    def _responses(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
+        if self.setup.tool_parser == "gpt-oss":
+            raise NotImplementedError("its code for Harmony needs a running engine")
+        module = import_module("sglang.srt.entrypoints.openai.serving_responses")
+        _stub_globals(module)
+        server, context = module.OpenAIServingResponses(self.manager, self.server.template_manager), None
+        if not stream:
+            context = module.SimpleContext()
+            context.append_output(self._output(chunks[0], finished=True))
+        reply = call_with(
+            server.responses_stream_generator_non_harmony if stream else server.responses_full_generator,
+            request=self._request(stream=stream),
+            sampling_params={},
+            result_generator=self._generate(chunks).generate(),
+            context=context,
+            model_name="model",
+            tokenizer=self.tokenizer,
+            require_reasoning=self.setup.thinking,
+        )
+        return events_of(reply) if stream else [body_of(wait(reply))]
+
+    def _response(self, text: str) -> Any:
+        output = self._output(text + self._kept_end_token(text), finished=True)
+        request = self._request(stream=False)
+        return call_with(self.server._build_chat_response, request=request, ret=[output], created=0)
+
+    def _generate(self, chunks: Sequence[str]) -> ModelOutputs:
+        """Make the server's next request yield the chunks. Each output holds all the text so far."""
+        text, unfinished = "".join(chunks), accumulate(chunks[:-1] if self.setup.finishes_with_text else chunks)
+        outputs = ((len(each), self._output(each, finished=False)) for each in unfinished)
+        last = len(text) + 1, self._output(text + self._kept_end_token(text), finished=True)
+        model_outputs = ModelOutputs(chain(outputs, [last]))
+        vars(self.manager)["generate_request"] = lambda *_: model_outputs.generate()
+        return model_outputs
+
     def _request(self, *, stream: bool) -> Any:
-        request = serving.ChatCompletionRequest(**self.setup.request(), stream=stream)
+        """Make the request that the parsers get. SGLang converts a request for Anthropic's API to a chat request."""
+        if self.setup.api == ANTHROPIC:
+            server, request = self._anthropic(stream=stream)
+            return server._convert_to_chat_completion_request(request)
+        protocol = import_module("sglang.srt.entrypoints.openai.protocol")
+        kind = protocol.ChatCompletionRequest if self.setup.api == CHAT else protocol.ResponsesRequest
+        request = kind(**self.setup.request(), stream=stream)
         if self.setup.chat_template:  # As the endpoint does before it renders the prompt.
             self.server._prepare_reasoning_effort(request)
             config = self.server.template_manager.reasoning_config
@@ -68,7 +122,11 @@ class Adapter(base.Adapter):
     def _output(self, text: str, *, finished: bool) -> dict[str, Any]:
         finish = {"type": self.setup.finish, "matched": None} if finished else None
         facts = {"id": "request", "prompt_tokens": 1, "completion_tokens": 1, "weight_version": "1"}
-        if not self.setup.tools and self.setup.tool_parser not in _KEEP_SPECIAL_TOKENS:
+        body = self.setup.request()
+        uses_tools = "tools" in body and body.get("tool_choice") != "none"
+        if not (
+            uses_tools or body.get("skip_special_tokens") is False or self.setup.tool_parser in _KEEP_SPECIAL_TOKENS
+        ):
             text = without_tokens(text, self.setup.special_tokens)
         return {"text": text, "output_ids": [], "meta_info": {**facts, "finish_reason": finish}}
 

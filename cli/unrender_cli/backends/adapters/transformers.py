@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib import import_module
 from inspect import signature
+from itertools import count
 from typing import Any
 
 from . import base
@@ -19,7 +20,7 @@ class Adapter(base.Adapter):
         super().__init__(setup)
         # Older releases take a model in place of its configuration, and no tools.
         self.config = Inert(model_type=setup.tool_parser, config=Inert(model_type=setup.tool_parser))
-        self.offer = {"tools": setup.tools} if "tools" in signature(serving.parse_assistant_message).parameters else {}
+        self.takes_tools = "tools" in signature(serving.parse_assistant_message).parameters
         self.template = serving.get_response_template(None, self.config)
         anchors = self.template["start_anchor"]
         self.prefix = (anchors if isinstance(anchors, str) else anchors[0]) + setup.prompt
@@ -28,17 +29,27 @@ class Adapter(base.Adapter):
     def parser_names() -> tuple[Iterable[str], Iterable[str]]:
         return [name for names in serving._RESPONSE_TEMPLATE_FALLBACKS for name in names], ()
 
+    @property
+    def offer(self) -> dict[str, Any]:
+        return {"tools": self.setup.request().get("tools", [])} if self.takes_tools else {}
+
+    def check_request(self) -> None:
+        if self.setup.request().get("tool_choice", "auto") != "auto":
+            raise ValueError("unrender runs only its parser, which is not given `tool_choice`")
+
     def whole(self, text: str) -> Deltas:
         def parse_response(text: str, template: Any, *, prefix: Any, **options: Any) -> Any:
             return parsing.parse_response(text, template, prefix=self.prefix, **options)
 
         processor = Inert(tokenizer=Inert(parse_response=parse_response, response_template=None))
         content, reasoning, calls = serving.parse_assistant_message(processor, self.config, text, [], **self.offer)
-        return [(0, part) for part in ({"content": content, "reasoning_content": reasoning}, *map(_delta, calls or ()))]
+        indexes, texts = count(), {"content": content, "reasoning_content": reasoning}
+        return [(0, texts), *((0, _delta(call, indexes)) for call in calls or ())]
 
     def stream(self, chunks: Sequence[str]) -> Deltas:
         steps = ((fed, serving.response_events_to_chunks(events)) for fed, events in self._events(chunks))
-        return [(fed, _delta(item)) for fed, items in steps for item in items]
+        indexes = count()
+        return [(fed, _delta(item, indexes)) for fed, items in steps for item in items]
 
     def _events(self, chunks: Sequence[str]) -> Iterator[tuple[int, Any]]:
         parser = parsing.ResponseParser(self.template, prefix=self.prefix, **self.offer)
@@ -51,7 +62,9 @@ class Adapter(base.Adapter):
             yield fed + 1, parser.finalize()[1]
 
 
-def _delta(item: Any) -> dict[str, Any]:
+def _delta(item: Any, indexes: Iterator[int]) -> dict[str, Any]:
     if isinstance(item, serving.ToolCall):
-        return {"tool_calls": [{"function": {"name": item.name, "arguments": item.arguments}}]}
+        index = next(indexes)  # The server's code that numbers the calls is not run.
+        function = {"name": item.name, "arguments": item.arguments}
+        return {"tool_calls": [{"index": index, "id": str(index), "function": function}]}
     return {"reasoning_content" if isinstance(item, serving.ReasoningText) else "content": item}

@@ -1,14 +1,14 @@
 """vLLM: its chat endpoint's own response generators, fed with a generation in place of a model's output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 from . import base
-from .base import Deltas, Setup
-from .serving import ModelOutputs, call_with, deltas_of, message_of, wait
+from .base import ANTHROPIC, CHAT, Deltas, Setup
+from .serving import ModelOutputs, body_of, call_with, deltas_of, events_of, message_of, wait
 from .stubs import Inert
 from .tokenizer import Tokenizer, keep_whole, without_tokens
 
@@ -34,11 +34,31 @@ def _reasoning_parsers() -> Any:
     return import_module("vllm.reasoning").ReasoningParserManager
 
 
+def _responses_module() -> Any:
+    return _first_module("vllm.entrypoints.openai.responses.serving", "vllm.entrypoints.openai.serving_responses")
+
+
+def _anthropic_server() -> Any:
+    """Make the server of Anthropic's API without its setup. Only its converters are used."""
+    module = _first_module("vllm.entrypoints.anthropic.serving", "vllm.entrypoints.anthropic.serving_messages")
+    server = object.__new__(module.AnthropicServingMessages)
+    server.stop_reason_map = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
+    return server
+
+
+def _switches(request: Any) -> dict[str, Any]:
+    """Return the template's variables, to which newer releases add the request's `reasoning_effort`."""
+    if hasattr(request, "build_chat_params"):
+        params = call_with(request.build_chat_params, default_template=None, default_template_content_format="auto")
+        return dict(params.chat_template_kwargs)
+    return getattr(request, "chat_template_kwargs", None) or {}
+
+
 class Adapter(base.Adapter):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.tokenizer: Any = Tokenizer(setup)
-        is_harmony = setup.tool_parser == "openai"
+        self.is_harmony = is_harmony = setup.tool_parser == "openai"
         if is_harmony:
             self.tokenizer = _harmony_tokenizer()
             self.plain_answer = "<|channel|>final<|message|>Hello."
@@ -48,18 +68,17 @@ class Adapter(base.Adapter):
             get_diff_sampling_param=dict,
         )
         renderer = Inert(tokenizer=self.tokenizer, resolve_chat_params=lambda params: params)
-        self.server = call_with(
-            serving.OpenAIServingChat,
-            engine_client=Inert(model_config=config, renderer=renderer),
-            models=Inert(model_config=config, renderer=renderer),
-            model_config=config,
-            response_role="assistant",
-            request_logger=None,
-            enable_auto_tools=bool(setup.tool_parser),
-            tool_parser=setup.tool_parser,
-            reasoning_parser=setup.reasoning_parser or "",
-        )
-        self.hidden = () if is_harmony else self._hidden_tokens()
+        self.flags: dict[str, Any] = {
+            "engine_client": Inert(model_config=config, renderer=renderer),
+            "models": Inert(model_config=config, renderer=renderer),
+            "model_config": config,
+            "response_role": "assistant",
+            "request_logger": None,
+            "enable_auto_tools": bool(setup.tool_parser),
+            "tool_parser": setup.tool_parser,
+            "reasoning_parser": setup.reasoning_parser or "",
+        }
+        self.server = call_with(serving.OpenAIServingChat, **self.flags)
 
     @staticmethod
     def parser_names() -> tuple[Iterable[str], Iterable[str]]:
@@ -69,64 +88,113 @@ class Adapter(base.Adapter):
             [*reasoning.reasoning_parsers, *getattr(reasoning, "lazy_parsers", ())],
         )
 
+    def check_request(self) -> None:
+        self._request(stream=False)
+
     def whole(self, text: str) -> Deltas:
-        model_outputs = ModelOutputs(self._steps([text], stream=False))
-        return message_of(wait(self._respond(self.server.chat_completion_full_generator, model_outputs, stream=False)))
+        return message_of(self._chat([text], stream=False)[0])
 
     def stream(self, chunks: Sequence[str]) -> Deltas:
-        model_outputs = ModelOutputs(
-            self._steps(keep_whole(chunks, {*self.tokenizer.special, *self.hidden}), stream=True)
-        )
-        return deltas_of(
-            self._respond(self.server.chat_completion_stream_generator, model_outputs, stream=True), model_outputs
-        )
+        return deltas_of(*self._chat(chunks, stream=True))
+
+    def events(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
+        if self.setup.api != ANTHROPIC:
+            return self._responses(chunks, stream=stream)
+        server, reply = _anthropic_server(), self._chat(chunks, stream=stream)[0]
+        if stream:
+            return events_of(server.message_stream_converter(reply))
+        return [body_of(server.messages_full_converter(reply) if hasattr(reply, "choices") else reply)]
+
+    def _request(self, *, stream: bool) -> Any:
+        """Make the request that the parsers get. vLLM converts a request for Anthropic's API to a chat request."""
+        body = self.setup.request() | {"stream": stream}
+        if self.setup.api == CHAT:
+            return serving.ChatCompletionRequest(**body)
+        if self.setup.api != ANTHROPIC:
+            return _responses_module().ResponsesRequest(**body)
+        server = _anthropic_server()
+        convert = getattr(server, "to_chat_completion_request", None) or server._convert_anthropic_to_openai_request
+        return convert(import_module("vllm.entrypoints.anthropic.protocol").AnthropicMessagesRequest(**body))
 
     def _hidden_tokens(self) -> Sequence[str]:
         """Return the special tokens that are hidden: none if a parser's `adjust_request` keeps them."""
-        if not self.setup.special_tokens:
+        if self.is_harmony or not self.setup.special_tokens:
             return ()
-        request = serving.ChatCompletionRequest(**self.setup.request())
+        request = self._request(stream=False)
         parsers = []
         if self.setup.reasoning_parser:
             parsers.append(_reasoning_parsers().get_reasoning_parser(self.setup.reasoning_parser))
-        if self.setup.tool_parser and self.setup.tools:
+        if self.setup.tool_parser and request.tools:
             parsers.append(_tool_parsers().get_tool_parser(self.setup.tool_parser))
         for parser in parsers:
             if hasattr(parser, "adjust_request"):
                 request = parser(self.tokenizer).adjust_request(request)
         return () if request.skip_special_tokens is False else self.setup.special_tokens
 
-    def _respond(self, generator: Any, model_outputs: ModelOutputs, *, stream: bool) -> Any:
-        request = serving.ChatCompletionRequest(**self.setup.request(), stream=stream)
-        switches = self.setup.template_switches
+    def _chat(self, chunks: Sequence[str], *, stream: bool) -> tuple[Any, ModelOutputs]:
+        """Return the chat endpoint's response or stream, and the model's outputs that it reads."""
+        request, model_outputs = self._request(stream=stream), ModelOutputs(self._steps(chunks, stream=stream))
+        switches = _switches(request)
         made_by_endpoint: dict[str, Any] = {"chat_template_kwargs": switches}
         if getattr(self.server, "parser_cls", None) and not stream:
             made_by_endpoint["parser"] = self.server.parser_cls(self.tokenizer, request.tools, **made_by_endpoint)
         if getattr(self.server, "reasoning_parser_cls", None):
             parser = self.server.reasoning_parser_cls(self.tokenizer, chat_template_kwargs=switches)
             made_by_endpoint["reasoning_parser"] = parser
-        return call_with(
-            generator,
+        generator = self.server.chat_completion_stream_generator
+        if self.setup.api == ANTHROPIC:  # Newer releases convert the chunks before they become text.
+            generator = getattr(self.server, "chat_completion_stream_generator_raw", generator)
+        reply = call_with(
+            generator if stream else self.server.chat_completion_full_generator,
             request=request,
             result_generator=model_outputs.generate(),
             request_id="request",
             model_name="model",
-            conversation=[],
+            conversation=self.setup.request()["messages"],
             tokenizer=self.tokenizer,
             **made_by_endpoint,
         )
+        return reply if stream else wait(reply), model_outputs
+
+    def _responses(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
+        if self.is_harmony:
+            raise NotImplementedError("its code for Harmony needs a running engine")
+        module, request = _responses_module(), self._request(stream=stream)
+        server = call_with(module.OpenAIServingResponses, **self.flags)
+        has_parser = hasattr(server, "_make_response_parser")
+        parser = server._make_response_parser(request, self.tokenizer, _switches(request)) if has_parser else None
+        context = call_with(module.SimpleContext, response_parser=parser)
+
+        async def contexts() -> AsyncIterator[Any]:
+            for _, output in self._steps(chunks, stream=stream):
+                context.append_output(output)
+                yield context
+
+        reply = call_with(
+            server.responses_stream_generator if stream else server.responses_full_generator,
+            request=request,
+            sampling_params=request.to_sampling_params(64_000, {}),
+            result_generator=contexts(),
+            context=context,
+            model_name="model",
+            tokenizer=self.tokenizer,
+        )
+        return events_of(reply) if stream else [body_of(wait(reply))]
 
     def _steps(self, chunks: Sequence[str], *, stream: bool) -> Iterable[tuple[int, Any]]:
-        """Yield the model's output. An end token has an id and no text, and is a separate step in a stream."""
-        prompt = self.tokenizer.encode(self.setup.prompt)
+        """Yield the model's output. An end token has an id and no text, and is usually a separate step."""
+        prompt, hidden = self.tokenizer.encode(self.setup.prompt), self._hidden_tokens()
+        chunks = keep_whole(chunks, {*self.tokenizer.special, *hidden}) if stream else chunks
         steps = [(chunk, self.tokenizer.encode(chunk)) for chunk in chunks]
-        if stream and (self.setup.finish == "stop" or not steps):
+        if steps and self.setup.finishes_with_text:
+            steps[-1][1].extend(self.tokenizer.end_ids if self.setup.finish == "stop" else ())
+        elif stream and (self.setup.finish == "stop" or not steps):
             steps.append(("", list(self.tokenizer.end_ids)))
         fed = 0
         for number, (text, ids) in enumerate(steps, 1):
             finish = self.setup.finish if number == len(steps) else None
             fed += len(text) or 1
-            output = outputs.CompletionOutput(0, without_tokens(text, self.hidden), ids, None, None)
+            output = outputs.CompletionOutput(0, without_tokens(text, hidden), ids, None, None)
             output.finish_reason = finish
             yield fed, outputs.RequestOutput("request", None, prompt, None, [output], finished=bool(finish))
 

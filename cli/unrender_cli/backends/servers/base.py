@@ -1,10 +1,11 @@
 """The shared base of llama.cpp and Ollama: builds a scripted model from generations, and requests each text."""
 
+import json
 import re
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, dropwhile
 from pathlib import Path
 
@@ -15,16 +16,21 @@ from unrender_cli.backends.adapters.tokenizer import keep_whole
 from unrender_cli.backends.contract import Backend, Failure, Outcome, PrefetchJob, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.backends.process import Ended
+from unrender_cli.backends.replies import deltas_of
+from unrender_cli.backends.requests import Api, conversation
 from unrender_cli.backends.servers.local_server import HttpReply, LocalServer
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.options import Settings
 from unrender_cli.core.stdio import shortened, to_utf8
+from unrender_cli.core.usage import read_usage
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.parsed import Parsed
 
+QUESTION = "Go"
 _LONGEST_TEXT = 32_000  # Tokens. Attention makes the model's time grow with the square of that.
 _SECONDS_PER_TOKEN = 0.002  # The model's time, which is not the parser's.
+_HISTORY_TURNS = 2  # Each byte of a prompt is a token, so only the last turns of the assistant are sent.
 _DEFAULT_BOS, _DEFAULT_EOS = "<|begin_of_script|>", "<|end_of_script|>"
 
 
@@ -36,6 +42,13 @@ class RequestPlan:
     names: tuple[str, ...]
     longest_prompt: int  # In tokens, with no padding.
     opens_reasoning: bool | None = None  # Whether the server assumes that the prompt did, if that matters.
+    api: Api = Api.CHAT
+    history: tuple[Object, ...] = ()
+    omitted: tuple[str, ...] = ()
+
+    def body(self, padding: int = 0) -> Object:
+        """Build the request with its messages. Each letter of padding is one more token."""
+        return self.request | conversation(self.api, QUESTION + "o" * padding, self.history)
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,7 @@ class ScriptedServer(Backend):
     """A server with a scripted model. Loading a model is slow, so each script holds many prefetched texts."""
 
     needs_text = prefetches = True
+    own_api: Api  # The API that `generate` uses.
     script_size: int  # In tokens. A longer script is loaded less often, and makes each prompt longer.
 
     def __init__(self, name: str, binary: Path, settings: Settings) -> None:
@@ -72,6 +86,7 @@ class ScriptedServer(Backend):
         self._template: str | None = None
         self._server: LocalServer | None = None
         self._upcoming: Sequence[PrefetchJob] = ()
+        self._measured_prompts: dict[str, int] = {}
 
     @abstractmethod
     def start(self, server: LocalServer) -> None:
@@ -84,6 +99,13 @@ class ScriptedServer(Backend):
     @abstractmethod
     def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
         """Return the deltas and any error of the server. Raises a Refusal if the server generated other text."""
+
+    @abstractmethod
+    def verify(self, entry: ScriptEntry, reply: HttpReply) -> None:
+        """Raise a Refusal if the server generated other text, for a reply of another API than `own_api`."""
+
+    def prepare(self, plan: RequestPlan) -> None:
+        """Make the server ready for the request."""
 
     def chat_template(self, case: Parsed) -> str | None:
         """Return the chat template for the model's file."""
@@ -102,7 +124,10 @@ class ScriptedServer(Backend):
             names, entry = plan.names, _script_entry(exchange, plan, chunks, self.split_markers)
             if entry not in self.starts:
                 self.load([entry, *self._upcoming_entries(case)], case)
-            deltas, error = self.generate(plan, entry, streamed)
+            self.prepare(plan)
+            generate = self.generate if plan.api is self.own_api else self._generate_on_other_api
+            deltas, error = generate(plan, entry, streamed)
+            return replace(Outcome.of_deltas(self.name, streamed, deltas, error, names), omitted=plan.omitted)
         except Refusal as refusal:
             return Outcome.failed(self.name, streamed, refusal.failure, str(refusal), names)
         except TimeoutError:
@@ -110,8 +135,24 @@ class ScriptedServer(Backend):
             return Outcome.timed_out(self.name, streamed, self.settings.timeout, names)
         except Ended as ended:
             self.close()
-            deltas, error = [], str(ended)
-        return Outcome.of_deltas(self.name, streamed, deltas, error, names)
+            return Outcome.of_deltas(self.name, streamed, [], str(ended), names)
+
+    def _generate_on_other_api(
+        self, plan: RequestPlan, entry: ScriptEntry, streamed: bool
+    ) -> tuple[list[TimedDelta], str | None]:
+        """These APIs list no tokens, so the place of each delta in the text is unknown."""
+        if (key := json.dumps(plan.body())) not in self._measured_prompts:
+            reply = self.server.post(plan.api, plan.body() | {plan.api.limit_key: 1, "stream": False})
+            if reply.error or not (size := read_usage(reply.body.get("usage")).prompt_tokens):
+                raise request_refused(f"{plan.api}: {reply.error or 'it gives no count of tokens'}")
+            self._measured_prompts[key] = size
+        more = {plan.api.limit_key: entry.limit, "stream": streamed}
+        reply = self.chat(plan, more, entry, self._measured_prompts[key])
+        if not streamed:
+            self.check_position(entry, read_usage(reply.body.get("usage")).prompt_tokens)
+        self.verify(entry, reply)
+        deltas, error = deltas_of(plan.api, reply.objects)
+        return [(entry.fed(entry.limit), delta) for delta in deltas], reply.error or error
 
     @property
     def server(self) -> LocalServer:
@@ -134,20 +175,21 @@ class ScriptedServer(Backend):
         self.model = ScriptedModel(special, named.get("bos_token") or _DEFAULT_BOS, eos, self._template)
         in_order = sorted(dict.fromkeys(entries), key=lambda entry: entry.earliest)
         self.starts = {entry: self.model.add(entry.tokens, entry.earliest) for entry in in_order}
+        self._measured_prompts.clear()
         self.model_changed()
 
     def model_changed(self) -> None:
         self.close()
 
-    def chat(self, path: str, body: Object, entry: ScriptEntry, shortest_prompt: int) -> HttpReply:
+    def chat(self, plan: RequestPlan, more: Object, entry: ScriptEntry, shortest_prompt: int) -> HttpReply:
         """Request an entry. The message is padded so that the prompt ends where the entry starts."""
         start = self.starts[entry]
         seconds = self.settings.timeout + (start + entry.limit) * _SECONDS_PER_TOKEN
-        return self.server.post(path, body | {"messages": messages(start - shortest_prompt)}, seconds)
+        return self.server.post(plan.api, plan.body(start - shortest_prompt) | more, seconds)
 
     def check_position(self, entry: ScriptEntry, prompt_tokens: int | None) -> None:
         if prompt_tokens not in (None, self.starts[entry]):
-            raise Refusal(Failure.NOT_RUN, "the length of this template's prompt cannot be steered")
+            raise Refusal(Failure.NOT_RUN, "unrender cannot control the length of this template's prompt")
 
     def close(self) -> None:
         if self._server:
@@ -168,9 +210,9 @@ class ScriptedServer(Backend):
         return list(entries)
 
 
-def messages(padding: int = 0) -> list[Object]:
-    """Build the request's messages. Each letter of padding is one more token."""
-    return [{"role": "user", "content": "Go" + "o" * padding}]
+def last_turns(history: tuple[Object, ...]) -> tuple[Object, ...]:
+    starts = [place for place, message in enumerate(history) if message["role"] == "assistant"]
+    return history[starts[-_HISTORY_TURNS:][0] :] if starts else ()
 
 
 def request_refused(error: str | None) -> Refusal:
@@ -204,7 +246,7 @@ def _script_entry(
             is_lookalike = piece not in special and MARKER.fullmatch(piece)
             tokens += [piece[0], piece[1:]] if is_lookalike else [piece]
     if len(tokens) > _LONGEST_TEXT:
-        raise Refusal(Failure.NOT_RUN, f"a scripted model recites at most {_LONGEST_TEXT:,} tokens")
+        raise Refusal(Failure.NOT_RUN, f"a scripted model can write at most {_LONGEST_TEXT:,} tokens")
     ends = tuple(accumulate([*map(len, tokens), 1], initial=skipped - len(lead)))
     is_cut = case.generation.finish == "length" and bool(tokens)
     return ScriptEntry(tuple(to_utf8(token).decode() for token in tokens), plan.longest_prompt, is_cut, ends, special)

@@ -8,11 +8,14 @@ from pathlib import Path
 
 from unrender_cli.backends.contract import Failure, Outcome, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
+from unrender_cli.backends.replies import delta_of
+from unrender_cli.backends.requests import Api, conversation, offer
 from unrender_cli.backends.servers.base import (
+    QUESTION,
     RequestPlan,
     ScriptedServer,
     ScriptEntry,
-    messages,
+    last_turns,
     off_script,
     request_refused,
 )
@@ -21,13 +24,14 @@ from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
 from unrender_cli.parsing.parsed import Parsed
 
-_CHAT = "/v1/chat/completions"
+_ROOM_FOR_EACH_TOOL = 100  # Characters that the server may add to a tool when it converts a request to chat.
 _NO_TOKEN = re.compile("trigger word should be marked as preserved token: (.+)")  # tools/server/server-task.cpp
 _SLOT_HEADER = struct.Struct("<4sII")  # Of a saved slot: magic, version, and the number of token ids that follow.
 
 
 class LlamaCpp(ScriptedServer):
     needs_template = True
+    own_api = Api.CHAT
     script_size = 1500
 
     def __init__(self, name: str, binary: Path, settings: Settings) -> None:
@@ -79,12 +83,13 @@ class LlamaCpp(ScriptedServer):
         server.start(self.name, [str(self.binary), *words, "--jinja", "--no-warmup"], variables, "/health")
 
     def plan(self, exchange: Exchange) -> RequestPlan:
-        request: Object = {"chat_template_kwargs": exchange.template_switches(self.settings), "temperature": 0}
-        if exchange.tools:
-            request["tools"] = exchange.bare_tools
-        if len(exchange.case.result.message.get("tool_calls", ())) > 1:
-            request["parallel_tool_calls"] = True
-        prompt = self._prompt(request)
+        asked = exchange.openai_request(self.settings)
+        api, history, tools = asked.api or Api.CHAT, last_turns(asked.history), exchange.bare_tools
+        request: Object = {"temperature": 0} | ({"parallel_tool_calls": True} if len(exchange.case.calls) > 1 else {})
+        request |= asked.options | offer(api, tools)
+        as_chat = request if api is Api.CHAT else {"chat_template_kwargs": request.get("chat_template_kwargs", {})}
+        prompt = self._prompt(as_chat | offer(Api.CHAT, tools) | conversation(Api.CHAT, QUESTION, history))
+        longest = len(prompt.encode()) + 1 + (0 if api is Api.CHAT else _ROOM_FOR_EACH_TOOL * (len(tools) + 1))
         used = {marker: is_control for marker, is_control in exchange.added_tokens.items() if marker in exchange.text}
         kinds = {"control tokens": True, "user-defined tokens": False}
         names = tuple(
@@ -92,49 +97,52 @@ class LlamaCpp(ScriptedServer):
             for kind, is_control in kinds.items()
             if (markers := [marker for marker in used if used[marker] == is_control])
         )
-        return RequestPlan(request, names, len(prompt.encode()) + 1, exchange.format.opens_reasoning(prompt))
+        return RequestPlan(
+            request, names, longest, exchange.format.opens_reasoning(prompt), api, history, asked.omitted
+        )
 
     def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
-        server, prompt = self.server, self._prompt(plan.request)
+        server, prompt = self.server, self._prompt(plan.body())
         if prompt not in self._prompt_sizes:
             tokenized = server.post("/tokenize", {"content": prompt, "add_special": True})
             self._prompt_sizes[prompt] = len(list_at(tokenized.body, "tokens"))
-        shortest, request = self._prompt_sizes[prompt], plan.request | {"max_tokens": entry.limit}
+        shortest, limit = self._prompt_sizes[prompt], {"max_tokens": entry.limit}
         # Only a whole reply lists its tokens, so it also verifies the stream.
-        if not streamed or (entry, json.dumps(request)) not in self._verified:
-            reply = self.chat(_CHAT, request | {"logprobs": True, "top_logprobs": 1}, entry, shortest)
-            self._verify(entry, reply)
-            self._verified.add((entry, json.dumps(request)))
+        key = entry, json.dumps(plan.body())
+        if not streamed or key not in self._verified:
+            reply = self.chat(plan, limit | {"logprobs": True, "top_logprobs": 1}, entry, shortest)
+            self.check_position(entry, dig(reply.body, "usage", "prompt_tokens"))
+            self.verify(entry, reply)
+            self._verified.add(key)
             if not streamed:
-                message = dig(reply.body, "choices", 0, "message") or {}
-                return [(entry.fed(entry.limit), message)], reply.error
-        reply = self.chat(_CHAT, request | {"stream": True, "timings_per_token": True}, entry, shortest)
+                return [(entry.fed(entry.limit), delta_of(dig(reply.body, "choices", 0) or {}))], reply.error
+        reply = self.chat(plan, limit | {"stream": True, "timings_per_token": True}, entry, shortest)
         deltas, generated = [], entry.limit
         for event in reversed(reply.objects):  # Of one token's events, the last has the count.
             generated = dig(event, "timings", "predicted_n") or generated
-            if delta := dig(event, "choices", 0, "delta"):
+            if delta := delta_of(dig(event, "choices", 0) or {}):
                 deltas.append((entry.fed(generated), delta))
         return deltas[::-1], reply.error
 
     def _prompt(self, request: Object) -> str:
         key = self._template, json.dumps(request)
         if key not in self._prompts:
-            self._prompts[key] = self.server.post("/apply-template", request | {"messages": messages()})
+            self._prompts[key] = self.server.post("/apply-template", request)
         if error := self._prompts[key].error:
             raise request_refused(error)
         return text_at(self._prompts[key].body, "prompt") or ""
 
-    def _verify(self, entry: ScriptEntry, reply: HttpReply) -> None:
+    def verify(self, entry: ScriptEntry, reply: HttpReply) -> None:
         """Raise a Refusal if the server's grammar forced the model to write something other than the script."""
-        self.check_position(entry, dig(reply.body, "usage", "prompt_tokens"))
-        emitted = self._saved_text(entry, reply.error) if reply.error else self._listed_text(reply)
+        is_listed = "choices" in reply.body and not reply.error
+        emitted = self._listed_text(reply) if is_listed else self._saved_text(entry, reply.error)
         if emitted is None:
             return
         meant = "".join(entry.tokens)
         left_out = meant.removeprefix(emitted).strip()
         # Some grammars accept the end token as the last closer, and none accepts whitespace after the closer.
         is_closer = left_out in entry.special and not entry.is_cut
-        is_unsaved = reply.error and entry.is_cut and meant.startswith(emitted)
+        is_unsaved = not is_listed and entry.is_cut and meant.startswith(emitted)
         if not (meant.startswith(emitted) and (not left_out or is_closer or is_unsaved)):
             raise off_script(emitted, meant)
 
@@ -146,8 +154,8 @@ class LlamaCpp(ScriptedServer):
         pieces = (bytes(entry["bytes"]) or self.model.tokens[entry["id"]] for entry in entries)
         return b"".join(pieces).decode(errors="replace")
 
-    def _saved_text(self, entry: ScriptEntry, error: str) -> str | None:
-        """Read the generated text from the saved slot, since an error lists no tokens. The last token is missing."""
+    def _saved_text(self, entry: ScriptEntry, error: str | None) -> str | None:
+        """Read the generated text from the saved slot, for a reply that lists no tokens. The last token is missing."""
         self.server.post("/slots/0?action=save", {"filename": "slot"})
         with suppress(OSError, struct.error, IndexError):
             saved = (self.server.folder / "slot").read_bytes()

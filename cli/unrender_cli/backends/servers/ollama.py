@@ -2,19 +2,28 @@
 
 import json
 import re
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from unrender_cli.backends.contract import Failure, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
-from unrender_cli.backends.servers.base import RequestPlan, ScriptedServer, ScriptEntry, messages, request_refused
+from unrender_cli.backends.requests import Api, offer, thinking_switch
+from unrender_cli.backends.servers.base import (
+    QUESTION,
+    RequestPlan,
+    ScriptedServer,
+    ScriptEntry,
+    last_turns,
+    request_refused,
+)
 from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
+from unrender_cli.core.usage import read_usage
 
 FROM_TEMPLATE = "template"  # In place of a parser's name.
-_CHAT = "/api/chat"
 _BARE_PROMPT = "{{ range .Messages }}{{ .Content }}{{ end }}"  # A built-in parser does not look at the prompt.
 _RENDERER_SIZE = 1500  # Characters that a built-in renderer may write beside the tools.
 _ROOM_FOR_A_TEMPLATE = 2  # A factor on the size of the template and the tools.
@@ -31,6 +40,7 @@ class _Modelfile(NamedTuple):
 
 
 class Ollama(ScriptedServer):
+    own_api = Api.OLLAMA
     script_size = 6000
 
     def __init__(self, name: str, binary: Path, settings: Settings) -> None:
@@ -40,7 +50,7 @@ class Ollama(ScriptedServer):
         self._created: set[_Modelfile] = set()
         self._modelfiles: dict[str, _Modelfile] = {}
         self._capabilities: dict[_Modelfile, list[str]] = {}
-        self._start_states: dict[tuple[_Modelfile, bool, str], bool | None] = {}
+        self._start_states: dict[tuple[_Modelfile, bool, str, str], bool | None] = {}
         self._prompt_sizes: dict[str, int] = {}
 
     def start(self, server: LocalServer) -> None:
@@ -62,56 +72,69 @@ class Ollama(ScriptedServer):
     def plan(self, exchange: Exchange) -> RequestPlan:
         modelfile = self._choose(exchange)
         self._modelfiles[modelfile.name] = modelfile
-        request: Object = {"model": modelfile.name, "tools": exchange.bare_tools}
+        asked = exchange.request.without("chat_template_kwargs")  # Ollama has its own switch for thinking.
+        api, history = asked.api or Api.OLLAMA, last_turns(asked.history)
+        plain: Object = {"model": modelfile.name, "tools": exchange.bare_tools}
+        request = {"model": modelfile.name} | offer(api, exchange.bare_tools)
         # Without `think`, Ollama switches thinking on. Only its own renderer is sure to tell the model so.
-        is_default = not (modelfile.renderer or exchange.template_switches(self.settings))
+        is_default = not (modelfile.renderer or exchange.default_switches(self.settings))
         if "thinking" in self._capabilities_of(modelfile) and not is_default:
-            request["think"] = exchange.thinking
-        longest = len(messages()[0]["content"])
+            is_free = exchange.request.thinking is None or self.settings.is_exact
+            plain["think"] = exchange.thinking if is_free else exchange.request.thinking
+            request |= {} if asked.has_thinking_switch else thinking_switch(api, plain["think"])
+        longest = len(QUESTION) + (len(json.dumps(history)) if history else 0)
         if modelfile.renderer or not modelfile.parser:
             own_text = _RENDERER_SIZE if modelfile.renderer else len(modelfile.template)
-            longest += _ROOM_FOR_A_TEMPLATE * (own_text + len(json.dumps(request)))
-        plan = RequestPlan(request, (modelfile.parser or FROM_TEMPLATE,), longest)
-        return RequestPlan(request, plan.names, longest, self._opens_reasoning(plan, exchange))
+            longest += _ROOM_FOR_A_TEMPLATE * (own_text + len(json.dumps(plain)))
+        plan = RequestPlan(plain, (modelfile.parser or FROM_TEMPLATE,), longest, None, Api.OLLAMA, history)
+        opens = self._opens_reasoning(plan, exchange)
+        return replace(plan, request=request | asked.options, opens_reasoning=opens, api=api, omitted=asked.omitted)
 
-    def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
-        reply = self._ask(plan, entry, streamed)
+    def prepare(self, plan: RequestPlan) -> None:
+        self._create(self._modelfiles[plan.request["model"]])
+
+    def verify(self, entry: ScriptEntry, reply: HttpReply) -> None:
+        generated = reply.body.get("eval_count", read_usage(reply.body.get("usage")).completion_tokens)
         if reply.error:
             self.close()  # After a parser's error, the next request can hang forever.
-        elif (generated := reply.body.get("eval_count", 0)) < len(entry.tokens):
+        elif reply.body.get("done") is False:
+            raise Refusal(
+                Failure.CONSTRAINED, "it lets no model write this text: it stops a model that repeats a token"
+            )
+        elif generated is not None and generated < len(entry.tokens):
             written = "".join(entry.tokens[:generated])[-30:]
-            cause = f"after {written!r}" if reply.body.get("done") else "for repeating a token"
-            raise Refusal(Failure.CONSTRAINED, f"it lets no model write this text: it stopped the model {cause}")
+            raise Refusal(
+                Failure.CONSTRAINED, f"it lets no model write this text: it stopped the model after {written!r}"
+            )
+
+    def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
+        self.verify(entry, reply := self._ask(plan, entry, streamed))
         deltas, generated = [], 0
         for event in reply.objects:  # Releases before 0.12.11 list no tokens.
             generated += len(list_at(event, "logprobs"))
             if "message" in event:
+                for call in list_at(event, "message", "tool_calls"):
+                    call["function"].setdefault("index", 0)  # Older releases leave out a 0.
                 is_known = generated and not event.get("done")
                 deltas.append((entry.fed(generated if is_known else entry.limit), event["message"]))
         return deltas, reply.error
 
     def _ask(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> HttpReply:
-        self._create(self._modelfiles[plan.request["model"]])
-        shortest = self._prompt_size(plan)
-        request = plan.request | {"stream": streamed, "logprobs": streamed, "options": self._options(entry.limit)}
-        reply = self.chat(_CHAT, request, entry, shortest)
+        self.prepare(plan)
+        more = {"stream": streamed, "logprobs": streamed, "options": {"num_predict": entry.limit}}
+        reply = self.chat(plan, more, entry, self._prompt_size(plan))
         if reply.status == 400:
             raise request_refused(reply.error)
         self.check_position(entry, reply.body.get("prompt_eval_count"))
         return reply
 
-    def _options(self, limit: int) -> Object:
-        sampling = {"temperature": 0, "top_k": 1, "repeat_penalty": 1, "num_predict": limit}
-        return sampling | {"num_ctx": self.model.context_size, "num_thread": 1, "num_gpu": 0}
-
     def _prompt_size(self, plan: RequestPlan) -> int:
         modelfile = self._modelfiles[plan.request["model"]]
-        if modelfile.parser and not modelfile.renderer:
-            return plan.longest_prompt
-        key = json.dumps(plan.request)
+        if modelfile.parser and not (modelfile.renderer or plan.history):
+            return len(QUESTION)
+        key = json.dumps(plan.body())
         if key not in self._prompt_sizes:
-            request = plan.request | {"messages": messages(), "stream": False, "options": self._options(1)}
-            reply = self.server.post(_CHAT, request)
+            reply = self.server.post(plan.api, plan.body() | {"stream": False, "options": {"num_predict": 1}})
             if reply.error:
                 raise request_refused(reply.error)
             self._prompt_sizes[key] = reply.body["prompt_eval_count"]
@@ -136,7 +159,7 @@ class Ollama(ScriptedServer):
             advice = "pass --tool-parser with a Modelfile's PARSER, or -f and --template with its Go template"
             raise Refusal(Failure.UNSUPPORTED, f"it has no parser {wanted}; {advice}")
         thinking = (choice for choice in usable if "thinking" in self._capabilities_of(choice))
-        return next(thinking, usable[0]) if exchange.thinking else usable[0]
+        return next(thinking, usable[0]) if exchange.thinking or exchange.request.thinking else usable[0]
 
     def _capabilities_of(self, modelfile: _Modelfile) -> list[str]:
         if modelfile not in self._capabilities:
@@ -149,13 +172,14 @@ class Ollama(ScriptedServer):
     def _opens_reasoning(self, plan: RequestPlan, exchange: Exchange) -> bool | None:
         """Test whether the parser starts inside reasoning, as it would after its own model's prompt."""
         if self.settings.renderer:
-            self._create(self._modelfiles[plan.request["model"]])
-            request = plan.request | {"messages": messages(), "options": self._options(1), "_debug_render_only": True}
-            prompt = text_at(self.server.post(_CHAT, request).body, "_debug_info", "rendered_template")
+            self.prepare(plan)
+            request = plan.body() | {"options": {"num_predict": 1}, "_debug_render_only": True}
+            prompt = text_at(self.server.post(plan.api, request).body, "_debug_info", "rendered_template")
             return exchange.format.opens_reasoning(prompt or "")
         if "think" not in plan.request or not exchange.closer or self.settings.is_exact:
             return None
-        key = self._modelfiles[plan.request["model"]], exchange.thinking, exchange.closer
+        last_role = plan.history[-1]["role"] if plan.history else ""  # Some parsers start elsewhere after a result.
+        key = self._modelfiles[plan.request["model"]], plan.request["think"], exchange.closer, last_role
         if key not in self._start_states:
             probe = ScriptEntry(("Hm.", exchange.closer, "Hello."), plan.longest_prompt)
             self.load([probe], exchange.case)
@@ -170,8 +194,12 @@ class Ollama(ScriptedServer):
             self._digest = f"sha256:{sha256(path.read_bytes()).hexdigest()}"
             server.post(f"/api/blobs/{self._digest}", path.read_bytes())
         if modelfile not in self._created:
-            files = {"model.gguf": self._digest}
-            reply = server.post("/api/create", {"model": modelfile.name, "files": files, **modelfile._asdict()})
+            parameters = {"temperature": 0, "top_k": 1, "repeat_penalty": 1, "num_thread": 1, "num_gpu": 0}
+            model = {
+                "files": {"model.gguf": self._digest},
+                "parameters": parameters | {"num_ctx": self.model.context_size},
+            }
+            reply = server.post("/api/create", {"model": modelfile.name, **model, **modelfile._asdict()})
             if reply.error or dig(reply.body, "status") != "success":
                 raise Refusal(Failure.NOT_RUN, f"it cannot create the model: {reply.error or reply.body}")
             self._created.add(modelfile)
