@@ -20,15 +20,20 @@ from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
 from unrender_cli.views.diff_lines import discrepancy_record
 
-_MOST_CAUSES = 20
+_MOST_DRAWN = 20
 
 Parser = Annotated[
     str | None,
     typer.Option("--with", metavar="PARSER", help="The parser to test, as diff takes it.", rich_help_panel="Parsers"),
 ]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same generations.")]
-Count = Annotated[int, typer.Option("--count", metavar="N", min=1, help="How many generations to make.")]
-Full = Annotated[bool, typer.Option("--full", help=f"Report every cause, and not only the first {_MOST_CAUSES}.")]
+Count = Annotated[
+    int | None,
+    typer.Option("--count", metavar="N", min=1, help="How many generations to make. Default: enough for all pairs."),
+]
+Full = Annotated[
+    bool, typer.Option("--full", help=f"Show the case of every cause, not only of the first {_MOST_DRAWN}.")
+]
 
 
 def fuzz(
@@ -36,7 +41,7 @@ def fuzz(
     settings: Settings,
     parser: Parser = None,
     seed: Seed = 0,
-    count: Count = 200,
+    count: Count = None,
     output: PrettyOrJson = None,
     strict: Strict = False,
     chunk: Chunk = "auto",
@@ -45,10 +50,10 @@ def fuzz(
 ) -> int:
     """Make generations whose right answer is known, and find where a parser gets them wrong.
 
-    Without --with it writes them, as records with `expected`. With --with, it gives the smallest case of each
-    cause of failure, and the status is 1 if there is one.
+    Without --with, write the generations as records with `expected`. With --with, report the smallest case of each
+    cause of failure. The status is 1 if there is a cause.
 
-    Example: unrender fuzz -f glm47 --with sglang==1.0.1 --count 500
+    Example: unrender fuzz -f glm47 --with sglang==1.0.1
     """
     pipeline, cut = Pipeline(options), chunker(chunk, tokenizer)
     if (format := pipeline.format) is None:
@@ -58,7 +63,7 @@ def fuzz(
         from unrender_cli.views import fuzz as view
         from unrender_cli.views.diff import progress
     if parser is None:
-        for recipe, generation in islice(corpus, count):
+        for recipe, generation in islice(corpus.generations(is_endless=count is not None), count):
             if tokenizer or chunk != "auto":
                 generation = generation._replace(text=Text(generation.raw or "", list(cut(generation, format))))
             if is_pretty:
@@ -71,28 +76,26 @@ def fuzz(
     with open_backends([parser], settings) as backends:
         finder = CauseFinder(corpus, pipeline, backends, cut, counts)
         with progress(counts) if is_pretty else nullcontext():
-            causes = list(islice(finder.causes(count), None if full else _MOST_CAUSES + 1))
+            causes = finder.causes(count)
     if not counts.compared:
-        raise UnrenderError(f"nothing could be compared: {finder.first_failure}")
-    shown = causes if full else causes[:_MOST_CAUSES]
-    for cause in shown:
-        found = cause.discrepancy
-        if is_pretty:
-            view.draw_cause(cause, format, full)
-        else:
-            case = _record(found.case.generation, format, found.chunks)
-            stdio.write_json(discrepancy_record(found, strict) | {"cause": str(cause.recipe)} | case)
+        raise UnrenderError(counts.why_nothing_compared(ran_parsers=True))
+    if is_pretty:
+        view.draw_causes(causes, format, None if full else _MOST_DRAWN)
+    for cause in () if is_pretty else causes:
+        found, labels = cause.discrepancy, {"cause": cause.name, "strict": cause.recipe.is_strict}
+        case = _record(found.case.generation, format, found.chunks)
+        stdio.write_json(discrepancy_record(found, strict) | labels | case)
     stdio.flush()
-    stdio.say(f"{counts}; {len(shown)} cause{'s' * (len(shown) != 1)}")
-    if len(shown) < len(causes):
-        stdio.say("there are more causes, with more mutations; --full finds them all")
-    if finder.first_failure:
-        stdio.say(f"not compared, for example: {finder.first_failure}")
+    wrong = sum(cause.recipe.is_strict for cause in causes)
+    stdio.say(f"{counts}; {wrong} cause{'s' * (wrong != 1)} of wrong results, {len(causes) - wrong} of less tolerance")
+    for note in finder.notes + [f"not compared, for example: {counts.first_failure}"] * bool(counts.first_failure):
+        stdio.say(f"unrender: note: {note}")
     return max(counts.status, int(bool(causes)))
 
 
 def _record(generation: Generation, format: Format, chunks: list[str] | None) -> dict[str, Any]:
     return input_record(generation, format, chunks) | {
         "tools": generation.request.tools,
+        **({"request": generation.request.body} if generation.request.body else {}),
         "expected": generation.saved.expected and generation.saved.expected.to_openai(),
     }

@@ -217,14 +217,16 @@ class DiffCounts:
     different: int = 0
     partly: int = 0  # Generations with no difference, on which a parser, a stream or an option was not run.
     kinds: Counter[tuple[str, str]] = field(default_factory=Counter)  # Generations, by subject and kind.
-    first_failure: str = ""  # The first reason that a parser gave no message.
+    first_failure: str = ""  # The first reason why something was not run.
 
     def add(self, comparison: Comparison) -> list[Discrepancy]:
         """Count a comparison, and return its discrepancies."""
         discrepancies = list(comparison.discrepancies())
         different = any(discrepancy.counts(self.strict) for discrepancy in discrepancies)
         self.generations += 1
-        failed = (outcome for outcome in comparison.outcomes if outcome.failure not in (None, Failure.NO_FORMAT))
+        failed = (
+            each.outcomes[0] for each in discrepancies if each.outcomes[0].failure and not each.counts(self.strict)
+        )
         self.first_failure = self.first_failure or next(
             (f"{outcome.parser}: {outcome.error}" for outcome in failed), ""
         )

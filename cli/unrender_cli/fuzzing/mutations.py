@@ -6,32 +6,41 @@ from random import Random
 from typing import Any, NamedTuple
 
 from unrender.spec import Layouts, Spec
+from unrender.templates.turns import THINKING
 from unrender.text.json_text import dumps, loads
 from unrender.text.markers import MARKER
 from unrender.writing.calls import fill
 from unrender.writing.schemas import schema_of
 from unrender.writing.turn import has_unmarked_calls
+from unrender_cli.backends.requests import Api
+from unrender_cli.fuzzing.slips import Slip, all_slips, with_json_literals
 
 
 class Target(Enum):
-    """What a mutation changes, and what its `choice` is. A case is cut down in this order."""
+    """What a mutation changes, and what its `choice` is. A cause names its mutations in this order."""
 
+    SLIP = auto()  # A `Slip`.
     VALUE = auto()  # A `Typed`.
     PROSE = auto()  # What the reasoning and the text say.
     NAME = auto()  # The tool's name.
     KEY = auto()  # The first value's key.
     JOINED = auto()  # The strings become one.
     NESTED = auto()  # "array" or "object", which wraps each value.
+    ESCAPES = auto()  # JSON's optional escapes are used.
     NEIGHBOURS = auto()  # The sides that get plain arguments.
     NO_ARGUMENTS = auto()
     CALLS = auto()  # A letter for each: `t` has the mutations, `p` is a plain call to another tool.
-    ANSWER = auto()  # There is no call.
+    ANSWER = auto()  # There is no call. The reply is "text", or is "cut" off inside the reasoning.
     BEFORE = auto()
     AFTER = auto()
     OPENED = auto()  # The prompt opens the reasoning.
-    REASONING = auto()
+    REASONING = auto()  # False for an empty block.
     SPELLING = auto()  # The place of a layout in `calls.open`.
-    CHUNKS = auto()  # The most tokens in a chunk, or 0 for single characters.
+    CHUNKS = auto()  # The most tokens in a chunk, 0 for single characters, or -N for one cut after the Nth marker.
+    TOOLS = auto()  # How the offered tools differ from the one tool that fits the call.
+    OPTIONS = auto()  # The request's. With the key `AS_JSON`, the calls are plain JSON, as a grammar makes them.
+    HISTORY = auto()  # The role that answers each earlier turn of the assistant.
+    API = auto()
 
 
 class Typed(NamedTuple):
@@ -43,10 +52,16 @@ class Mutation(NamedTuple):
     name: str
     target: Target
     choice: Any = None
+    contexts: tuple[tuple["Mutation", ...], ...] = ((),)  # Alternatives: other mutations that this one may need.
+    is_strict: bool = True  # The template writes such text, so a parser that fails on it is wrong.
 
 
 Row = tuple[str, Target, Iterable[Any]]
 
+NAMED_TOOL, AS_JSON = "named", "as_json"
+# In UTF-8 the first four end in 0x85 or 0xA0, which are spaces in Latin-1. Then come Unicode's own spaces and line
+# breaks, a letter whose lower case is longer, the replacement character and the byte order mark.
+_AWKWARD = ["…à…", "… ✅ …", "…Å", "… 你慠", "…\u3000…", "…\x85…", "…\u2028…", "İİ …", "…\ufffd…", "…\ufeff…"]
 _STRINGS = {
     "an empty string": [""],
     "whitespace at the edge of a string": [" …", "… ", "…\n", "\n…", "\n\n…\n\n", "\t…", " ", "\n", "    …\n    …\n"],
@@ -55,6 +70,8 @@ _STRINGS = {
     "a quote in a string": ['…"…', "…'…", '"…"', "'…'", '…"', '…", "…', '…": "…', '"""…"""', "`…`"],
     "a backslash in a string": ["…\\d", "…\\", "…\\n…", "…\\\\…", '…\\"…', "\\u0041", "C:\\new\\table"],
     "non-ASCII text in a string": ["é", "潮汐 …", "🚆", "… 👩‍🔬", "e\u0301", "…\u00a0…", "…\u2028…", "نص"],
+    "an awkward Unicode character in a string": _AWKWARD,
+    "a path in a string": ["/…/…", "https://example.com/…?a=1#b", "~/…/*.py"],
     "a bracket or a separator in a string": ["…}", "…]", "{…", "[…", "…)", "(…", "…, …", "…; …", "…: …", "…=…", "}}…"],
     "HTML in a string": ["… < …", "… && …", "&amp;", "&lt;…&gt;", "<b>…</b>", "<br/>", "<!-- … -->", "<![CDATA[…]]>"],
     "a code fence in a string": ["```\n…\n```", '```json\n{"…": 1}\n```'],
@@ -81,6 +98,7 @@ _SCHEMAS = {
         Typed(True, {"type": ["null", "boolean"]}),
         Typed("…", {"type": ["integer", "string"]}),
         Typed("7", {"type": ["string", "null"]}),
+        Typed("…", {"type": ["null", "string"]}),
         Typed(7, {"type": ["string", "integer"]}),
     ],
     "anyOf or oneOf": [
@@ -91,21 +109,91 @@ _SCHEMAS = {
         Typed(0.5, {"oneOf": [{"type": "boolean"}, {"type": "number"}]}),
     ],
     "an enum with no type": [Typed(2, {"enum": [1, 2]}), Typed("7", {"enum": ["7", "8"]})],
+    "a schema with no type": [Typed("…", {"description": "Any."}), Typed({"k": 1}, {"properties": {"k": _INTEGER}})],
+    "const or allOf": [Typed(2, {"const": 2}), Typed(2, {"allOf": [_INTEGER]})],
     "a $ref": [Typed(2, {"$ref": "#/$defs/count"}), Typed("7", {"$ref": "#/$defs/code"})],
 }
 DEFINITIONS = {"count": _INTEGER, "code": _STRING}
 _PROSE = {
     "line breaks in the text": ["…\n…", "…\n\n…", "…:\n- …\n- …", "…\n```\n…\n```\n…"],
     "non-ASCII text": ["é …", "潮汐", "… 🚆"],
+    "an awkward Unicode character in the text": _AWKWARD,
+    "quotes in the text": ['… "…', "…'s …", "… `…` …", "… \\ …"],
     "brackets in the text": ["… [1] …", "… {…} …", "… <b>…</b>", "… f(x=1) …", "[1] …", '{"answer": 1}', "[1, 2]"],
 }
 _KEYS = ["file-path", "a.b", "größe", "$top", "two words", "ids[]", "name", "arguments", "type", "from", "_", "X1"]
 
+_REASONING, _ANSWER = (
+    Mutation("reasoning", Target.REASONING, True),
+    Mutation("an answer with no call", Target.ANSWER, "text"),
+)
+_OPENED = Mutation("reasoning that the prompt opened", Target.OPENED)
+_BEFORE = Mutation("text before the calls", Target.BEFORE)
+_NEIGHBOURS = Mutation("several arguments", Target.NEIGHBOURS, ("after",))
+_NO_ARGUMENTS, _PARALLEL = Mutation("no arguments", Target.NO_ARGUMENTS), Mutation("parallel calls", Target.CALLS, "tp")
+_REQUIRED = Mutation("tool_choice `required`", Target.OPTIONS, {"tool_choice": "required"})
+_NAMED = Mutation("tool_choice with a name", Target.OPTIONS, {"tool_choice": NAMED_TOOL})
+# By the name of the same option with the format's markup.
+FORCED_JSON = {
+    option.name: Mutation(f"{option.name}, answered in plain JSON", Target.OPTIONS, option.choice | {AS_JSON: True})
+    for option in (_REQUIRED, _NAMED)
+}
+JSON_LITERALS = Mutation("JSON's literals", Target.SLIP, Slip(with_json_literals))
 
-def all_mutations(spec: Spec, random: Random) -> dict[str, list[Mutation]]:
-    """List the mutations that apply to a format, by name, with the simplest choice first."""
-    rows = [*_of_text(spec), *(_of_calls(spec, random) if spec.calls else ())]
-    return {name: [Mutation(name, target, choice) for choice in choices] for name, target, choices in rows}
+
+def string_with(mark: str) -> Mutation:
+    return Mutation(f"`{mark}` in a string", Target.VALUE, Typed(f"…{mark}…", _STRING))
+
+
+def all_mutations(spec: Spec, random: Random) -> Iterator[Mutation]:
+    """Yield the mutations that may apply to a format. Of those with the same name, the simplest is first."""
+    rows = [*_of_text(spec), *(_of_calls(spec, random) if spec.calls else ()), *_of_requests(spec)]
+    plain = [Mutation(name, target, choice) for name, target, choices in rows for choice in choices]
+    names = {mutation.name for mutation in plain}
+
+    def value(name: str, place: int = 0) -> list[Mutation]:
+        return [mutation for mutation in plain if mutation.name == name][place : place + 1]
+
+    def contexts(*candidates: Iterable[Mutation]) -> tuple[tuple[Mutation, ...], ...]:
+        return tuple(tuple(each) for each in candidates if all(mutation.name in names for mutation in each))
+
+    needs = {
+        Target.PROSE: contexts([_ANSWER], []),
+        Target.OPENED: contexts([_REASONING]),
+        Target.ANSWER: contexts([], [_REASONING]),
+        Target.TOOLS: contexts([], [_ANSWER]),
+        Target.ESCAPES: contexts(value("non-ASCII text in a string")),
+    }
+    special = {"parameters in another order": [_NEIGHBOURS], "a tool with no properties": [_NO_ARGUMENTS]}
+    for mutation in plain:
+        own = contexts(special[mutation.name]) if mutation.name in special else None
+        yield mutation._replace(contexts=own or needs.get(mutation.target, ((),)))
+    values = ("a list", "a boolean", "a line break or a tab in a string", "a quote in a string")
+    others = [[_NEIGHBOURS], [_OPENED, _REASONING], [_REASONING], [_PARALLEL], [_ANSWER], [_NO_ARGUMENTS]]
+    for_slips = contexts([], *others, *map(value, values))
+    yield from (Mutation(name, Target.SLIP, slip, for_slips, is_strict=False) for name, slip in all_slips(spec))
+
+
+def _of_requests(spec: Spec) -> Iterator[Row]:
+    yield "OpenAI's chat API", Target.API, [Api.CHAT]
+    yield "the Responses API", Target.API, [Api.RESPONSES]
+    yield "Anthropic's API", Target.API, [Api.ANTHROPIC]
+    yield "an earlier answer in the history", Target.HISTORY, [("user",)]
+    if spec.reasoning:
+        yield "thinking switched off", Target.OPTIONS, [{"chat_template_kwargs": THINKING["off"]}]
+        yield "`include_reasoning` false", Target.OPTIONS, [{"include_reasoning": False}]
+        yield "`stream_reasoning` false", Target.OPTIONS, [{"stream_reasoning": False}]
+    if spec.calls:
+        yield "a tool's result in the history", Target.HISTORY, [("tool",), ("tool", "tool"), ("tool", "user")]
+        yield from ((option.name, option.target, [option.choice]) for option in (_REQUIRED, _NAMED))
+        yield "tool_choice `none`", Target.OPTIONS, [{"tool_choice": "none"}]
+        yield "`parallel_tool_calls` false", Target.OPTIONS, [{"parallel_tool_calls": False}]
+        yield "another tool first in the list", Target.TOOLS, ["first"]
+        yield "a tool whose name starts like another's", Target.TOOLS, ["longer", "shorter"]
+        yield "optional parameters", Target.TOOLS, ["optional"]
+        yield "parameters in another order", Target.TOOLS, ["reversed"]
+        yield "a tool with no properties", Target.TOOLS, ["bare"]
+        yield "no tools", Target.TOOLS, ["none"]
 
 
 def _of_text(spec: Spec) -> Iterator[Row]:
@@ -115,10 +203,12 @@ def _of_text(spec: Spec) -> Iterator[Row]:
     yield "text that ends in the start of a marker", Target.PROSE, [f"… {start}" for start in starts]
     yield "the start of a marker in the text", Target.PROSE, [f"… {start} …" for start in starts]
     if spec.reasoning:
-        yield "reasoning", Target.REASONING, [None]
+        yield _REASONING.name, Target.REASONING, [True]
+        if spec.reasoning[0].close or spec.messages.open:
+            yield "empty reasoning", Target.REASONING, [False]
         if not (spec.messages.open or spec.reasoning[0].interleaved):
-            yield "reasoning that the prompt opened", Target.OPENED, [None]
-    yield "several tokens in a chunk", Target.CHUNKS, [10**6, 2, 3, 8]
+            yield _OPENED.name, Target.OPENED, [None]
+    yield "several tokens in a chunk", Target.CHUNKS, [10**6, 2, 3, 8, -1, -2, -3, -4]
     yield "single characters as chunks", Target.CHUNKS, [0]
 
 
@@ -130,11 +220,9 @@ def _of_calls(spec: Spec, random: Random) -> Iterator[Row]:
     strings = _STRINGS | {
         "a string that ends in the start of a marker": [f"…{start}" for start in starts],
         "the start of a marker in a string": [f"…{start} …" for start in starts],
-        "a value's closer in a string": _among_words(value_closers),
-        "a call's closer in a string": _among_words(closers),
-        "a call's opener in a string": _among_words(_call_openers(spec)),
-        "a think tag in a string": _among_words(_think_tags(spec)[::-1]),
     }
+    markers = filter(None, (*value_closers, *closers, *_call_openers(spec), *_think_tags(spec)))
+    strings |= {f"`{marker}` in a string": _among_words(marker) for marker in markers}
     values = strings | {name: [loads(text) for text in texts] for name, texts in _JSON_VALUES.items()}
     values["a deeply nested value"] = sorted(([_tree(random, 4)] for _ in range(20)), key=lambda tree: len(dumps(tree)))
     yield from ((name, Target.VALUE, [Typed(v, schema_of([v])) for v in each]) for name, each in values.items())
@@ -143,12 +231,16 @@ def _of_calls(spec: Spec, random: Random) -> Iterator[Row]:
     yield "an unusual key", Target.KEY, _KEYS
     yield "both in one string", Target.JOINED, [None]
     yield "inside a list or an object", Target.NESTED, ["array", "object"]
-    yield "several arguments", Target.NEIGHBOURS, [("after",), ("before",), ("before", "after")]
-    yield "no arguments", Target.NO_ARGUMENTS, [None]
-    yield "parallel calls", Target.CALLS, ["tp", "pt", "tt", "ptp"]
-    yield "an answer with no call", Target.ANSWER, [None]
+    yield _NEIGHBOURS.name, Target.NEIGHBOURS, [("after",), ("before",), ("before", "after")]
+    yield _NO_ARGUMENTS.name, Target.NO_ARGUMENTS, [None]
+    yield _PARALLEL.name, Target.CALLS, ["tp", "pt", "tt", "ptp"]
+    yield _ANSWER.name, Target.ANSWER, ["text"]
+    if spec.reasoning:
+        yield "reasoning that the token limit cuts off", Target.ANSWER, ["cut"]
+    if calls.body in ("json", "object") and not calls.python_literals:
+        yield "`\\u` escapes in a string", Target.ESCAPES, [None]
     if not has_unmarked_calls(spec):
-        yield "text before the calls", Target.BEFORE, [None]
+        yield _BEFORE.name, Target.BEFORE, [None]
     if (calls.section_close or calls.close) and not (spec.messages.open or spec.content.open):
         yield "text after the calls", Target.AFTER, [None]
     places = [place for place, layout in enumerate(calls.open) if not layout.tolerated]
@@ -175,8 +267,8 @@ def _starts(markers: list[str]) -> list[str]:
     return [start for start in dict.fromkeys(starts) if start and start not in markers]
 
 
-def _among_words(markers: list[str]) -> list[str]:
-    return [shape.format(marker) for shape in ("…{}…", "… {} …", "…\n{}\n…", "…{}") for marker in markers if marker]
+def _among_words(marker: str) -> list[str]:
+    return [shape.format(marker) for shape in ("…{}…", "… {} …", "…\n{}\n…", "…{}")]
 
 
 def _tree(random: Random, depth: int) -> Any:

@@ -44,6 +44,7 @@ def _result(outcome: Outcome) -> dict[str, Any]:
     fields = {
         "parser": outcome.parser,
         "streamed": outcome.streamed,
+        "finishes_with_text": outcome.finishes_with_text,
         "ran": outcome.names,
         "message": outcome.message and outcome.message.to_openai(),
         "failure": outcome.failure,

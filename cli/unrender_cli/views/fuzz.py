@@ -1,5 +1,7 @@
 """`fuzz` on a terminal."""
 
+from collections.abc import Sequence
+
 from rich.text import Text
 
 from unrender import Format
@@ -9,23 +11,46 @@ from unrender_cli.fuzzing.causes import Failed
 from unrender_cli.views import diff
 from unrender_cli.views.terminal import console, draw_raw_text, fields, marked_up, plain, visible
 
+_TITLES = {
+    True: "Wrong results",
+    False: "Less tolerant: the text has one meaning, but the template or the server's grammar would not write it",
+}
+
 
 def draw_case(generation: Generation, mutations: str, format: Format) -> None:
     draw_raw_text(_heading(generation, mutations), generation, format)
 
 
-def draw_cause(cause: Failed, format: Format, full: bool) -> None:
-    recipe, discrepancy = cause
+def draw_causes(causes: Sequence[Failed], format: Format, most_drawn: int | None) -> None:
+    """Draw the first causes with their cases, and name the others."""
+    for number, cause in enumerate(causes):
+        if not number or cause.recipe.is_strict != causes[number - 1].recipe.is_strict:
+            console().print(plain(_TITLES[cause.recipe.is_strict], "bold underline"), "")
+        if most_drawn is None or number < most_drawn:
+            _draw_cause(cause, format, full=most_drawn is None)
+        else:
+            console().print(_heading(cause.discrepancy.case.generation, cause.name) + f": {cause.discrepancy.kinds[0]}")
+    if most_drawn is not None and len(causes) > most_drawn:
+        console().print("--full shows the case of every cause", style="quiet")
+
+
+def _draw_cause(cause: Failed, format: Format, full: bool) -> None:
+    discrepancy = cause.discrepancy
     generation = discrepancy.case.generation
     rows = {"prompt": Text(visible(generation.request.prompt))} if generation.request.prompt else {}
     if discrepancy.chunks is None:
         rows["text"] = marked_up(visible(generation.raw or ""), format)
     else:
         rows["chunks"] = Text("┊", "quiet").join(marked_up(visible(chunk), format) for chunk in discrepancy.chunks)
-    schemas = [tool["function"]["parameters"]["properties"] for tool in generation.request.tools or ()][:1]
-    if schemas and any(schema != {"type": "string"} for schema in schemas[0].values()):
-        rows["schema"] = plain(dumps(schemas[0]))
-    console().print(_heading(generation, str(recipe)))
+    schemas = {
+        tool["function"]["name"]: tool["function"]["parameters"].get("properties", {})
+        for tool in generation.request.tools or ()
+    }
+    if len(schemas) > 1 or any(schema != {"type": "string"} for each in schemas.values() for schema in each.values()):
+        rows["tools"] = plain(dumps(schemas))
+    if generation.request.body:
+        rows["request"] = plain(dumps(generation.request.body))
+    console().print(_heading(generation, cause.name))
     console().print(fields(rows), diff.sides(discrepancy, full), "")
 
 
