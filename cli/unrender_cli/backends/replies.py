@@ -48,12 +48,17 @@ def flaws_in(deltas: Sequence[Object]) -> tuple[Difference, ...]:
 def _index_flaws(parts: list[Object]) -> Iterator[Difference]:
     """Clients use the index as the place in a list. Ollama's own API has the index inside `function`."""
     indexes = [part.get("index", dig(part, "function", "index")) for part in parts]
-    starts = [index for index, part in zip(indexes, parts, strict=True) if text_at(part, "function", "name")]
+    starts: list[int] = []  # The index of each delta that starts a call: it has a new index, or a name and a new id.
+    seen: set[object] = set()
+    for index, part in zip(indexes, parts, strict=True):
+        has_new_id = text_at(part, "function", "name") and text_at(part, "id") and part["id"] not in seen
+        if index not in seen or has_new_id or "index" not in part:
+            starts.append(index)
+        seen |= {index, text_at(part, "id")}
     if None in indexes:
         yield Difference(Kind.BAD_INDEX, "tool_calls[].index", "an index in each delta", None)
-    elif starts != list(range(len(starts))) or not set(indexes) <= set(starts):
-        sent = starts if set(indexes) <= set(starts) else list(dict.fromkeys(indexes))
-        yield Difference(Kind.BAD_INDEX, "tool_calls[].index", str(list(range(len(starts)))), str(sent))
+    elif starts != (due := list(range(len(starts)))):
+        yield Difference(Kind.BAD_INDEX, "tool_calls[].index", str(due), str(starts))
 
 
 def _id_flaws(parts: Iterable[Object]) -> Iterator[Difference]:

@@ -16,6 +16,7 @@ from unrender_cli.core.records import input_record
 from unrender_cli.diffing.discrepancies import DiffCounts
 from unrender_cli.fuzzing.causes import CauseFinder
 from unrender_cli.fuzzing.corpus import Corpus
+from unrender_cli.fuzzing.merging import Failed
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
 from unrender_cli.views.diff_lines import discrepancy_record
@@ -82,15 +83,20 @@ def fuzz(
     if is_pretty:
         view.draw_causes(causes, format, None if full else _MOST_DRAWN)
     for cause in () if is_pretty else causes:
-        found, labels = cause.discrepancy, {"cause": cause.name, "strict": cause.recipe.is_strict}
-        case = _record(found.case.generation, format, found.chunks)
-        stdio.write_json(discrepancy_record(found, strict) | labels | case)
+        others = [_case_record(other, format) for other in cause.others]
+        line = discrepancy_record(cause.case.discrepancy, strict) | _case_record(cause.case, format)
+        stdio.write_json(line | ({"also": others} if others else {}))
     stdio.flush()
-    wrong = sum(cause.recipe.is_strict for cause in causes)
+    wrong = sum(cause.case.recipe.is_strict for cause in causes)
     stdio.say(f"{counts}; {wrong} cause{'s' * (wrong != 1)} of wrong results, {len(causes) - wrong} of less tolerance")
     for note in finder.notes + [f"not compared, for example: {counts.first_failure}"] * bool(counts.first_failure):
         stdio.say(f"unrender: note: {note}")
     return max(counts.status, int(bool(causes)))
+
+
+def _case_record(case: Failed, format: Format) -> dict[str, Any]:
+    found = case.discrepancy
+    return {"cause": case.name, "strict": case.recipe.is_strict} | _record(found.case.generation, format, found.chunks)
 
 
 def _record(generation: Generation, format: Format, chunks: list[str] | None) -> dict[str, Any]:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, tee
 from string import punctuation
-from typing import NamedTuple
 
-from unrender_cli.backends.contract import FINISH_WITH_TEXT, Backend
+from unrender_cli.backends.contract import Backend
 from unrender_cli.diffing.discrepancies import Comparison, DiffCounts, Discrepancy, run_all
 from unrender_cli.fuzzing import mutations
 from unrender_cli.fuzzing.corpus import Corpus
+from unrender_cli.fuzzing.merging import Cause, Failed, Mode, merged, mode_of
 from unrender_cli.fuzzing.mutations import Mutation, Target
 from unrender_cli.fuzzing.recipes import Recipe
 from unrender_cli.parsing.chunking import Chunker
@@ -17,31 +17,7 @@ from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
 _PYTHON_LITERALS = "Python's literals, which the template writes"
-
-
-class Failed(NamedTuple):
-    recipe: Recipe
-    discrepancy: Discrepancy
-    shared_name: str = ""  # Names a cause that several mutations have in common.
-
-    @property
-    def mode(self) -> tuple[bool, bool]:
-        return _mode(self.discrepancy)
-
-    @property
-    def name(self) -> str:
-        return (self.shared_name or str(self.recipe)) + (f" + {FINISH_WITH_TEXT}" if self.mode[1] else "")
-
-    def explains(self, other: "Failed") -> bool:
-        """Test whether the other failure has this cause. A parser that fails whole usually fails in a stream too."""
-        if self.shared_name or other.shared_name:
-            return self.shared_name == other.shared_name and self.mode <= other.mode
-        return self.recipe.names <= other.recipe.names and self.mode == other.mode
-
-
-def _mode(discrepancy: Discrepancy) -> tuple[bool, bool]:
-    last = discrepancy.outcomes[-1]
-    return last.streamed, last.finishes_with_text
+_ENOUGH_VALUES = 2  # If this many values fail alike in one context, the context is taken to fail with others too.
 
 
 @dataclass
@@ -56,10 +32,10 @@ class CauseFinder:
     notes: list[str] = field(default_factory=list)
     _base: tuple[Mutation, ...] = ()
     _causes: list[Failed] = field(default_factory=list)
-    _general: set[tuple[tuple[bool, bool], str]] = field(default_factory=set)  # How the plainest reply fails.
+    _general: set[tuple[Mode, str]] = field(default_factory=set)  # How the plainest reply fails.
     _results: dict[str, Discrepancy | None] = field(default_factory=dict)
 
-    def causes(self, count: int | None) -> list[Failed]:
+    def causes(self, count: int | None) -> list[Cause]:
         """Return the smallest case of each cause, the strict ones first. Only mutations that pass alone are paired."""
         self._choose_base()
         self._fit_corpus_to_parser()
@@ -69,13 +45,12 @@ class CauseFinder:
                 failures.append(Failed(recipe, fault))
             elif comparison.is_comparable:
                 passed.append(recipe.mutations[-1])
-        for failed in sorted(failures, key=self._complexity):
-            self._add(self._shrunk(failed))
+        self._causes += map(self._shrunk, failures)
         pairs = self.corpus.recipes(passed, is_endless=count is not None)
         comparisons = self._run(islice(pairs, count and count - len(singles)))
         faults = ((recipe, self._fault(self.counts.add(comparison))) for recipe, comparison in comparisons)
         self._explain([Failed(recipe, fault) for recipe, fault in faults if fault])
-        return sorted(self._causes, key=lambda cause: (not cause.recipe.is_strict, *self._complexity(cause)))
+        return merged(sorted(self._causes, key=self._complexity))
 
     def _choose_base(self) -> None:
         """Report a failure of the plainest reply, and keep that failure from hiding the others."""
@@ -90,7 +65,7 @@ class CauseFinder:
             self._base = variant.base_mutations
         else:
             for _, comparison in self._run(plain[:1]):
-                self._general = {(_mode(each), kind) for each in comparison.discrepancies() for kind in each.kinds}
+                self._general = {(mode_of(each), kind) for each in comparison.discrepancies() for kind in each.kinds}
         self._results.clear()
 
     def _fit_corpus_to_parser(self) -> None:
@@ -110,7 +85,7 @@ class CauseFinder:
                     ]
                 )
             }
-        for name, forced in mutations.FORCED_JSON.items():
+        for name, forced in mutations.FORCED_JSON:
             for _, run in self._run([Recipe((forced,))]):
                 if run.is_comparable and not any(
                     each.counts(False) and not each.chunks for each in run.discrepancies()
@@ -125,26 +100,19 @@ class CauseFinder:
         while pending:
             remainders = []
             for failed in sorted(pending, key=self._complexity):
-                if not (cause := next((cause for cause in known if cause.explains(failed)), None)):
-                    self._add(cause := self._shrunk(failed))
-                    known.append(cause := cause._replace(shared_name=""))
-                shared = [each for each in failed.recipe.mutations if each.name in cause.recipe.names]
-                remainders += (
-                    [failed.recipe.without(min(shared, key=lambda each: each.target.value).name)] if shared else []
-                )
+                if not (names := _known_cause(failed, known)):
+                    known.append(cause := self._shrunk(failed))
+                    names = cause.recipe.names
+                if shared := [each for each in failed.recipe.mutations if each.name in names]:
+                    remainders.append(failed.recipe.without(min(shared, key=lambda each: each.target.value).name))
             pending = list(self._failures(remainders))
+        self._causes += (cause for cause in known if cause.recipe.mutations)
 
-    def _add(self, cause: Failed) -> None:
-        if cause.recipe.mutations and not any(
-            other.recipe.mutations and other.explains(cause) for other in self._causes
-        ):
-            self._causes.append(cause)
-
-    def _complexity(self, failed: Failed) -> tuple[int, list[int], int, str]:
+    def _complexity(self, failed: Failed) -> tuple[bool, bool, int, list[int]]:
+        """Order cases: strict ones first, then those with a plain request, and then as the mutations are listed."""
         used = failed.recipe.mutations
-        choices = ([each.choice for each in self.corpus.mutations.get(one.name, ())] for one in used)
-        places = (each.index(one.choice) for one, each in zip(used, choices, strict=True) if one.choice in each)
-        return len(used), sorted(each.target.value for each in used), sum(places), failed.name
+        has_request = any(each.target.value >= Target.TOOLS.value for each in used)
+        return not failed.recipe.is_strict, has_request, len(used), sorted(each.place for each in used)
 
     def _run(self, recipes: Iterable[Recipe]) -> Iterator[tuple[Recipe, Comparison]]:
         """Run the recipes that have a generation."""
@@ -159,7 +127,7 @@ class CauseFinder:
 
     def _fault(self, discrepancies: Iterable[Discrepancy]) -> Discrepancy | None:
         counted = (each for each in discrepancies if each.counts(self.counts.strict))
-        return next((each for each in counted if (_mode(each), each.kinds[0]) not in self._general), None)
+        return next((each for each in counted if (mode_of(each), each.kinds[0]) not in self._general), None)
 
     def _failures(self, recipes: Iterable[Recipe]) -> Iterator[Failed]:
         """Yield the recipes that fail. No recipe is run twice."""
@@ -176,7 +144,9 @@ class CauseFinder:
 
     def _shrunk(self, failed: Failed) -> Failed:
         """Shrink the recipe and not the text, so that the right answer stays known."""
-        while simpler := next((f for f in self._failures(self._simpler(failed.recipe)) if f.mode <= failed.mode), None):
+        for mutation in failed.recipe.mutations[::-1]:  # The first ones are the pair that the recipe was made for.
+            failed = self._first_like(failed, [failed.recipe.without(mutation.name)]) or failed
+        while simpler := self._first_like(failed, self._simpler(failed.recipe)):
             failed = simpler
         alike = (f for f in self._failures(_with_one_character(failed.recipe)) if f.mode == failed.mode)
         failed = next((f for f in alike if f.discrepancy.kinds[0] == failed.discrepancy.kinds[0]), failed)
@@ -187,17 +157,32 @@ class CauseFinder:
             return failed._replace(shared_name=_PYTHON_LITERALS)
         return failed
 
+    def _first_like(self, failed: Failed, recipes: Iterable[Recipe]) -> Failed | None:
+        """Return the first recipe that fails in the same mode or a simpler one."""
+        return next((other for other in self._failures(recipes) if other.mode <= failed.mode), None)
+
     def _simpler(self, recipe: Recipe) -> Iterator[Recipe]:
         yield from (recipe.without(mutation.name) for mutation in recipe.mutations)
         if recipe.wording:
             yield recipe._replace(wording=0)
         for mutation in recipe.mutations:
             choices = self.corpus.mutations.get(mutation.name, [])
-            place = next((place for place, each in enumerate(choices) if each is mutation), 0)
-            yield from (recipe.replacing(mutation, simpler) for simpler in choices[:place])
+            yield from (recipe.replacing(mutation, each) for each in choices if each.place < mutation.place)
             if mutation.target is Target.VALUE and len(recipe.mutations) > 1:  # It may only be needed as a neighbour.
                 if all(each.target is not Target.NEIGHBOURS for each in recipe.mutations):
                     yield from (recipe.replacing(mutation, each) for each in self.corpus.of_target(Target.NEIGHBOURS))
+
+
+def _known_cause(failed: Failed, known: list[Failed]) -> set[str]:
+    """Return the names of the mutations that are known to cause this failure, if there are any."""
+    for cause in known:
+        if cause.mode <= failed.mode and cause.recipe.names <= failed.recipe.names:
+            return cause.recipe.names
+    for cause in known:
+        if cause.symptom == failed.symptom and cause.context and cause.context <= failed.context:
+            if sum((each.context, each.symptom) == (cause.context, cause.symptom) for each in known) >= _ENOUGH_VALUES:
+                return cause.context
+    return set()
 
 
 def _key(recipe: Recipe) -> str:

@@ -33,6 +33,7 @@ class Corpus:
         self.format, self._seed, self._random, self._numbers = format, seed, Random(seed), count(1)
         self.generation = RecipeWriter(format).generation
         self.mutations: dict[str, Group] = {}
+        self._places = count(1)
         self._texts: set[tuple[str | None, str | None]] = set()
         self.add(all_mutations(format.spec, self._random))
 
@@ -43,7 +44,8 @@ class Corpus:
                 if generation := self.generation(Recipe((*context, mutation))):
                     text = generation.raw, generation.request.prompt
                     if mutation.target is not Target.SLIP or text not in self._texts:  # Two slips can give one text.
-                        self.mutations.setdefault(mutation.name, []).append(mutation._replace(contexts=(context,)))
+                        kept = mutation._replace(contexts=(context,), place=next(self._places))
+                        self.mutations.setdefault(mutation.name, []).append(kept)
                     self._texts.add(text)
                     break
 

@@ -54,6 +54,7 @@ class Mutation(NamedTuple):
     choice: Any = None
     contexts: tuple[tuple["Mutation", ...], ...] = ((),)  # Alternatives: other mutations that this one may need.
     is_strict: bool = True  # The template writes such text, so a parser that fails on it is wrong.
+    place: int = 0  # In the corpus's list, which has the simpler choices first.
 
 
 Row = tuple[str, Target, Iterable[Any]]
@@ -109,7 +110,7 @@ _SCHEMAS = {
         Typed(0.5, {"oneOf": [{"type": "boolean"}, {"type": "number"}]}),
     ],
     "an enum with no type": [Typed(2, {"enum": [1, 2]}), Typed("7", {"enum": ["7", "8"]})],
-    "a schema with no type": [Typed("…", {"description": "Any."}), Typed({"k": 1}, {"properties": {"k": _INTEGER}})],
+    "a schema with no type": [Typed("…", {"description": "Any."})],
     "const or allOf": [Typed(2, {"const": 2}), Typed(2, {"allOf": [_INTEGER]})],
     "a $ref": [Typed(2, {"$ref": "#/$defs/count"}), Typed("7", {"$ref": "#/$defs/code"})],
 }
@@ -133,11 +134,12 @@ _NEIGHBOURS = Mutation("several arguments", Target.NEIGHBOURS, ("after",))
 _NO_ARGUMENTS, _PARALLEL = Mutation("no arguments", Target.NO_ARGUMENTS), Mutation("parallel calls", Target.CALLS, "tp")
 _REQUIRED = Mutation("tool_choice `required`", Target.OPTIONS, {"tool_choice": "required"})
 _NAMED = Mutation("tool_choice with a name", Target.OPTIONS, {"tool_choice": NAMED_TOOL})
-# By the name of the same option with the format's markup.
-FORCED_JSON = {
-    option.name: Mutation(f"{option.name}, answered in plain JSON", Target.OPTIONS, option.choice | {AS_JSON: True})
-    for option in (_REQUIRED, _NAMED)
-}
+# Each comes with the name of the same option in the format's markup. vLLM's grammar for a named tool asks for the
+# arguments alone, and SGLang's asks for a list of calls.
+FORCED_JSON = [
+    (option.name, Mutation(f"{option.name}, answered in plain JSON", Target.OPTIONS, option.choice | {AS_JSON: shape}))
+    for option, shape in ((_REQUIRED, "list"), (_NAMED, "list"), (_NAMED, "arguments"))
+]
 JSON_LITERALS = Mutation("JSON's literals", Target.SLIP, Slip(with_json_literals))
 
 

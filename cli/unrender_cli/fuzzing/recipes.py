@@ -138,10 +138,10 @@ def _text(spec: Spec, reply: Message, chosen: Chosen, seed: int, opener: str, af
         lead = fill(spec, spec.reasoning[0].open) if has_empty_block else ""
         return lead + write(spec, reply, seed=seed, opener=opener or lead, after_calls=afterword)
 
-    if AS_JSON in chosen.get(Target.OPTIONS, ()):  # The shapes that vLLM's and SGLang's grammars ask for.
+    if AS_JSON in chosen.get(Target.OPTIONS, ()):
         listed = dumps([{"name": call.name, "parameters": call.decode_arguments()} for call in reply.calls])
-        is_named = chosen[Target.OPTIONS]["tool_choice"] == NAMED_TOOL
-        reply = Message(reply.calls[0].arguments if is_named else listed, reply.reasoning)
+        is_list = chosen[Target.OPTIONS][AS_JSON] == "list"
+        reply = Message(listed if is_list else reply.calls[0].arguments, reply.reasoning)
     text = written(spec, reply)
     if chosen.get(Target.ANSWER) == "cut":
         text = text[: text.rindex(reply.reasoning) + len(reply.reasoning)]

@@ -30,7 +30,10 @@ def all_slips(spec: Spec) -> Iterator[tuple[str, Slip]]:
     """Yield each slip with its name. Slips with the same name are variants, and the simplest is first."""
     parts = _parts(spec)
     for name, pattern in parts.items():
-        yield from ((f"a missing `{name}`", _replacing(pattern, "", which)) for which in (-1, 0, None))
+        for which in (-1, 0, None):
+            yield f"a missing `{name}`", _replacing(rf"{pattern}\s*", "", which)  # Its line goes with it.
+        yield f"a missing `{name}`", _replacing(pattern, "", -1)
+        yield f"a missing `{name}`", _replacing(rf"\s*{pattern}\s*", "", -1)
         yield f"a doubled `{name}`", _replacing(pattern, r"\g<0>\g<0>", -1)
     for name, pattern in parts.items():
         for space in _SPACES:

@@ -7,7 +7,7 @@ from rich.text import Text
 from unrender import Format
 from unrender.text.json_text import dumps
 from unrender_cli.core.generation import Generation
-from unrender_cli.fuzzing.causes import Failed
+from unrender_cli.fuzzing.merging import Cause
 from unrender_cli.views import diff
 from unrender_cli.views.terminal import console, draw_raw_text, fields, marked_up, plain, visible
 
@@ -21,21 +21,22 @@ def draw_case(generation: Generation, mutations: str, format: Format) -> None:
     draw_raw_text(_heading(generation, mutations), generation, format)
 
 
-def draw_causes(causes: Sequence[Failed], format: Format, most_drawn: int | None) -> None:
+def draw_causes(causes: Sequence[Cause], format: Format, most_drawn: int | None) -> None:
     """Draw the first causes with their cases, and name the others."""
     for number, cause in enumerate(causes):
-        if not number or cause.recipe.is_strict != causes[number - 1].recipe.is_strict:
-            console().print(plain(_TITLES[cause.recipe.is_strict], "bold underline"), "")
+        case = cause.case
+        if not number or case.recipe.is_strict != causes[number - 1].case.recipe.is_strict:
+            console().print(plain(_TITLES[case.recipe.is_strict], "bold underline"), "")
         if most_drawn is None or number < most_drawn:
             _draw_cause(cause, format, full=most_drawn is None)
         else:
-            console().print(_heading(cause.discrepancy.case.generation, cause.name) + f": {cause.discrepancy.kinds[0]}")
+            console().print(_heading(case.discrepancy.case.generation, case.name) + f": {case.discrepancy.kinds[0]}")
     if most_drawn is not None and len(causes) > most_drawn:
         console().print("--full shows the case of every cause", style="quiet")
 
 
-def _draw_cause(cause: Failed, format: Format, full: bool) -> None:
-    discrepancy = cause.discrepancy
+def _draw_cause(cause: Cause, format: Format, full: bool) -> None:
+    discrepancy = cause.case.discrepancy
     generation = discrepancy.case.generation
     rows = {"prompt": Text(visible(generation.request.prompt))} if generation.request.prompt else {}
     if discrepancy.chunks is None:
@@ -50,7 +51,9 @@ def _draw_cause(cause: Failed, format: Format, full: bool) -> None:
         rows["tools"] = plain(dumps(schemas))
     if generation.request.body:
         rows["request"] = plain(dumps(generation.request.body))
-    console().print(_heading(generation, cause.name))
+    if cause.others:
+        rows["also with"] = plain("\n".join(other.name for other in cause.others))
+    console().print(_heading(generation, cause.case.name))
     console().print(fields(rows), diff.sides(discrepancy, full), "")
 
 
