@@ -103,7 +103,8 @@ class Corpus:
         for first in reversed(places):
             while missing[first]:
                 second = min(missing[first])
-                members, wording = {first, second}, self._random.randrange(1, 2**32)
+                members = {first, second}
+                wording = 0 if lead else self._random.randrange(1, 2**32)  # Short words make the many leads faster.
                 starts = (Recipe((), wording) for _ in range(_TRIES))
                 tries = (self._extended(start, next(turns[first]), next(turns[second])) for start in starts)
                 if recipe := next(filter(None, tries), None):
