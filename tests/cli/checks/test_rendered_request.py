@@ -7,7 +7,8 @@ from cli.checks.staging import asks, calls, request, result
 TOOLS = "{% for tool in tools or [] %}{{ tool | tojson }}{% endfor %}"
 CALLS = (
     "{% for call in message.tool_calls or [] %}<tool_call>\n"
-    '{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}\n</tool_call>{% endfor %}'
+    '{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}'
+    "\n</tool_call>{% endfor %}"
 )
 
 

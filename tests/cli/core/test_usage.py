@@ -12,7 +12,9 @@ TEXT = [{"type": "text", "text": "Hi"}]
         CHAT | {"usage": {"prompt_tokens": 30, "completion_tokens": 2}},
         {"object": "response", "status": "completed", "usage": {"input_tokens": 30, "output_tokens": 2}},
         {
-            "type": "message", "content": TEXT, "stop_reason": "end_turn",
+            "type": "message",
+            "content": TEXT,
+            "stop_reason": "end_turn",
             "usage": {"input_tokens": 1, "cache_read_input_tokens": 29, "output_tokens": 2},
         },
         {"model": "m", "done": True, "message": {"content": "Hi"}, "prompt_eval_count": 30, "eval_count": 2},

@@ -317,7 +317,6 @@ class Reader(LogReader[_Request]):
             self.report(self.read_event(f"the request ended before its reply did: {line}", "disconnect"), request)
         elif status == "500" and request.prompt and not request.has_text():  # At this level every failure has a line.
             self.report(self.read_event(f"the request ended with no error in the log: {line}", "disconnect"), request)
-            self.start_next_request()
         else:
             self.answered(status, line, request)
             self.mark_reported("error")

@@ -157,7 +157,8 @@ def test_a_template_whose_end_token_the_model_lacks(end_token, turn_end, kinds, 
 
 
 def test_no_context_is_advised_beyond_the_models_own(run):
-    refusal = "srv    send_error: task id = 5, error: request (3000 tokens) exceeds the available context size (2048 tokens)\n"
+    words = "request (3000 tokens) exceeds the available context size (2048 tokens)"
+    refusal = f"srv    send_error: task id = 5, error: {words}\n"
     [finding] = run("check", stdin=loaded("<|im_end|>", "<|im_end|>") + refusal).only["findings"]
     assert finding["fix"] is None and "2048" in finding["next_step"]
 
