@@ -5,14 +5,16 @@ from collections import Counter
 from unrender_cli.checks.prompt import shows_tools_in_prompt
 from unrender_cli.checks.remedies import how_to_show
 from unrender_cli.core.generation import ServerEvent
+from unrender_cli.core.servers import Server
 from unrender_cli.parsing.parsed import Parsed
 
 _PROXY = "record the traffic with `unrender proxy`"
 _MAX_NOTES = 3
 _REPORT_SHOWS_NO_FAULT = (
-    "Cannot tell: this looks like a bug report, and its evidence shows no fault. Ask for the failing request with its "
-    "complete reply, which `unrender proxy` records, and for the model's raw text: {}."
+    "Cannot tell: this looks like a bug report, and its evidence shows no fault.{} Ask for the failing request with "
+    "its complete reply, which `unrender proxy` records, and for the model's raw text: {}."
 )
+_VALID_CALL = " The server sent a valid call, so if that call did not run, look at the client or the gateway."
 _NO_SIGN_OF_TOOLS = (
     "Cannot tell: tools were offered, the model called none, and nothing shows that the tools reached the prompt. To "
     "find out, pass --template, or compare `usage.prompt_tokens` of the same request with and without its tools."
@@ -30,7 +32,7 @@ class Coverage:
         self._server: str | None = None
         self._is_served = False  # A data set or a conversation has no server and no request to miss.
         self._notes: dict[str, None] = {}
-        self._is_bug_report = self._offers_tools = self._tools_arrived = False
+        self._is_bug_report = self._has_parsed_call = self._offers_tools = self._tools_arrived = False
         self.never_served = False  # The server failed to start, so no flag would make it log a generation.
 
     def add(self, parsed: Parsed) -> None:
@@ -43,6 +45,7 @@ class Coverage:
         shown["request"] += generation.request.body is not None
         if parsed.calls:
             self._with_calls += 1
+            self._has_parsed_call |= parsed.server_found_calls
             shown["tools"] += generation.request.tools is not None
         if not self._tools_arrived:
             offers_tools = bool(generation.request.tools) and parsed.tool_choice[0] != "none"
@@ -50,13 +53,14 @@ class Coverage:
             has_call = bool(parsed.calls) or parsed.server_found_calls
             self._tools_arrived = has_call or (offers_tools and (self._has_template or shows_tools_in_prompt(parsed)))
 
-    def add_bug_report(self, server: str | None) -> None:
-        self._is_bug_report, self._server = True, server or self._server
+    def add_bug_report(self, server: Server) -> None:
+        self._is_bug_report, self._server = True, server.name or self._server
 
     def doubt(self) -> str | None:
         """Say why an input without faults is still not clean."""
         if self._is_bug_report:
-            return _REPORT_SHOWS_NO_FAULT.format(how_to_show("raw_text", self._server))
+            shown = _VALID_CALL if self._has_parsed_call else ""
+            return _REPORT_SHOWS_NO_FAULT.format(shown, how_to_show("raw_text", self._server))
         return _NO_SIGN_OF_TOOLS if self._offers_tools and not self._tools_arrived else None
 
     def add_event(self, event: ServerEvent) -> None:

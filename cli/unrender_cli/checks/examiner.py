@@ -12,7 +12,7 @@ from unrender_cli.checks.coverage import Coverage
 from unrender_cli.checks.findings import FAULTS, Finding, cause_first, in_dataset
 from unrender_cli.checks.remedies import with_remedy
 from unrender_cli.checks.report import Report
-from unrender_cli.core.generation import Generation, OtherMessage, RowEnd, RowStart, ServerEvent, Source, SpanUse
+from unrender_cli.core.generation import BugReport, Generation, OtherMessage, RowEnd, RowStart, ServerEvent, Source
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.parsed import Parsed
@@ -169,9 +169,13 @@ class Examiner:
         found = self._add_message(other.message, other.source)
         return self._report.add_findings("", other.source, found)
 
-    def take_span(self, span: SpanUse) -> None:
-        if span.use == "report":
-            self.coverage.add_bug_report(span.what or None)
+    def take_report(self, report: BugReport) -> list[Finding]:
+        """Check the setup that a bug report describes, unless a call shows more."""
+        from unrender_cli.checks import setup
+
+        self.coverage.add_bug_report(report.server)
+        found = [] if self._report.tools else setup.examine(report.server)
+        return self._report.add_findings("", report.source, found)
 
     def take_row(self, edge: RowStart | RowEnd) -> None:
         """Start a new conversation, because each row of a data set is separate."""

@@ -33,6 +33,7 @@ _FAULT_OF = {
     "fenced-call": FAULTS["misformed-call.fenced"],
 }
 
+_SHORT_ARGUMENTS = 200
 _LONGEST_LINE_OF_CODE = 200
 # A line up to a place inside a literal, which opened after an operator, a bracket, a keyword or an option.
 _OPEN_LITERAL = (
@@ -144,6 +145,9 @@ def _cause_of_cut(parsed: Parsed) -> Fault:
         return FAULTS["cut-off.by_model_or_limit"]
     if generation.finish:
         return FAULTS["cut-off"] if generation.finish == "length" else FAULTS["cut-off.by_model"]
+    calls = parsed.sent.calls if parsed.sent and generation.text is None else ()
+    if calls and len(calls[-1].arguments) < _SHORT_ARGUMENTS:
+        return FAULTS["cut-off.short_arguments"]
     return FAULTS["cut-off.by_limit_or_logger"] if generation.may_be_cut else FAULTS["cut-off.no_finish_reason"]
 
 

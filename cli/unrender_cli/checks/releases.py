@@ -161,3 +161,14 @@ def _advice(row: Row, rows: list[Row]) -> str:
     if last.fixed:
         return f"Upgrade to {last.fixed} or newer."
     return f"Upgrade to {last.last_good}, and no further: {last.broken} has the same fault."
+
+
+def advice_if_too_old(server: Server, format: Format) -> str | None:
+    """Say which release to get, if this release is known to read none of the model's calls."""
+    version, rows = version_of(server.version), [row for row in rows_of(format) if row.server == server.name]
+    own = [row for row in rows if row.model and re.search(row.model, server.model or "", re.IGNORECASE)]
+    rows = [row for row in own or [row for row in rows if not row.model] if row.calls]
+    for row in rows:
+        if version and _may_affect(row, version) and version <= _order(row.last_broken):
+            return f"{server.known.title} {server.version} {row.problem}. {_advice(row, rows)}"
+    return None

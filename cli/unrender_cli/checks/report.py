@@ -15,9 +15,9 @@ from unrender_cli.parsing.parsed import Parsed
 _MAX_EXAMPLES = 3
 _MAX_TOOLS = 1000  # A model can invent names without end.
 _OTHER_TOOLS = "(others)"
-_NOT_RECOGNIZED = (
-    "Nothing in the input was recognized. `check` reads server logs, API replies, errors, bug reports, records, data "
-    "sets, and model output with tool calls or reasoning. If this text is a model's answer, pass `--input text`."
+_WHAT_CHECK_READS = (
+    "`check` reads server logs, API replies, errors, bug reports, records, data sets, and model output with tool calls "
+    "or reasoning. If this text is a model's answer, pass `--input text`."
 )
 
 Outcome = Literal["clean", "faulty", "inconclusive"]
@@ -144,10 +144,13 @@ class Report:
     def _why_unusable(self) -> str | None:
         if self.has_unread_input:
             return "Cannot tell: some of the input could not be read. Fix the errors above, and check it again."
+        is_unknown = self.generations and not (self.is_recognized or self._tallies)
+        if self.doubt and (self.is_empty or is_unknown):
+            return f"{self.doubt} {_WHAT_CHECK_READS}"
         if self.is_empty:
-            return self.doubt or "Nothing was checked: the input holds no generation and no sign of trouble."
-        if self.generations and not (self.is_recognized or self._tallies):
-            return _NOT_RECOGNIZED
+            return "Nothing was checked: the input holds no generation and no sign of trouble."
+        if is_unknown:
+            return f"Nothing in the input was recognized. {_WHAT_CHECK_READS}"
         return None
 
     def status(self, fail_on: str = "warning", max_rate: float = 0) -> int:

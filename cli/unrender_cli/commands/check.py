@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _LARGE = 8 << 20
 _NO_TEXT = "this log holds no generated text"  # The start of the advice that the readers of logs give.
-_POINTS_HERE = "which `unrender check` explains"
 _REPORTS = ("pretty", "json")
 
 
@@ -95,8 +94,6 @@ def check(
 
     def take_note(note: InputProblem) -> None:
         line = f"{note.source}: note: {hide_credentials(note.message)}"
-        if _POINTS_HERE in note.message:
-            return
         if _NO_TEXT not in note.message:
             live.say(line, at_once=True)
         elif not examiner.coverage.never_served:
@@ -126,7 +123,7 @@ def check(
     pipeline.on_event = lambda event: live.add(event.id, event.source, examiner.take_event(event))
     pipeline.on_message = take_message
     pipeline.on_row = take_row
-    pipeline.on_span = examiner.take_span
+    pipeline.on_report = lambda report: live.add("", report.source, examiner.take_report(report))
     try:
         with _progress(files or [], shape) as on_bytes:
             for _ in pipeline.each(files, examine, on_bytes):

@@ -18,7 +18,7 @@ def detect(options: Options, files: Files = None, output: PrettyOrJson = None) -
     pipeline = Pipeline(options)
     show = _write if (output or stdio.default_output("json")) == "json" else _draw
     spans: list[SpanUse] = []  # The spans of a paste arrive before its first generation.
-    pipeline.on_span = lambda span: None if span.use == "report" else spans.append(span)
+    pipeline.on_span = spans.append
     for detected in pipeline.each(files, pipeline.detect):
         show(spans, detected)
         spans.clear()

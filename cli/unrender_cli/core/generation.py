@@ -249,8 +249,15 @@ class SpanUse(NamedTuple):
 
     source: Source
     last_line: int
-    use: str  # "generation", "request", "error", "hints" or "left out". For a whole bug report, "report".
+    use: str  # "generation", "request", "error", "hints" or "left out".
     what: str  # Such as "a printed object" or "expected output".
+
+
+class BugReport(NamedTuple):
+    """Says that the input is a bug report. It follows the report's evidence."""
+
+    source: Source
+    server: Server = Server()  # As the prose and the commands describe it.
 
 
 class OtherMessage(NamedTuple):
@@ -278,4 +285,4 @@ class InputProblem(NamedTuple):
     fatal: bool = True
 
 
-Item = Generation | ServerEvent | OtherMessage | SpanUse | RowStart | RowEnd | InputProblem
+Item = Generation | ServerEvent | OtherMessage | SpanUse | BugReport | RowStart | RowEnd | InputProblem

@@ -121,6 +121,8 @@ class Detector:
             return load("dataset").read_table(without_crlf(saved), source, self._field)  # type: ignore[no-any-return]
         if not self._kind:
             return read_whole(saved, source, expects_report=self._expects_report)
+        if self._kind == "paste":
+            return load("paste").read(without_crlf(saved), source, expects_report=self._expects_report)  # type: ignore[no-any-return]
         if not isinstance(KINDS[self._kind], LineKind):
             return load(self._kind).read(without_crlf(saved), source)  # type: ignore[no-any-return]
         if reader := LogSigns(self._file, self._kind).reader(saved, lambda: saved, is_whole=True):

@@ -10,8 +10,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from unrender.errors import UnrenderError
-from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source, SpanUse
+from unrender_cli.core.generation import BugReport, Generation, InputProblem, Item, ServerEvent, Source
 from unrender_cli.core.lookup import decode
+from unrender_cli.core.servers import Server
 from unrender_cli.inputs import text as plain
 from unrender_cli.inputs.blocks import Block, BlockReader, as_shown, without_crlf
 from unrender_cli.inputs.json_values import JsonValues, kind_of, starts_json_values
@@ -96,9 +97,9 @@ class Input:
 def _as_report(whole: Input) -> list[Item]:
     text = whole.text
     if text.startswith(("title:\t", "author:\t")) and re.match(f"{_ISSUE_HEADER}|{_COMMENT_HEADER}", text):
-        items: list[Item] = load("paste").read(text, whole.source)
+        items: list[Item] = load("paste").read(text, whole.source, expects_report=whole.expects_report)
     elif whole.expects_report and _is_issue_form(text):
-        items = load("paste").read(text, whole.source)
+        items = load("paste").read(text, whole.source, expects_report=whole.expects_report)
     elif is_called_a_report(whole.source.file, "") and not opens_with_marker(text):
         paste = whole.paste(is_likely=True)
         items = paste.items() if paste and paste.is_report else []
@@ -195,9 +196,12 @@ def _as_generation(whole: Input) -> list[Item]:
         return [*notes, *load("transcript").read(generation.raw, place, is_one_line=at < 0)]
     if generation.origin.kind == "text" and whole.has_evidence():
         notes += [whole.note("this was read as one generation; if it is a report, `--input paste` reads what it shows")]
-        notes += [SpanUse(source, text.count("\n") + 1, "report", "")] if whole.expects_report else []
-    elif whole.expects_report and is_called_a_report(source.file, "") and not opens_with_marker(text):
-        notes += [SpanUse(source, text.count("\n") + 1, "report", "")] if not has_call(text) else []
+        notes += [BugReport(source)] if whole.expects_report else []
+    elif (
+        whole.expects_report and is_called_a_report(source.file, "") and not (opens_with_marker(text) or has_call(text))
+    ):
+        paste = whole.paste(is_likely=True)
+        notes += [BugReport(source, paste.server if paste else Server())]
     elif re.match(r'\s*+\[\s*+"(?:[^"\\]|\\.){60}', text):
         notes += [
             whole.note("this JSON list was read as one answer; `--input dataset` reads each text as a generation")

@@ -15,7 +15,16 @@ from unrender.message import Message
 from unrender.text.json_text import dumps
 from unrender_cli import inputs
 from unrender_cli.core import secrets, stdio
-from unrender_cli.core.generation import Generation, InputProblem, OtherMessage, RowEnd, RowStart, ServerEvent, SpanUse
+from unrender_cli.core.generation import (
+    BugReport,
+    Generation,
+    InputProblem,
+    OtherMessage,
+    RowEnd,
+    RowStart,
+    ServerEvent,
+    SpanUse,
+)
 from unrender_cli.core.lookup import decode
 from unrender_cli.core.options import Options
 from unrender_cli.core.request import tools_of
@@ -32,12 +41,13 @@ class Pipeline:
     """One run of a command. What cannot be read is reported with its place and skipped, and `status` becomes 2."""
 
     def __init__(self, options: Options, *, expects_report: bool = False) -> None:
-        self._expects_report = expects_report and not options.declares_generation
+        self._expects_report = expects_report and (options.kind == "paste" or not options.declares_generation)
         self.options = options
         self.status = 0
         self.on_message: Callable[[OtherMessage], None] | None = None  # Told of a conversation's other messages.
         self.on_event: Callable[[ServerEvent], None] | None = None  # Without it, they are passed over.
         self.on_span: Callable[[SpanUse], None] | None = None  # Likewise.
+        self.on_report: Callable[[BugReport], None] | None = None  # Likewise.
         self.on_row: Callable[[RowStart | RowEnd], None] | None = None  # Likewise.
         self.on_note: Callable[[InputProblem], None] | None = None  # Takes advice in place of standard error.
         self.on_wait: Callable[[], None] = stdio.flush  # Called before a pipe is read.
@@ -78,6 +88,9 @@ class Pipeline:
             elif isinstance(item, SpanUse):
                 if self.on_span:
                     self.on_span(item)
+            elif isinstance(item, BugReport):
+                if self.on_report and not options.ids:
+                    self.on_report(item)
             elif isinstance(item, RowStart | RowEnd):
                 if self.on_row:
                     self.on_row(item)

@@ -11,10 +11,10 @@ from unrender.text.json_text import dumps
 from unrender_cli.core.generation import GENERAL_FORM, Quoted, ServerEvent, Source, Topic
 from unrender_cli.core.lookup import Object, dig, load_table, text_at
 from unrender_cli.core.servers import Server, known_server
-from unrender_cli.core.stdio import shortened
+from unrender_cli.core.stdio import as_text, shortened
 from unrender_cli.inputs import slog
 from unrender_cli.inputs.api_shapes import MISPLACED_ERROR
-from unrender_cli.inputs.events.rows import best_match
+from unrender_cli.inputs.events.rows import Row, best_match, similar_row
 
 MAX_WORDS_CHARS = 600  # How much of a server's words is kept from a log.
 
@@ -41,16 +41,14 @@ def find_event(words: str, source: Source, server: Server, *, within: int | None
     named, keys = found.groupdict(), row.keys
     generated = slog.unquoted(named["quoted"]) if named.get("quoted") else named.get("generated")
     prompt_tokens, context_size = (int(size) if (size := named.get(key)) else None for key in ("prompt", "context"))
-    event = ServerEvent(
-        keys["topic"],
-        words if within is None or row.distance >= GENERAL_FORM else words[found.start() :],
+    event = _event_of(
+        row,
+        words if within is None or row.distance >= GENERAL_FORM else words[_word_start(words, found.start()) :],
         source,
-        server.completed_by(
-            Server(row.writer if known_server(row.writer).is_self_hosted else None, context_size=context_size)
-        ),
-        distance=row.distance,
-        finding=keys.get("finding", ""),
-        explanation=row.explanation,
+        server,
+    )
+    event = event._replace(
+        server=event.server.completed_by(Server(context_size=context_size)),
         prompt_tokens=prompt_tokens,
         context_size=context_size,
         tool=named.get("tool"),
@@ -59,9 +57,21 @@ def find_event(words: str, source: Source, server: Server, *, within: int | None
     return _refined(event)
 
 
+def _word_start(words: str, at: int) -> int:
+    return max(words.rfind(" ", max(at - 60, 0), at) + 1, 0) if words[at - 1 : at].isalnum() else at
+
+
+def _event_of(row: Row, words: str, source: Source, server: Server) -> ServerEvent:
+    writer = Server(row.writer if known_server(row.writer).is_self_hosted else None)
+    event = ServerEvent(row.keys["topic"], words, source, server.completed_by(writer), distance=row.distance)
+    return event._replace(finding=row.keys.get("finding", ""), explanation=row.explanation)
+
+
 def read_event(words: str, source: Source, server: Server, topic: Topic | None = None) -> ServerEvent:
     """Read any words of a server. Give `topic` if their place shows it. Unknown words otherwise are an `error`."""
     event = find_event(words, source, server)
+    if not topic and (event is None or event.is_vague) and (row := similar_row(words, server.name)):
+        return _refined(_event_of(row, words, source, server))
     if event is None or (topic and topic != event.topic):
         return _refined(ServerEvent(topic or "error", words, source, server))
     return event
@@ -102,8 +112,8 @@ def error_text(body: Any) -> str:
     if cause := text_at(body, MISPLACED_ERROR):
         return f"{MISPLACED_ERROR}: {cause}"
     message = next(filter(None, (text_at(body, *place) for place in _MESSAGE_PLACES)), None)
-    if cause := text_at(body, "error", "metadata", "raw"):  # OpenRouter passes on its provider's words here.
-        return f"{message}: {cause}"
+    if cause := dig(body, "error", "metadata", "raw"):  # OpenRouter passes on its provider's error here.
+        message = f"{message}: {as_text(cause)}"
     if message and 400 <= (status := _status_in(body)) < 500:  # Only this shows that the request was refused.
         return f"HTTP status {status}: {message}"
     return message or dumps(dig(body, "error") or body)

@@ -1,6 +1,7 @@
 """The rows of the TOML files in this folder, and how a message is matched with them."""
 
 import re
+from collections import Counter
 from functools import cache, cached_property
 
 from unrender_cli.core.generation import GENERAL_FORM, WRAPPER, Explanation
@@ -26,6 +27,8 @@ _PLACEHOLDERS = {
 _IN_PLAIN_TEXT = {"…": r".{0,300}?", **dict.fromkeys("'\"`", r"""\\{0,7}+['"`‘’“”]""")}
 _NOT_LITERAL = re.compile(f"({'|'.join([*_PLACEHOLDERS, *_IN_PLAIN_TEXT])})")
 _START_CHARS = 14
+# A message is similar to a text if it has this many of the text's runs of words, and this share of them.
+_RUN_WORDS, _FEWEST_RUNS, _SIMILAR_SHARE, _SIMILAR_CHARS = 3, 3, 0.5, 600
 SEARCHED_CHARS = 4000  # A program says what is wrong within this many characters. After them it only quotes.
 
 
@@ -103,6 +106,37 @@ def best_match(message: str, server: str | None) -> tuple[Row, re.Match[str]] | 
         if row.writer not in matches and (found := row.search(message)):
             matches[row.writer] = row, found
     return min(matches.values(), key=_rank, default=None)
+
+
+def similar_row(message: str, server: str | None) -> Row | None:
+    """Find a row whose text the message nearly has. Releases reword their errors, and people shorten them."""
+    words = _words(message[:_SIMILAR_CHARS])
+    if len(words) < _RUN_WORDS + 1:
+        return None
+    runs, index = _runs(words), _runs_of_texts(server)
+    hits = Counter(text for run in runs for text in index.get(run, ()))
+    shares = {text: count / text[1] for text, count in hits.items() if count >= _FEWEST_RUNS}
+    best = max(shares, key=shares.__getitem__, default=None)
+    return best[0] if best and shares[best] >= _SIMILAR_SHARE else None
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[a-z_]++", text.lower())
+
+
+def _runs(words: list[str]) -> dict[tuple[str, ...], None]:
+    return dict.fromkeys(zip(*(words[at:] for at in range(_RUN_WORDS)), strict=False))
+
+
+@cache
+def _runs_of_texts(server: str | None) -> dict[tuple[str, ...], list[tuple[Row, int, str]]]:
+    """For each run of words, the texts that have it, each with its row and its number of runs."""
+    index: dict[tuple[str, ...], list[tuple[Row, int, str]]] = {}
+    for row in dict.fromkeys(row for _, row in _keywords(server) if row.distance < GENERAL_FORM):
+        for text in () if "part" in row.keys else row.texts:
+            for run in (runs := _runs(_words(re.sub(r"<\w+>", " ", text)))):
+                index.setdefault(run, []).append((row, len(runs), text))
+    return index
 
 
 def _rank(match: tuple[Row, re.Match[str]]) -> tuple[bool, int, int]:

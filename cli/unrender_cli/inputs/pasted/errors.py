@@ -65,7 +65,11 @@ def read_error(
     needs_sign = isinstance(error, str) and (event is None or (event.is_vague and not finds_any))
     if needs_sign and not re.search(_ANY_ERROR if finds_any else _REQUEST_ERROR, message[: min(within, 300)]):
         return None
-    event = event or events.read_event(message.strip().partition("\n")[0], source, Server(), "error")
+    if event is None or (event.is_vague and finds_any):
+        similar = events.read_event(
+            message.strip().partition("\n")[0], source, Server(), None if finds_any else "error"
+        )
+        event = event if event and similar.is_vague else similar
     event = events.with_short_words(events.with_status_of(error, event), _MAX_WORDS_CHARS)
     if not event.quoted or re.match(_ONLY_DOTS, event.quoted.text):
         return event._replace(words=event.words.strip().partition("\n")[0], quoted=None)

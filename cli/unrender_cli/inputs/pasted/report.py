@@ -3,9 +3,10 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
-from unrender_cli.core.generation import Generation, InputProblem, Item, ServerEvent, Source, SpanUse
+from unrender_cli.core.generation import BugReport, Generation, InputProblem, Item, ServerEvent, Source, SpanUse
 from unrender_cli.core.lookup import json_object, text_at
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.blocks import as_shown
@@ -30,12 +31,12 @@ _SOUNDS_LIKE_A_REPORT = re.compile(
 )
 
 
-def read(text: str, source: Source) -> list[Item]:
+def read(text: str, source: Source, *, expects_report: bool = False) -> list[Item]:
     """Read the evidence in a text, and skip the prose."""
     if len(text) > PASTE_LIMIT:
         return [InputProblem(source, f"a paste may hold {PASTE_LIMIT >> 20} MiB: save the log or capture by itself")]
     try:
-        paste = Paste(as_shown(text), source, expects_report=True)
+        paste = Paste(as_shown(text), source, expects_report=expects_report)
     except TooDeepError as error:
         return [InputProblem(source, str(error))]
     return paste.items()
@@ -57,7 +58,7 @@ class Paste:
         self._expects_report = expects_report
         self._text, self._source = text, source
         self._parts = list(parts_of(text, source.file, is_report=expects_report))
-        candidates = [part for part in self._parts if part.role != "expected" and not _is_prompt(part)]
+        candidates = [part for part in self._parts if not _is_expected(part) and not _is_prompt(part)]
         used = [part for part in candidates if not part.evidence or not _is_last_resort(part)]
         # An error may follow from a turn of the history, which is then still no reply.
         if not any(map(_shows_an_outcome, used)):
@@ -135,18 +136,20 @@ class Paste:
         parts = (part for part in self._parts if not part.evidence or part.role == "expected")
         return any(re.search(r"[^\W\d]{3}", _without_syntax(part.text)) for part in parts)
 
+    @cached_property
+    def server(self) -> Server:
+        """What the prose, the commands and the errors say of the server."""
+        around = (part for part in self._parts if not part.evidence or part.kind in (PartKind.LOG, PartKind.ERROR))
+        prose = (part for part in self._parts if part.kind == PartKind.PROSE)
+        return server_in("\n".join(part.text for part in around), "\n".join(part.text for part in prose))
+
     def items(self) -> list[Item]:
-        around = "\n".join(
-            part.text for part in self._parts if not part.evidence or part.kind in (PartKind.LOG, PartKind.ERROR)
-        )
-        server = server_in(around, "\n".join(part.text for part in self._parts if part.kind == PartKind.PROSE))
+        server = self.server
         given = [(part, piece) for part in self._parts for piece in part.evidence if isinstance(piece, Value)]
         requests = [(part.source.line, shown, part.in_code) for part, shown in given if shown.use == "request"]
         tools = [tool for _, shown in given if shown.use == "tools" for tool in shown.value]
         are_whole = not any(shown.is_elided for _, shown in given if shown.use == "tools")
         items: list[Item] = [*self._uses(server)]
-        if self._has_prose and self._found:
-            items.append(SpanUse(self._source, self._text.rstrip().count("\n") + 1, "report", server.name or ""))
         lines = [line for line, _, _ in requests]
         for item in self._found:
             if isinstance(item, Generation):
@@ -158,7 +161,9 @@ class Paste:
             # A hosted API passes on the words of the server that it runs.
             own = item.server._replace(name=None) if server.known.is_hosted else item.server
             items.append(item._replace(server=own.completed_by(server)))
-        if not self.has_generation:
+        if self._has_prose and self._expects_report:
+            items.append(BugReport(self._source, server))
+        elif not self.has_generation and not (self._found and self._expects_report):
             what = "an error, which `unrender check` explains" if self._found else "a request" if requests else None
             message = f"this paste holds no reply of a model{f', only {what}' if what else ''}"
             items.append(InputProblem(self._source, f"{message}; `--input text` reads it as one", fatal=not what))
@@ -168,7 +173,7 @@ class Paste:
         """Code and documentation often show an error object. It is evidence only where the text is about a model."""
         if not all(isinstance(item, ServerEvent) and item.is_vague for item in self._found):
             return False
-        is_about_a_model = bool(re.search(_ABOUT_A_MODEL, self._text)) or server_in(self._text, "") != Server()
+        is_about_a_model = bool(re.search(_ABOUT_A_MODEL, self._text)) or self.server != Server()
         if self._expects_report and any(
             isinstance(each, ServerEvent) and each.topic != "error" for each in self._found
         ):
@@ -212,7 +217,7 @@ class Paste:
 def _use_of(part: PastePart, is_used: bool) -> tuple[str, str]:
     if _has_value(part, "request", "tools") and not (is_used and _shows_an_outcome(part)):
         return "request", "a request" if _has_value(part, "request") else "the tools"
-    if part.role == "expected":
+    if _is_expected(part):
         return "left out", "expected output"
     if not part.evidence:
         return "left out", part.kind
@@ -227,6 +232,11 @@ def _has_value(part: PastePart, *uses: str) -> bool:
 
 def _is_text(piece: object) -> bool:
     return isinstance(piece, Value) and piece.is_text
+
+
+def _is_expected(part: PastePart) -> bool:
+    """Nobody expects an error, so a word such as "should" near an error does not count."""
+    return part.role == "expected" and part.kind != PartKind.ERROR
 
 
 def _is_prompt(part: PastePart) -> bool:

@@ -34,6 +34,7 @@ _NEXT_RECORD = re.compile(
 # What pydantic and Vercel's AI SDK write under an error.
 _DETAILS = re.compile(r"(?:\n(?:  .{0,300}\[type=| {4}For further information |Error message: ).*+)++")
 _BEFORE_A_QUOTATION = re.compile(r"(?:raw=|pos \d++: ?|[Oo]utput: ?|part: )['`]?\Z")
+_LABEL_CHARS = 200
 _NESTING = 3  # Of values printed inside strings.
 _NEAR = 2000
 
@@ -142,7 +143,8 @@ class _EvidenceFinder:
         before, call = self._text[max(start - 2, 0) : start], self._text[start:end]
         is_quoted = before.endswith("`")
         is_set_off = is_quoted or not start or before.endswith(("\n", ": "))
-        if (self._span.is_block and not self._last_end) or not is_set_off or not has_call(call):
+        is_whole_block = self._span.is_block and not self._last_end and len(self._text) - len(call) < _LABEL_CHARS
+        if is_whole_block or not is_set_off or not has_call(call):
             return None
         return Match(start, end, PartKind.QUOTATION if is_quoted else PartKind.GENERATION, [Value("string", call)])
 

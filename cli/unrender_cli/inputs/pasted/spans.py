@@ -67,7 +67,8 @@ def spans(text: str) -> Iterator[Span]:
     label: Role = ""
     for span, level in _with_bold_headings(_pieces(text)):
         if level:
-            headings = [*(above for above in headings if above[0] < level), (level, role_of(span.text))]
+            role = "" if level == 1 and span.line == 1 else role_of(span.text)  # A title is not a label.
+            headings = [*(above for above in headings if above[0] < level), (level, role)]
             label = ""
         section: Role = next((role for _, role in reversed(headings) if role), "")
         if span.is_block:
