@@ -3,8 +3,9 @@
 from collections import Counter
 
 from unrender_cli.checks.prompt import shows_tools_in_prompt
-from unrender_cli.checks.remedies import how_to_show
+from unrender_cli.checks.remedies import how_to_show_raw_text
 from unrender_cli.core.generation import ServerEvent
+from unrender_cli.core.servers import Server
 from unrender_cli.parsing.parsed import Parsed
 
 _PROXY = "record the traffic with `unrender proxy`"
@@ -27,7 +28,7 @@ class Coverage:
         self._generations = self._events = 0
         self._with_calls = 0
         self._shown: Counter[str] = Counter()  # For each part, how many generations show it.
-        self._server: str | None = None
+        self._server = Server()
         self._is_served = False  # A data set or a conversation has no server and no request to miss.
         self._notes: dict[str, None] = {}
         self._is_bug_report = self._offers_tools = self._tools_arrived = False
@@ -36,7 +37,8 @@ class Coverage:
     def add(self, parsed: Parsed) -> None:
         generation, shown = parsed.generation, self._shown
         self._generations += 1
-        self._server = generation.server.name or self._server
+        if generation.server.name and (generation.text is None or not self._server.name):
+            self._server = generation.server
         self._is_served |= generation.origin.has_server
         shown["raw"] += generation.text is not None
         shown["parse"] += parsed.sent is not None
@@ -51,17 +53,17 @@ class Coverage:
             self._tools_arrived = has_call or (offers_tools and (self._has_template or shows_tools_in_prompt(parsed)))
 
     def add_bug_report(self, server: str | None) -> None:
-        self._is_bug_report, self._server = True, server or self._server
+        self._is_bug_report, self._server = True, Server(server) if server else self._server
 
     def doubt(self) -> str | None:
         """Say why an input without faults is still not clean."""
         if self._is_bug_report:
-            return _REPORT_SHOWS_NO_FAULT.format(how_to_show("raw_text", self._server))
+            return _REPORT_SHOWS_NO_FAULT.format(how_to_show_raw_text(self._server))
         return _NO_SIGN_OF_TOOLS if self._offers_tools and not self._tools_arrived else None
 
     def add_event(self, event: ServerEvent) -> None:
         self._events += 1
-        self._server = event.server.name or self._server
+        self._server = event.server if event.server.name else self._server
         self.never_served = event.topic == "load_failed"
 
     def add_note(self, note: str) -> None:
@@ -85,11 +87,11 @@ class Coverage:
         if not self._generations:
             if self._notes or self.never_served or not self._events:
                 return list(self._notes)
-            return [f"the model's text: {how_to_show('raw_text', self._server)}"]
+            return [f"the model's text: {how_to_show_raw_text(self._server)}"]
         gaps = [("tools", self._with_calls, "arguments against their schemas", "pass --tools FILE")]
         if self._is_served:
             gaps += [
-                ("raw", self._generations, "the model's raw text", how_to_show("raw_text", self._server)),
+                ("raw", self._generations, "the model's raw text", how_to_show_raw_text(self._server)),
                 ("parse", self._generations, "the server's parse", _PROXY),
                 ("request", self._generations, "the request", _PROXY),
             ]

@@ -94,8 +94,10 @@ def blames_parser(finding: Finding, parsed: Parsed | None) -> bool:
 
 
 def may_be_streamed(parsed: Parsed) -> bool:
-    body = parsed.generation.request.body
-    return not body or bool(dig(body, "stream"))
+    request = parsed.generation.request
+    if request.is_streamed is not None:
+        return request.is_streamed
+    return not request.body or bool(dig(request.body, "stream"))
 
 
 def with_release(finding: Finding, server: Server, parsed: Parsed | None, format: str | None) -> Finding:
@@ -113,7 +115,9 @@ def with_release(finding: Finding, server: Server, parsed: Parsed | None, format
         return finding
     step, fix, title = finding.fault.next_step, finding.fix, server.known.title
     if not (version and version <= _order(row.last_broken) and (is_model_known or row.kinds)):
-        step += f" {title} {row.summary}."
+        # Such a server refuses a parser that it lacks, and names the parsers that it has.
+        names_parser = server.known.needs_tool_parser or (parsed and parsed.reads(parsed.parser_format))
+        step += "" if row.calls and names_parser and not version else f" {title} {row.summary}."
     else:
         advice = f"{title} {server.version} {row.problem}. {_advice(row, fitting)}"
         needs_setup = row.lacks_parser or finding.fault.kind in _WRONG_SETUP

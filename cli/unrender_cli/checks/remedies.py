@@ -1,22 +1,15 @@
-"""Gives a finding the next step and the fix for the server and the model in the input, from remedies.toml."""
+"""Gives a finding the next step and the fix that fit the input, from remedies.toml."""
 
 import re
-import shlex
 from dataclasses import replace
-from functools import cache, cached_property, lru_cache
-from typing import Any
+from functools import cache, lru_cache
 
-from unrender import Format
-from unrender_cli.checks import launch
+from unrender_cli.checks.facts import Facts, shell_word
 from unrender_cli.checks.findings import Finding
-from unrender_cli.core.lookup import dig, load_table
+from unrender_cli.core.lookup import Object, load_table
 from unrender_cli.core.servers import Server
-from unrender_cli.parsing.parsed import Parsed, format_of
+from unrender_cli.parsing.parsed import Parsed
 
-_LIMIT_KEYS = ("max_completion_tokens", "max_output_tokens", "n_predict", "max_tokens")
-_MIN_TOKENS = 4096
-_REPLY_TOKENS = 1024
-_CHARACTERS_PER_TOKEN = 3
 # The kinds that a server's parser causes, so `unrender diff` can reproduce them.
 _REPRODUCIBLE = (
     "wrong-parser",
@@ -27,166 +20,90 @@ _REPRODUCIBLE = (
     "extra-call",
     "changed-text",
 )
+_IN_RELEASES = (*_REPRODUCIBLE, "no-tool-parser", "stripped-markers", "server-error", "broken-stream")
+_CONDITION = re.compile(r"If [^,]*, ")
 
 
 def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) -> Finding:
-    from unrender_cli.checks.releases import with_release
-
-    facts = Facts(finding, server, parsed)
-    return with_release(_with_row(finding, server, parsed, facts), server, parsed, facts.format)
-
-
-def _with_row(finding: Finding, server: Server, parsed: Parsed | None, facts: "Facts") -> Finding:
-    """Apply the first row of remedies.toml that fits, and whose placeholders the input can fill."""
-    fault = finding.fault
-    is_reproducible = fault.kind in _REPRODUCIBLE or (parsed and "parse_error" in parsed.events)
-    if parsed and is_reproducible and not fault.is_note:
+    fault, facts = finding.fault, Facts(server, parsed, finding)
+    is_parse_error = parsed is not None and "parse_error" in parsed.events
+    if parsed and (fault.kind in _REPRODUCIBLE or is_parse_error) and not fault.is_note:
         finding = replace(finding, reproduce=_diff_command(parsed))
-    for row in _rows(fault.remedy, server.name):
-        if "when" in row and not re.search(row["when"], finding.quote or ""):
-            continue
-        try:
-            if "needs" in row:
-                facts[row["needs"]]
-            step, fix = (row.get(key, "").format_map(facts) for key in ("step", "fix"))
-        except KeyError:
-            continue
-        step = step.replace("…", fault.next_step) or fault.next_step
-        return replace(finding, fault=replace(fault, next_step=step), fix=fix or None)
+    step, fix = fault.next_step, finding.fix
+    if row := choose_row(fault.remedy, facts, finding.quote):
+        step = row.get("step", "…").replace("…", "{usual_step}").format_map(facts)
+        fix = row.get("fix", "").format_map(facts) or None
+    finding = replace(finding, fault=replace(fault, next_step=_without_unfit_advice(step, facts)), fix=fix)
+    if fault.kind in _IN_RELEASES and server.known.engine and (parsed or fault.side != "request"):
+        from unrender_cli.checks.releases import with_release
+
+        return with_release(finding, server, parsed, facts.format)
     return finding
 
 
-def how_to_show(part: str, server: str | None) -> str:
-    """Say how to make the server log a part that the input lacks."""
-    how: str = _rows(part, server)[0]["how"]
+def how_to_show_raw_text(server: Server) -> str:
+    how: str = choose_row("raw_text", Facts(server))["how"]
     return how
 
 
+def choose_row(remedy: str, facts: Facts, quote: str | None = None) -> Object:
+    """Give the first row that fits the input, or an empty row."""
+    for row in _rows(remedy, facts.server_name):
+        if ("when" not in row or re.search(row["when"], quote or "")) and _fits(row, facts):
+            return row
+    return {}
+
+
+def _fits(row: Object, facts: Facts) -> bool:
+    if "apis" in row and (facts.api or "unknown") not in row["apis"]:
+        return False
+    needs = (*row.get("needs", ()), *_placeholders(row.get("step", "") + row.get("fix", "")))
+    return not any(map(facts.__getitem__, row.get("unless", ()))) and all(map(facts.__getitem__, needs))
+
+
 @cache
-def _rows(remedy: str, server: str | None) -> list[dict[str, Any]]:
+def _placeholders(text: str) -> list[str]:
+    return [name for name in re.findall(r"(?<!\{)\{(\w+)\}", text) if not name.endswith("_if_any")]
+
+
+def _without_unfit_advice(step: str, facts: Facts) -> str:
+    for row in _unfit_rows(step, facts.server_name):
+        if _fits(row, facts):
+            step = _without(step, row["advice"], row.get("instead", "").format_map(facts))
+    return step
+
+
+@lru_cache(maxsize=1024)
+def _unfit_rows(step: str, server: str | None) -> list[Object]:
+    return [row for row in _rows("unfit", server) if re.search(row["advice"], step)]
+
+
+@lru_cache(maxsize=1024)
+def _without(step: str, advice: str, instead: str) -> str:
+    """Remove each remark in brackets, last alternative or sentence with this advice. `instead` replaces the first."""
+    kept = []
+    for sentence in re.split(r"(?<=\.) (?=[A-Z`])", step):
+        sentence = re.sub(r" \([^()]*\)", lambda remark: "" if re.search(advice, remark[0]) else remark[0], sentence)
+        start = sentence.rpartition(", or ")[0]
+        if not re.search(advice, sentence):
+            kept.append(sentence)
+        elif start and not re.search(advice, start):
+            kept.append(f"{start}.")
+        elif instead and instead not in " ".join(kept):
+            condition = _CONDITION.match(sentence)
+            is_conditional = condition and not re.search(advice, condition[0])
+            kept.append(condition[0] + instead[0].lower() + instead[1:] if condition and is_conditional else instead)
+    return re.sub(r"^(?:Or|Then|Otherwise) (\w)", lambda start: start[1].upper(), " ".join(kept)) or step
+
+
+@cache
+def _rows(remedy: str, server: str | None) -> list[Object]:
     return [row for row in _table()[remedy] if server in row.get("servers", [server])] if remedy else []
 
 
 @cache
-def _table() -> dict[str, Any]:
+def _table() -> Object:
     return load_table(__file__, "remedies.toml")
-
-
-class Facts:
-    """The values of the placeholders in remedies.toml. A value that the input does not show raises KeyError."""
-
-    def __init__(self, finding: Finding, server: Server, parsed: Parsed | None) -> None:
-        self._finding, self._server, self._parsed = finding, server, parsed
-        self._request = parsed.generation.request.body if parsed else None
-
-    def __getitem__(self, name: str) -> object:
-        if not (value := getattr(self, name)):
-            raise KeyError(name)
-        return value
-
-    @property
-    def server(self) -> str:
-        return self._server.known.title
-
-    @property
-    def model(self) -> str | None:
-        return _shell_word(self._server.model)
-
-    @cached_property
-    def _format(self) -> Format | None:
-        """The format of the text. The model's name decides only if it fits the text, or the text has no format."""
-        parsed, named = self._parsed, format_of(self._server.model)
-        if parsed is None or parsed.reads(named) or parsed.result.format.name == "plain":
-            return named
-        return parsed.result.format if not (parsed.is_unmarked and parsed.calls) else None
-
-    @property
-    def format(self) -> str | None:
-        return self._format.name if self._format and self._format.builtin else None
-
-    @cached_property
-    def _launch(self) -> launch.Launch:
-        model = self._parsed.pipeline.model if self._parsed else None
-        reasons = "sometimes" if self.reasoning else launch.reasons_of(model, self._format)
-        return launch.launch_flags(self._format, self._server.name, self._server.model, reasons)
-
-    @property
-    def tool_flags(self) -> str | None:
-        flags = self._launch.tools
-        has_reasoning = self._parsed and self._parsed.result.message.get("reasoning_content")
-        if flags and has_reasoning and self._server.reasoning_parser == "" and self.reasoning_flags:
-            return f"{flags} {self.reasoning_flags}"
-        return flags
-
-    @property
-    def reasoning_flags(self) -> str | None:
-        flags = self._launch.reasoning
-        return None if flags and flags.split()[-1] == self._server.reasoning_parser else flags
-
-    @property
-    def reasoning(self) -> bool:
-        """Whether the generation has reasoning."""
-        return bool(self._parsed and self._parsed.result.message.get("reasoning_content"))
-
-    @cached_property
-    def _sizes(self) -> tuple[int, int]:
-        """The sizes of the prompt and the context in tokens, or 0 if unknown."""
-        event = self._finding.event
-        prompt, context = (event.prompt_tokens, event.context_size) if event else (None, None)
-        return prompt or 0, context or self._server.context_size or 0
-
-    @property
-    def larger_context(self) -> int:
-        prompt, context = self._sizes
-        larger = (prompt or context) and _power_of_two(max(prompt + _REPLY_TOKENS, 2 * context, _MIN_TOKENS))
-        larger = min(larger, self._server.max_context or larger)
-        return larger if larger > max(prompt, context) else 0
-
-    @property
-    def outgrown_context(self) -> int:
-        """The model's largest context, if a larger one would be needed."""
-        return 0 if self.larger_context or not any(self._sizes) else self._server.max_context or 0
-
-    @property
-    def smaller_context(self) -> int:
-        if fits := re.search(r"estimated maximum model length is (\d{1,9})", self._finding.quote or ""):
-            return int(fits[1])
-        return self._sizes[1] // 2 if self._sizes[1] >= 2 * _MIN_TOKENS else 0
-
-    @property
-    def limit_key(self) -> str:
-        return next((key for key in _LIMIT_KEYS if dig(self._request, key)), "max_tokens")
-
-    @property
-    def higher_limit(self) -> int:
-        """Four times what was used, within half of the context."""
-        limit = dig(self._request, self.limit_key) or dig(self._request, "options", "num_predict")
-        written = len(self._parsed.text) // _CHARACTERS_PER_TOKEN if self._parsed else 0
-        used = limit if isinstance(limit, int) and limit > 0 else written
-        higher = _power_of_two(max(4 * used, _MIN_TOKENS))
-        higher = min(higher, self._sizes[1] // 2) if self._sizes[1] else higher
-        return higher if higher > used else 0
-
-    @property
-    def is_native(self) -> bool:
-        """Whether the request went to Ollama's own API."""
-        return bool(dig(self._request, "options"))
-
-    @property
-    def is_streamed(self) -> bool:
-        fields = self._parsed.generation.fields_shown if self._parsed else ()
-        # Only the logged deltas of a stream show arguments without the calls' names.
-        return bool(dig(self._request, "stream")) or ("arguments" in fields and "tool_calls" not in fields)
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
-
-
-@lru_cache(maxsize=256)
-def _shell_word(name: str | None) -> str | None:
-    """Quote a name for the shell. Return None if it looks like an option or has control characters."""
-    return shlex.quote(name) if name and name.isprintable() and not name.startswith("-") and len(name) < 300 else None
 
 
 def _diff_command(parsed: Parsed) -> str | None:
@@ -208,5 +125,5 @@ def _diff_command(parsed: Parsed) -> str | None:
         "--reasoning-parser": server.reasoning_parser if server.known.reasoning_flags else None,
         "--template": options.template or (server.model if has_template else None),
     }
-    given = [f"{option} {word}" for option, value in values.items() if (word := _shell_word(value))]
-    return " ".join(["unrender diff", "-" if file == "<stdin>" else _shell_word(file) or "-", *given])
+    given = [f"{option} {word}" for option, value in values.items() if (word := shell_word(value))]
+    return " ".join(["unrender diff", "-" if file == "<stdin>" else shell_word(file) or "-", *given])

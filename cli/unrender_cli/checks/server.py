@@ -1,7 +1,7 @@
 """Findings on how the server parsed the text, and on the errors that it reported."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, zip_longest
 
 import unrender
@@ -10,11 +10,13 @@ from unrender.comparison import ALL_FIELDS, Difference, Kind, compare, match_cal
 from unrender.message import Call, Message
 from unrender_cli.checks.findings import FAULTS, Fault, Finding
 from unrender_cli.checks.model import call_markers, malformed, repetition, wrong_form
+from unrender_cli.core.lookup import json_object
 from unrender_cli.core.message_builder import has_media
 from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.allowed_differences import excuse
 from unrender_cli.parsing.parsed import Parsed, format_of
 
+_CALLS_TO_INSPECT = 8
 _CALL_CHANGES = {Kind.NAME_CHANGED, Kind.ORDER_CHANGED, Kind.INVALID_JSON, Kind.TYPE_CHANGED, Kind.VALUE_CHANGED}
 
 
@@ -100,7 +102,16 @@ def _count_markers(text: str | None, result: Result) -> int:
     return sum((text or "").count(marker) for marker in {*result.format.markers, *result.format.end_tokens})
 
 
+@lru_cache(maxsize=1)
+def _has_string_arguments(parsed: Parsed) -> bool:
+    """Whether the text has a call's arguments as a JSON string, in which the quotes are escaped."""
+    keys = (next(iter(json_object(call.arguments)), None) for call in parsed.calls[:_CALLS_TO_INSPECT])
+    return any(key and f'\\"{key}\\"' in parsed.text and f'"{key}"' not in parsed.text for key in keys)
+
+
 def _cause_of_leak(parsed: Parsed) -> Fault:
+    if parsed.generation.server.tool_parser != "" and _has_string_arguments(parsed):
+        return FAULTS["leaked-call.string_arguments"]
     if parsed.generation.server.tool_parser != "" and any(malformed(parsed)) and not parsed.is_elided:
         return FAULTS["leaked-call.imperfect"]
     is_own_form = parsed.reads(parsed.model_format)

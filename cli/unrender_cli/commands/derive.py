@@ -16,9 +16,11 @@ Template = Annotated[
     ),
 ]
 Output = Annotated[
-    Literal["spec", "response-template"],
+    Literal["spec", "response-template", "chat-template"],
     typer.Option(
-        "-o", "--output", help="A spec for --format, or a response template for transformers' tokenizer_config.json."
+        "-o",
+        "--output",
+        help="A spec for --format, a response template for transformers, or the chat template itself.",
     ),
 ]
 
@@ -31,6 +33,9 @@ def derive(template: Template, output: Output = "spec") -> None:
     Example: unrender derive chat_template.jinja > model.toml
     """
     model = Model(template)
+    if output == "chat-template":
+        stdio.write(stdio.to_utf8(model.turns.template.source))
+        return
     derived = model.derive()
     if output == "response-template":
         print_response_template(derived.format, model.turns)

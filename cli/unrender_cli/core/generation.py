@@ -152,6 +152,8 @@ class Request(NamedTuple):
     tools: list[Any] | None = None  # Empty if the request is known to offer none.
     prompt: str | None = None
     body: dict[str, Any] | None = None
+    api: str | None = None  # A key of `API_PATHS`.
+    is_streamed: bool | None = None
 
 
 class ServerReply(NamedTuple):

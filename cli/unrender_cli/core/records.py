@@ -5,6 +5,7 @@ from unrender.comparison import ALL_FIELDS
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.lookup import Object, text_at
 from unrender_cli.core.secrets import without_credentials
+from unrender_cli.core.servers import Server
 
 VERSION = 1
 # Every key that a record gives a meaning. The others are the user's columns.
@@ -13,11 +14,11 @@ KEYS = frozenset(
         *("version", "id", "id_given", "source", "raw", "chunks", "format", "tools", "prompt", "finish", "follows"),
         *("message", "finish_reason", "diagnostics", "findings", "expected", "request", "columns", "time"),
         *("saved_from", "may_be_cut", "format_hint", "server", "server_message", "server_fields", "server_notes"),
-        *("quoted_part", "repaired"),
+        *("quoted_part", "repaired", "api", "streamed"),
     )
 )
 # A chat template is left out: it is longer than most replies.
-SERVER_KEYS = ("name", "version", "model", "tool_parser", "reasoning_parser", "context_size", "max_context")
+SERVER_KEYS = tuple(key for key in Server._fields if key != "chat_template")
 # A request holds the whole conversation, which nobody expects in a record that is made of a log or an archive.
 _KEEP_REQUEST = ("proxy", "records")
 
@@ -95,6 +96,10 @@ def evidence_fields(generation: Generation) -> Object:
         fields["server"] = server
     if usage := {key: count for key, count in generation.usage._asdict().items() if count is not None}:
         fields["usage"] = usage  # It is not in `KEYS`, so a user's own column of this name is passed on whole.
+    if generation.request.api:
+        fields["api"] = generation.request.api
+    if generation.request.is_streamed is not None:
+        fields["streamed"] = generation.request.is_streamed
     if generation.time:
         fields["time"] = generation.time
     return fields

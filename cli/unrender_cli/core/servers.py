@@ -12,6 +12,7 @@ class KnownServer(NamedTuple):
     title: str = "the server"
     engine: str = ""  # Its name in `--with`, if its parsers can be run.
     engine_spellings: Sequence[str] = ()  # Other names that `--with` accepts.
+    newest_release: str = ""  # The newest release that any of unrender's tables names.
     is_hosted: bool = False  # Its user is a customer, with no flags and no log.
     runs: str = ""  # The server inside it, whose errors and log lines it passes on.
 
@@ -83,6 +84,7 @@ class Server(NamedTuple):
     context_size: int | None = None
     chat_template: str | None = None
     max_context: int | None = None  # The largest context that the model has.
+    logging: str | None = None  # "verbose" if the log level for generated text is on, "parse only" if there is none.
 
     @property
     def known(self) -> KnownServer:

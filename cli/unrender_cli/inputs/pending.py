@@ -60,6 +60,8 @@ class Pending:
         self.tools: list[Any] | None = None
         self.prompt: str | None = None
         self.body: Object | None = None
+        self.api: str | None = None
+        self.is_streamed: bool | None = None
         # The server's reply.
         self.message: MessageBuilder | None = None
         self.fields_shown: tuple[str, ...] = ALL_FIELDS
@@ -168,7 +170,7 @@ class Pending:
             origin_of(self.kind),
             text,
             reply,
-            Request(self.tools, self.prompt, self.body),
+            Request(self.tools, self.prompt, self.body, self.api, self.is_streamed),
             server=self.server,
             events=(*self.events, self.client_error) if self.client_error else tuple(self.events),
             input_warnings=tuple(self.input_warnings),

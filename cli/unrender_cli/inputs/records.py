@@ -23,7 +23,7 @@ from unrender_cli.core.generation import (
 from unrender_cli.core.lookup import Object, dig
 from unrender_cli.core.message_builder import read_message
 from unrender_cli.core.records import KEYS, SERVER_KEYS, VERSION
-from unrender_cli.core.request import tools_of
+from unrender_cli.core.request import API_PATHS, tools_of
 from unrender_cli.core.servers import Server
 from unrender_cli.core.usage import read_usage
 from unrender_cli.inputs.kinds import ValueReader
@@ -55,6 +55,7 @@ class Reader(ValueReader):
         finish, previous = FINISHES.get(get("finish")), self._previous
         if not finish and get("finish"):
             raise ValueError(f'`finish` must be "stop" or "length", not {value["finish"][:40]!r}')
+        tools = tools_of(body) if body and tools is None else tools
         server = Server(**value["server"]) if get("server") else _NO_SERVER
         expected = read_message(value["expected"]) if "expected" in value else None
         origin = origin_of(saved.get("saved_from") or "records", True)
@@ -64,7 +65,7 @@ class Reader(ValueReader):
             origin,
             _text(value, saved, notes),
             _reply(saved, notes),
-            Request(tools_of(body) if body and tools is None else tools, get("prompt"), body),
+            Request(tools, get("prompt"), body, get("api"), get("streamed")),
             Saved(_message_at(saved, "message"), expected, columns or None, saved.get("server_fields")),
             server,
             _events(notes, source, server, origin.is_server_log) if notes else (),
@@ -187,6 +188,8 @@ _FITS: dict[str, Callable[[Any], bool]] = {
     "request": lambda value: isinstance(value, dict),
     "columns": lambda value: isinstance(value, dict) and value.keys() <= KEYS,
     "repaired": lambda value: value is True,
+    "api": lambda value: isinstance(value, str) and value in API_PATHS,
+    "streamed": lambda value: isinstance(value, bool),
     "expected": _is_message,
     "server": _is_server,
 }

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from textwrap import indent
 
 from rich.console import Console
 from rich.text import Text
@@ -97,7 +98,7 @@ def _draw_advice(console: Console, tally: Tally) -> None:
     """Draw the next step and the fix. A command stays on one line, so that it can be copied."""
     _print_wrapped(console, plain(tally.fault.next_step))
     if tally.fix:
-        console.print(plain(f"    {tally.fix}", "arguments"), soft_wrap=True)
+        console.print(plain(indent(tally.fix, "    "), "arguments"), soft_wrap=True)
     if tally.tried:
         console.print("  Tried:")
     for trial in tally.tried or ():

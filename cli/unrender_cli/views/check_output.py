@@ -113,7 +113,7 @@ class LiveFindings:
             line = f"{source}: {fault.severity}[{fault.kind}]: {f'[{id}] ' if id else ''}{what}"
             if fault not in self._advised and not fault.is_note:
                 self._advised.add(fault)
-                line += "".join(f"\n  {text}" for text in (fault.next_step, finding.fix) if text)
+                line += "".join(f"\n  {text}" for text in (fault.next_step, *(finding.fix or "").splitlines()))
             self.say(line, self._at_once)
 
     def say(self, line: str, at_once: bool) -> None:

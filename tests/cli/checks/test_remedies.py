@@ -9,7 +9,8 @@ import pytest
 
 from cli.checks.staging import CUT, XML_CALL, findings, request, sent
 from unrender_cli import checks
-from unrender_cli.checks import Examiner, remedies
+from unrender_cli.checks import Examiner
+from unrender_cli.checks.facts import Facts
 from unrender_cli.checks.findings import FAULTS
 from unrender_cli.core.generation import Source
 from unrender_cli.core.options import Options
@@ -58,7 +59,7 @@ def test_a_parser_that_is_right_already_is_not_the_fix():
             Server("ollama"),
             "prompt_truncated",
             'msg="truncating input prompt" limit=4096 prompt=9000',
-            '"options": {"num_ctx": 16384}',
+            "OLLAMA_CONTEXT_LENGTH=16384 ollama serve",
         ),
         (
             Server("llamacpp"),
@@ -70,7 +71,7 @@ def test_a_parser_that_is_right_already_is_not_the_fix():
         (Server("llamacpp"), "no_tool_parser", "tools param requires --jinja flag", "--jinja"),
         (Server("vllm", model=CODER), "no_tool_parser", "", "--enable-auto-tool-choice --tool-call-parser qwen3_coder"),
         (Server("vllm", context_size=8192), "context_overflow", "", "--max-model-len 16384"),
-        (Server("ollama", model="phi3"), "no_tool_support", "phi3 does not support tools", "ollama show phi3"),
+        (Server("ollama", model="phi3"), "no_tool_support", "phi3 does not support tools", "ollama pull phi3"),
     ],
 )
 def test_the_fix_for_a_servers_own_words(server, topic, words, fix):
@@ -80,8 +81,7 @@ def test_the_fix_for_a_servers_own_words(server, topic, words, fix):
 def test_the_report_has_the_context_that_serves_every_prompt():
     cuts = [("prompt_truncated", f"truncating input prompt limit=2048 prompt={size}") for size in (3000, 20000, 5000)]
     [finding] = report_on(Server("ollama"), *cuts)["findings"]
-    assert (finding["count"], finding["fix"]) == (3, '"options": {"num_ctx": 32768}')
-    assert "OLLAMA_CONTEXT_LENGTH=32768" in finding["next_step"]
+    assert (finding["count"], finding["fix"]) == (3, "OLLAMA_CONTEXT_LENGTH=32768 ollama serve")
 
 
 @pytest.mark.parametrize(
@@ -100,8 +100,10 @@ def test_the_limit_is_raised_in_the_requests_own_field(limit, fix):
 @pytest.mark.parametrize("model", ["a; touch b", "$(id)", "it's", "--help", "a\x1b[2Jb", "{model}"])
 def test_a_name_from_the_input_stays_one_harmless_word(model):
     [finding] = report_on(Server("ollama", model=model), ("no_tool_support", "m does not support tools"))["findings"]
+    assert finding["fix"] is None
+    [finding] = report_on(Server("lmstudio", model=model, context_size=4096), ("context_overflow", ""))["findings"]
     is_usable = model.isprintable() and not model.startswith("-")
-    assert (finding["fix"] and shlex.split(finding["fix"])) == (["ollama", "show", model] if is_usable else None)
+    assert (finding["fix"] and shlex.split(finding["fix"])[2:-2]) == ([model] if is_usable else None)
 
 
 def test_a_failed_load_asks_for_no_more_logging():
@@ -110,9 +112,11 @@ def test_a_failed_load_asks_for_no_more_logging():
 
 
 def test_the_table_and_the_faults_agree():
-    assert {fault.remedy for fault in FAULTS.values()} - {""} == set(TABLE)
-    texts = [row.get(key, "") for rows in TABLE.values() for row in rows for key in ("step", "fix")]
-    needs = {row["needs"] for rows in TABLE.values() for row in rows if "needs" in row}
-    assert needs.union(re.findall(r"\{(\w+)\}", " ".join(texts))) <= set(vars(remedies.Facts))
-    keys = {"servers", "format", "before_version", "when", "needs", "step", "fix", "source", "how"}
+    assert {fault.remedy for fault in FAULTS.values()} - {""} == set(TABLE) - {"unfit"}
+    texts = [row.get(key, "") for rows in TABLE.values() for row in rows for key in ("step", "fix", "instead")]
+    needs = {
+        fact for rows in TABLE.values() for row in rows for key in ("needs", "unless") for fact in row.get(key, ())
+    }
+    assert needs.union(re.findall(r"\{(\w+)\}", " ".join(texts))) <= set(vars(Facts))
+    keys = {"servers", "apis", "when", "needs", "unless", "advice", "instead", "step", "fix", "source", "how"}
     assert {key for rows in TABLE.values() for row in rows for key in row} <= keys

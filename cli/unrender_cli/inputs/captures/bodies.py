@@ -264,7 +264,7 @@ def read_llamacpp(body: Object, replies: OpenReplies) -> None:
         replies.end(key)
 
 
-APIS: dict[str, Callable[[Object, OpenReplies], None]] = {
+_READERS: dict[str, Callable[[Object, OpenReplies], None]] = {
     "openai": read_openai,
     "responses": read_responses,
     "anthropic": read_anthropic,
@@ -272,6 +272,22 @@ APIS: dict[str, Callable[[Object, OpenReplies], None]] = {
     "llamacpp": read_llamacpp,
     "error": lambda body, replies: replies.fail(body),
 }
+
+
+def read_body(api: str, body: Object, replies: OpenReplies) -> None:
+    """Read a response body or a stream event of the API that `api_of` gave."""
+    replies.api, replies.is_streamed = (None, None) if api == "error" else (api, _is_streamed(body))
+    _READERS[api](body, replies)
+
+
+def _is_streamed(body: Object) -> bool | None:
+    """The last event of some streams looks like a whole reply."""
+    match body:
+        case {"choices": [{"message": dict()}, *_]} | {"object": "response"} | {"type": "message"}:
+            return False
+        case {"choices": [{"delta": dict()}, *_]} | {"type": str()} | {"done": False} | {"stop": False}:
+            return True
+    return None
 
 
 class Reader(ValueReader):
@@ -284,7 +300,7 @@ class Reader(ValueReader):
         if api is None:
             raise ValueError("this is no response body or stream event of a known API")
         self._replies.source = source
-        APIS[api](value, self._replies)
+        read_body(api, value, self._replies)
         yield from self._replies.take_ended()
 
     def finish(self) -> Iterator[Generation]:

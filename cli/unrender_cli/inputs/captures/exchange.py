@@ -9,7 +9,7 @@ from unrender_cli.core.lookup import Object, json_object, text_at
 from unrender_cli.core.servers import Server
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.api_shapes import api_of
-from unrender_cli.inputs.captures.bodies import APIS
+from unrender_cli.inputs.captures.bodies import read_body
 from unrender_cli.inputs.captures.open_replies import OpenReplies
 from unrender_cli.inputs.events import error_text
 
@@ -52,7 +52,7 @@ def read_exchange(
     replies.source = source
     for event in events:
         if api := api_of(event):
-            APIS[api](event, replies)
+            read_body(api, event, replies)
     is_over = all(pending.finish for pending in replies.open.values())
     if not (is_over and (replies.open or replies.just_ended)):
         if ending.error:

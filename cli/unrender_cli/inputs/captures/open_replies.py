@@ -18,6 +18,8 @@ _ENDINGS_REMEMBERED = 64
 class OpenReplies:
     def __init__(self, kind: str, request: Any, *, is_one_exchange: bool = False, keys: Iterable[str] = ()) -> None:
         self.source = Source("", 1)  # Of the event being read.
+        self.api: str | None = None  # Likewise.
+        self.is_streamed: bool | None = None  # Likewise.
         self.open: dict[Hashable, Pending] = {}
         self.just_ended: deque[Hashable] = deque(maxlen=_ENDINGS_REMEMBERED)
         self.is_one_exchange = is_one_exchange  # All events answer one request, and none is missing at the start.
@@ -33,6 +35,7 @@ class OpenReplies:
                 self.end(oldest, whole=False)
         if key not in self.open:
             pending = self.open[key] = Pending(self.source, self._kind, request_id)
+            pending.api, pending.is_streamed = self.api, self.is_streamed
             pending.set_model(text_at(body, "model"))
             describe(pending, body)
             if self._request:

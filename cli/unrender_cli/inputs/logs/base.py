@@ -159,8 +159,11 @@ class LogReader(RuleScanner, Generic[AnyPending]):
 
     def announce(self, event: ServerEvent) -> None:
         """Put out an event whose request left no text. If the event quotes the model, that is the request's text."""
-        event = with_short_words(event)
+        event = with_short_words(event)._replace(server=self.with_log_level(event.server))
         self.done.append(generation_of(event, self.context.kind) if event.quoted else event)
+
+    def with_log_level(self, server: Server) -> Server:
+        return server._replace(logging="verbose") if self.is_verbose and not server.logging else server
 
     def mark_reported(self, topic: Topic, request_id: str = "") -> bool:
         """Remember that the client's next error has been explained. Gives False if this event was already reported."""

@@ -226,6 +226,11 @@ class Reader(LogReader[_Request]):
     def _made_context(self, size: str) -> None:
         self.describe(context_size=int(size))
 
+    @rule(r'(?:print_info: n_ctx_train += (\d{1,9})|"starting (?:runner|llama[ -]server)")')
+    def _trained_context(self, size: str | None) -> None:
+        """Not every runner logs the size, so a new runner clears the size of the last model."""
+        self.describe(max_context=int(size) if size else None)
+
     @rule(r'"finished setting up"(.*)')
     def _loaded(self, line: str) -> None:
         runner = fields_of(line)

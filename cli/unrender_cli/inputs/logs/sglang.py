@@ -61,6 +61,7 @@ class Reader(LogReader[_Request]):
     def __init__(self, context: LogContext, first_lines: str) -> None:
         super().__init__(context, first_lines)
         self._bodies = UnclaimedRequests()
+        self._has_default_context = False  # The default is the model's largest context.
 
     # A request's lines
 
@@ -123,12 +124,13 @@ class Reader(LogReader[_Request]):
         known = {name: value for name, value in flags.items() if value != "auto"}
         parsers = known.get("tool_call_parser"), known.get("reasoning_parser")
         self.server = Server("sglang", None, flags.get("model_path"), *parsers)
+        self._has_default_context = flags.get("context_length") == "None"
         self.is_quiet = flags.get("log_requests") == "False" or flags.get("log_requests_level") in ("0", "1")
         self.is_verbose = "log_requests" in flags and not self.is_quiet
 
     @rule(r"max_total_num_tokens=.*?context_len=(\d{1,9})")
     def _sized(self, size: str) -> None:
-        self.describe(context_size=int(size))
+        self.describe(context_size=int(size), max_context=int(size) if self._has_default_context else None)
 
     @rule(r"(?:Prefill|Decode) batch")
     def _batched(self) -> None:

@@ -54,6 +54,7 @@ class Reader(LogReader[LoggedReply]):
         self._parser_error: ServerEvent | None = None  # The line of a whole chat reply comes after this error.
         self._last_whole = ""  # The key of a complete reply that waits for the lines after its text.
         self._last_failed = ""  # The same for a request that the Rust front end has reported an error for.
+        self._has_default_context = False  # The default is the model's largest context.
         self._unlogged: list[Source] = []  # The first request that got no line for its reply.
 
     def advice(self) -> str:
@@ -136,7 +137,7 @@ class Reader(LogReader[LoggedReply]):
             self.report_cut_line()
             return
         reply = self._reply(request_id)
-        reply.is_from_rust = True
+        reply.is_from_rust, reply.server = True, reply.server._replace(logging="parse only")
         if stage != "delta" or engine_ids.count("=") <= 1:  # The deltas of several choices are mixed.
             self._take_output(reply, stage, _RUST_ESCAPE.sub(_unescaped, literal[1:-1]), reason)
 
@@ -161,6 +162,7 @@ class Reader(LogReader[LoggedReply]):
 
     @rule(rf"(WARNING|ERROR) {_PLACE} {_SPAN}(.*)")
     def _rust_alarmed(self, level: str, request_id: str, _: str, words: str) -> None:
+        self.describe(logging="parse only")
         event = self.read_event(words) if level == "ERROR" else self.find_event(words)
         if level == "ERROR":
             self._last_failed = _key(request_id)
@@ -231,6 +233,7 @@ class Reader(LogReader[LoggedReply]):
         self.server = Server("vllm", self.server.version, model, reasoning_parser=flags.get("reasoning_parser", ""))
         self.describe(tool_parser=parser if "enable_auto_tool_choice" in flags else "")
         self.describe(context_size=_number(flags.get("max_model_len")))
+        self._has_default_context = "max_model_len" not in flags
         self._max_length, self._knows_flags = _number(flags.get("max_log_len")), True
         self.is_verbose = "enable_log_outputs" in flags
         self.is_quiet = not self.is_verbose
@@ -243,7 +246,7 @@ class Reader(LogReader[LoggedReply]):
 
     @rule(r"Using max model len (\d{1,9})")
     def _sized(self, size: str) -> None:
-        self.describe(context_size=int(size))
+        self.describe(context_size=int(size), max_context=int(size) if self._has_default_context else None)
 
     # Requests
 
@@ -276,6 +279,8 @@ class Reader(LogReader[LoggedReply]):
             self._unlogged.append(reply.source)
         self._has_text = self._has_text or reply.has_text()
         reply.format_hint = self._hint or self.server.tool_parser or reply.format_hint
+        if not reply.pieces:
+            reply.server = self.with_log_level(reply.server)
         self.emit(reply)
 
     def _reply(self, request_id: str) -> LoggedReply:
@@ -298,6 +303,7 @@ class Reader(LogReader[LoggedReply]):
             reply.add_event(with_short_words(self._parser_error))
             self._parser_error = None
         reply.set_finish(reason)
+        reply.is_streamed = bool(stage or reply.deltas)
         if reason in ("abort", "error"):
             self.report(
                 self.read_event(f"finish_reason: {reason}", "disconnect" if reason == "abort" else "error"), reply
