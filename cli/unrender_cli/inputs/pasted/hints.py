@@ -29,7 +29,7 @@ def server_in(text: str, prose: str) -> Server:
     both = f"{text}\n{prose}"
     named = Counter({name: _mentions(SERVERS[name].name_pattern, both) for name in outer_servers_first()})
     patterns = {name: SERVERS[name].version_pattern.replace("<version>", _THEN_VERSION) for name in +named}
-    versions = {name: pattern and _first(f"(?im){pattern}", text) for name, pattern in patterns.items()}
+    versions = {name: pattern and _newest(f"(?im){pattern}", text) for name, pattern in patterns.items()}
     name = max(versions, key=lambda name: (bool(versions[name]), named[name]), default=None)
     if name and not versions[name] and _mentions(_OTHER_SERVERS, both) > named[name]:
         name = None
@@ -38,13 +38,30 @@ def server_in(text: str, prose: str) -> Server:
         name,
         version and known_server(name).version_prefix + version,
         next(filter(None, (_first(pattern, text) for pattern in _MODEL_NAMES)), None),
-        _first(rf"(?:--tool[-_](?:call[-_])?parser|\btool_call_parser(?=['\"]?[=:])){_ARGUMENT}", text),
-        _first(rf"(?:--reasoning[-_]parser|\breasoning_parser(?=['\"]?[=:])){_ARGUMENT}", text),
+        _only(rf"(?:--tool[-_](?:call[-_])?parser|\btool_call_parser(?=['\"]?[=:])){_ARGUMENT}", text),
+        _only(rf"(?:--reasoning[-_]parser|\breasoning_parser(?=['\"]?[=:])){_ARGUMENT}", text),
     )
 
 
 def _mentions(pattern: str, text: str) -> int:
     return len(re.findall(rf"(?im)\b(?:{pattern})", text))
+
+
+def _newest(pattern: str, text: str) -> str | None:
+    """A report may also name the release that last worked, and the version of a client library."""
+    found = (each for each in re.finditer(pattern, text) if not _is_a_library(text, each.start()))
+    return max((each[1] for each in found), key=lambda name: [*map(int, re.findall(r"\d+", name))], default=None)
+
+
+def _is_a_library(text: str, at: int) -> bool:
+    line = text[max(at - 60, 0) : at].rpartition("\n")[2]
+    return bool(re.search(r"(?i)\b(?:client|pypi|npm|sdk|library)\b|[a-z][-_]\Z", line))
+
+
+def _only(pattern: str, text: str) -> str | None:
+    """If a report names several values, nothing shows which value was in use."""
+    values = set(re.findall(pattern, text)) - {"None", "null"}
+    return values.pop() if len(values) == 1 else None
 
 
 def _first(pattern: str, text: str) -> str | None:
