@@ -167,7 +167,8 @@ def _cause_of_parse_error(parsed: Parsed) -> Fault:
         return FAULTS["server-error.parse_malformed"]
     if "cut-log" in parsed.codes and not parsed.calls:  # The fault may lie before the part that the error quotes.
         return FAULTS["server-error.parse_partly_shown"]
-    if not parsed.calls and "{" in (parsed.message.content or ""):
+    is_call_needed = parsed.tool_choice[0] == "required" or parsed.generation.server.known.is_hosted
+    if not parsed.calls and (is_call_needed or "{" in (parsed.message.content or "")):
         return FAULTS["server-error.parse_no_call"]
     return (
         FAULTS["server-error.parse_unclosed"]

@@ -37,7 +37,7 @@ Topic = Literal[
 ]
 
 # Distances of an error from its cause. A known text of a server or a client has a smaller distance.
-GENERAL_FORM, WRAPPER, UNKNOWN = 10, 11, 12
+GENERAL_FORM, COMMON_WORDS, WRAPPER, UNKNOWN = 10, 11, 12, 13
 
 
 class Source(NamedTuple):

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from functools import cache, cached_property
 
-from unrender_cli.core.generation import GENERAL_FORM, WRAPPER, Explanation
+from unrender_cli.core.generation import COMMON_WORDS, GENERAL_FORM, WRAPPER, Explanation
 from unrender_cli.core.lookup import Object, load_table
 from unrender_cli.core.servers import SERVERS, known_server
 from unrender_cli.inputs import slog
 
 # The files that are no server's. Each program passes on the words of those before it.
 _OTHER_WRITERS = ("any", "hosted", "gateways", "clients")
-_FORMS = "forms"  # The file of errors that any program may write.
+_GENERAL = {"forms": GENERAL_FORM, "wordings": COMMON_WORDS}  # The files of errors that any program may write.
 _PLACEHOLDERS = {
     "<prompt>": r"(?P<prompt>\d{1,12})",
     "<context>": r"(?P<context>\d{1,12})",
@@ -27,6 +27,7 @@ _PLACEHOLDERS = {
 _IN_PLAIN_TEXT = {"…": r".{0,300}?", **dict.fromkeys("'\"`", r"""\\{0,7}+['"`‘’“”]""")}
 _NOT_LITERAL = re.compile(f"({'|'.join([*_PLACEHOLDERS, *_IN_PLAIN_TEXT])})")
 _START_CHARS = 14
+_DISTINCT_CHARS = 36
 # A message is similar to a text if it has this many of the text's runs of words, and this share of them.
 _RUN_WORDS, _FEWEST_RUNS, _SIMILAR_SHARE, _SIMILAR_CHARS = 3, 3, 0.5, 600
 SEARCHED_CHARS = 4000  # A program says what is wrong within this many characters. After them it only quotes.
@@ -38,7 +39,9 @@ class Row:
     def __init__(self, writer: str, keys: Object) -> None:
         self.writer, self.keys = writer, keys
         text = keys.get("text", ())
-        self.texts: list[str] = [text] if isinstance(text, str) else list(text)
+        texts = [text] if isinstance(text, str) else text
+        # People cut a long message before its details.
+        self.texts: list[str] = [each.rstrip(": ") if len(each) > _DISTINCT_CHARS else each for each in texts]
         self.keywords: list[str] = keys.get("keywords") or [
             max(_NOT_LITERAL.split(each), key=len) for each in self.texts
         ]
@@ -66,8 +69,8 @@ class Row:
         """How far the words are from the cause. The innermost program knows best what went wrong."""
         if self.keys.get("is_wrapper"):
             return WRAPPER
-        if self.writer == _FORMS:
-            return GENERAL_FORM
+        if self.writer in _GENERAL:
+            return _GENERAL[self.writer]
         if self.writer in _OTHER_WRITERS:
             return 2 + _OTHER_WRITERS.index(self.writer)
         return int(all(known.runs != self.writer for known in SERVERS.values()))
@@ -172,7 +175,9 @@ def rows_of(writer: str) -> list[Row]:
 @cache
 def _keywords(server: str | None) -> list[tuple[str, Row]]:
     writers = (
-        [*filter(None, [known_server(server).runs]), server, "any"] if server else [*SERVERS, *_OTHER_WRITERS, _FORMS]
+        [*filter(None, [known_server(server).runs]), server, "any"]
+        if server
+        else [*SERVERS, *_OTHER_WRITERS, *_GENERAL]
     )
     rows = (row for writer in dict.fromkeys(writers) for row in rows_of(writer))
     return [(keyword, row) for row in rows if server or "only_in_log" not in row.keys for keyword in row.keywords]

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from unrender_cli.core.generation import Generation, ServerEvent, Source
+from unrender_cli.core.generation import COMMON_WORDS, GENERAL_FORM, WRAPPER, Generation, ServerEvent, Source
 from unrender_cli.core.lookup import text_at
 from unrender_cli.core.servers import Server
 from unrender_cli.core.stdio import shortened
@@ -52,17 +52,19 @@ def error_starts(text: str) -> re.Pattern[str]:
 
 
 def read_error(
-    error: Any, source: Source, *, finds_any: bool, is_cut: bool = False, within: int = 2000
+    error: Any, source: Source, *, finds_any: bool, is_set_off: bool = False, is_cut: bool = False, within: int = 2000
 ) -> Generation | ServerEvent | None:
     """Read an error's body or text. A text must look like an error, or have known words `within` its start.
 
     Unless `finds_any`, the text must be about a request. Most errors in a model's answer are about other things.
+    `is_set_off` says that the text is in a block, in code or in a title.
     """
     message = error if isinstance(error, str) else events.error_text(error)
     event = events.failed_generation(error, source) or events.find_event(
         re.sub(_CLIENT_SUFFIX, "", message), source, Server(), within=within
     )
-    needs_sign = isinstance(error, str) and (event is None or (event.is_vague and not finds_any))
+    surest = (WRAPPER if is_set_off else COMMON_WORDS) if finds_any else GENERAL_FORM
+    needs_sign = isinstance(error, str) and (event is None or event.distance >= surest)
     if needs_sign and not re.search(_ANY_ERROR if finds_any else _REQUEST_ERROR, message[: min(within, 300)]):
         return None
     if event is None or (event.is_vague and finds_any):

@@ -35,7 +35,9 @@ def is_marked_up(text: str) -> bool:
 
 def is_reply(text: str) -> bool:
     """Whether the text is marked up, and says something: `<think>...</think>` only names the markers."""
-    return is_marked_up(text) and bool(re.search(r"\w\w", re.sub(r"<[^<>=\s]{1,40}>|\[/?[A-Z_]++\]", "", text)))
+    return is_marked_up(text) and bool(
+        re.search(r"\w\w", re.sub(r"<[^<>=\s]{1,40}>(?:assistant\b)?|\[/?[A-Z_]++\]", "", text))
+    )
 
 
 def is_template(text: str) -> bool:

@@ -10,7 +10,7 @@ from unrender_cli.inputs.events import reworded
 from unrender_cli.inputs.kinds import RECORD_START
 from unrender_cli.inputs.pasted.errors import ERROR_WORDS, error_starts, read_error, with_traceback
 from unrender_cli.inputs.pasted.literals import OUTLINE_LINE, START, Cut, is_partial, read_literal, read_outline
-from unrender_cli.inputs.pasted.marked import has_call, is_reply, is_template, markers_in
+from unrender_cli.inputs.pasted.marked import has_call, holds_call, is_reply, is_template, markers_in
 from unrender_cli.inputs.pasted.prose import is_code
 from unrender_cli.inputs.pasted.snippet import unescaped
 from unrender_cli.inputs.pasted.spans import Span
@@ -34,6 +34,7 @@ _NEXT_RECORD = re.compile(
 # What pydantic and Vercel's AI SDK write under an error.
 _DETAILS = re.compile(r"(?:\n(?:  .{0,300}\[type=| {4}For further information |Error message: ).*+)++")
 _BEFORE_A_QUOTATION = re.compile(r"(?:raw=|pos \d++: ?|[Oo]utput: ?|part: )['`]?\Z")
+_CALL_START = r'\{\s*+"name":\s*+"[\w.-]++",\s*+"(?:arguments|parameters)"'
 _LABEL_CHARS = 200
 _NESTING = 3  # Of values printed inside strings.
 _NEAR = 2000
@@ -144,7 +145,9 @@ class _EvidenceFinder:
         is_quoted = before.endswith("`")
         is_set_off = is_quoted or not start or before.endswith(("\n", ": "))
         is_whole_block = self._span.is_block and not self._last_end and len(self._text) - len(call) < _LABEL_CHARS
-        if is_whole_block or not is_set_off or not has_call(call):
+        if is_whole_block or not is_set_off:
+            return None
+        if not (has_call(call) or (self._span.in_report and re.match(_CALL_START, call) and holds_call(call))):
             return None
         return Match(start, end, PartKind.QUOTATION if is_quoted else PartKind.GENERATION, [Value("string", call)])
 
@@ -192,7 +195,7 @@ class _EvidenceFinder:
         longer = self._read_error(line + more + rest, within=len(line)) if more else None
         if isinstance(longer, Generation):
             return self._error_match(start, start + _end_of_quote(line + more + rest, longer), longer)
-        error = self._read_error(line)
+        error = self._read_error(line, is_set_off=self._span.is_block or bool(code_span) or line.startswith("# "))
         if longer and not longer.is_vague and (error is None or (isinstance(error, ServerEvent) and error.is_vague)):
             error = longer  # A known text goes on in the next line.
         if isinstance(error, ServerEvent):
