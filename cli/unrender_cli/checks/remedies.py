@@ -21,7 +21,7 @@ _REPRODUCIBLE = (
     "changed-text",
 )
 _IN_RELEASES = (*_REPRODUCIBLE, "no-tool-parser", "stripped-markers", "server-error", "broken-stream")
-_CONDITION = re.compile(r"If [^,]*, ")
+_FIRST_CLAUSES = re.compile(r"(?!If ).*(?=, (?:or|and) )")
 
 
 def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) -> Finding:
@@ -80,19 +80,19 @@ def _unfit_rows(step: str, server: str | None) -> list[Object]:
 
 @lru_cache(maxsize=1024)
 def _without(step: str, advice: str, instead: str) -> str:
-    """Remove each remark in brackets, last alternative or sentence with this advice. `instead` replaces the first."""
+    """Remove each remark in brackets, last clause or sentence with this advice. `instead` replaces the first."""
     kept = []
     for sentence in re.split(r"(?<=\.) (?=[A-Z`])", step):
         sentence = re.sub(r" \([^()]*\)", lambda remark: "" if re.search(advice, remark[0]) else remark[0], sentence)
-        start = sentence.rpartition(", or ")[0]
         if not re.search(advice, sentence):
             kept.append(sentence)
-        elif start and not re.search(advice, start):
-            kept.append(f"{start}.")
-        elif instead and instead not in " ".join(kept):
-            condition = _CONDITION.match(sentence)
-            is_conditional = condition and not re.search(advice, condition[0])
-            kept.append(condition[0] + instead[0].lower() + instead[1:] if condition and is_conditional else instead)
+            continue
+        start = _FIRST_CLAUSES.match(sentence)
+        if start and not re.search(advice, start[0]):
+            kept.append(f"{start[0]}.")
+        elif instead:
+            kept.append(instead)
+            instead = ""
     return re.sub(r"^(?:Or|Then|Otherwise) (\w)", lambda start: start[1].upper(), " ".join(kept)) or step
 
 

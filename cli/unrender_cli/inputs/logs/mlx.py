@@ -146,7 +146,7 @@ class Reader(LogReader[_Reply]):
         self.engine_error(line)
 
     def has_ended(self, pending: _Reply) -> bool:
-        return pending.is_streamed and (pending.has_end_token() or pending.has_reached_limit())
+        return bool(pending.is_streamed) and (pending.has_end_token() or pending.has_reached_limit())
 
     def close(self, key: str) -> None:
         reply = self.open.pop(key)
