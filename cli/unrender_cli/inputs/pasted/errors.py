@@ -57,7 +57,7 @@ def read_error(
     """Read an error's body or text. A text must look like an error, or have known words `within` its start.
 
     Unless `finds_any`, the text must be about a request. Most errors in a model's answer are about other things.
-    `is_set_off` says that the text is in a block, in code or in a title.
+    `is_set_off` says that the text is no sentence of prose.
     """
     message = error if isinstance(error, str) else events.error_text(error)
     event = events.failed_generation(error, source) or events.find_event(

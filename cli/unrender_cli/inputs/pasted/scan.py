@@ -195,7 +195,7 @@ class _EvidenceFinder:
         longer = self._read_error(line + more + rest, within=len(line)) if more else None
         if isinstance(longer, Generation):
             return self._error_match(start, start + _end_of_quote(line + more + rest, longer), longer)
-        error = self._read_error(line, is_set_off=self._span.is_block or bool(code_span) or line.startswith("# "))
+        error = self._read_error(line, is_set_off=self._span.is_block or bool(code_span) or not _is_sentence(line))
         if longer and not longer.is_vague and (error is None or (isinstance(error, ServerEvent) and error.is_vague)):
             error = longer  # A known text goes on in the next line.
         if isinstance(error, ServerEvent):
@@ -252,6 +252,10 @@ class _EvidenceFinder:
         is_field = re.search(r"(?i)content\W{1,3}\Z", lead[-12:]) and len(lead) < 30
         match = _bare_text(text, line_start + len(lead) if is_labelled and not is_field else line_start, end)
         return match if is_labelled or not lead or (match and has_call(text[at:end])) else None
+
+
+def _is_sentence(line: str) -> bool:
+    return not line.startswith("# ") and (line.rstrip().endswith((".", "?", "!", "。", "？")) or line.count(" ") > 10)
 
 
 def _ends_cut(value: Any) -> bool:
