@@ -58,7 +58,14 @@ _ALL = (
     server.empty_reply,
 )
 # If a part of a pasted text was left out, the remaining markers and the finish reason can still be checked.
-_ELIDED = (*_WITHOUT_THE_TEXT, request.no_tool_parser, server.wrong_parser, server.leaked_in_part, model.cut_off)
+_ELIDED = (
+    *_WITHOUT_THE_TEXT,
+    request.no_tool_parser,
+    server.wrong_parser,
+    server.leaked_in_part,
+    model.cut_off,
+    server.only_reasoning,
+)
 
 
 def examine(pipeline: Pipeline, generation: Generation, result: Result) -> list[Finding]:

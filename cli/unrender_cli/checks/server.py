@@ -1,6 +1,6 @@
 """Findings on how the server parsed the text, and on the errors that it reported."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import chain, zip_longest
 
@@ -177,15 +177,24 @@ def _cause_of_parse_error(parsed: Parsed) -> Fault:
     )
 
 
-def empty_reply(parsed: Parsed) -> Iterator[Finding]:
+def empty_reply(parsed: Parsed, harmless_codes: Iterable[str] = ()) -> Iterator[Finding]:
     generation = parsed.generation
     is_complete_reply = (
         generation.text is None and generation.finish == "stop" and generation.fields_shown == ALL_FIELDS
     )
-    is_explained = parsed.codes or parsed.events.keys() & {"error", "parse_error"} or parsed.server_found_calls
+    is_explained = (
+        parsed.codes.difference(harmless_codes)
+        or parsed.events.keys() & {"error", "parse_error"}
+        or parsed.server_found_calls
+    )
     message = parsed.message
     if is_complete_reply and not (parsed.has_answer or is_explained or has_media(message)):
         yield Finding(FAULTS["empty-reply"], "the message has no content and no calls")
+
+
+def only_reasoning(parsed: Parsed) -> Iterator[Finding]:
+    """Find an empty reply whose reasoning was pasted in part. Servers print the content before the reasoning."""
+    return empty_reply(parsed, {"elided"}) if parsed.message.reasoning else iter(())
 
 
 def wrong_parser(parsed: Parsed) -> Iterator[Finding]:

@@ -145,11 +145,14 @@ class _EvidenceFinder:
         is_quoted = before.endswith("`")
         is_set_off = is_quoted or not start or before.endswith(("\n", ": "))
         is_whole_block = self._span.is_block and not self._last_end and len(self._text) - len(call) < _LABEL_CHARS
-        if is_whole_block or not is_set_off:
+        kind = PartKind.QUOTATION if is_quoted else PartKind.GENERATION
+        if not is_set_off:
             return None
-        if not (has_call(call) or (self._span.in_report and re.match(_CALL_START, call) and holds_call(call))):
-            return None
-        return Match(start, end, PartKind.QUOTATION if is_quoted else PartKind.GENERATION, [Value("string", call)])
+        if has_call(call):
+            return None if is_whole_block else Match(start, end, kind, [Value("string", call)])
+        if self._span.in_report and (head := re.match(_CALL_START, call)):  # The reporter shortened the arguments.
+            return Match(start, end, kind, [Value("string", call if holds_call(call) else f"{head[0]}: {{", True)])
+        return None
 
     def _evidence_in(self, value: Any) -> list[Evidence]:
         """Collect a value's evidence. A string counts if it has markers, an error or another printed value."""
