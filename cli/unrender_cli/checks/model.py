@@ -14,7 +14,7 @@ from unrender_cli.checks.findings import FAULTS, Fault, Finding
 from unrender_cli.core.generation import INPUT_WARNING_CODES, Generation
 from unrender_cli.core.lookup import decode_at, dig
 from unrender_cli.core.stdio import shortened
-from unrender_cli.parsing.parsed import Parsed, format_of
+from unrender_cli.parsing.parsed import Parsed, format_of, writes_no_json
 from unrender_cli.parsing.pipeline import text_of
 
 # Diagnostics that another check reports, with more evidence.
@@ -90,6 +90,13 @@ def malformed(parsed: Parsed) -> Iterator[Finding]:
                 fault = FAULTS["malformed.repaired_without_raw_text"]
             elif parsed.generation.text is None and found.code == "broken-call" and _is_two_objects(found.text or ""):
                 fault = FAULTS["broken-stream.joined_arguments"]
+            elif (
+                found.code == "broken-call"
+                and parsed.server_found_calls
+                and not (parsed.generation.text or parsed.is_row)
+            ):
+                is_servers = writes_no_json(parsed.model_format)
+                fault = FAULTS["changed-value.invalid_json"] if is_servers else FAULTS["malformed.without_raw_text"]
             yield Finding(fault, f"{found.message} [{found.code}]")
 
 

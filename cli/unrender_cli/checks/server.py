@@ -203,7 +203,7 @@ def wrong_parser(parsed: Parsed) -> Iterator[Finding]:
         return
     if parsed.is_unmarked or parsed.is_constrained:
         return
-    if parsed.parser_format and not parsed.reads(parsed.parser_format):
+    if parsed.parser_format not in (None, written) and not parsed.reads(parsed.parser_format):
         detail = f"the parser is {generation.server.tool_parser}, and {parsed.calls[0]} is in the {written} format"
         fits_the_name = parsed.parser_format is format_of(generation.server.model)
         yield Finding(FAULTS["wrong-parser.fits_model_name"] if fits_the_name else FAULTS["wrong-parser"], detail)

@@ -1,5 +1,6 @@
 """Findings on the errors and warnings that a server reports itself, in its log or to a client."""
 
+import re
 from dataclasses import replace
 from typing import cast
 
@@ -7,7 +8,9 @@ from unrender_cli.checks.findings import FAULTS, Fault, Finding, Side
 from unrender_cli.core.generation import Explanation, ServerEvent
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.events import topic_table
+from unrender_cli.parsing.parsed import format_of, writes_no_json
 
+_JSON_ERROR = r"JSON ?(?i:pars|decod)|(?i:invalid|not valid|malformed) JSON|in JSON at"
 _PRINTED = "the error's exact words are unknown, so this is read from its form"
 _BY_STATUS = {
     **dict.fromkeys((401, 402, 403), FAULTS["server-error.no_access"]),
@@ -32,7 +35,10 @@ def explain(event: ServerEvent, server: Server) -> Finding | None:
     elif event.tool and event.topic == "unknown_tool":
         detail = f"the server dropped a call to {event.tool}"
     fault = FAULTS[event.finding or usual["finding"]]
-    if event.explanation:
+    is_about_json = event.topic == "rejected_call" and re.search(_JSON_ERROR, event.words)
+    if is_about_json and writes_no_json(format_of(server.model)):
+        fault = FAULTS["changed-value.invalid_json"]
+    elif event.explanation:
         fault = _explained(fault, event.explanation)
         detail = _PRINTED if event.is_vague else detail
     elif event.topic == "error" and not event.finding and event.is_vague:

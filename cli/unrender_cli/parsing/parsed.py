@@ -169,6 +169,11 @@ def _telling_markers(format: Format) -> list[str]:
     return [marker for marker in format.markers if "think" not in marker and marker not in format.spec.end]
 
 
+def writes_no_json(format: Format | None) -> bool:
+    """Whether a model writes its arguments in another syntax, so that their JSON is made by the server."""
+    return bool(format and format.spec.calls and format.spec.calls[0].body not in ("json", "object", "none"))
+
+
 @lru_cache(maxsize=256)
 def format_of(name: str | None) -> Format | None:
     """The format of a model or a parser that the input names, if it is a known one."""

@@ -73,6 +73,9 @@ def read_error(
         )
         event = event if event and similar.is_vague else similar
     event = events.with_short_words(events.with_status_of(error, event), _MAX_WORDS_CHARS)
+    quoted = event.quoted
+    if quoted and quoted.part == "received" and not (event.tool or re.search(r"[<\[{]", quoted.text)):
+        event = event._replace(topic="rejected_call", quoted=None)  # Such a text alone would show no fault.
     if not event.quoted or re.match(_ONLY_DOTS, event.quoted.text):
         return event._replace(words=event.words.strip().partition("\n")[0], quoted=None)
     generation = generation_of(event, "paste")

@@ -2,7 +2,11 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
+from itertools import islice
 
+import unrender
+from unrender import UnrenderError
 from unrender_cli.core.servers import SERVERS, Server, known_server, outer_servers_first
 
 _VERSION = r"v?(\d{1,2}\.\d{1,3}\.\d{1,3}(?:\.?(?:post|rc)\d+)?+)(?![.\w+-]*[\w+])"
@@ -16,6 +20,8 @@ _OTHER_SERVERS = (
     r"mindie|tgi\b|text-generation-inference|lmdeploy|tensorrt|trtllm|koboldcpp|tabbyapi|localai|llama.cpp.python|omlx"
     r"|vllm-mlx|xinference|ktransformers|ik_llama|mistral\.rs|dynamo"
 )
+_NAME_AND_NUMBER = r"(?<![\w.-])[A-Za-z]{3,12}+-?[A-Za-z]?\d(?:[.-]?[A-Za-z\d]){0,30}+"
+_MAX_NAMES = 12
 _MODEL_NAMES = (
     rf"(?:--model(?:[-_]path)?|\bvllm serve|\bollama (?:run|pull)| -hf){_ARGUMENT}",
     rf"(?im)^[-*#| ]*+(?:models?(?: name| used| id)?|模型)[*:：| \n]{{1,8}}+(?=\S*\d){_NAME}",
@@ -37,10 +43,19 @@ def server_in(text: str, prose: str) -> Server:
     return Server(
         name,
         version and known_server(name).version_prefix + version,
-        next(filter(None, (_first(pattern, text) for pattern in _MODEL_NAMES)), None),
+        next(filter(None, (_first(pattern, text) for pattern in _MODEL_NAMES)), None) or _family_in(prose),
         _only(rf"(?:--tool[-_](?:call[-_])?parser|\btool_call_parser(?=['\"]?[=:])){_ARGUMENT}", text),
         _only(rf"(?:--reasoning[-_]parser|\breasoning_parser(?=['\"]?[=:])){_ARGUMENT}", text),
     )
+
+
+def _family_in(prose: str) -> str | None:
+    """Find a name such as `GLM-5`, which has no size."""
+    for name in islice(dict.fromkeys(re.findall(_NAME_AND_NUMBER, prose)), _MAX_NAMES):
+        with suppress(UnrenderError):
+            unrender.get_format(name)
+            return str(name)
+    return None
 
 
 def _mentions(pattern: str, text: str) -> int:

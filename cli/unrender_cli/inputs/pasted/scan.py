@@ -149,7 +149,8 @@ class _EvidenceFinder:
         if not is_set_off:
             return None
         if has_call(call):
-            return None if is_whole_block else Match(start, end, kind, [Value("string", call)])
+            is_matched_later = is_whole_block and _bare_text(self._text, *_extent_in_block(self._text, 0, 0))
+            return None if is_matched_later else Match(start, end, kind, [Value("string", call)])
         if self._span.in_report and (head := re.match(_CALL_START, call)):  # The reporter shortened the arguments.
             return Match(start, end, kind, [Value("string", call if holds_call(call) else f"{head[0]}: {{", True)])
         return None
