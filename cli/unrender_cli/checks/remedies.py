@@ -93,7 +93,7 @@ def _without(step: str, advice: str, instead: str) -> str:
         elif instead:
             kept.append(instead)
             instead = ""
-    return re.sub(r"^(?:Or|Then|Otherwise) (\w)", lambda start: start[1].upper(), " ".join(kept)) or step
+    return re.sub(r"^(?:Or|Then|Otherwise) (\w)", lambda start: start[1].upper(), " ".join(dict.fromkeys(kept))) or step
 
 
 @cache

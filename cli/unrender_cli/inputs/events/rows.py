@@ -29,7 +29,7 @@ _NOT_LITERAL = re.compile(f"({'|'.join([*_PLACEHOLDERS, *_IN_PLAIN_TEXT])})")
 _START_CHARS = 14
 _DISTINCT_CHARS = 36
 # A message is similar to a text if it has this many of the text's runs of words, and this share of them.
-_RUN_WORDS, _FEWEST_RUNS, _SIMILAR_SHARE, _SIMILAR_CHARS = 3, 3, 0.5, 600
+_RUN_WORDS, _FEWEST_RUNS, _SIMILAR_SHARE, _SIMILAR_CHARS = 3, 4, 0.4, 600
 SEARCHED_CHARS = 4000  # A program says what is wrong within this many characters. After them it only quotes.
 
 

@@ -58,8 +58,8 @@ class Paste:
         self._expects_report = expects_report
         self._text, self._source = text, source
         self._parts = list(parts_of(text, source.file, is_report=expects_report))
-        if len(re.findall(r"(?m)^ *```", text)) % 2 and self._parts[-1].span.is_block:  # The report itself is cut.
-            last = self._parts[-1]
+        if expects_report and len(self._parts) > 1 and not text.rstrip().endswith(("`", "}", "]", ">", ")")):
+            last = self._parts[-1]  # The report itself may be cut.
             cut = (piece._replace(is_elided=True) if isinstance(piece, Value) else piece for piece in last.evidence)
             self._parts[-1] = last if has_call(last.text) else last._replace(evidence=tuple(cut))
         candidates = [part for part in self._parts if not _is_expected(part) and not _is_prompt(part)]

@@ -84,3 +84,30 @@ def test_an_answer_that_explains_an_error_of_another_program_is_parsed(run):
     answer = f"Your script fails because the list is empty:\n\n```\n{traceback('IndexError: odd', 'a.py')}\n```"
     assert run("parse", stdin=answer).only["content"] == answer
     assert run("check", stdin=answer).only["findings"] == []
+
+
+def test_a_shortened_error_is_matched_with_its_row(first):
+    finding = first("APIError: reasoning in thinking mode must be passed back")
+    assert finding["side"] == "request" and "reasoning_content" in finding["next_step"]
+
+
+def test_common_words_count_in_an_error_but_not_in_a_sentence(run, tmp_path):
+    def kinds(line):
+        (path := tmp_path / "report.md").write_text(f"# My agent stops\n\nI use a small model with it.\n\n{line}\n")
+        return [finding["kind"] for finding in run("check", str(path)).only["findings"]]
+
+    assert kinds('Invalid arguments for tool "book_room":') == ["rejected-call"]
+    assert kinds("Could it be that the model sends invalid arguments for tools like this one?") == []
+
+
+@pytest.mark.parametrize(("model", "side"), [("GLM-5", "server"), ("Qwen3-8B", "model")])
+def test_invalid_json_is_the_servers_if_the_model_writes_none(model, side, run, tmp_path):
+    error = "JSONDecodeError: Expecting ',' delimiter: line 1 column 9 (char 8)"
+    (path := tmp_path / "report.md").write_text(f"# Tool calls of {model} fail\n\nI get this:\n```\n{error}\n```\n")
+    assert run("check", str(path)).only["findings"][0]["side"] == side
+
+
+def test_an_error_under_the_word_should_still_counts(run, tmp_path):
+    text = "# Tools should work\n\nIt should not say this:\n\n## Expected\n```\ntiny does not support tools\n```\n"
+    (path := tmp_path / "report.md").write_text(text)
+    assert run("check", str(path)).only["findings"][0]["kind"] == "no-tool-support"
