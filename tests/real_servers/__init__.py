@@ -91,7 +91,7 @@ def real_server(
 
     environment = installed()
     _write_model(environment / "model", folder / model, template, markers)
-    port = _free_port()
+    port = free_port()
     server = RealServer(f"http://127.0.0.1:{port}", model, folder / f"{name}.log")
     server.script(replies or {})
     arguments = [*_COMMANDS[name].format(model=model).split(), "--host", "127.0.0.1", "--port", str(port), *flags]
@@ -103,18 +103,25 @@ def real_server(
         "VLLM_TARGET_DEVICE": "cpu",
     }
     inherited = {key: value for key, value in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    with running(server, [environment / "bin/python", *arguments], inherited | _OFFLINE | ours | (variables or {})):
+        yield server
+
+
+@contextmanager
+def running(server, command, variables, health="/health"):
+    """Run the server's command in the folder of its log, and stop it afterwards."""
     with server.log.open("wb") as log:
         process = subprocess.Popen(
-            [environment / "bin/python", *arguments],
-            cwd=folder,
-            env=inherited | _OFFLINE | ours | (variables or {}),
+            command,
+            cwd=server.log.parent,
+            env=variables,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
             start_new_session=True,
         )
     try:
-        _wait_until_ready(server, process)
+        _wait_until_ready(server, process, health)
         yield server
     finally:
         # A graceful stop would add errors about the shutdown to the log.
@@ -144,18 +151,18 @@ def _write_model(base, folder, template, markers):
     (folder / "chat_template.jinja").write_text(template)
 
 
-def _free_port():
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
-def _wait_until_ready(server, process):
+def _wait_until_ready(server, process, health):
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
         if process.poll() is not None:
             raise ServerExitedError(server.log.read_text())
         with suppress(OSError):
-            if server.send("/health")[0] == 200:
+            if server.send(health)[0] == 200:
                 return
-        time.sleep(1)
+        time.sleep(0.3)
     raise TimeoutError(f"the server did not start; see {server.log}")
