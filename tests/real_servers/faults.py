@@ -1,4 +1,4 @@
-"""The staged faults. Each is a broken setup, the kind of finding that `check` must give, and what the fix must bring."""
+"""The staged faults: a broken setup, the kind of finding that `check` must give, and what the fix must bring."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -68,13 +68,19 @@ for name, log_flags in _LOGS.items():
     context_flag = "--max-model-len" if name == "vllm" else "--context-length"
     FAULTS |= {
         f"{name}-no-parser": Staged(bare, "no-tool-parser", "log"),
-        f"{name}-wrong-parser": Staged(adding(bare, _PARSERS[name].rpartition(" ")[0] + " pythonic"), "wrong-parser", "log"),
+        f"{name}-wrong-parser": Staged(
+            adding(bare, _PARSERS[name].rpartition(" ")[0] + " pythonic"), "wrong-parser", "log"
+        ),
         f"{name}-max-tokens": Staged(replace(healthy, **chat(max_tokens=12)), "cut-off"),
         f"{name}-max-tokens-in-log": Staged(replace(healthy, **chat(max_tokens=12, stream=True)), "cut-off", "log"),
         f"{name}-responses-limit": Staged(replace(healthy, **responses(max_output_tokens=16)), "cut-off"),
         f"{name}-messages-limit": Staged(replace(healthy, **messages(max_tokens=12)), "cut-off"),
-        f"{name}-leaked-reasoning": Staged(replace(healthy, replies={PURPOSE: THOUGHT + CALL}, **chat()), "leaked-markup"),
-        f"{name}-answer-as-reasoning": Staged(replace(always_reasoning, replies={PURPOSE: ANSWER}), "changed-text", wants="answer"),
+        f"{name}-leaked-reasoning": Staged(
+            replace(healthy, replies={PURPOSE: THOUGHT + CALL}, **chat()), "leaked-markup"
+        ),
+        f"{name}-answer-as-reasoning": Staged(
+            replace(always_reasoning, replies={PURPOSE: ANSWER}), "changed-text", wants="answer"
+        ),
         f"{name}-call-in-reasoning": Staged(
             replace(reasoning, replies={PURPOSE: f"<think>\n{CALL}\n</think>", THINKING_OFF: CALL}), "misformed-call"
         ),
@@ -117,9 +123,13 @@ FAULTS |= {
         "leaked-call",
         "log",
     ),
-    "llamacpp-leak-in-record": Staged(replace(llamacpp, template=WITHOUT_TOOLS.replace("tool_call>", "call>")), "leaked-call"),
+    "llamacpp-leak-in-record": Staged(
+        replace(llamacpp, template=WITHOUT_TOOLS.replace("tool_call>", "call>")), "leaked-call"
+    ),
     "llamacpp-dropped-message": Staged(
-        replace(llamacpp, template=WITHOUT_SYSTEM, **WITH_SYSTEM), "message-dropped", options=("--template", "{template}")
+        replace(llamacpp, template=WITHOUT_SYSTEM, **WITH_SYSTEM),
+        "message-dropped",
+        options=("--template", "{template}"),
     ),
     "llamacpp-missed-stop": Staged(
         replace(llamacpp, replies={"": f"{ANSWER}<|eom|>\nuser\nThank you."}), "missed-stop", wants="answer"
@@ -128,34 +138,41 @@ FAULTS |= {
 
 # Ollama
 
-GO_TEMPLATE = '''TEMPLATE """{{ range .Tools }}{{ json .Function }}{{ end }}{{ range .Messages }}{{ .Content }}
+GO_TEMPLATE = """TEMPLATE \"""{{ range .Tools }}{{ json .Function }}{{ end }}{{ range .Messages }}{{ .Content }}
+{{ end }}\"""
+"""
+# With no PARSER, Ollama takes the tags of reasoning and calls from the template.
+THINKING_TEMPLATE = """TEMPLATE \"""{{ range .Tools }}{{ json .Function }}{{ end }}{{ range .Messages }}
+{{- if .Thinking }}<think>{{ .Thinking }}</think>{{ end }}{{ .Content }}{{ if .ToolCalls }}<tool_call>
+{{ range .ToolCalls }}{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}{{ end }}
+</tool_call>{{ end }}
 {{ end }}{{ if and .IsThinkSet (not .Think) }}</think>
 
-{{ end }}"""
-'''
+{{ end }}\"""
+"""
 ollama = Setup("ollama", {"": CALL}, model="qwen2.5:7b", modelfiles=(f"{GO_TEMPLATE}PARSER qwen3",), **native())
 coder = replace(ollama, replies={"": XML_CALL}, model="qwen3-coder:30b")
 thinker = replace(
     ollama,
-    replies={"": f"I look it up.{CALL}", THINKING_OFF: CALL},
+    replies={"": f"<think>I look it up.{CALL}", THINKING_OFF: CALL},
     model="qwen3:8b",
-    modelfiles=(f"{GO_TEMPLATE}PARSER qwen3-thinking",),
+    modelfiles=(THINKING_TEMPLATE,),
 )
 small = replace(ollama, variables={"OLLAMA_CONTEXT_LENGTH": "512"}, **LONG | {"path": "/v1/chat/completions"})
 FAULTS |= {
     "ollama-num-predict": Staged(replace(ollama, **native(options={"num_predict": 8})), "cut-off"),
     "ollama-max-tokens": Staged(replace(ollama, path="/v1/chat/completions", **chat(max_tokens=8)), "cut-off"),
     "ollama-responses-limit": Staged(replace(ollama, **responses(max_output_tokens=8)), "cut-off"),
-    "ollama-num-ctx": Staged(replace(small, **native(LONG["body"]["messages"], options={"num_ctx": 128})), "prompt-truncated"),
+    "ollama-num-ctx": Staged(
+        replace(small, **native(LONG["body"]["messages"], options={"num_ctx": 128})), "prompt-truncated"
+    ),
     "ollama-small-context": Staged(small, "prompt-truncated", "log"),
     "ollama-small-context-in-modelfile": Staged(
         replace(small, modelfiles=(f"{ollama.modelfiles[0]}\nPARAMETER num_ctx 128",)), "prompt-truncated"
     ),
     "ollama-wrong-parser": Staged(replace(coder, modelfiles=(f"{GO_TEMPLATE}PARSER ministral",)), "leaked-call"),
     "ollama-no-tool-support": Staged(replace(coder, modelfiles=('TEMPLATE "{{ .Prompt }}"',)), "no-tool-support"),
-    "ollama-leaked-reasoning": Staged(
-        replace(ollama, replies={"": THOUGHT + CALL}, model="qwen3:8b"), "leaked-markup"
-    ),
+    "ollama-leaked-reasoning": Staged(replace(ollama, replies={"": THOUGHT + CALL}, model="qwen3:8b"), "leaked-markup"),
     "ollama-think": Staged(thinker, "leaked-call"),
     "ollama-reasoning-effort": Staged(replace(thinker, path="/v1/chat/completions"), "leaked-call"),
 }
@@ -164,7 +181,46 @@ FAULTS |= {
 
 WITH_EXAMPLE = TEMPLATE.replace(
     "</tools><|im_end|>",
-    '</tools>\\nTo use a tool, write its name and arguments like this:\\n<tool_call>\\n'
+    "</tools>\\nTo use a tool, write its name and arguments like this:\\n<tool_call>\\n"
     '{"name": <function-name>, "arguments": <args-json-object>}\\n</tool_call><|im_end|>',
 )
-real = Setup("llamacpp", None, model="SmolLM2-360M-Instruct", flags="--verbose --ctx-size 2048", **chat(temperature=0))
+# The files that the flags name.
+FILES = {
+    "with_example.jinja": WITH_EXAMPLE,
+    "other_model.jinja": TEMPLATE.replace("<|im_start|>", "<|start_header_id|>").replace("<|im_end|>", "<|eot_id|>"),
+}
+CHATML_FOR_OLLAMA = """TEMPLATE \"""{{ range .Messages }}<|im_start|>{{ .Role }}
+{{ .Content }}<|im_end|>
+{{ end }}<|im_start|>assistant
+\"""
+PARAMETER repeat_penalty 1
+"""
+GREEDY = {"temperature": 0, "num_predict": 150}
+real = Setup("llamacpp", None, model="SmolLM2-360M-Instruct", flags="--verbose --ctx-size 2048", **chat())
+real = adding(real, "--temp 0 --chat-template-file with_example.jinja")
+real_ollama = Setup("ollama", None, model="smollm2:360m", modelfiles=(CHATML_FOR_OLLAMA,), **native())
+RHYMES = [{"role": "user", "content": "List words that rhyme with orange."}]
+FAULTS |= {
+    "real-max-tokens": Staged(replace(real, **chat("Find the next train to Kobe.", max_tokens=12)), "cut-off"),
+    "real-repetition": Staged(
+        replace(real, body={"messages": RHYMES, "max_tokens": 150}), "repetition", wants="answer"
+    ),
+    "real-wrong-template": Staged(
+        replace(
+            real,
+            flags="--verbose --ctx-size 2048 --temp 0 --chat-template-file other_model.jinja",
+            body={"messages": [{"role": "user", "content": "What is the capital of Japan?"}], "max_tokens": 40},
+        ),
+        "wrong-template",
+        "log",
+        "answer",
+    ),
+    "real-ollama-repetition": Staged(
+        replace(real_ollama, body={"messages": RHYMES, "options": GREEDY}), "repetition", wants="answer"
+    ),
+    "real-ollama-v1-repetition": Staged(
+        replace(real_ollama, path=real.path, body={"messages": RHYMES, "temperature": 0, "max_tokens": 150}),
+        "repetition",
+        wants="answer",
+    ),
+}

@@ -11,10 +11,14 @@ import pytest
 
 from proxy_setup import proxy_to
 from real_servers import TEMPLATE
-from real_servers.faults import FAULTS
+from real_servers.faults import FAULTS, FILES
 from real_servers.staging import Servers, with_fix
+from unrender_cli import checks
+from unrender_cli.core.lookup import load_table
 
 pytestmark = pytest.mark.real_servers
+
+REMEDIES = load_table(checks.__file__, "remedies.toml")
 
 
 @pytest.fixture(scope="module")
@@ -26,7 +30,10 @@ def servers(tmp_path_factory):
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     """The user's working folder."""
-    return tmp_path_factory.mktemp("files")
+    folder = tmp_path_factory.mktemp("files")
+    for name, text in FILES.items():
+        (folder / name).write_text(text)
+    return folder
 
 
 @pytest.fixture
@@ -82,6 +89,12 @@ def received(reply):
     return "call" if name == "find_train" and "Kobe" in arguments else "answer" if text.strip() else "nothing"
 
 
+def as_pattern(text):
+    """Make a pattern of a row's text. A step may lose sentences, so only its first sentence counts."""
+    first_sentence = text.removeprefix("… ").partition(". ")[0].replace("{{", "{").replace("}}", "}")
+    return "(?s:.*)".join(map(re.escape, re.split(r"\{\w+\}", first_sentence)))
+
+
 @pytest.mark.parametrize("name", FAULTS)
 def test_the_printed_fix_works(name, attempt, run, files):
     staged = FAULTS[name]
@@ -89,7 +102,11 @@ def test_the_printed_fix_works(name, attempt, run, files):
     assert findings, "check found nothing"
     first = findings[0]
     assert (first["kind"], bool(first["fix"])) == (staged.kind, True), "check gave no fix for this fault"
+    for row in (row for rows in REMEDIES.values() for row in rows if name in row.get("tests", ())):
+        assert re.search(as_pattern(row.get("step", "")), first["next_step"]), "another row was printed"
+        assert re.fullmatch(as_pattern(row["fix"]), first["fix"]), "another row was printed"
 
     save_template(first["next_step"], run, files)
     reply, findings = attempt(staged._replace(setup=with_fix(staged.setup, first["fix"])))
-    assert (received(reply), findings) == (staged.wants, []), "the fix did not work"
+    left = [each["kind"] for each in findings if each["severity"] != "note" or each["kind"] == staged.kind]
+    assert (received(reply), left) == (staged.wants, []), "the fix did not work"

@@ -1,21 +1,25 @@
 """The fix that a finding gets for each server."""
 
+import json
 import re
 import shlex
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from cli.checks.staging import CUT, XML_CALL, findings, request, sent
+from cli.checks.staging import CALL, CUT, XML_CALL, call, findings, request, sent
+from real_servers.faults import FAULTS as STAGED
 from unrender_cli import checks
-from unrender_cli.checks import Examiner
+from unrender_cli.checks import Examiner, families, releases, remedies
 from unrender_cli.checks.facts import Facts
-from unrender_cli.checks.findings import FAULTS
+from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.core.generation import Source
 from unrender_cli.core.options import Options
-from unrender_cli.core.servers import Server
+from unrender_cli.core.servers import SERVERS, Server
 from unrender_cli.inputs.events import read_event
+from unrender_cli.inputs.events.rows import rows_of
 from unrender_cli.parsing.pipeline import Pipeline
 
 CODER = "Qwen/Qwen3-Coder-30B-A3B-Instruct"
@@ -119,4 +123,137 @@ def test_the_table_and_the_faults_agree():
     }
     assert needs.union(re.findall(r"\{(\w+)\}", " ".join(texts))) <= set(vars(Facts))
     keys = {"servers", "apis", "when", "needs", "unless", "advice", "instead", "step", "fix", "source", "how"}
+    keys |= {"tests", "from_source"}
     assert {key for rows in TABLE.values() for row in rows for key in row} <= keys
+
+
+def test_every_row_names_its_staged_faults_or_is_marked_as_untried():
+    rows = [row for rows in TABLE.values() for row in rows]
+    assert [row for row in rows if bool(row.get("tests")) == row.get("from_source", False)] == []
+    assert {name for row in rows for name in row.get("tests", ())} <= set(STAGED)
+
+
+def test_no_table_names_a_release_after_the_newest():
+    named = [(row.server, release) for row in releases._table() for release in (row.fixed, row.last_broken)]
+    named += families.table()["releases"].items()
+    named += [(server, release) for server, firsts in families.table()["since"].items() for release in firsts.values()]
+    for server, release in named:
+        if version := releases.version_of(release):
+            assert version <= releases.version_of(SERVERS[server].newest_release)
+
+
+def test_every_kind_in_the_table_of_releases_is_looked_up_there():
+    assert {kind for row in releases._table() for kind in row.kinds} <= set(remedies._IN_RELEASES)
+
+
+def advice(finding):
+    return f"{finding.fault.next_step} {finding.fix}"
+
+
+@pytest.mark.parametrize(
+    ("server", "fields", "fix"),
+    [
+        ("ollama", {"max_tokens": 50, "options": {"num_predict": 50}}, '"max_tokens": 4096'),
+        ("ollama", {"think": False}, '"options": {"num_predict": 4096}'),
+        ("vllm", {"input": "A room, please."}, '"max_output_tokens": 4096'),
+    ],
+)
+def test_the_shape_of_an_old_records_request_shows_its_api(server, fields, fix):
+    assert findings(CUT, finish="length", server=Server(server), **request(**fields))[0].fix == fix
+
+
+def test_a_record_keeps_the_api_that_the_reply_showed(run):
+    message = {"role": "assistant", "content": "", "thinking": f"I book it. {CALL}"}
+    record = run("parse", "-o", "record", stdin={"model": "qwen3", "message": message, "done": True}).only
+    assert record["api"] == "ollama"
+    assert run("check", stdin=record).only["findings"][0]["fix"] == '"think": false'
+    assert run("check", stdin=record | {"api": "openai"}).only["findings"][0]["fix"] == '"reasoning_effort": "none"'
+
+
+@pytest.mark.parametrize(("temperature", "is_advised"), [(0.7, True), (0, False)])
+def test_a_temperature_of_zero_is_not_lowered(temperature, is_advised):
+    [finding] = findings(call('{"floor": 3'), **request(temperature=temperature))
+    assert ("temperature" in advice(finding)) == is_advised
+    assert "less quantized" in advice(finding)
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_only_a_stream_is_told_to_turn_streaming_off(stream):
+    server = Server("vllm", "0.11.0", CODER, "qwen3_coder")
+    [finding] = findings(XML_CALL, server=server, **sent(content=XML_CALL), **request(stream=stream))
+    assert ("stream" in advice(finding)) == stream
+
+
+def test_the_newest_release_is_not_told_to_upgrade():
+    server = Server("vllm", SERVERS["vllm"].newest_release, CODER, "qwen3_coder")
+    [finding] = findings(XML_CALL, server=server, **sent(content=XML_CALL))
+    assert finding.fault.next_step.startswith("Report it to the maintainers of vLLM")
+
+
+def test_a_customer_of_a_hosted_api_gets_no_flag_log_or_server_command():
+    hosted = Server("hosted", model=CODER, context_size=8192)
+    texts = [
+        advice(remedies.with_remedy(Finding(fault, ""), hosted)) for fault in FAULTS.values() if fault.side != "log"
+    ]
+    texts.append(remedies.how_to_show_raw_text(hosted))
+    unfit = r"(?i) --(?!raw|repair|template)|\b(?:re)?start (?:it|the)|'s log|verbose|newest|unrender (?:diff|formats)"
+    assert [text for text in texts if re.search(unfit, text)] == []
+
+
+@pytest.mark.parametrize("server", ["ollama", "lmstudio"])
+def test_a_server_that_contains_llamacpp_gets_none_of_its_flags(server):
+    steps = [row.keys.get("next_step", "") for row in rows_of("llamacpp")]
+    faults = [replace(FAULTS["template-error"], next_step=step) for step in steps if "llama-server" in step]
+    fitted = [remedies.with_remedy(Finding(fault, ""), Server(server)).fault.next_step for fault in faults]
+    assert fitted
+    assert [step for step in fitted if "llama-server" in step] == []
+
+
+def test_an_answer_that_came_as_reasoning_needs_no_reasoning_parser():
+    server = Server("vllm", model="Qwen/Qwen2.5-7B-Instruct", reasoning_parser="qwen3")
+    [finding] = findings("Room 3 is free.", server=server, **sent(reasoning_content="Room 3 is free."))
+    assert finding.fix == "without --reasoning-parser"
+
+
+def test_a_leaked_closer_of_a_call_needs_no_reasoning_parser():
+    reply = sent('{"floor": 3}', content="</tool_call>", reasoning_content="Hm.")
+    [finding] = findings(f"<think>Hm.</think>{CALL}", server=Server("vllm", model="Qwen/Qwen3-8B"), **reply)
+    assert (finding.fault.kind, finding.fix) == ("leaked-markup", None)
+
+
+def test_a_leaked_call_whose_arguments_are_a_string_says_so():
+    text = call(json.dumps('{"floor": 3}'))
+    [*_, finding] = findings(text, server=Server("vllm", tool_parser="hermes"), **sent(content=text))
+    assert "encoded twice" in advice(finding)
+
+
+def test_the_note_of_a_family_is_printed_with_its_flags():
+    [finding] = report_on(Server("vllm", model="deepseek-ai/DeepSeek-V3"), ("no_tool_parser", ""))["findings"]
+    assert "tool_chat_template_deepseekv3.jinja" in finding["next_step"]
+
+
+@pytest.mark.parametrize(
+    ("logging", "how"),
+    [(None, "--enable-log-outputs"), ("verbose", "stream the request,"), ("parse only", "proxy --raw")],
+)
+def test_a_log_level_is_advised_only_if_it_is_off_and_would_help(logging, how):
+    text = remedies.how_to_show_raw_text(Server("vllm", logging=logging))
+    assert how in text
+    assert ("--enable" in text) == (logging is None)
+
+
+@pytest.mark.parametrize(("flags", "fix"), [("'max_model_len': 4096", "--max-model-len 16384"), ("'port': 1", None)])
+def test_the_default_context_of_vllm_is_the_models_largest(run, flags, fix):
+    lines = [
+        f"INFO 01-04 18:05:22 [utils.py:96] non-default args: {{'model': 'm', {flags}}}",
+        "INFO 01-04 18:05:22 [model.py:24] Using max model len 4096",
+        "ERROR 01-04 18:05:23 [serving_chat.py:2] ValueError: This model's maximum context length is 4096 tokens. "
+        "However, your request has 9000 input tokens. Please reduce the length of the input messages.",
+    ]
+    assert run("check", stdin="\n".join(lines)).only["findings"][0]["fix"] == fix
+
+
+def test_the_command_in_a_fix_prints_the_chat_template(run, tmp_path):
+    source = "{% for message in messages %}{{ message.content }}{% endfor %}"
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": source}))
+    assert run("derive", tmp_path, "-o", "chat-template").out == source
