@@ -22,6 +22,8 @@ _REPRODUCIBLE = (
 )
 _IN_RELEASES = (*_REPRODUCIBLE, "no-tool-parser", "stripped-markers", "server-error", "broken-stream")
 _FIRST_CLAUSES = re.compile(r"(?!If ).*(?=, (?:or|and) )")
+_REPAIRABLE = ("leaked-call", "misformed-call")
+_NAMES_A_CURE = r"Upgrade to \w|Go back to \w|without --"
 
 
 def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) -> Finding:
@@ -37,8 +39,26 @@ def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) 
     if fault.kind in _IN_RELEASES and server.known.engine and (parsed or fault.side != "request"):
         from unrender_cli.checks.releases import with_release
 
-        return with_release(finding, server, parsed, facts.format)
+        finding = with_release(finding, server, parsed, facts.format)
+    if parsed and fault.kind in _REPAIRABLE and not (fault.is_note or _has_cure(finding)):
+        step = finding.fault.next_step + repair_offer(parsed)
+        return replace(finding, fault=replace(finding.fault, next_step=step))
     return finding
+
+
+def _has_cure(finding: Finding) -> bool:
+    """Some fixes only get more evidence, or avoid the fault."""
+    is_no_cure = finding.fault.remedy == "raw_text" or (finding.fix or "").startswith(("unrender ", '"stream"'))
+    return bool(finding.fix and not is_no_cure) or bool(re.search(_NAMES_A_CURE, finding.fault.next_step))
+
+
+def repair_offer(parsed: Parsed) -> str:
+    """Give a sentence that offers `proxy --repair`, if that would have worked on this very reply."""
+    from unrender_cli.parsing.repair.decision import would_repair
+
+    if parsed.generation.repaired or not would_repair(parsed.generation, parsed.pipeline.format):
+        return ""
+    return " Until it is fixed, `unrender proxy URL --repair` gives your client this call as a real call."
 
 
 def how_to_show_raw_text(server: Server) -> str:

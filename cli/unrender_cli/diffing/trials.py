@@ -16,6 +16,7 @@ from unrender_cli.backends.exchange import Exchange
 from unrender_cli.checks.families import family_of
 from unrender_cli.checks.findings import Fault, Finding
 from unrender_cli.checks.releases import blames_parser, may_be_streamed, version_of
+from unrender_cli.checks.remedies import repair_offer
 from unrender_cli.checks.report import Report, Tally, Trial
 from unrender_cli.core import extras, stdio
 from unrender_cli.core.generation import Generation, Text
@@ -68,6 +69,7 @@ class Search:
 
     def __init__(self, pipeline: Pipeline, generation: Generation, advised_flags: str) -> None:
         self.case = Parsed(pipeline, _with_official_model(_runnable(generation, pipeline)))
+        self._original = Parsed(pipeline, generation)
         self.server, self.known = generation.server, generation.server.known
         self.own = Parsers(self.server.tool_parser, self.server.reasoning_parser)
         self.advised = advised_flags.split()
@@ -159,6 +161,7 @@ class Search:
             step, tally.fix = f"{self._action(release, flags)} This gave the right message for the same text.", working
         elif self.tried:
             step = f"Nothing that was tried works. Report the bug to {title}: `unrender shrink` writes the report."
+            step += repair_offer(self._original)
             command = re.sub(r"^unrender diff", "unrender shrink", tally.reproduce or "")
             tally.fix = re.sub(r"--with \S+", f"--with {self.last_release}", command) or None
         else:

@@ -257,3 +257,18 @@ def test_the_command_in_a_fix_prints_the_chat_template(run, tmp_path):
     source = "{% for message in messages %}{{ message.content }}{% endfor %}"
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"chat_template": source}))
     assert run("derive", tmp_path, "-o", "chat-template").out == source
+
+
+@pytest.mark.parametrize(
+    ("text", "server", "is_offered"),
+    [
+        (CALL, Server("hosted"), True),
+        (CALL, Server(), True),
+        (f"{CALL}\nThat was the call.", Server("hosted"), False),
+        (call(name="other_tool"), Server("hosted"), False),
+        (CALL, Server("vllm", tool_parser="mistral"), False),
+    ],
+)
+def test_repair_is_offered_if_it_would_have_worked_and_no_cure_is_known(text, server, is_offered):
+    found = findings(None, server=server, finish="stop", **sent(content=text), **request())
+    assert any("--repair" in each.fault.next_step for each in found) == is_offered
