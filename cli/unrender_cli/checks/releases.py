@@ -94,8 +94,10 @@ def blames_parser(finding: Finding, parsed: Parsed | None) -> bool:
 
 
 def may_be_streamed(parsed: Parsed) -> bool:
-    body = parsed.generation.request.body
-    return not body or bool(dig(body, "stream"))
+    request = parsed.generation.request
+    if request.is_streamed is not None:
+        return request.is_streamed
+    return not request.body or bool(dig(request.body, "stream"))
 
 
 def with_release(finding: Finding, server: Server, parsed: Parsed | None, format: str | None) -> Finding:
@@ -113,7 +115,9 @@ def with_release(finding: Finding, server: Server, parsed: Parsed | None, format
         return finding
     step, fix, title = finding.fault.next_step, finding.fix, server.known.title
     if not (version and version <= _order(row.last_broken) and (is_model_known or row.kinds)):
-        step += f" {title} {row.summary}."
+        # Such a server refuses a parser that it lacks, and names the parsers that it has.
+        names_parser = server.known.needs_tool_parser or (parsed and parsed.reads(parsed.parser_format))
+        step += "" if row.calls and names_parser and not version else f" {title} {row.summary}."
     else:
         advice = f"{title} {server.version} {row.problem}. {_advice(row, fitting)}"
         needs_setup = row.lacks_parser or finding.fault.kind in _WRONG_SETUP
@@ -161,3 +165,14 @@ def _advice(row: Row, rows: list[Row]) -> str:
     if last.fixed:
         return f"Upgrade to {last.fixed} or newer."
     return f"Upgrade to {last.last_good}, and no further: {last.broken} has the same fault."
+
+
+def advice_if_too_old(server: Server, format: Format) -> str | None:
+    """Say which release to get, if this release is known to read none of the model's calls."""
+    version, rows = version_of(server.version), [row for row in rows_of(format) if row.server == server.name]
+    own = [row for row in rows if row.model and re.search(row.model, server.model or "", re.IGNORECASE)]
+    rows = [row for row in own or [row for row in rows if not row.model] if row.calls]
+    for row in rows:
+        if version and _may_affect(row, version) and version <= _order(row.last_broken):
+            return f"{server.known.title} {server.version} {row.problem}. {_advice(row, rows)}"
+    return None

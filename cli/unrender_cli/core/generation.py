@@ -37,7 +37,7 @@ Topic = Literal[
 ]
 
 # Distances of an error from its cause. A known text of a server or a client has a smaller distance.
-GENERAL_FORM, WRAPPER, UNKNOWN = 10, 11, 12
+GENERAL_FORM, COMMON_WORDS, WRAPPER, UNKNOWN = 10, 11, 12, 13
 
 
 class Source(NamedTuple):
@@ -152,6 +152,8 @@ class Request(NamedTuple):
     tools: list[Any] | None = None  # Empty if the request is known to offer none.
     prompt: str | None = None
     body: dict[str, Any] | None = None
+    api: str | None = None  # A key of `API_PATHS`.
+    is_streamed: bool | None = None
 
 
 class ServerReply(NamedTuple):
@@ -249,8 +251,15 @@ class SpanUse(NamedTuple):
 
     source: Source
     last_line: int
-    use: str  # "generation", "request", "error", "hints" or "left out". For a whole bug report, "report".
+    use: str  # "generation", "request", "error", "hints" or "left out".
     what: str  # Such as "a printed object" or "expected output".
+
+
+class BugReport(NamedTuple):
+    """Says that the input is a bug report. It follows the report's evidence."""
+
+    source: Source
+    server: Server = Server()  # As the prose and the commands describe it.
 
 
 class OtherMessage(NamedTuple):
@@ -278,4 +287,4 @@ class InputProblem(NamedTuple):
     fatal: bool = True
 
 
-Item = Generation | ServerEvent | OtherMessage | SpanUse | RowStart | RowEnd | InputProblem
+Item = Generation | ServerEvent | OtherMessage | SpanUse | BugReport | RowStart | RowEnd | InputProblem

@@ -1,16 +1,17 @@
 """The rows of the TOML files in this folder, and how a message is matched with them."""
 
 import re
+from collections import Counter
 from functools import cache, cached_property
 
-from unrender_cli.core.generation import GENERAL_FORM, WRAPPER, Explanation
+from unrender_cli.core.generation import COMMON_WORDS, GENERAL_FORM, WRAPPER, Explanation
 from unrender_cli.core.lookup import Object, load_table
 from unrender_cli.core.servers import SERVERS, known_server
 from unrender_cli.inputs import slog
 
 # The files that are no server's. Each program passes on the words of those before it.
 _OTHER_WRITERS = ("any", "hosted", "gateways", "clients")
-_FORMS = "forms"  # The file of errors that any program may write.
+_GENERAL = {"forms": GENERAL_FORM, "wordings": COMMON_WORDS}  # The files of errors that any program may write.
 _PLACEHOLDERS = {
     "<prompt>": r"(?P<prompt>\d{1,12})",
     "<context>": r"(?P<context>\d{1,12})",
@@ -26,6 +27,9 @@ _PLACEHOLDERS = {
 _IN_PLAIN_TEXT = {"…": r".{0,300}?", **dict.fromkeys("'\"`", r"""\\{0,7}+['"`‘’“”]""")}
 _NOT_LITERAL = re.compile(f"({'|'.join([*_PLACEHOLDERS, *_IN_PLAIN_TEXT])})")
 _START_CHARS = 14
+_DISTINCT_CHARS = 36
+# A message is similar to a text if it has this many of the text's runs of words, and this share of them.
+_RUN_WORDS, _FEWEST_RUNS, _SIMILAR_SHARE, _SIMILAR_CHARS = 3, 4, 0.4, 600
 SEARCHED_CHARS = 4000  # A program says what is wrong within this many characters. After them it only quotes.
 
 
@@ -35,7 +39,9 @@ class Row:
     def __init__(self, writer: str, keys: Object) -> None:
         self.writer, self.keys = writer, keys
         text = keys.get("text", ())
-        self.texts: list[str] = [text] if isinstance(text, str) else list(text)
+        texts = [text] if isinstance(text, str) else text
+        # People cut a long message before its details.
+        self.texts: list[str] = [each.rstrip(": ") if len(each) > _DISTINCT_CHARS else each for each in texts]
         self.keywords: list[str] = keys.get("keywords") or [
             max(_NOT_LITERAL.split(each), key=len) for each in self.texts
         ]
@@ -63,8 +69,8 @@ class Row:
         """How far the words are from the cause. The innermost program knows best what went wrong."""
         if self.keys.get("is_wrapper"):
             return WRAPPER
-        if self.writer == _FORMS:
-            return GENERAL_FORM
+        if self.writer in _GENERAL:
+            return _GENERAL[self.writer]
         if self.writer in _OTHER_WRITERS:
             return 2 + _OTHER_WRITERS.index(self.writer)
         return int(all(known.runs != self.writer for known in SERVERS.values()))
@@ -105,6 +111,37 @@ def best_match(message: str, server: str | None) -> tuple[Row, re.Match[str]] | 
     return min(matches.values(), key=_rank, default=None)
 
 
+def similar_row(message: str, server: str | None) -> Row | None:
+    """Find a row whose text the message nearly has. Releases reword their errors, and people shorten them."""
+    words = _words(message[:_SIMILAR_CHARS])
+    if len(words) < _RUN_WORDS + 1:
+        return None
+    runs, index = _runs(words), _runs_of_texts(server)
+    hits = Counter(text for run in runs for text in index.get(run, ()))
+    shares = {text: count / text[1] for text, count in hits.items() if count >= _FEWEST_RUNS}
+    best = max(shares, key=shares.__getitem__, default=None)
+    return best[0] if best and shares[best] >= _SIMILAR_SHARE else None
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[a-z_]++", text.lower())
+
+
+def _runs(words: list[str]) -> dict[tuple[str, ...], None]:
+    return dict.fromkeys(zip(*(words[at:] for at in range(_RUN_WORDS)), strict=False))
+
+
+@cache
+def _runs_of_texts(server: str | None) -> dict[tuple[str, ...], list[tuple[Row, int, str]]]:
+    """For each run of words, the texts that have it, each with its row and its number of runs."""
+    index: dict[tuple[str, ...], list[tuple[Row, int, str]]] = {}
+    for row in dict.fromkeys(row for _, row in _keywords(server) if row.distance < GENERAL_FORM):
+        for text in () if "part" in row.keys else row.texts:
+            for run in (runs := _runs(_words(re.sub(r"<\w+>", " ", text)))):
+                index.setdefault(run, []).append((row, len(runs), text))
+    return index
+
+
 def _rank(match: tuple[Row, re.Match[str]]) -> tuple[bool, int, int]:
     """A row that quotes the model wins, since what the model wrote may fit any row. Then the innermost program wins."""
     row, found = match
@@ -138,7 +175,9 @@ def rows_of(writer: str) -> list[Row]:
 @cache
 def _keywords(server: str | None) -> list[tuple[str, Row]]:
     writers = (
-        [*filter(None, [known_server(server).runs]), server, "any"] if server else [*SERVERS, *_OTHER_WRITERS, _FORMS]
+        [*filter(None, [known_server(server).runs]), server, "any"]
+        if server
+        else [*SERVERS, *_OTHER_WRITERS, *_GENERAL]
     )
     rows = (row for writer in dict.fromkeys(writers) for row in rows_of(writer))
     return [(keyword, row) for row in rows if server or "only_in_log" not in row.keys for keyword in row.keywords]

@@ -10,7 +10,7 @@ from unrender_cli.inputs.events import reworded
 from unrender_cli.inputs.kinds import RECORD_START
 from unrender_cli.inputs.pasted.errors import ERROR_WORDS, error_starts, read_error, with_traceback
 from unrender_cli.inputs.pasted.literals import OUTLINE_LINE, START, Cut, is_partial, read_literal, read_outline
-from unrender_cli.inputs.pasted.marked import has_call, is_reply, is_template, markers_in
+from unrender_cli.inputs.pasted.marked import has_call, holds_call, is_reply, is_template, markers_in
 from unrender_cli.inputs.pasted.prose import is_code
 from unrender_cli.inputs.pasted.snippet import unescaped
 from unrender_cli.inputs.pasted.spans import Span
@@ -34,6 +34,8 @@ _NEXT_RECORD = re.compile(
 # What pydantic and Vercel's AI SDK write under an error.
 _DETAILS = re.compile(r"(?:\n(?:  .{0,300}\[type=| {4}For further information |Error message: ).*+)++")
 _BEFORE_A_QUOTATION = re.compile(r"(?:raw=|pos \d++: ?|[Oo]utput: ?|part: )['`]?\Z")
+_CALL_START = r'\{\s*+"name":\s*+"[\w.-]++",\s*+"(?:arguments|parameters)"'
+_LABEL_CHARS = 200
 _NESTING = 3  # Of values printed inside strings.
 _NEAR = 2000
 
@@ -142,9 +144,16 @@ class _EvidenceFinder:
         before, call = self._text[max(start - 2, 0) : start], self._text[start:end]
         is_quoted = before.endswith("`")
         is_set_off = is_quoted or not start or before.endswith(("\n", ": "))
-        if (self._span.is_block and not self._last_end) or not is_set_off or not has_call(call):
+        is_whole_block = self._span.is_block and not self._last_end and len(self._text) - len(call) < _LABEL_CHARS
+        kind = PartKind.QUOTATION if is_quoted else PartKind.GENERATION
+        if not is_set_off:
             return None
-        return Match(start, end, PartKind.QUOTATION if is_quoted else PartKind.GENERATION, [Value("string", call)])
+        if has_call(call):
+            is_matched_later = is_whole_block and _bare_text(self._text, *_extent_in_block(self._text, 0, 0))
+            return None if is_matched_later else Match(start, end, kind, [Value("string", call)])
+        if self._span.in_report and (head := re.match(_CALL_START, call)):  # The reporter shortened the arguments.
+            return Match(start, end, kind, [Value("string", call if holds_call(call) else f"{head[0]}: {{", True)])
+        return None
 
     def _evidence_in(self, value: Any) -> list[Evidence]:
         """Collect a value's evidence. A string counts if it has markers, an error or another printed value."""
@@ -190,7 +199,7 @@ class _EvidenceFinder:
         longer = self._read_error(line + more + rest, within=len(line)) if more else None
         if isinstance(longer, Generation):
             return self._error_match(start, start + _end_of_quote(line + more + rest, longer), longer)
-        error = self._read_error(line)
+        error = self._read_error(line, is_set_off=self._span.is_block or bool(code_span) or not _is_sentence(line))
         if longer and not longer.is_vague and (error is None or (isinstance(error, ServerEvent) and error.is_vague)):
             error = longer  # A known text goes on in the next line.
         if isinstance(error, ServerEvent):
@@ -247,6 +256,10 @@ class _EvidenceFinder:
         is_field = re.search(r"(?i)content\W{1,3}\Z", lead[-12:]) and len(lead) < 30
         match = _bare_text(text, line_start + len(lead) if is_labelled and not is_field else line_start, end)
         return match if is_labelled or not lead or (match and has_call(text[at:end])) else None
+
+
+def _is_sentence(line: str) -> bool:
+    return not line.startswith("# ") and (line.rstrip().endswith((".", "?", "!", "。", "？")) or line.count(" ") > 10)
 
 
 def _ends_cut(value: Any) -> bool:
