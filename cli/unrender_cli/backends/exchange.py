@@ -122,6 +122,12 @@ class Exchange:
             sorted(reasoning_parsers, key=lambda name: name not in named),
         )
 
+    def own_tool_parser(self, engine: str) -> list[str]:
+        """Return the engine's tool parser that the input names, even if it is for another format than the text."""
+        name, format = self.case.generation.server.tool_parser, self.case.parser_format
+        is_known = format and not self.case.pipeline.options.format and name in format.engine_names(engine)[0]
+        return [name] if name and is_known else []
+
     def name_similarity(self, parser: str) -> int:
         """Count the letters that a parser's name shares with the model's: `llama4_pythonic` fits Llama 4."""
         writers = (model for marker, model in _ALWAYS_SPECIAL.items() if marker in self.text)
@@ -205,6 +211,7 @@ def engine_job(engine: str, case: Parsed, chunks: list[str] | None, settings: Se
     opener, closer = exchange.opener, exchange.closer
 
     tool_parsers, reasoning_parsers = exchange.parser_names(engine)
+    tool_parsers = [*exchange.own_tool_parser(engine), *tool_parsers]
     tags = [opener.strip(), closer.strip(), *(layout.text.strip() for layout in format.spec.content.open)]
     is_switched_off = exchange.request.thinking is False and case.generation.server.reasoning_parser != ""
     can_reason = thinking or (is_switched_off and bool(closer) and not settings.is_exact)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
-from unrender import UnrenderError
+from unrender import Format, UnrenderError
 from unrender.comparison import match_up
 from unrender.message import Message
 from unrender_cli.backends.builtin import recorded_outcome
@@ -15,10 +15,11 @@ from unrender_cli.backends.contract import PLAIN, Backend, Failure, Outcome
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import Generation, Text
+from unrender_cli.core.lookup import text_at
 from unrender_cli.diffing.discrepancies import Comparison, prefetched, run
 from unrender_cli.parsing import quoted
 from unrender_cli.parsing.chunking import Chunker
-from unrender_cli.parsing.parsed import Parsed
+from unrender_cli.parsing.parsed import Parsed, format_of
 from unrender_cli.parsing.pipeline import Pipeline
 
 # The most reliable key is first. An id that we made up says nothing about a generation, so it is not used.
@@ -63,7 +64,7 @@ def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
 
 
 def _with_formats(generations: Iterable[Generation], pipeline: Pipeline) -> Iterator[Generation]:
-    """Give an answer with no markers the format of the same model's last call, or else of its first later call."""
+    """Give an answer with no markers the format that its input names, or else that of the model's nearest call."""
     known: dict[str | None, str] = {}
     waiting: dict[str | None, list[Generation]] = defaultdict(list)
     for generation in generations:
@@ -74,7 +75,9 @@ def _with_formats(generations: Iterable[Generation], pipeline: Pipeline) -> Iter
             yield generation
             continue
         is_unmarked = format == PLAIN and generation.raw is not None
-        if is_unmarked:
+        if is_unmarked and (named := _named_format(generation)):
+            generation, is_unmarked = generation._replace(format=named.name), False
+        elif is_unmarked:
             waiting[model].append(generation)
         elif format.spec.calls:
             known[model] = format.name
@@ -83,9 +86,15 @@ def _with_formats(generations: Iterable[Generation], pipeline: Pipeline) -> Iter
         if not is_unmarked:
             yield generation
     if waiting:
-        stdio.say("unrender: note: no generation shows the model's format; pass -f to run engines on plain answers")
+        stdio.say("unrender: note: the input names no known model or parser; pass -f to run engines on plain answers")
     for answers in waiting.values():
         yield from answers
+
+
+def _named_format(generation: Generation) -> Format | None:
+    server = generation.server
+    names = server.tool_parser, server.model, text_at(generation.request.body, "model"), server.reasoning_parser
+    return next(filter(None, map(format_of, names)), None)
 
 
 def compare_inputs(pipeline: Pipeline, files: Sequence[str]) -> Iterator[Comparison]:

@@ -165,12 +165,15 @@ class CauseFinder:
         yield from (recipe.without(mutation.name) for mutation in recipe.mutations)
         if recipe.wording:
             yield recipe._replace(wording=0)
+        targets = [mutation.target for mutation in recipe.mutations]
+        if len(targets) == 1 and not recipe.wording:  # Each choice runs alone anyway.
+            return
+        may_need_neighbour = Target.NEIGHBOURS not in targets
         for mutation in recipe.mutations:
             choices = self.corpus.mutations.get(mutation.name, [])
             yield from (recipe.replacing(mutation, each) for each in choices if each.place < mutation.place)
-            if mutation.target is Target.VALUE and len(recipe.mutations) > 1:  # It may only be needed as a neighbour.
-                if all(each.target is not Target.NEIGHBOURS for each in recipe.mutations):
-                    yield from (recipe.replacing(mutation, each) for each in self.corpus.of_target(Target.NEIGHBOURS))
+            if mutation.target is Target.VALUE and may_need_neighbour:  # The value may count only as one more argument.
+                yield from (recipe.replacing(mutation, each) for each in self.corpus.of_target(Target.NEIGHBOURS))
 
 
 def _known_cause(failed: Failed, known: list[Failed]) -> set[str]:
@@ -178,10 +181,10 @@ def _known_cause(failed: Failed, known: list[Failed]) -> set[str]:
     for cause in known:
         if cause.mode <= failed.mode and cause.recipe.names <= failed.recipe.names:
             return cause.recipe.names
-    for cause in known:
-        if cause.symptom == failed.symptom and cause.context and cause.context <= failed.context:
-            if sum((each.context, each.symptom) == (cause.context, cause.symptom) for each in known) >= _ENOUGH_VALUES:
-                return cause.context
+    contexts = [cause.context for cause in known if cause.symptom == failed.symptom]
+    for context in contexts:
+        if context and context <= failed.context and contexts.count(context) >= _ENOUGH_VALUES:
+            return context
     return set()
 
 

@@ -65,7 +65,7 @@ class Corpus:
             yield Recipe((*mutation.contexts[0], mutation), id=self._next_id())
 
     def pairs(self, mutations: Sequence[Mutation]) -> Iterator[Recipe]:
-        """Yield recipes that hold every possible pair of the mutations, except for two slips or a slip and a request."""
+        """Yield recipes that hold every possible pair of the mutations. A slip is paired only with ordinary ones."""
         ordinary = [mutation for mutation in mutations if mutation.target not in _DOMINANT]
         yield from self._covering(_groups(ordinary, _PAIRED_BY_CHOICE))
         groups, dominant = _groups(ordinary), _groups(each for each in mutations if each.target in _DOMINANT)
@@ -110,10 +110,9 @@ class Corpus:
                 if recipe := next(filter(None, tries), None):
                     for place in sorted(places, key=lambda place: -len(missing[place] & members)):
                         is_useful = place not in members and missing[place] & members
-                        if is_useful and _fits(groups[place][0], recipe.mutations):
-                            if larger := self._extended(recipe, next(turns[place])):
-                                recipe = larger
-                                members.add(place)
+                        if is_useful and (larger := self._extended(recipe, next(turns[place]))):
+                            recipe = larger
+                            members.add(place)
                     yield recipe._replace(id=self._next_id())
                 for member in members:
                     missing[member] -= members
@@ -126,9 +125,8 @@ class Corpus:
                 return None
             mutations.append(mutation)
         for needed in (each for mutation in new for each in mutation.contexts[0]):
-            if needed.target is Target.VALUE or all(needed.target is not each.target for each in mutations):
-                if _fits(needed, mutations):
-                    mutations.append(needed)
+            if _fits(needed, mutations):
+                mutations.append(needed)
         recipe = recipe._replace(mutations=tuple(mutations))
         return recipe if self.generation(recipe) else None
 

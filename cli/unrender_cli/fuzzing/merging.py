@@ -45,7 +45,7 @@ class Failed(NamedTuple):
 
 class Cause(NamedTuple):
     case: Failed
-    others: list[Failed]  # Cases with another name that seem to have the same cause.
+    others: list[Failed]  # Other cases that seem to have the same cause.
 
 
 def merged(cases: Iterable[Failed]) -> list[Cause]:
@@ -54,7 +54,7 @@ def merged(cases: Iterable[Failed]) -> list[Cause]:
     for case in cases:
         for first, others in causes:
             if any(_have_one_cause(each, case) for each in (first, *others)):
-                if all(each.name != case.name for each in (first, *others)):
+                if all(each.recipe.mutations != case.recipe.mutations for each in (first, *others)):
                     others.append(case)
                 break
         else:

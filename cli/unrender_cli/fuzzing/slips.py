@@ -6,7 +6,8 @@ Each slip is derived from the spec. The corpus keeps a slip only where our parse
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import NamedTuple
+from itertools import product
+from typing import Any, NamedTuple
 
 from unrender.spec import PLACEHOLDER, Calls, Layouts, Spec
 from unrender.text.json_text import dumps
@@ -15,6 +16,7 @@ from unrender.text.markers import MARKER
 _PART = re.compile(rf"{MARKER.pattern}|<[^<>]+>|(?:\{{[a-z]+\}}|[^\s<\[])+")
 _PUNCTUATION = {"object": "{:,}[]", "json": "{:,}[]", "gemma": "{:,}[]", "python": "[(=,)]"}
 _SPACES = ("", " ", "\n", "\n\n", "\n  ", "\r\n")
+_LINE_BREAK = "a line break between the parts of the arguments"
 _ALL_TYPES = ("string", "boolean", "null", "array", "object")
 _JSON_STRING = r'"(?:\\.|[^"\\])*"'
 
@@ -35,12 +37,11 @@ def all_slips(spec: Spec) -> Iterator[tuple[str, Slip]]:
         yield f"a missing `{name}`", _replacing(pattern, "", -1)
         yield f"a missing `{name}`", _replacing(rf"\s*{pattern}\s*", "", -1)
         yield f"a doubled `{name}`", _replacing(pattern, r"\g<0>\g<0>", -1)
-    for name, pattern in parts.items():
-        for space in _SPACES:
-            yield f"other whitespace after `{name}`", _replacing(rf"({pattern})\s*", rf"\g<1>{space}")
-    for name, pattern in parts.items():
-        for space in _SPACES:
-            yield f"other whitespace before `{name}`", _replacing(rf"\s*({pattern})", rf"{space}\g<1>")
+    for side, shape, replacement in (("after", r"({})\s*", r"\g<1>{}"), ("before", r"\s*({})", r"{}\g<1>")):
+        for (name, pattern), space in product(parts.items(), _SPACES):
+            is_inside = len(name) == 1 and "\n" in space  # A parser that fails on one such line break fails on all.
+            title = _LINE_BREAK if is_inside else f"other whitespace {side} `{name}`"
+            yield title, _replacing(shape.format(pattern), replacement.format(space))
     for space in _SPACES[1:3]:
         yield "whitespace at the start", _replacing(r"\A\s*", space, 0)
         yield "whitespace at the end", _replacing(r"\s*\Z", space, 0)
@@ -64,7 +65,7 @@ def _parts(spec: Spec) -> dict[str, str]:
     return {part: r"[\w.$:-]+".join(map(re.escape, each)) for part, each in pieces.items() if any(each)}
 
 
-def _layouts_of(table: NamedTuple) -> dict[str, Layouts]:
+def _layouts_of(table: Any) -> dict[str, Layouts]:
     return {
         key: getattr(table, key)
         for key, kind in table.__annotations__.items()
@@ -88,8 +89,8 @@ def _replacing(pattern: str, replacement: str | Callable[[re.Match[str]], str], 
 def _other_layouts(spec: Spec) -> Iterator[tuple[str, Slip]]:
     """Yield the spec's further spellings of each marker, and its further syntaxes for calls and for reasoning."""
 
-    def with_table(key: str, table: NamedTuple, spec: Spec) -> Spec:
-        return spec._replace(**{key: (table,)})  # type: ignore[arg-type]
+    def with_table(key: str, table: Any, spec: Spec) -> Spec:
+        return spec._replace(calls=(table,)) if key == "calls" else spec._replace(reasoning=(table,))
 
     for key, tables in (("reasoning", spec.reasoning), ("calls", spec.calls)):
         for number, table in enumerate(tables[1:], 2):
@@ -112,8 +113,9 @@ def _other_literals(calls: Calls) -> Iterator[tuple[str, Slip]]:
     def keys(**names: tuple[str]) -> Slip:
         return Slip(lambda spec: spec._replace(calls=(spec.calls[0]._replace(**names),)))  # type: ignore[arg-type]
 
-    for spacing in ("compact", "spaced", "indented"):
+    for spacing in ("compact", "spaced"):
         yield "other spacing of JSON", rendering(spacing=spacing)
+    yield _LINE_BREAK, rendering(spacing="indented")
     yield "Python's literals in place of JSON's", rendering(python_types=_ALL_TYPES, json_types=(), quote="'")
     yield "JSON's literals in place of Python's", Slip(with_json_literals)
     yield "a comma before a closing bracket", _replacing(r"(?<=[^\s\[{(])[\]})]", r",\g<0>", 0)

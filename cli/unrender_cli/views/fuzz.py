@@ -51,8 +51,8 @@ def _draw_cause(cause: Cause, format: Format, full: bool) -> None:
         rows["tools"] = plain(dumps(schemas))
     if generation.request.body:
         rows["request"] = plain(dumps(generation.request.body))
-    if cause.others:
-        rows["also with"] = plain("\n".join(other.name for other in cause.others))
+    if names := dict.fromkeys(other.name for other in cause.others if other.name != cause.case.name):
+        rows["also with"] = plain("\n".join(names))
     console().print(_heading(generation, cause.case.name))
     console().print(fields(rows), diff.sides(discrepancy, full), "")
 

@@ -144,7 +144,8 @@ class Ollama(ScriptedServer):
         """Choose the first Modelfile that supports tools in this release, and reasoning too if the model reasons."""
         given = chat_template_of(exchange.case, may_fetch=False)
         own = given if given and ".ToolCalls" in given else None
-        names = self.settings.tool_parsers or ([] if own else exchange.parser_names("ollama")[0]) or [FROM_TEMPLATE]
+        built_in = exchange.own_tool_parser("ollama") or exchange.parser_names("ollama")[0]
+        names = self.settings.tool_parsers or ([] if own else built_in) or [FROM_TEMPLATE]
         template = own or _go_template(exchange)
         choices = [_Modelfile(name, renderer=self.settings.renderer) for name in names if name != FROM_TEMPLATE]
         if template and (FROM_TEMPLATE in names or not self.settings.tool_parsers):

@@ -52,6 +52,9 @@ def parts_of(text: str, file: str, *, is_report: bool) -> Iterator[PastePart]:
         logged = tuple(item for item in logged if isinstance(item, ServerEvent))  # The scan finds the printed replies.
         if logged and not any(match.kind == PartKind.ERROR for match in matches):
             matches.insert(0, Match(0, 0, PartKind.LOG, list(logged)))
+        if span.is_block and span.role == "raw" and not matches and span.text.strip():  # An answer with no markers.
+            answer = span.text.removesuffix("\n")
+            matches = [Match(0, len(answer), PartKind.GENERATION, [Value("string", answer)])]
         yield from _placed(span, matches, file)
 
 
