@@ -47,7 +47,7 @@ class CauseFinder:
                 passed.append(recipe.mutations[-1])
         self._causes += map(self._shrunk, failures)
         pairs = self.corpus.recipes(passed, is_endless=count is not None)
-        comparisons = self._run(islice(pairs, count and count - len(singles)))
+        comparisons = self._run(pairs, count and count - len(singles))
         faults = ((recipe, self._fault(self.counts.add(comparison))) for recipe, comparison in comparisons)
         self._explain([Failed(recipe, fault) for recipe, fault in faults if fault])
         return merged(sorted(self._causes, key=self._complexity))
@@ -114,10 +114,10 @@ class CauseFinder:
         has_request = any(each.target.value >= Target.TOOLS.value for each in used)
         return not failed.recipe.is_strict, has_request, len(used), sorted(each.place for each in used)
 
-    def _run(self, recipes: Iterable[Recipe]) -> Iterator[tuple[Recipe, Comparison]]:
-        """Run the recipes that have a generation."""
+    def _run(self, recipes: Iterable[Recipe], limit: int | None = None) -> Iterator[tuple[Recipe, Comparison]]:
+        """Run the recipes that have a generation, up to `limit` of them."""
         based = (recipe._replace(base_mutations=recipe.base_mutations or self._base) for recipe in recipes)
-        made, again = tee((recipe, done) for recipe in based if (done := self.corpus.generation(recipe)))
+        made, again = tee(islice(((each, done) for each in based if (done := self.corpus.generation(each))), limit))
         cases = (Parsed(self.pipeline, generation) for _, generation in made)
         for comparison, (recipe, _) in zip(
             run_all(cases, self.backends, self.cut, both_endings=True), again, strict=True

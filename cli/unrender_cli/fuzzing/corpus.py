@@ -75,11 +75,15 @@ class Corpus:
             yield from self._covering([other], one)
 
     def recipes(self, mutations: Sequence[Mutation], *, is_endless: bool) -> Iterator[Recipe]:
-        """Yield the pairs once, or again and again with other choices and words."""
-        while batch := list(self.pairs(mutations)):
-            yield from batch
-            if not is_endless:
-                return
+        """Yield the pairs. If endless, then repeat them with random choices and words, where those go together."""
+        batch = []
+        for recipe in self.pairs(mutations):
+            batch.append(recipe)
+            yield recipe
+        groups = {group[0].name: group for group in _groups(mutations)}
+        for recipe in cycle(batch if is_endless else ()):
+            choices = tuple(self._random.choice(groups.get(each.name, [each])) for each in recipe.mutations)
+            yield Recipe(choices, self._random.randrange(1, 2**32), self._next_id())
 
     def generations(self, *, is_endless: bool = True) -> Iterator[tuple[Recipe, Generation]]:
         mutations = list(chain.from_iterable(self.mutations.values()))

@@ -140,6 +140,11 @@ FORCED_JSON = [
     (option.name, Mutation(f"{option.name}, answered in plain JSON", Target.OPTIONS, option.choice | {AS_JSON: shape}))
     for option, shape in ((_REQUIRED, "list"), (_NAMED, "list"), (_NAMED, "arguments"))
 ]
+# The list has a parser of its own, so its second call needs pairs too.
+FORCED_JSON += [
+    (name, mutation._replace(name=f"{mutation.name} with two calls", contexts=((_PARALLEL._replace(choice="tt"),),)))
+    for name, mutation in FORCED_JSON[:1]
+]
 JSON_LITERALS = Mutation("JSON's literals", Target.SLIP, Slip(with_json_literals))
 
 

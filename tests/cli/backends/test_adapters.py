@@ -16,6 +16,7 @@ from unrender_cli.backends.adapters import base, run_job, serving
 from unrender_cli.backends.adapters.tokenizer import Tokenizer, keep_whole
 from unrender_cli.backends.exchange import engine_job
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
+from unrender_cli.core.generation import Request
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.core.servers import Server
@@ -80,7 +81,7 @@ def test_parser_names_can_be_overridden():
 def test_an_engine_gets_no_end_token_and_a_tool_for_each_call():
     made = job(CALL + "<|im_end|>", [CALL[:5], CALL[5:] + "<|im", "_end|>"])
     assert (made["raw"], made["chunks"]) == (CALL, [CALL[:5], CALL[5:]])
-    assert [tool["function"]["name"] for tool in made["server"]["setup"]["tools"]] == ["ping"]
+    assert [tool["function"]["name"] for tool in made["body"]["tools"]] == ["ping"]
 
 
 def test_only_the_engines_own_exception_is_laid_at_its_door():
@@ -97,7 +98,7 @@ def test_only_the_engines_own_exception_is_laid_at_its_door():
 
 def test_calls_of_a_whole_message_are_not_joined_by_index():
     calls = [{"index": 0, "function": {"name": "ping", "arguments": text}} for text in ("{}", '{"n": 2}')]
-    response = SimpleNamespace(model_dump=lambda: {"choices": [{"message": {"tool_calls": calls}}]})
+    response = SimpleNamespace(model_dump=lambda mode: {"choices": [{"message": {"tool_calls": calls}}]})
     message = client_message(delta for _, delta in serving.message_of(response))
     assert [call["function"] for call in message.to_openai()["tool_calls"]] == [c["function"] for c in calls]
 
@@ -149,7 +150,7 @@ def test_an_interrupted_build_leaves_no_environment(tmp_path, monkeypatch, run):
 
 def test_made_up_tools_have_the_types_of_our_parse():
     raw = "<function=f>\n<parameter=n>\n2\n</parameter>\n<parameter=s>\nx\n</parameter>\n</function>"
-    [tool] = job(raw)["server"]["setup"]["tools"]
+    [tool] = job(raw)["body"]["tools"]
     assert tool["function"]["parameters"]["properties"] == {"n": {"type": "integer"}, "s": {"type": "string"}}
 
 
@@ -181,3 +182,20 @@ def test_a_server_that_does_not_start_says_why(run, tmp_path, engine):
     binary.chmod(0o755)
     result = run("diff", "--with", f"{engine}@{binary}", "--template", "samples/diff/json_calls.jinja", stdin=CALL)
     assert (result.status, "ended with status 3: error: no such CPU" in result.err) == (2, True)
+
+
+def test_the_request_reaches_the_engine_and_what_cannot_is_named():
+    body = {"tool_choice": "required", "chat_template_kwargs": {"thinking": False}, "temperature": 1, "turbo": True}
+    made = job(CALL, request=Request(body=body))
+    assert (made["body"]["tool_choice"], made["body"]["chat_template_kwargs"]) == ("required", {"thinking": False})
+    assert "temperature" not in made["body"]
+    assert made["omitted"] == ["`turbo`"]
+
+
+def test_an_api_that_an_adapter_lacks_is_not_run():
+    reply = answer(job(CALL, request=Request(body={"input": "Hi."})))[0]
+    assert (reply["failure"], "/v1/responses" in reply["error"]) == ("not-run", True)
+
+
+def test_the_parser_that_the_input_names_is_run_on_a_text_of_another_format():
+    assert answer(job(CALL, server=Server(tool_parser="glm47")))[1] == ["glm47"]

@@ -157,6 +157,43 @@ def test_a_written_test_fails_on_the_fault(run, engine, record, tmp_path):
     assert "AssertionError" in done.stderr, done.stderr
 
 
+def test_no_test_is_written_that_does_not_run_on_its_release(run):
+    done = run("shrink", "--with", "vllm==0.19.0", "-o", "test", stdin={"raw": qwen("a </parameter> b")})
+    assert (done.status, done.out) == (2, "")
+    assert "does not run on vllm==0.19.0" in done.err
+
+
+def test_tool_choice_is_sent_and_is_kept_by_shrink(run, faults):
+    record = {"raw": glm("a"), "request": {"tool_choice": "required", "stop": "never"}}
+    assert ("forced", False, "call-lost") in faults("vllm==0.19.0", forced=record)
+    assert not faults(VLLM, forced=record)
+    request = run("shrink", "--with", "vllm==0.19.0", stdin=record).only["request"]
+    assert request == {"tool_choice": "required"}
+
+
+def test_the_finish_also_comes_with_the_last_chunk(run):
+    start, rest = "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>", deepseek("a").removeprefix("<｜tool▁call▁begin｜>")
+    record = {"chunks": [start, rest + "<｜tool▁calls▁end｜>"], "tools": TOOLS}
+    assert run("diff", "--with", "sglang==0.5.7", stdin=record).only["results"][1]["finishes_with_text"]
+    assert run("diff", "--with", SGLANG, stdin=record).status == 0
+
+
+@pytest.mark.parametrize("engine", [VLLM, SGLANG])
+def test_the_responses_api_and_anthropics_are_run(run, engine):
+    requests = [{"input": "Hi."}, {"system": "Be brief.", "messages": []}]
+    records = [
+        {"raw": f"<think>\nHm.\n</think>\n\n{hermes('a')}", "tools": TOOLS, "request": each} for each in requests
+    ]
+    assert run("diff", "--with", engine, stdin=records).err.endswith("0 different, 2 the same\n")
+
+
+def test_a_report_of_a_plain_answer_needs_no_format(run, tmp_path):
+    report = "## Bug\n\nI use vLLM with `--tool-call-parser glm47`. The raw output is:\n\n```\nIf a <\n```\n"
+    (tmp_path / "report.md").write_text(report)
+    [difference] = run("diff", str(tmp_path / "report.md"), "--with", "vllm==0.19.0").only["differences"]
+    assert (difference["left"], difference["right"]) == ("If a <", "If a ")
+
+
 def test_a_patch_in_a_source_checkout_is_run(run, tmp_path):
     [package] = environment(SGLANG).path.glob("lib/*/site-packages/sglang")
     source = shutil.copytree(package, tmp_path / "python/sglang", ignore=shutil.ignore_patterns("*.so", "*.json"))

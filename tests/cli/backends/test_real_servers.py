@@ -17,7 +17,7 @@ pytestmark = pytest.mark.engines
 BOTH = pytest.mark.parametrize("server", [(LLAMACPP, "--template", str(TEMPLATE)), (OLLAMA,)], ids=lambda s: s[0])
 LFM = ("samples/diff/lfm2.5.txt", "--template", "samples/diff/lfm2.5.jinja")
 TOOLS = [{"name": "save", "parameters": {"type": "object", "properties": {"text": {"type": "string"}}}}]
-QWEN = "<tool_call>\n<function=save>\n<parameter=text>\nlow tide\n</parameter>\n</function>\n</tool_call>"
+QWEN = "<tool_call>\n<function=save>\n<parameter=text>\ngreen tea\n</parameter>\n</function>\n</tool_call>"
 
 
 def hermes(text, name="save"):
@@ -27,7 +27,7 @@ def hermes(text, name="save"):
 
 @BOTH
 def test_a_server_agrees_on_sound_texts_across_several_scripts(run, server):
-    records = [hermes(f"潮 {number} 🌊 " + "ebb and flow, " * 40) for number in range(40)] + [{"raw": "Hello."}]
+    records = [hermes(f"潮 {number} 🌊 " + "up and down, " * 40) for number in range(40)] + [{"raw": "Hello."}]
     result = run("diff", "--with", *server, stdin=records)
     assert (result.status, result.err.splitlines()[-1]) == (0, "0 different, 41 the same")
 
@@ -72,7 +72,7 @@ def test_replay_marks_where_a_leak_begins(run):
 
 def test_shrink_keeps_ollamas_error(run):
     case = run("shrink", "--with", OLLAMA, stdin={"raw": "Let me note it.\n" + QWEN.replace("</parameter>\n", "")}).only
-    assert "tide" not in case["raw"]
+    assert "tea" not in case["raw"]
     assert "<parameter> closed by </function>" in run("diff", "--with", OLLAMA, stdin=case).out
 
 
@@ -110,3 +110,21 @@ def test_no_process_and_no_file_outlives_the_run(start, tmp_path, monkeypatch, s
     while (any(map(is_alive, started)) or os.listdir(tmp_path)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert (list(filter(is_alive, started)), os.listdir(tmp_path)) == ([], [])
+
+
+@BOTH
+def test_a_request_goes_to_its_own_api_with_its_history(run, server):
+    history = [{"role": role, "content": "Hi."} for role in ("user", "assistant", "user")]
+    requests = [
+        {"messages": history, "temperature": 1},
+        {"input": history},
+        {"messages": history, "system": "Be brief."},
+    ]
+    result = run("diff", "--with", *server, stdin=[hermes("a") | {"request": request} for request in requests])
+    assert result.err.endswith("0 different, 3 the same\n")
+
+
+def test_ollama_gave_parallel_calls_one_index(run):
+    raw = "<|tool_call>call:save{}<tool_call|>" * 2
+    assert run("diff", "--with", "ollama==0.20.2", stdin=raw).only["kinds"] == ["bad-index"]
+    assert run("diff", "--with", OLLAMA, stdin=raw).status == 0

@@ -1,4 +1,4 @@
-from itertools import islice
+from itertools import combinations, islice
 
 import pytest
 
@@ -9,18 +9,22 @@ from unrender.message import Call, Message
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.fuzzing.ambiguity import AmbiguityCheck
 from unrender_cli.fuzzing.corpus import Corpus
+from unrender_cli.fuzzing.mutations import Target
 
 STRING = {"type": "string"}
 
 
 @pytest.mark.parametrize("format", unrender.all_formats(), ids=str)
 def test_we_read_every_generation_as_expected_whole_and_streamed(format):
-    for recipe, generation in islice(Corpus(format, seed=1), 60):
+    for recipe, generation in islice(Corpus(format, seed=1), 150):
         given = {"tools": generation.request.tools, "prompt": generation.request.prompt}
         stream = unrender.DeltaStream(format, **given)
         deltas = [delta for chunk in chunks_of(generation) or generation.raw for delta in stream.feed(chunk)]
-        streamed = client_message([*deltas, *stream.finish("stop")])
-        for message in (Message.read(unrender.parse(generation.raw, format, finish="stop", **given).message), streamed):
+        streamed = client_message([*deltas, *stream.finish(generation.finish)])
+        for message in (
+            Message.read(unrender.parse(generation.raw, format, finish=generation.finish, **given).message),
+            streamed,
+        ):
             assert compare(generation.saved.expected, message) == [], f"{recipe}: {generation.raw!r}"
 
 
@@ -29,6 +33,39 @@ def test_every_mutation_comes_early_with_any_seed(seed):
     corpus = Corpus(unrender.get_format("glm47"), seed)
     first = islice(corpus, len(corpus.mutations))
     assert {name for recipe, _ in first for name in recipe.names} == set(corpus.mutations)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_kind_of_value_meets_every_other_and_every_context(seed):
+    corpus = Corpus(unrender.get_format("glm47"), seed)
+    recipes = [recipe.names for recipe, _ in corpus.generations(is_endless=False)]
+    met = {pair for names in recipes for pair in combinations(sorted(names), 2)}
+    values = {mutation.name for mutation in corpus.of_target(Target.VALUE)}
+    contexts = {
+        "reasoning",
+        "parallel calls",
+        "text before the calls",
+        "single characters as chunks",
+        "optional parameters",
+    }
+    assert "`</think>` in a string" in values
+    assert set(combinations(sorted(values | contexts), 2)) - met == set()
+
+
+@pytest.mark.parametrize(
+    ("format", "text"),
+    [
+        ("qwen3_coder", "x\n<tool_call>\n<function=f>\n<parameter=a>\nx\n</parameter>\n</function>\n</tool_call>"),
+        ("qwen3_coder", "<tool_call>\n<function=f>\n<parameter=a>\nx\n</function>\n</tool_call>"),
+        ("gemma4", '<|tool_call>call:f{a:<|"|>x<|"|>, b:<|"|>x<|"|>}<tool_call|>'),
+        ("gemma4", '<|tool_call>call:f{a:<|"|>x<|"|>}<tool_call|><tool_call|>'),
+        ("hermes", '<tool_call>\n{"arguments": {"a": "x"}, "name": "f"}\n</tool_call>'),
+        ("hermes", "<tool_call>\n{'name': 'f', 'arguments': {'a': 'x'}}\n</tool_call>"),
+    ],
+)
+def test_slips_come_from_the_spec_and_are_not_strict(format, text):
+    corpus = Corpus(unrender.get_format(format), 0)
+    assert {recipe.is_strict for recipe in corpus.singles() if corpus.generation(recipe).raw == text} == {False}
 
 
 @pytest.mark.parametrize(
