@@ -123,7 +123,9 @@ def _items(api: Api, message: Object) -> list[Object]:
         case Api.ANTHROPIC if answered:
             return [{"role": "user", "content": [{"type": "tool_result", "tool_use_id": answered, "content": _FILLER}]}]
         case Api.OLLAMA if calls:
-            return [message | {"tool_calls": [{"function": {"name": call.name, "arguments": {}}} for call in calls]}]
+            return [
+                message | {"tool_calls": [{"id": c.id, "function": {"name": c.name, "arguments": {}}} for c in calls]}
+            ]
     return [message]
 
 

@@ -170,7 +170,10 @@ class CauseFinder:
             return
         may_need_neighbour = Target.NEIGHBOURS not in targets
         for mutation in recipe.mutations:
-            choices = self.corpus.mutations.get(mutation.name, [])
+            is_block = mutation.target is Target.REASONING  # An empty block may count only as reasoning.
+            choices = (
+                self.corpus.of_target(mutation.target) if is_block else self.corpus.mutations.get(mutation.name, [])
+            )
             yield from (recipe.replacing(mutation, each) for each in choices if each.place < mutation.place)
             if mutation.target is Target.VALUE and may_need_neighbour:  # The value may count only as one more argument.
                 yield from (recipe.replacing(mutation, each) for each in self.corpus.of_target(Target.NEIGHBOURS))

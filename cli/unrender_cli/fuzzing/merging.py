@@ -69,10 +69,15 @@ def _have_one_cause(first: Failed, second: Failed) -> bool:
         first.mode == second.mode or first.symptom[1] == second.symptom[1]
     ):
         return True
-    if first.context and second.context and first.values and second.values:
-        # One value fails in several contexts, or several values fail alike in one context.
-        is_same_value = first.values == second.values and first.recipe.is_strict
-        return is_same_value or (first.context == second.context and first.symptom == second.symptom)
-    one, other = first.discrepancy, second.discrepancy  # Only the schema differs, and the result is the same.
-    is_same_text = one.case.generation.raw == other.case.generation.raw
-    return is_same_text and not (first.context or second.context) and one.differences == other.differences
+    one, other = first.discrepancy, second.discrepancy
+    if (
+        one.case.generation.raw == other.case.generation.raw
+        and one.differences
+        and one.differences == other.differences
+    ):
+        return True  # Only the schema or the request differs, and the result is the same.
+    if not (first.context and second.context and first.values and second.values):
+        return False
+    # One value fails in several contexts, or several values fail alike in one context.
+    is_same_value = first.values == second.values and first.recipe.is_strict
+    return is_same_value or (first.context == second.context and first.symptom == second.symptom)

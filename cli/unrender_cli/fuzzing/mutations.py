@@ -168,7 +168,7 @@ def all_mutations(spec: Spec, random: Random) -> Iterator[Mutation]:
         Target.PROSE: contexts([_ANSWER], []),
         Target.OPENED: contexts([_REASONING]),
         Target.ANSWER: contexts([], [_REASONING]),
-        Target.TOOLS: contexts([], [_ANSWER]),
+        Target.TOOLS: contexts([], [_ANSWER], value("an unusual name")),
         Target.ESCAPES: contexts(value("non-ASCII text in a string")),
     }
     special = {"parameters in another order": [_NEIGHBOURS], "a tool with no properties": [_NO_ARGUMENTS]}

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Callable
+from functools import partial
 from random import Random
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from unrender_cli.core.generation import Generation, Request, Saved, Source, Tex
 from unrender_cli.core.lookup import Object
 from unrender_cli.fuzzing.ambiguity import AmbiguityCheck
 from unrender_cli.fuzzing.mutations import AS_JSON, DEFINITIONS, NAMED_TOOL, Mutation, Target, Typed
+from unrender_cli.fuzzing.slips import Slip
 from unrender_cli.parsing.chunking import chunker
 
 _NAMES = ["f", "find_train", "write_file", "search", "run_query", "send_mail", "getWeather"]
@@ -80,7 +83,9 @@ class RecipeWriter:
 
         spec = _spelled(spec, chosen.get(Target.SPELLING, 0))
         opener = fill(spec, spec.reasoning[0].open) if Target.OPENED in chosen else ""
-        if (raw := _text(spec, reply, chosen, recipe.wording, opener, afterword)) is None:
+        write_with = partial(_text, reply=reply, chosen=chosen, seed=recipe.wording, opener=opener, afterword=afterword)
+        raw = _slipped(chosen[Target.SLIP], spec, write_with) if Target.SLIP in chosen else write_with(spec)
+        if raw is None:
             return None
         gap = _gap(spec, reply, afterword) if content and afterword else ""
         tools = _tools(call.name, schemas, chosen.get(Target.TOOLS), _PLAIN_CALL in reply.calls) if spec.calls else None
@@ -128,35 +133,35 @@ def _is_consistent(chosen: Chosen, reply: Message) -> bool:
         or (choice not in (None, "none") and (not reply.calls or reply.content or Target.AFTER in chosen))
         or (is_one_call and len(reply.calls) > 1)
         or (chosen.get(Target.TOOLS) == "none" and reply.calls)
+        or (chosen.get(Target.TOOLS) == "shorter" and not (reply.calls and all(len(c.name) > 1 for c in reply.calls)))
         or (Target.API in chosen and options)
     )
 
 
 def _text(spec: Spec, reply: Message, chosen: Chosen, seed: int, opener: str, afterword: str) -> str | None:
-    def written(spec: Spec, reply: Message) -> str:
-        has_empty_block = chosen.get(Target.REASONING) is False
-        lead = fill(spec, spec.reasoning[0].open) if has_empty_block else ""
-        return lead + write(spec, reply, seed=seed, opener=opener or lead, after_calls=afterword)
-
-    if AS_JSON in chosen.get(Target.OPTIONS, ()):
-        listed = dumps([{"name": call.name, "parameters": call.decode_arguments()} for call in reply.calls])
-        is_list = chosen[Target.OPTIONS][AS_JSON] == "list"
-        reply = Message(listed if is_list else reply.calls[0].arguments, reply.reasoning)
-    text = written(spec, reply)
+    """Write the reply. Return None if it has nothing to escape, though escapes are asked for."""
     if chosen.get(Target.ANSWER) == "cut":
-        text = text[: text.rindex(reply.reasoning) + len(reply.reasoning)]
-    if Target.ESCAPES in chosen:
-        others = "".join([reply.content or "", reply.reasoning, afterword])
-        if not _ESCAPABLE.search(text) or _ESCAPABLE.search(others):
-            return None
-        text = _ESCAPABLE.sub(lambda found: json.dumps(found[0])[1:-1], text)
-    if not (slip := chosen.get(Target.SLIP)):
+        return ("" if opener else fill(spec, spec.reasoning[0].open)) + reply.reasoning
+    prose = "".join([reply.content or "", reply.reasoning, afterword])
+    if shape := chosen.get(Target.OPTIONS, {}).get(AS_JSON):
+        listed = dumps([{"name": call.name, "parameters": call.decode_arguments()} for call in reply.calls])
+        reply = Message(listed if shape == "list" else reply.calls[0].arguments, reply.reasoning)
+    lead = fill(spec, spec.reasoning[0].open) if chosen.get(Target.REASONING) is False else ""
+    text = lead + write(spec, reply, seed=seed, opener=opener or lead, after_calls=afterword)
+    if Target.ESCAPES not in chosen:
         return text
+    escaped = _ESCAPABLE.sub(lambda found: json.dumps(found[0])[1:-1], text)
+    return None if escaped == text or _ESCAPABLE.search(prose) else escaped
+
+
+def _slipped(slip: Slip, spec: Spec, write_with: Callable[[Spec], str | None]) -> str | None:
+    """Write the text with the slip. Return None if the slip changes nothing."""
+    text, respelled = write_with(spec), slip.respell(spec)
     try:
-        respelled = slip.respell(spec)
-        changed: str = slip.edit(text if respelled is spec else written(respelled, reply))
-    except UnrenderError:
+        other = text if respelled is spec else write_with(respelled)
+    except UnrenderError:  # The other syntax cannot hold this reply.
         return None
+    changed = other and slip.edit(other)
     return None if changed == text else changed
 
 
@@ -187,7 +192,7 @@ def _tools(name: str, schemas: dict[str, Any], choice: str | None, has_ping: boo
         parameters = {"type": "object"}
     # The other tools have the same keys with another type, so a parser that picks the wrong schema gets a wrong value.
     other = {"type": "object", "properties": {key: {"type": "boolean"} for key in schemas}}
-    others = {"first": ["other"], "shorter": [name[:-1] or "g"], "longer": [f"{name}_all"]}.get(choice or "", [])
+    others = {"first": ["other"], "shorter": [name[:-1]], "longer": [f"{name}_all"]}.get(choice or "", [])
     offered = dict.fromkeys(others, other) | {name: parameters}
     if has_ping:
         offered["ping"] = {"type": "object", "properties": {"host": _PLAIN.schema}, "required": ["host"]}

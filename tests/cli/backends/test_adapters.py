@@ -16,7 +16,6 @@ from unrender_cli.backends.adapters import base, run_job, serving
 from unrender_cli.backends.adapters.tokenizer import Tokenizer, keep_whole
 from unrender_cli.backends.exchange import engine_job
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
-from unrender_cli.core.generation import Request
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.options import Options, Settings
 from unrender_cli.core.servers import Server
@@ -186,14 +185,14 @@ def test_a_server_that_does_not_start_says_why(run, tmp_path, engine):
 
 def test_the_request_reaches_the_engine_and_what_cannot_is_named():
     body = {"tool_choice": "required", "chat_template_kwargs": {"thinking": False}, "temperature": 1, "turbo": True}
-    made = job(CALL, request=Request(body=body))
+    made = job(CALL, request=body)
     assert (made["body"]["tool_choice"], made["body"]["chat_template_kwargs"]) == ("required", {"thinking": False})
     assert "temperature" not in made["body"]
     assert made["omitted"] == ["`turbo`"]
 
 
 def test_an_api_that_an_adapter_lacks_is_not_run():
-    reply = answer(job(CALL, request=Request(body={"input": "Hi."})))[0]
+    reply = answer(job(CALL, request={"input": "Hi."}))[0]
     assert (reply["failure"], "/v1/responses" in reply["error"]) == ("not-run", True)
 
 

@@ -6,7 +6,6 @@ from cli.generations import generation_of
 from unrender.message import Call, Message
 from unrender_cli.backends.builtin import Ours
 from unrender_cli.backends.contract import Outcome
-from unrender_cli.core.generation import Request
 from unrender_cli.core.options import Options
 from unrender_cli.diffing.bisection import Change
 from unrender_cli.diffing.discrepancies import Comparison, DiffCounts
@@ -18,7 +17,7 @@ PING = {"tool_calls": [{"index": 0, "id": "a", "function": {"name": "ping", "arg
 
 
 def case_of(raw, **body):
-    return Parsed(Pipeline(Options()), generation_of(raw, request=Request(body=body)))
+    return Parsed(Pipeline(Options()), generation_of(raw, request=body))
 
 
 def engine(delta, streamed=False):
