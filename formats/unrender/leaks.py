@@ -13,7 +13,7 @@ from unrender.detection import detect
 from unrender.detection.marker_index import index
 from unrender.diagnostics import Diagnostic
 from unrender.engine.grammar.layouts import is_marker, rules, spellings, text_rules, triggers
-from unrender.engine.scan.patterns import END, Choice, Rule, literal, source
+from unrender.engine.scan.patterns import END, MORE, Choice, Rule, literal, source
 from unrender.events import CallStart, Content, Reasoning
 from unrender.format import Format
 from unrender.message import Call, Message
@@ -72,8 +72,7 @@ class Markers:
     def search(self, text: str, at: int = 0) -> Marker | None:
         """Find the next marker in a text that may continue."""
         while found := self._search(text, at):
-            if found.lastindex:
-                rule = self._all.rules[found.lastindex]
+            if (rule := self._all.rules[found.lastindex or 0]) is not MORE:
                 marker = Marker(rule.kind, *found.span())
                 return (
                     marker._replace(formats=rule.value) if rule.kind == "opener" else marker._replace(pairs=rule.value)

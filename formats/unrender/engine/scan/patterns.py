@@ -69,7 +69,7 @@ class Choice:
         self.compiled_complete: re.Pattern[str] | None = None
         self.compiled_growing: re.Pattern[str] | None = None
         self.alternatives: list[Rule] = []
-        self.rules = [MORE]  # By the number of the empty group that ends each pattern; a partial match has none.
+        self.rules = [MORE]  # By the number of the empty group that ends each pattern. Other groups mean `MORE`.
         distinct: dict[Pattern, Rule] = {}
         for given in rules:
             distinct.setdefault(given.pattern, given)
@@ -86,23 +86,15 @@ class Choice:
     @property
     def complete(self) -> re.Pattern[str]:
         if self.compiled_complete is None:
-            self.compiled_complete = self._compile([_complete_source(rule.pattern) for rule in self.alternatives])
+            self.compiled_complete = self._compile([source(rule.pattern) + "()" for rule in self.alternatives])
         return self.compiled_complete
 
     @property
     def growing(self) -> re.Pattern[str]:
         if self.compiled_growing is None:
-            self.compiled_growing = self._compile(self._growing_sources())
+            sources = [_growing_source(rule.pattern) for rule in self.alternatives]
+            self.compiled_growing = self._compile([*sources, r"\Z"] if self._spaced else sources)
         return self.compiled_growing
-
-    def _growing_sources(self) -> list[str]:
-        sources = []
-        for rule in self.alternatives:
-            if rule.pattern[-1].literal or rule.pattern[-1].one_character:
-                sources += [_complete_source(rule.pattern), *_partial_sources(rule.pattern)]
-            else:  # Its last atom could take more text, so a match that ends with the text has to wait.
-                sources += [*_partial_sources(rule.pattern), _complete_source(rule.pattern)]
-        return [*sources, r"\Z"] if self._spaced else sources
 
     @property
     def beginnings(self) -> list[str]:
@@ -124,17 +116,20 @@ def source(pattern: Pattern) -> str:
     return "".join(f"({atom.regex})" if atom.capture else atom.regex for atom in pattern)
 
 
-def _complete_source(pattern: Pattern) -> str:
-    return source(pattern) + "()"
-
-
-def _partial_sources(pattern: Pattern) -> list[str]:
-    """Return the regular expression for a text that ends inside the pattern, if that is possible."""
-    steps = [step for atom in pattern for step in (map(re.escape, atom.literal) if atom.literal else [atom.regex])]
-    if pattern[-1].literal or pattern[-1].one_character:
-        steps.pop()
-    if not any(steps):
-        return []
+def _growing_source(pattern: Pattern) -> str:
+    """Return the regular expression for a complete match, or for a text that ends inside the pattern."""
+    wholes = [source((atom,)) for atom in pattern]
+    # If the last atom could take more text, a match that ends with the text has to wait.
+    wholes[-1] += "()" if pattern[-1].literal or pattern[-1].one_character else r"(?:\Z|())"
+    steps = [[whole, *_cut_literal(atom.literal)] for whole, atom in zip(wholes, pattern, strict=True)]
+    rest = "".join(rf"(?:{'|'.join(step)}|\Z)" for step in steps[1:])
     # A plain first step lets `re` skip ahead to the characters that can start a match.
-    first, *rest = filter(None, steps)
-    return [first + "".join(rf"(?:{step}|\Z)" for step in rest) + r"\Z"]
+    return "|".join([wholes[0] + rest, *steps[0][1:]])
+
+
+def _cut_literal(text: str) -> list[str]:
+    """Return the regular expression for a text that ends inside a literal, if that is possible."""
+    if len(text) < 2:
+        return []
+    first, *rest = map(re.escape, text[:-1])
+    return [first + "".join(rf"(?:{character}|\Z)" for character in rest) + r"\Z"]

@@ -181,4 +181,4 @@ class Scanner:
         if not self.done:
             return False
         found = choice.growing.match(self.text, self.pos + ahead)
-        return self.pos + ahead == len(self.text) if found is None else found.lastindex is None
+        return self.pos + ahead == len(self.text) if found is None else choice.rules[found.lastindex or 0] is MORE
