@@ -26,20 +26,22 @@ class PlainMembers:
             as_json.append(rf'"{plain}(?:{escape}{plain}){{0,99}}"')
             key = rf"({KEYWORD})\s*+=" if closer == ")" else rf'"({plain})"\s*+:'
             requoted = rf"""'([^'"\\{CONTROL}]*+)'""" if python else "(?!)()"
-        item = rf"\s*+{'()' if closer == ']' else key}\s*+(?:({'|'.join(as_json)})|{requoted})\s*+"
-        self._item = re.compile(item)
-        self._run = re.compile(rf"(?:{item}(?:,|(?={re.escape(closer)}))){{1,64}}")
+        member = rf"\s*+{'()' if closer == ']' else key}\s*+(?:({'|'.join(as_json)})|{requoted})"
+        self._member = re.compile(rf"{member}\s*+(?:(,)|(?={re.escape(closer)}))")
 
-    def read(self, text: str, pos: int, keys: set[str] | None) -> tuple[str, int] | None:
+    def read(self, text: str, pos: int, keys: set[str] | None) -> tuple[str, int]:
         """Return the JSON of the members at `pos`, and their end, which is after a comma or before the closer."""
-        found = self._run.match(text, pos)
-        if found is None:
-            return None
-        items = self._item.findall(text, pos, end := found.end())
-        if keys is None:
-            return ", ".join([CONSTANTS.get(value, value) or f'"{inner}"' for _, value, inner in items]), end
-        members = {key: f'"{key}": ' + (CONSTANTS.get(value, value) or f'"{inner}"') for key, value, inner in items}
-        if len(members) < len(items) or not keys.isdisjoint(members):
-            return None
-        keys.update(members)
-        return ", ".join(members.values()), end
+        members = []
+        while found := self._member.match(text, pos):
+            key, as_json, inner, comma = found.groups()
+            value = CONSTANTS.get(as_json, as_json) or f'"{inner}"'
+            if keys is not None:
+                if key in keys:
+                    break
+                keys.add(key)
+                value = f'"{key}": {value}'
+            members.append(value)
+            pos = found.end()
+            if not comma:
+                break
+        return ", ".join(members), pos

@@ -154,11 +154,11 @@ def _take_run(scanner: Scanner, dialect: Dialect, top: _Container) -> bool:
     if (top.keys is None and top.closer == ")") or scanner.pos == len(scanner.text):
         return False
     plain: PlainMembers = dialect.plain_members(top.closer)
-    run = plain.read(scanner.text, scanner.pos, top.keys)
+    run, scanner.pos = plain.read(scanner.text, scanner.pos, top.keys)
     if run:
-        top.write(top.comma + run[0])
-        top.comma, scanner.pos = ", ", run[1]
-    return run is not None
+        top.write(top.comma + run)
+        top.comma = ", "
+    return bool(run)
 
 
 def _take_closer(
