@@ -123,7 +123,7 @@ class Emitter:
                 gap = int(not text[0].isspace()) if self._is_after_block else self._gap
                 text, self._gap = "\n" * gap + text, -1
             elif text[0] == "\n":
-                text = text.replace("\n", "", min(len(text) - len(text.lstrip("\n")), self._framing))
+                text = text[: self._framing].lstrip("\n") + text[self._framing :]
             self._blank = None
             if self.field is Content and not self._suspensions:
                 self.answered, self._is_after_block = True, False

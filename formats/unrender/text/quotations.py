@@ -62,7 +62,7 @@ class Prose:
             stop = pos
             if following and self.verdict == CLOSED:
                 self.verdict = QUOTED
-        self._behind = text[max(stop - _BEHIND, 0) : stop]
+        self._behind = text[:stop][-_BEHIND:]
         self._pieces = [text[stop:]] if stop < len(text) else []
 
     @property
@@ -97,7 +97,7 @@ class Prose:
                 self.verdict = QUOTED
                 continue
             found = _TOKEN.search(text, pos, stop + _AHEAD)
-            at = min(found.start(), stop) if found else stop
+            at = found.start() if found and found.start() < stop else stop
             if self.opener and not self.is_fence and self._span_is_abandoned(text, pos, at):
                 self._end(UNCLOSED)
             pos = at

@@ -65,7 +65,7 @@ class TurnReader:
                     continue
                 if scanner.run:
                     emitter.text(scanner.run)
-                if emitter.prose.may_hold_code and (self._in_code or is_in_code(emitter)):
+                if emitter.prose.may_hold_code and (self._in_code or self._may_be_in_code(rule)):
                     rule = yield from self._read_in_code(rule)
 
             kind = rule.kind
@@ -113,6 +113,11 @@ class TurnReader:
         if rule.kind != "stripped" and (space := scanner.take(_SPACE)):
             self._emitter.text(space)
         return rule
+
+    def _may_be_in_code(self, rule: Rule) -> bool:
+        """Only a backtick straight before the end of reasoning can quote that end, so other code is not looked for."""
+        ends_reasoning = self._block is not None and rule.kind in ("think-close", "close")
+        return (not ends_reasoning or self._emitter.prose.ends_with("`")) and is_in_code(self._emitter)
 
     def _read_in_code(self, rule: Rule) -> Reader[Rule]:
         """Handle a marker that matched in a code span or a fence. Return the rule that is left to handle."""
