@@ -44,7 +44,7 @@ class Parser:
         if passthrough is None:
             return self._wake(chunk)
         scanner, text = self._scanner, chunk
-        if scanner.ending or not passthrough.stops.isdisjoint(chunk):
+        if scanner.ending or not passthrough.is_plain(chunk):
             text = scanner.ending + chunk
             split = passthrough.split(text)
             if split is None or (split.has_escape and self._may_follow_a_drive(text)):

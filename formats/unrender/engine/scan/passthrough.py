@@ -32,7 +32,7 @@ class Passthrough:
     out through `to_json`, and halts only at an escape or one of `stops`.
     """
 
-    __slots__ = ("_may_end", "_splits", "_to_json", "_verbatim", "stops")
+    __slots__ = ("_may_end", "_splits", "_to_json", "_verbatim", "is_plain")
 
     def __init__(
         self,
@@ -52,7 +52,8 @@ class Passthrough:
         self._to_json = escaped if raw else to_json
         self._verbatim = verbatim
         self._splits: dict[str, Split | None] = {}  # Few tokens hold a stop, and those repeat often.
-        self.stops = first.union(stops, _NEED_ESCAPES if raw or verbatim else ())  # Other chunks pass as they are.
+        # Whether a chunk holds no stop, and so passes as it is.
+        self.is_plain: Callable[[str], bool] = first.union(stops, _NEED_ESCAPES if raw or verbatim else ()).isdisjoint
 
     def split(self, text: str) -> Split | None:
         """Split off the part of the text that passes. Return None if the readers must see the text."""

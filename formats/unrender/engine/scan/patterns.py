@@ -65,9 +65,8 @@ class Choice:
 
     def __init__(self, rules: Iterable[Rule], *, spaced: bool = False) -> None:
         self._spaced = spaced
-        # The scanner reads these directly, since a property is too slow.
-        self.compiled_complete: re.Pattern[str] | None = None
-        self.compiled_growing: re.Pattern[str] | None = None
+        self.compiled_complete: re.Pattern[str] | None = None  # For the scanner, since a property is too slow.
+        self._growing: re.Pattern[str] | None = None
         self.alternatives: list[Rule] = []
         self.rules = [MORE]  # By the number of the empty group that ends each pattern. Other groups mean `MORE`.
         distinct: dict[Pattern, Rule] = {}
@@ -91,10 +90,10 @@ class Choice:
 
     @property
     def growing(self) -> re.Pattern[str]:
-        if self.compiled_growing is None:
+        if self._growing is None:
             sources = [_growing_source(rule.pattern) for rule in self.alternatives]
-            self.compiled_growing = self._compile([*sources, r"\Z"] if self._spaced else sources)
-        return self.compiled_growing
+            self._growing = self._compile([*sources, r"\Z"] if self._spaced else sources)
+        return self._growing
 
     @property
     def beginnings(self) -> list[str]:

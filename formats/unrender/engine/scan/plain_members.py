@@ -1,4 +1,4 @@
-"""A fast path for members or items with plain scalar values, when they have already arrived."""
+"""A fast path for members or items whose values are plain scalars or flat lists, when they have already arrived."""
 
 import re
 from collections.abc import Iterable
@@ -23,7 +23,9 @@ class PlainMembers:
             key, requoted = r"([\w-]{1,256}+):", rf'{quote}([^"\\{CONTROL}{ends}]*+){quote}'
         else:
             escape = r'(?<!\W[A-Za-z]:)\\["\\bfnrt]' if python else r'\\["\\bfnrt]'  # Not in a Windows path.
-            as_json.append(rf'"{plain}(?:{escape}{plain}){{0,99}}"')
+            string = rf'"{plain}(?:{escape}{plain}){{0,99}}"'
+            item = f"(?:{string}|{JSON_NUMBER})"
+            as_json += [string, rf"\[{item}(?:, {item}){{0,99}}\]"]
             key = rf"({KEYWORD})\s*+=" if closer == ")" else rf'"({plain})"\s*+:'
             requoted = rf"""'([^'"\\{CONTROL}]*+)'""" if python else "(?!)()"
         member = rf"\s*+{'()' if closer == ']' else key}\s*+(?:({'|'.join(as_json)})|{requoted})"

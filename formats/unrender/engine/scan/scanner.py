@@ -5,6 +5,7 @@ Readers are generators. They ask the scanner about the text at the cursor, and y
 
 import re
 from collections.abc import Generator
+from functools import lru_cache
 from io import StringIO
 from typing import Final, TypeVar
 
@@ -19,8 +20,16 @@ MAX_GENERATION: Final = 64 * 1024 * 1024
 TOO_LONG: Final = "the generation is longer than the limit of 64 MiB"
 
 _MAX_RESCANNED_CHARS: Final = 512
+_MAX_CACHED_CHARS: Final = 100
 _NO_END_TOKENS: Final = EndTokens(())
 _NO_MATCH_YET: Final = next(re.finditer("", ""))
+
+
+def _find(choice: Choice, text: str, pos: int, is_anchored: bool) -> re.Match[str] | None:
+    return choice.growing.match(text, pos) if is_anchored else choice.growing.search(text, pos)
+
+
+_find_cached: Final = lru_cache(maxsize=4096)(_find)  # The same markers, names and keys come in every stream.
 
 
 class Scanner:
@@ -123,29 +132,27 @@ class Scanner:
 
     def match(self, choice: Choice, ahead: int = 0) -> Rule:
         """Return the rule that matches at the cursor, or `ahead` characters after it. Consume nothing."""
-        pos = self.pos + ahead
+        text, pos = self.text, self.pos + ahead
         if self.done:
-            pattern = choice.compiled_complete
-            found = (choice.complete if pattern is None else pattern).match(self.text, pos)
-            if found is None:
-                return NOTHING
-        elif pos == len(self.text):
+            found = (choice.compiled_complete or choice.complete).match(text, pos)
+        elif pos == len(text):
             return MORE
         else:
-            pattern = choice.compiled_growing
-            found = (choice.growing if pattern is None else pattern).match(self.text, pos)
-            if found is None:
-                return NOTHING
+            found = (_find_cached if len(text) <= _MAX_CACHED_CHARS else _find)(choice, text, pos, True)
+        if found is None:
+            return NOTHING
         self.found = found
         return choice.rules[found.lastindex or 0]
 
     def search(self, choice: Choice) -> Rule:
         """Move to the next place where a rule matches or still may. `run` is the text passed on the way."""
         text, pos = self.text, self.pos
-        pattern = choice.compiled_complete if self.done else choice.compiled_growing
-        if pattern is None:
-            pattern = choice.complete if self.done else choice.growing
-        found = pattern.search(text, pos) if pos < len(text) else None
+        if pos >= len(text):
+            found = None
+        elif self.done:
+            found = (choice.compiled_complete or choice.complete).search(text, pos)
+        else:
+            found = (_find_cached if len(text) <= _MAX_CACHED_CHARS else _find)(choice, text, pos, False)
         if found is None:
             self.run, self.pos = text[pos:], len(text)
             return NOTHING if self.done else MORE

@@ -84,7 +84,7 @@ def read_value(
         choice = None
     try:
         while True:
-            if choice is None and not retyper and _take_run(scanner, dialect, top):
+            if choice is None and not retyper and len(stack) < MAX_DEPTH and _take_run(scanner, dialect, top):
                 if scanner.text[scanner.pos - 1] == ",":
                     continue
                 scanner.pos += 1
