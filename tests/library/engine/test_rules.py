@@ -419,6 +419,12 @@ def test_a_deeper_value_drops_its_call(format, depth):
     assert calls(result) in ([TRAIN], [] if format in UNMARKED else [TRAIN])
 
 
+@pytest.mark.parametrize("items", ['1, -2.5e3, "a\\n"', '1,2 , "a"', ", ".join(["7"] * 150), "", "[1], [2, 3]"])
+def test_a_list_keeps_its_items_whatever_its_spacing_and_length(items):
+    result = parse(write("hermes", ("measure", {"size": 987654})).replace("987654", f"[{items}]"), "hermes")
+    assert calls(result) == [("measure", {"size": json.loads(f"[{items}]")})]
+
+
 def test_a_generation_past_64_mib_is_refused():
     half = "x" * (32 * 1024 * 1024)
     with pytest.raises(unrender.LimitError, match="64 MiB"):

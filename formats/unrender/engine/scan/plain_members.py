@@ -35,7 +35,7 @@ class PlainMembers:
         """Return the JSON of the members at `pos`, and their end, which is after a comma or before the closer."""
         members = []
         while found := self._member.match(text, pos):
-            key, as_json, inner, comma = found.groups()
+            key, as_json, inner, comma = found.groups("")
             value = CONSTANTS.get(as_json, as_json) or f'"{inner}"'
             if keys is not None:
                 if key in keys:
