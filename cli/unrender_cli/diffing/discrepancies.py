@@ -171,11 +171,9 @@ def outcome_of(backend: Backend, case: Parsed, chunks: list[str] | None = None) 
     return backend.parse(case, chunks)
 
 
-def run_all(
-    cases: Iterable[Parsed], backends: Sequence[Backend], cut: Chunker | None, *, both_endings: bool = False
-) -> Iterator[Comparison]:
+def run_all(cases: Iterable[Parsed], backends: Sequence[Backend], cut: Chunker | None) -> Iterator[Comparison]:
     """Run each case in order, with prefetching, which makes a server many times faster."""
-    return (run(case, backends, cut, both_endings=both_endings) for case in prefetched(cases, backends, cut))
+    return (run(case, backends, cut) for case in prefetched(cases, backends, cut))
 
 
 def prefetched(

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import islice, tee
 from string import punctuation
 
-from unrender_cli.backends.contract import Backend
-from unrender_cli.diffing.discrepancies import Comparison, DiffCounts, Discrepancy, run_all
+from unrender_cli.backends.contract import Backend, Failure
+from unrender_cli.diffing.discrepancies import Comparison, DiffCounts, Discrepancy, prefetched, run
 from unrender_cli.fuzzing import mutations
 from unrender_cli.fuzzing.corpus import Corpus
 from unrender_cli.fuzzing.merging import Cause, Failed, Mode, merged, mode_of
@@ -17,6 +17,8 @@ from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
 _PYTHON_LITERALS = "Python's literals, which the template writes"
+# A grammar may forbid slips and text, but it must allow every valid call.
+_MUST_BE_ALLOWED = {Target.VALUE, Target.NAME, Target.KEY, Target.NO_ARGUMENTS, Target.CALLS}
 _ENOUGH_VALUES = 2  # If this many values fail alike in one context, the context is taken to fail with others too.
 
 
@@ -40,12 +42,17 @@ class CauseFinder:
         self._choose_base()
         self._fit_corpus_to_parser()
         singles, passed, failures = list(islice(self.corpus.singles(), count)), [], []
+        forbidden: list[Failed] = []
         for recipe, comparison in self._run(singles):
-            if fault := self._fault(self.counts.add(comparison)):
+            if fault := self._fault(found := self.counts.add(comparison)):
                 failures.append(Failed(recipe, fault))
             elif comparison.is_comparable:
                 passed.append(recipe.mutations[-1])
+            elif recipe.mutations[-1].target in _MUST_BE_ALLOWED:
+                forbidden += (Failed(recipe, each) for each in found if each.kinds == [Failure.CONSTRAINED])
         self._causes += map(self._shrunk, failures)
+        if any(mutation.target is Target.VALUE for mutation in passed):  # Or else the grammar forbids every call.
+            self._causes += forbidden
         pairs = self.corpus.recipes(passed, is_endless=count is not None)
         comparisons = self._run(pairs, count and count - len(singles))
         faults = ((recipe, self._fault(self.counts.add(comparison))) for recipe, comparison in comparisons)
@@ -59,7 +66,9 @@ class CauseFinder:
             return
         self._causes.append(failed)
         passing = (
-            recipe for recipe, run in self._run(plain) if run.is_comparable and not self._fault(run.discrepancies())
+            recipe
+            for recipe, tried in self._run(plain)
+            if tried.is_comparable and not self._fault(tried.discrepancies())
         )
         if variant := next(passing, None):
             self._base = variant.base_mutations
@@ -73,7 +82,7 @@ class CauseFinder:
         corpus = self.corpus
         reasoning = [*corpus.of_target(Target.REASONING)[:1], *corpus.of_target(Target.OPENED)]
         runs = self._run(Recipe((*each.contexts[0], each)) for each in reasoning)
-        messages = [outcome.message for _, run in runs for outcome in run.outcomes[1:] if outcome.message]
+        messages = [outcome.message for _, tried in runs for outcome in tried.outcomes[1:] if outcome.message]
         if messages and not any(message.reasoning for message in messages):
             self.notes.append("this parser finds no reasoning in the format at all, so reasoning was not tested")
             corpus.mutations = {
@@ -86,9 +95,9 @@ class CauseFinder:
                 )
             }
         for name, forced in mutations.FORCED_JSON:
-            for _, run in self._run([Recipe((forced,))]):
-                if run.is_comparable and not any(
-                    each.counts(False) and not each.chunks for each in run.discrepancies()
+            for _, tried in self._run([Recipe((forced,))]):
+                if tried.is_comparable and not any(
+                    each.counts(False) and not each.chunks for each in tried.discrepancies()
                 ):
                     corpus.add([forced])
                     # This server expects JSON, so its grammar normally prevents the markup.
@@ -103,7 +112,8 @@ class CauseFinder:
                 if not (names := _known_cause(failed, known)):
                     known.append(cause := self._shrunk(failed))
                     names = cause.recipe.names
-                if shared := [each for each in failed.recipe.mutations if each.name in names]:
+                shared = [each for each in failed.recipe.mutations if each.name in names]
+                if shared and not failed.mode[1]:  # A fault of the second ending hides none of the other two runs.
                     remainders.append(failed.recipe.without(min(shared, key=lambda each: each.target.value).name))
             pending = list(self._failures(remainders))
         self._causes += (cause for cause in known if cause.recipe.mutations)
@@ -119,9 +129,11 @@ class CauseFinder:
         based = (recipe._replace(base_mutations=recipe.base_mutations or self._base) for recipe in recipes)
         made, again = tee(islice(((each, done) for each in based if (done := self.corpus.generation(each))), limit))
         cases = (Parsed(self.pipeline, generation) for _, generation in made)
-        for comparison, (recipe, _) in zip(
-            run_all(cases, self.backends, self.cut, both_endings=True), again, strict=True
-        ):
+        for case, (recipe, _) in zip(prefetched(cases, self.backends, self.cut), again, strict=True):
+            is_large_slip = len(recipe.mutations) > 2 and any(each.target is Target.SLIP for each in recipe.mutations)
+            comparison = run(
+                case, self.backends, self.cut, both_endings=not is_large_slip
+            )  # These are half of all runs.
             self._results[_key(recipe)] = self._fault(comparison.discrepancies())
             yield recipe, comparison
 
@@ -152,7 +164,7 @@ class CauseFinder:
         failed = next((f for f in alike if f.discrepancy.kinds[0] == failed.discrepancy.kinds[0]), failed)
         as_json = failed.recipe._replace(mutations=(*failed.recipe.mutations, mutations.JSON_LITERALS))
         if failed.recipe.is_strict and any(
-            run.is_comparable and not self._fault(run.discrepancies()) for _, run in self._run([as_json])
+            tried.is_comparable and not self._fault(tried.discrepancies()) for _, tried in self._run([as_json])
         ):
             return failed._replace(shared_name=_PYTHON_LITERALS)
         return failed

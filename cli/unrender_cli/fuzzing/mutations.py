@@ -79,7 +79,7 @@ _STRINGS = {
     "a string that looks like a number": ["7", "007", "1.50", "-3", "1e5", "1_000", "0x1F", "NaN"],
     "a string that looks like a constant": ["null", "true", "None", "False", "NULL"],
     "a string that looks like JSON": ["[1]", '{"…": 1}', "[]", "{}", '{"name": "…", "arguments": {}}'],
-    "a long string": ["… " * 40 + "…"],
+    "a long string": [" ".join(f"{number}. …" for number in range(25))],
 }
 _JSON_VALUES = {
     "a number": ["2", "0", "-3", "0.5", "-12.25", "1234567"],

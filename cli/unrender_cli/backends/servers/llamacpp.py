@@ -6,6 +6,7 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
+from unrender.templates.turns import THINKING
 from unrender_cli.backends.contract import Failure, Outcome, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
 from unrender_cli.backends.replies import delta_of
@@ -22,9 +23,11 @@ from unrender_cli.backends.servers.base import (
 from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
+from unrender_cli.core.usage import read_usage
 from unrender_cli.parsing.parsed import Parsed
 
 _ROOM_FOR_EACH_TOOL = 100  # Characters that the server may add to a tool when it converts a request to chat.
+_SWITCHES = "chat_template_kwargs"
 _NO_TOKEN = re.compile("trigger word should be marked as preserved token: (.+)")  # tools/server/server-task.cpp
 _SLOT_HEADER = struct.Struct("<4sII")  # Of a saved slot: magic, version, and the number of token ids that follow.
 
@@ -38,6 +41,7 @@ class LlamaCpp(ScriptedServer):
         super().__init__(name, binary, settings)
         self._prompts: dict[tuple[str | None, str], HttpReply] = {}
         self._prompt_sizes: dict[str, int] = {}
+        self._switch_works: dict[tuple[str | None, Api], bool] = {}
         self._verified: set[tuple[ScriptEntry, str]] = set()
 
     def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
@@ -87,7 +91,9 @@ class LlamaCpp(ScriptedServer):
         api, history, tools = asked.api or Api.CHAT, last_turns(asked.history), exchange.bare_tools
         request: Object = {"temperature": 0} | ({"parallel_tool_calls": True} if len(exchange.case.calls) > 1 else {})
         request |= asked.options | offer(api, tools)
-        as_chat = request if api is Api.CHAT else {"chat_template_kwargs": request.get("chat_template_kwargs", {})}
+        as_chat = request
+        if api is not Api.CHAT:
+            as_chat = {_SWITCHES: request.get(_SWITCHES, {}) if self._passes_switches(api) else {}}
         prompt = self._prompt(as_chat | offer(Api.CHAT, tools) | conversation(Api.CHAT, QUESTION, history))
         longest = len(prompt.encode()) + 1 + (0 if api is Api.CHAT else _ROOM_FOR_EACH_TOOL * (len(tools) + 1))
         used = {marker: is_control for marker, is_control in exchange.added_tokens.items() if marker in exchange.text}
@@ -123,6 +129,14 @@ class LlamaCpp(ScriptedServer):
             if delta := delta_of(dig(event, "choices", 0) or {}):
                 deltas.append((entry.fed(generated), delta))
         return deltas[::-1], reply.error
+
+    def _passes_switches(self, api: Api) -> bool:
+        """Test whether the thinking switch changes the prompt of this API. Older builds drop the switch there."""
+        if (key := (self._template, api)) not in self._switch_works:
+            request = conversation(api, QUESTION) | {api.limit_key: 1}
+            replies = (self.server.post(api, request | {_SWITCHES: THINKING[state]}) for state in ("on", "off"))
+            self._switch_works[key] = len({read_usage(each.body.get("usage")).prompt_tokens for each in replies}) > 1
+        return self._switch_works[key]
 
     def _prompt(self, request: Object) -> str:
         key = self._template, json.dumps(request)
