@@ -245,7 +245,7 @@ def engine_job(engine: str, case: Parsed, chunks: list[str] | None, settings: Se
         "format": format.name,
         "tool_parsers": [name for name in settings.tool_parsers or tool_parsers if name != "none"],
         "reasoning_parsers": [name for name in settings.reasoning_parsers or reasoning_parsers if name != "none"],
-        "can_reason": can_reason,
+        "needs_reasoning_parser": thinking or bool(can_reason and case.generation.server.reasoning_parser),
         "probe": None if settings.reasoning_parsers else probe,
         "setup": setup,
     }

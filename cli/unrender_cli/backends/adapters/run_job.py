@@ -81,7 +81,7 @@ def _ready(engine: type[Adapter], server: str, streamed: bool) -> tuple[Adapter,
         setup.reasoning_parser = _first_known(wanted["reasoning_parsers"], reasoning_parsers)
     else:
         fitting = (name for name in known if _fits(engine, replace(setup, reasoning_parser=name), wanted["probe"]))
-        setup.reasoning_parser = next(fitting, known[0] if known and wanted["can_reason"] else None)
+        setup.reasoning_parser = next(fitting, known[0] if known and wanted["needs_reasoning_parser"] else None)
     if not (setup.tool_parser or setup.reasoning_parser):
         raise Unsupported(f"it has no parser for the format {wanted['format']}")
     adapter = engine(setup)
@@ -112,6 +112,8 @@ def _fits(engine: type[Adapter], setup: Setup, probe: str) -> bool:
             replies.append(adapter.stream([adapter.plain_answer]))
     except Exception:
         return False
+    if not setup.thinking and any("<" in (delta.get("content") or "") for _, delta in replies[0]):
+        return False  # It adds a tag to the answer, for a model that always reasons.
     return all(any(_has_reasoning(delta) for _, delta in deltas) == setup.thinking for deltas in replies)
 
 
