@@ -64,7 +64,6 @@ for name, log_flags in _LOGS.items():
     bare = Setup(name, {PURPOSE: CALL}, flags=log_flags, variables={"VLLM_LOGGING_LEVEL": "DEBUG"}, **chat(stream=True))
     healthy = adding(bare, _PARSERS[name])
     reasoning = adding(healthy, "--reasoning-parser qwen3")
-    always_reasoning = reasoning if name == "vllm" else adding(healthy, "--reasoning-parser deepseek-r1")
     context_flag = "--max-model-len" if name == "vllm" else "--context-length"
     FAULTS |= {
         f"{name}-no-parser": Staged(bare, "no-tool-parser", "log"),
@@ -78,16 +77,23 @@ for name, log_flags in _LOGS.items():
         f"{name}-leaked-reasoning": Staged(
             replace(healthy, replies={PURPOSE: THOUGHT + CALL}, **chat()), "leaked-markup"
         ),
-        f"{name}-answer-as-reasoning": Staged(
-            replace(always_reasoning, replies={PURPOSE: ANSWER}), "changed-text", wants="answer"
-        ),
-        f"{name}-call-in-reasoning": Staged(
-            replace(reasoning, replies={PURPOSE: f"<think>\n{CALL}\n</think>", THINKING_OFF: CALL}), "misformed-call"
-        ),
         f"{name}-small-context": Staged(adding(healthy, f"{context_flag} 256", **LONG), "context-overflow"),
-        f"{name}-template-without-tools": Staged(replace(healthy, template=WITHOUT_TOOLS), "tools-not-in-prompt"),
+        f"{name}-template-without-tools": Staged(
+            replace(healthy, template=WITHOUT_TOOLS, **chat()), "tools-not-in-prompt"
+        ),
     }
-    if name == "vllm":
+    if name == "sglang":  # The scripted scheduler gives the proxy no raw text.
+        needless_parser = adding(healthy, "--reasoning-parser deepseek-r1")
+        FAULTS["sglang-answer-as-reasoning"] = Staged(
+            replace(needless_parser, replies={PURPOSE: ANSWER}), "empty-reply", wants="answer"
+        )
+    else:
+        FAULTS["vllm-answer-as-reasoning"] = Staged(
+            replace(reasoning, replies={PURPOSE: ANSWER}), "changed-text", wants="answer"
+        )
+        FAULTS["vllm-call-in-reasoning"] = Staged(
+            replace(reasoning, replies={PURPOSE: f"<think>\n{CALL}\n</think>", THINKING_OFF: CALL}), "misformed-call"
+        )
         FAULTS["vllm-tool-choice-none"] = Staged(
             replace(healthy, replies={PURPOSE: CALL}, **chat(tool_choice="none")), "tool-choice", wants="answer"
         )
@@ -98,7 +104,6 @@ for name, log_flags in _LOGS.items():
                 replies={PURPOSE: 'functools[{"name": "find_train", "arguments": {"to": "Kobe"}}]'},
             ),
             "dropped-call",
-            "log",
         )
 
 # llama.cpp
@@ -125,6 +130,9 @@ FAULTS |= {
     ),
     "llamacpp-leak-in-record": Staged(
         replace(llamacpp, template=WITHOUT_TOOLS.replace("tool_call>", "call>")), "leaked-call"
+    ),
+    "llamacpp-tools-not-in-prompt": Staged(
+        replace(llamacpp, template=WITHOUT_TOOLS, replies={"": ANSWER}), "tools-not-in-prompt", "log", "answer"
     ),
     "llamacpp-dropped-message": Staged(
         replace(llamacpp, template=WITHOUT_SYSTEM, **WITH_SYSTEM),

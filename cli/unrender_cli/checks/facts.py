@@ -93,6 +93,8 @@ class Facts:
         parsed, named = self._parsed, format_of(self._server.model)
         if parsed is None or parsed.reads(named) or parsed.result.format.name == "plain":
             return named
+        if parsed.generation.text is None and parsed.server_found_calls:  # The calls no longer show their format.
+            return named or parsed.result.format
         return parsed.result.format if not (parsed.is_unmarked and parsed.calls) else None
 
     @property
@@ -263,6 +265,15 @@ class Facts:
         return self._sizes[1] // 2 if self._sizes[1] >= 2 * _MIN_TOKENS else 0
 
     @property
+    def context_size(self) -> int:
+        return self._sizes[1]
+
+    @property
+    def has_optional_limit(self) -> bool:
+        """Whether the request has a limit that it can leave out. A text completion would then get a small default."""
+        return bool(limit_of(self._request)) and not dig(self._request, "prompt")
+
+    @property
     def limit_key(self) -> str:
         usual = {"responses": "max_output_tokens", "llamacpp": "n_predict"}.get(self.api or "", "max_tokens")
         return next((key for key in LIMIT_KEYS if dig(self._request, key)), usual)
@@ -273,7 +284,8 @@ class Facts:
         parsed, (prompt, context) = self._parsed, self._sizes
         written = (parsed.generation.usage.limit or len(parsed.text) // _CHARACTERS_PER_TOKEN) if parsed else 0
         used = limit_of(self._request) or written
-        higher = _power_of_two(max(4 * used, _MIN_TOKENS))
+        # The Messages API must have a limit, and some servers refuse a limit that does not fit the context.
+        higher = _power_of_two(max(4 * used, _REPLY_TOKENS if self.api == "anthropic" and not context else _MIN_TOKENS))
         higher = min(higher, context // 2, context - prompt - 1) if context else higher
         return higher if higher > used else 0
 

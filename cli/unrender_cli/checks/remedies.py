@@ -118,7 +118,7 @@ def _without(step: str, advice: str, instead: str) -> str:
 
 @cache
 def _rows(remedy: str, server: str | None) -> list[Object]:
-    return [row for row in _table()[remedy] if server in row.get("servers", [server])] if remedy else []
+    return [row for name in remedy.split() for row in _table()[name] if server in row.get("servers", [server])]
 
 
 @cache

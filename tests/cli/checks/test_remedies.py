@@ -97,7 +97,7 @@ def test_the_report_has_the_context_that_serves_every_prompt():
     ],
 )
 def test_the_limit_is_raised_in_the_requests_own_field(limit, fix):
-    server = Server("ollama" if "options" in limit else "vllm")
+    server = Server("ollama" if "options" in limit else "llamacpp")
     assert findings(CUT, finish="length", server=server, **request(**limit))[0].fix == fix
 
 
@@ -116,7 +116,7 @@ def test_a_failed_load_asks_for_no_more_logging():
 
 
 def test_the_table_and_the_faults_agree():
-    assert {fault.remedy for fault in FAULTS.values()} - {""} == set(TABLE) - {"unfit"}
+    assert {name for fault in FAULTS.values() for name in fault.remedy.split()} == set(TABLE) - {"unfit"}
     texts = [row.get(key, "") for rows in TABLE.values() for row in rows for key in ("step", "fix", "instead")]
     needs = {
         fact for rows in TABLE.values() for row in rows for key in ("needs", "unless") for fact in row.get(key, ())
