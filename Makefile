@@ -14,7 +14,7 @@ test: $(VENV)/.installed-dev  ## Set up, and run the tests that need no engine.
 test-engines: $(VENV)/.installed-dev  ## Run the tests against the real engines and servers.
 	$(BIN)/pytest -q -m engines
 
-test-servers: $(VENV)/.installed-dev  ## Run the tests against the HTTP servers of vLLM, SGLang and mlx-lm.
+test-servers: $(VENV)/.installed-dev  ## Run the tests against the HTTP servers of vLLM, SGLang, mlx-lm, llama.cpp and Ollama.
 	$(BIN)/pytest -q -m real_servers
 verify-flags: $(VENV)/.installed-dev  ## Run the table of model families on the real engines. Takes ENGINES and TEMPLATES.
 	$(BIN)/python -m benchmarks.launch_flags $(ENGINES) $(if $(TEMPLATES),--templates "$(TEMPLATES)")

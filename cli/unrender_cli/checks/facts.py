@@ -284,8 +284,9 @@ class Facts:
         parsed, (prompt, context) = self._parsed, self._sizes
         written = (parsed.generation.usage.limit or len(parsed.text) // _CHARACTERS_PER_TOKEN) if parsed else 0
         used = limit_of(self._request) or written
-        # The Messages API must have a limit, and some servers refuse a limit that does not fit the context.
-        higher = _power_of_two(max(4 * used, _REPLY_TOKENS if self.api == "anthropic" and not context else _MIN_TOKENS))
+        # Some servers refuse a limit that does not fit the context, and a reply of these APIs does not show the server.
+        is_risky = not context and self.api in ("anthropic", "responses")
+        higher = _power_of_two(max(4 * used, _REPLY_TOKENS if is_risky else _MIN_TOKENS))
         higher = min(higher, context // 2, context - prompt - 1) if context else higher
         return higher if higher > used else 0
 

@@ -155,7 +155,7 @@ def advice(finding):
     [
         ("ollama", {"max_tokens": 50, "options": {"num_predict": 50}}, '"max_tokens": 4096'),
         ("ollama", {"think": False}, '"options": {"num_predict": 4096}'),
-        ("vllm", {"input": "A room, please."}, '"max_output_tokens": 4096'),
+        ("vllm", {"input": "A room, please."}, '"max_output_tokens": 1024'),
     ],
 )
 def test_the_shape_of_an_old_records_request_shows_its_api(server, fields, fix):
