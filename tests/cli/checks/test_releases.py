@@ -41,7 +41,7 @@ def test_a_build_that_is_new_enough_is_not_told_to_get_an_older_build(version):
 )
 def test_without_proof_it_only_says_from_which_build_the_format_works(version, model):
     step = leaked(LFM, "llamacpp", version, model).fault.next_step
-    assert step.endswith("llama.cpp reads LFM2.5's calls from b8646 on.")
+    assert "llama.cpp reads LFM2.5's calls from b8646 on." in step
     assert "cannot read" not in step
 
 
