@@ -82,6 +82,13 @@ class Coverage:
             return f"what the input shows of {count}"
         return f"{' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))} of {count}"
 
+    def missing_raw_text(self) -> list[str]:
+        """Say what a live server did not show, as `not_checked` does."""
+        if not (missing := self._generations - self._shown["raw"]):
+            return []
+        share = f" ({missing:,} of {self._generations:,})" * bool(self._shown["raw"])
+        return [f"the model's raw text{share}: {how_to_show_raw_text(self._server)}"]
+
     def not_checked(self) -> list[str]:
         """List what the input does not show. Each entry is what is missing, a colon, and how to get it."""
         if not self._generations:

@@ -1,7 +1,7 @@
 """Runs the checks on an input, and records what was checked and what the input does not show."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from unrender_cli.checks.remedies import with_remedy
 from unrender_cli.checks.report import Report
 from unrender_cli.core.generation import Generation, OtherMessage, RowEnd, RowStart, ServerEvent, Source, SpanUse
 from unrender_cli.core.lookup import Object
+from unrender_cli.core.servers import Server
 from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
@@ -138,7 +139,10 @@ class Examiner:
         self._has_input_options = pipeline.options.declares_generation
         self._reasoning_check = history.ReasoningCheck()
 
-    def examine(self, generation: Generation, result: Result) -> list[Finding]:
+    def examine(
+        self, generation: Generation, result: Result, revise: Callable[[list[Finding]], list[Finding]] | None = None
+    ) -> list[Finding]:
+        """`revise` is for a caller that has measured more than the generation shows."""
         parsed = _for_checks(self._pipeline, generation, result)
         found = _run_checks(parsed)
         if self._pipeline.model and not self._pipeline.options.format:
@@ -156,7 +160,11 @@ class Examiner:
             found += self._reasoning_check.examine(parsed) if parsed.history else self._repeats(parsed)
         self.coverage.add(parsed)
         self._report.is_recognized = self._report.is_recognized or self._has_input_options or _is_recognized(parsed)
-        return self._report.add(parsed, _finalize(parsed, found))
+        return self._report.add(parsed, _finalize(parsed, revise(found) if revise else found))
+
+    def take_findings(self, source: Source, findings: Iterable[Finding], server: Server) -> list[Finding]:
+        """Add findings on a live server that belong to no generation."""
+        return self._report.add_findings("", source, [with_remedy(finding, server) for finding in findings])
 
     def take_event(self, event: ServerEvent) -> list[Finding]:
         finding = server_events.explain(event, event.server)
@@ -195,6 +203,9 @@ class Examiner:
         report.doubt = self.coverage.doubt()
         is_unknown_text = report.generations and not report.is_recognized
         report.not_checked = [] if is_unknown_text else self.coverage.not_checked()
+        if live := report.live:
+            report.doubt = live.doubt if live.steps else report.doubt  # The steps measure what `coverage` guesses.
+            report.not_checked = live.not_checked or self.coverage.missing_raw_text()
         return report
 
     def _with_detection(self, parsed: Parsed, found: list[Finding]) -> tuple[Parsed, list[Finding]]:

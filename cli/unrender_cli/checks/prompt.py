@@ -28,7 +28,12 @@ _SMALLEST_CONTEXT = 128
 
 def tools_not_in_prompt(parsed: Parsed) -> Iterator[Finding]:
     generation, prompt = parsed.generation, parsed.generation.request.prompt
+    if generation.server.template_has_tools is False and generation.finish and _lacks_sign_of_tools(parsed):
+        yield Finding(FAULTS["tools-not-in-prompt"], "the server says that its chat template does not support tools")
+        return
     if not (prompt and parsed.history and generation.finish) or generation.may_be_cut or parsed.calls:
+        return
+    if generation.request.is_prompt_partial:
         return
     names = list(unrender.Tools(tools_of(generation.request.body) or []))
     if not names or parsed.tool_choice[0] == "none" or any(name in prompt or name in parsed.text for name in names):
@@ -39,6 +44,12 @@ def tools_not_in_prompt(parsed: Parsed) -> Iterator[Finding]:
         is_sure = not generation.origin.logged_by.logs_prompt_apart or re.search(_HAS_NO_TOOLS, parsed.text)
         fault = FAULTS["tools-not-in-prompt"] if is_sure else FAULTS["tools-not-in-prompt.unconfirmed"]
         yield Finding(fault, f"the prompt does not name {', '.join(names)}")
+
+
+def _lacks_sign_of_tools(parsed: Parsed) -> bool:
+    """Some releases add the tools to the prompt themselves if the template does not."""
+    has_call = parsed.calls or parsed.server_found_calls
+    return bool(_offered_tools(parsed)) and not (has_call or shows_tools_in_prompt(parsed))
 
 
 def too_few_tokens(parsed: Parsed) -> Iterator[Finding]:
@@ -62,7 +73,7 @@ def too_few_tokens(parsed: Parsed) -> Iterator[Finding]:
         return
     tools = [] if parsed.calls or parsed.server_found_calls else _offered_tools(parsed)
     fewest = _fewest_tokens(text) + _fewest_tokens_of_tools(tools) if tools else 0
-    if counted < fewest and not _names_a_tool(parsed):
+    if counted < fewest and not _names_a_tool(parsed) and generation.server.template_has_tools is not False:
         detail = f"the server counted {counted:,} tokens, and the request with its tools has at least {fewest:,}"
         yield Finding(FAULTS["tools-not-in-prompt.by_count"], detail)
 

@@ -1,6 +1,7 @@
 """Renders a request with the chat template, and finds what never reaches the prompt."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from unrender import Tools
@@ -20,27 +21,51 @@ def examine(turns: Turns, parsed: Parsed) -> Iterator[Finding]:
     body = parsed.generation.request.body
     if not (body and parsed.history):
         return
-    tools = [_as_chat_tool(tool) for tool in tools_of(body) or () if text_at(dig(tool, "function") or tool, "name")]
-    given = body.get("chat_template_kwargs")
+    tools, given = chat_tools(body), body.get("chat_template_kwargs")
     variables = turns.own_variables | (given if isinstance(given, dict) else {})
     variables |= {"add_generation_prompt": True, "tools": tools or None}
+
+    def render(messages: list[Object]) -> str:
+        return turns.template.render(**variables | {"messages": _as_a_server_would(turns, messages)})
+
     try:
-        prompt = turns.template.render(**variables | {"messages": _as_a_server_would(turns, parsed.history)})
-        marked, parts = _with_marks(parsed.history)
-        marked_prompt = turns.template.render(**variables | {"messages": _as_a_server_would(turns, marked)})
+        render(parsed.history)
+        yield from missing_from(render, parsed.history, tools) or ()
     except LimitError:
         raise
     except TemplateError as error:
         yield Finding(FAULTS["template-error.given_template"], str(error))
-        return
+
+
+def missing_from(
+    render: Callable[[list[Object]], str | None], history: list[Object], tools: list[Any]
+) -> list[Finding] | None:
+    """Find the parts of a conversation that `render` leaves out. Return None if it gives no prompt."""
+    marked, parts = _with_marks(history)
+    if (prompt := render(marked)) is None:
+        return None
+    found = []
     # The marked prompt has none of the messages' own words, which may name a tool.
-    if (names := list(Tools(tools))) and not any(name in marked_prompt and name in prompt for name in names):
-        yield Finding(FAULTS["tools-not-in-prompt"], f"the template writes none of the tools: {', '.join(names)}")
-    dropped = [part for number, part in enumerate(parts) if _MARK.format(number) not in marked_prompt]
+    if (names := list(Tools(tools))) and not any(name in prompt for name in names):
+        detail = f"the template writes none of the tools: {', '.join(names)}"
+        found.append(Finding(FAULTS["tools-not-in-prompt"], detail))
+    written = set(re.findall(_MARK.format(r"\d++"), prompt))
+    dropped = [part for number, part in enumerate(parts) if _MARK.format(number) not in written]
     if others := [part for part in dropped if not part.startswith("the reasoning")]:
-        yield Finding(FAULTS["message-dropped"], f"the template leaves out {others[0]}")
+        found.append(Finding(FAULTS["message-dropped"], f"the template leaves out {others[0]}"))
     elif dropped:
-        yield Finding(FAULTS["message-dropped.reasoning"], f"the template leaves out {dropped[0]}")
+        found.append(Finding(FAULTS["message-dropped.reasoning"], f"the template leaves out {dropped[0]}"))
+    return found
+
+
+def chat_tools(body: Object) -> list[Any]:
+    """Give the function tools of any API's request in the shape of the chat API."""
+    return [_as_chat_tool(tool) for tool in tools_of(body) or () if text_at(dig(tool, "function") or tool, "name")]
+
+
+def with_both_reasoning_keys(messages: list[Object]) -> list[Object]:
+    """Some servers read earlier reasoning from `reasoning_content`, and others from `reasoning`."""
+    return [each | {"reasoning": text} if (text := each.get("reasoning_content")) else each for each in messages]
 
 
 def _with_marks(history: list[Object]) -> tuple[list[Object], list[str]]:

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from unrender_cli.checks.findings import Fault, Finding, cause_first, is_faulty
 from unrender_cli.core.generation import Source
-from unrender_cli.core.records import place
+from unrender_cli.core.records import SERVER_KEYS, place
+from unrender_cli.core.servers import Server
 from unrender_cli.core.stdio import shortened, to_utf8
 from unrender_cli.parsing.parsed import Parsed
 
@@ -45,12 +46,38 @@ class Trial:
     works: bool
 
 
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One thing that `check URL` tested. `works` is None if it is neither proved nor a fault."""
+
+    name: str
+    works: bool | None
+    detail: str
+
+
+@dataclass(slots=True)
+class LiveRun:
+    """What `check URL` adds to the report."""
+
+    server: Server = field(default_factory=Server)
+    steps: list[Step] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    doubt: str | None = None
+    stopped: str | None = None  # Why the run ended early.
+    has_rates: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        server = {key: value for key in SERVER_KEYS if (value := getattr(self.server, key)) is not None}
+        return {"server": server, "steps": [asdict(step) for step in self.steps]}
+
+
 @dataclass(slots=True)
 class Tally:
     """How often a fault occurred, the first few places, and what to type."""
 
     fault: Fault
     count: int = 0
+    generations: int = 0  # A generation can have a fault several times.
     examples: list[Example] = field(default_factory=list)
     fix: str | None = None
     reproduce: str | None = None
@@ -90,6 +117,7 @@ class Report:
         self.is_recognized = bool(checked)  # The input holds more than a plain text, which could be anything.
         self.has_unread_input = False
         self.doubt: str | None = None  # Why finding no fault proves nothing, and what evidence to get next.
+        self.live: LiveRun | None = None
         self.generations = 0
         self.faulty = 0  # Generations with a warning or an error.
         self.formats: Counter[str] = Counter()
@@ -112,6 +140,8 @@ class Report:
             self.tools[name if name in self.tools or len(self.tools) < _MAX_TOOLS else _OTHER_TOOLS] += 1
         kept = self._count(generation.id, generation.source, findings) if findings else []
         self.faulty += is_faulty(kept)
+        for fault in {finding.fault for finding in kept}:
+            self._tallies[fault].generations += 1
         return kept
 
     def add_findings(self, id: str, source: Source, findings: Iterable[Finding]) -> list[Finding]:
@@ -142,6 +172,8 @@ class Report:
         return self._why_unusable() or self.doubt
 
     def _why_unusable(self) -> str | None:
+        if self.live and self.live.stopped:
+            return f"Cannot tell, since the check ended early: {self.live.stopped}."
         if self.has_unread_input:
             return "Cannot tell: some of the input could not be read. Fix the errors above, and check it again."
         if self.is_empty:
@@ -152,7 +184,8 @@ class Report:
 
     def status(self, fail_on: str = "warning", max_rate: float = 0) -> int:
         """Return the exit status. A fault outside any generation counts as one faulty generation."""
-        if self.has_unread_input or (self.outcome == "inconclusive" and self._why_unusable()):
+        is_incomplete = self.has_unread_input or (self.live and self.live.stopped)
+        if is_incomplete or (self.outcome == "inconclusive" and self._why_unusable()):
             return 2
         failing = {"never": 0, "error": self._by_severity["error"], "warning": self._by_severity.total()}[fail_on]
         return int(failing > 0 and failing / (self.generations + self._others) > max_rate)
@@ -161,6 +194,14 @@ class Report:
         """Sort the tallies: causes before their effects, then the most severe, then the most common."""
         by_count = sorted(self._tallies, key=lambda fault: -self._tallies[fault].count)
         return [self._tallies[fault] for fault in cause_first(by_count)]
+
+    def rate(self, tally: Tally) -> float | None:
+        """The share of the generations that have a fault, if the user's own requests were sent."""
+        return tally.generations / self.generations if self.live and self.live.has_rates and tally.generations else None
+
+    def how_often(self, tally: Tally) -> str:
+        rate = self.rate(tally)
+        return f"in {tally.generations:,} of {self.generations:,} generations ({rate:.0%})" if rate else ""
 
     @property
     def leading(self) -> Tally | None:
@@ -187,8 +228,11 @@ class Report:
             "formats": dict(self.formats.most_common()),
             "tools": dict(self.tools.most_common()),
             "finish_reasons": dict(self.finish_reasons.most_common()),
-            "findings": [tally.to_dict() for tally in self.tallies()],
+            "findings": [
+                tally.to_dict() | ({"rate": rate} if (rate := self.rate(tally)) else {}) for tally in self.tallies()
+            ],
             "not_checked": self.not_checked,
+            **(self.live.to_dict() if self.live else {}),
         }
 
 

@@ -36,6 +36,8 @@ Topic = Literal[
     "error",
 ]
 
+LIVE = "live"  # The kind of origin of a generation that `check URL` asked for.
+
 # Distances of an error from its cause. A known text of a server or a client has a smaller distance.
 GENERAL_FORM, WRAPPER, UNKNOWN = 10, 11, 12
 
@@ -154,6 +156,7 @@ class Request(NamedTuple):
     body: dict[str, Any] | None = None
     api: str | None = None  # A key of `API_PATHS`.
     is_streamed: bool | None = None
+    is_prompt_partial: bool = False  # `prompt` is only the prompt's end.
 
 
 class ServerReply(NamedTuple):

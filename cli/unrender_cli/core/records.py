@@ -2,7 +2,7 @@
 
 from unrender import Format, Result
 from unrender.comparison import ALL_FIELDS
-from unrender_cli.core.generation import Generation, Source
+from unrender_cli.core.generation import LIVE, Generation, Source
 from unrender_cli.core.lookup import Object, text_at
 from unrender_cli.core.secrets import without_credentials
 from unrender_cli.core.servers import Server
@@ -20,7 +20,7 @@ KEYS = frozenset(
 # A chat template is left out: it is longer than most replies.
 SERVER_KEYS = tuple(key for key in Server._fields if key != "chat_template")
 # A request holds the whole conversation, which nobody expects in a record that is made of a log or an archive.
-_KEEP_REQUEST = ("proxy", "records")
+_KEEP_REQUEST = ("proxy", "records", LIVE)
 
 
 def record(generation: Generation, result: Result) -> Object:

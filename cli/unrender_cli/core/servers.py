@@ -43,8 +43,9 @@ class KnownServer(NamedTuple):
     http_header: str = ""  # The value of the header `Server`.
     own_chat_path: str = ""
 
-    # How `proxy --raw` gets the generated tokens.
+    # How `proxy --raw` and `check URL` get the generated tokens.
     token_keys: Mapping[str, Any] = {"logprobs": True}  # What is added to a chat request.
+    responses_text_keys: Mapping[str, Any] = {}  # What is added to a request to the Responses API.
     unasked_keys: str = ""  # Whether a reply has such a key as "null", or it is "omitted", if it was not asked for.
     lists_tokens_in_streams: bool = True
     forces_calls_as_json: bool = False  # A call that `tool_choice` forces is not in the model's own format.
@@ -84,6 +85,7 @@ class Server(NamedTuple):
     context_size: int | None = None
     chat_template: str | None = None
     max_context: int | None = None  # The largest context that the model has.
+    template_has_tools: bool | None = None  # Whether its chat template writes the tools, as the server says.
     logging: str | None = None  # "verbose" if the log level for generated text is on, "parse only" if there is none.
 
     @property

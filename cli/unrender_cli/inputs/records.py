@@ -177,8 +177,7 @@ def _is_message(value: Any) -> bool:
 
 def _is_server(value: Any) -> bool:
     return isinstance(value, dict) and all(
-        key in SERVER_KEYS and isinstance(fact, int | None if "context" in key else str | None)
-        for key, fact in value.items()
+        key in SERVER_KEYS and isinstance(fact, Server.__annotations__[key]) for key, fact in value.items()
     )
 
 

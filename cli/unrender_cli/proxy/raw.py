@@ -160,105 +160,12 @@ class RawRequests:
             return None
 
 
-def _unsupported_reason(request: Object, server: KnownServer) -> str | None:
-    if request.get("stream") and not server.lists_tokens_in_streams:
-        return f"{server.title} lists all tokens only in a whole reply, not in a stream"
-    if request.get("n") not in (None, 1):
-        return "it takes one choice for each request"
-    is_forced = request.get("tool_choice") == "required" or isinstance(request.get("tool_choice"), dict)
-    if is_forced and server.forces_calls_as_json:
-        return "a forced call is not written in the model's own format"
-    return None
-
-
 def _own_headers(call: ProxiedCall) -> CIMultiDict[str]:
     """Return the client's headers, adjusted for a different body and an uncompressed reply."""
     headers = call.headers.copy()
     headers.popall("Content-Length", None)
     headers["Accept-Encoding"] = "identity"
     return headers
-
-
-def with_raw_text(generation: Generation, events: list[Object], detokenize: Detokenize) -> Generation | None:
-    """Give the generation with its text, or None if the tokens cover less than the client received."""
-    is_ids = any(list_at(event, "choices", 0, "token_ids") for event in events)
-    hidden: list[str] = []
-    if is_ids:
-        ids = [id for event in events for id in list_at(event, "choices", 0, "token_ids")]
-        count, pieces = len(ids), [detokenize(ids)]
-    else:
-        entries = [entry for event in events for entry in _listed_tokens(event)]
-        count = len(entries)
-        if entries and generation.finish == "stop" and not _token_text(entries[-1]):
-            entries.pop()  # The end token.
-        spell = cache(lambda id: detokenize([id]))
-        # llama.cpp gives no text for a control token that it hides from its parser.
-        pieces = [
-            _token_text(entry) or (spell(entry["id"]) if isinstance(entry.get("id"), int) else "") for entry in entries
-        ]
-        hidden = [piece for piece, entry in zip(pieces, entries, strict=True) if piece and not _token_text(entry)]
-    if None in pieces:
-        return generation  # `detokenize` has reported the cause.
-    chunks = [piece for piece in whole_characters([piece or "" for piece in pieces]) if piece]
-    sent = generation.received or Message()
-    raw = _with_split_characters("".join(chunks), sent)
-    if raw is None or not count or not _is_complete(raw, count, events, generation):
-        return None
-    is_chunked = len(chunks) > 1 and raw == "".join(chunks)
-    text = Text(raw, chunks if is_chunked else None, hidden_tokens=" ".join(dict.fromkeys(hidden)))
-    if is_ids and (prompt := list_at(events[0], "prompt_token_ids")):
-        generation = generation.with_request(prompt=detokenize(prompt[-_PROMPT_TOKENS:]))
-    elif raw.strip() and raw.strip() == sent.reasoning.strip():
-        generation = generation.with_request(prompt="<think>")  # Nothing else shows that the prompt opened reasoning.
-    stops = dig(generation.request.body, "stop") or dig(generation.request.body, "options", "stop")
-    hit = (stop for stop in (stops if isinstance(stops, list) else [stops]) if isinstance(stop, str) and stop in raw)
-    return generation._replace(text=text, stop_string=generation.stop_string or next(filter(None, hit), None))
-
-
-def _listed_tokens(event: Object) -> list[Object]:
-    entries = list_at(event, "logprobs") or list_at(event, "choices", 0, "logprobs", "content")
-    return [entry for entry in entries if isinstance(entry, dict)]
-
-
-def _token_text(entry: Object) -> str:
-    with suppress(TypeError, ValueError):
-        if listed := list_at(entry, "bytes"):
-            return bytes(listed).decode(errors="surrogateescape")
-    return text_at(entry, "token") or ""
-
-
-def _with_split_characters(raw: str, sent: Message) -> str | None:
-    """Restore characters from the message. Ollama lists a token that is part of a character as U+FFFD."""
-    if "\ufffd" not in raw:
-        return raw
-    texts = [sent.reasoning, sent.content or "", *map(str, sent.calls)]
-    whole = deque(_NOT_ASCII.findall("\n".join(texts)))
-    parts: list[str] = []
-    end = 0
-    for found in _NOT_ASCII.finditer(raw):
-        start, is_broken, _ = found[0].partition("\ufffd")
-        if whole and whole[0].startswith(start) and whole[0].endswith(found[0].rpartition("\ufffd")[2]):
-            parts += raw[end : found.start()], whole.popleft()
-            end = found.end()
-        elif is_broken:
-            return None
-    return "".join(parts) + raw[end:]
-
-
-def _is_complete(raw: str, listed: int, events: list[Object], generation: Generation) -> bool:
-    """Test that all tokens are listed. Hosted APIs list only the content, and some servers only what they parsed."""
-    counts = (dig(event, "usage", "completion_tokens") or event.get("eval_count") for event in reversed(events))
-    if isinstance(generated := next(filter(None, counts), None), int):
-        # The end token may be missing, and the tokens of one character may be listed as one.
-        slack = 1 + len(raw.encode(errors="replace")) - len(raw)
-        if listed + 1 >= generated or (listed + slack < generated and "stop" not in (generation.request.body or ())):
-            return listed + 1 >= generated
-    elif not generation.server.known.lists_tokens_in_streams:
-        return False
-    sent = generation.received or Message()
-    reasoning, content = ("".join(text.split()) for text in (sent.reasoning, sent.content or ""))
-    has_names = all(call.name in raw for call in sent.calls)
-    return has_names and len("".join(raw.split())) >= len(reasoning) + len(content) + bool(reasoning and content)
 
 
 class Stripper:

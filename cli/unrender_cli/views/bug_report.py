@@ -16,6 +16,7 @@ from unrender_cli.core.stdio import to_json
 from unrender_cli.diffing.discrepancies import Comparison
 from unrender_cli.diffing.shrink_case import Shrunk, codes_of
 from unrender_cli.parsing.parsed import Parsed
+from unrender_cli.views.markdown import code_block
 
 _TEMPLATE_FILE = "chat_template.jinja"
 
@@ -45,16 +46,16 @@ def markdown(
     words = ["check"] if is_finding else ["parse"] if code and len(backends) == 1 else _diff(backends, settings, strict)
     command = " ".join(map(_quoted, ["unrender", *words, *_format_options(case, needs_template)]))
     sections = {
-        "Fault": f"{_block(*map(mask_private, faults))}\n\n{shrunk.remark}",
-        "Versions": _block(*map(mask_private, _versions(case, backends))),
-        "Generated text": "raw" in record and _block(record["raw"]),
-        "Chunks": shrunk.chunks and _block(_json(shrunk.chunks), language="json"),
-        "Request": _block(f"format: {case.detection.format.name}", *given),
-        "Results": _block(*(line for outcome in outcomes for line in _result(outcome))),
+        "Fault": f"{code_block(*map(mask_private, faults))}\n\n{shrunk.remark}",
+        "Versions": code_block(*map(mask_private, _versions(case, backends))),
+        "Generated text": "raw" in record and code_block(record["raw"]),
+        "Chunks": shrunk.chunks and code_block(_json(shrunk.chunks), language="json"),
+        "Request": code_block(f"format: {case.detection.format.name}", *given),
+        "Results": code_block(*(line for outcome in outcomes for line in _result(outcome))),
         _TEMPLATE_FILE: needs_template
         and not case.pipeline.model
-        and _block(chat_template_of(case) or "", language="jinja"),
-        "To reproduce": shrunk.shows_fault and _block(f"{command} <<'EOF'", _json(record), "EOF", language="sh"),
+        and code_block(chat_template_of(case) or "", language="jinja"),
+        "To reproduce": shrunk.shows_fault and code_block(f"{command} <<'EOF'", _json(record), "EOF", language="sh"),
     }
     return "\n".join(f"### {title}\n\n{body}\n" for title, body in sections.items() if body)
 
@@ -109,9 +110,3 @@ def _result(outcome: Outcome) -> Iterator[str]:
 
 def _json(value: Any) -> str:
     return to_json(value).decode()
-
-
-def _block(*lines: str, language: str = "text") -> str:
-    text = "\n".join(lines)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"

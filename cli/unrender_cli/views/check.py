@@ -9,7 +9,7 @@ from textwrap import indent
 from rich.console import Console
 from rich.text import Text
 
-from unrender_cli.checks.report import Example, Report, Tally
+from unrender_cli.checks.report import Example, LiveRun, Report, Tally
 from unrender_cli.core.stdio import as_text, printable, shortened
 from unrender_cli.views.terminal import counted, head, plain, tail
 
@@ -20,7 +20,9 @@ _MARKS = {"clean": ("✓ ", "content"), "faulty": ("✗ ", "error"), "inconclusi
 def draw(console: Console, report: Report, *, full: bool = False) -> None:
     """Draw the report, ending in the verdict and the fix. Unless `full`, effects of the first fault are kept short."""
     tallies, leading = report.tallies(), report.leading
-    if report.generations and (report.is_recognized or tallies):
+    if report.live:
+        _draw_live_run(console, report.live)
+    if report.generations and (report.is_recognized or tallies) and not (report.live and report.live.steps):
         _draw_counts(console, report)
     has_sides = len({tally.fault.side for tally in tallies}) > 1
     for tally in tallies:
@@ -28,6 +30,8 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
         is_brief = not full and (is_effect or (leading is not None and tally.fault.is_note))
         is_brief = is_brief and not (tally.tried and leading and not leading.tried)
         _draw_tally(console, tally, lines=None if full else 1 if is_brief else 2)
+        if how_often := report.how_often(tally):
+            console.print(f"  {how_often}", style="bold")
         if tally is not leading and not is_brief:
             if has_sides:
                 console.print(Text.assemble(("  likely side: ", "quiet"), (tally.fault.side, "bold")))
@@ -46,6 +50,19 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
     _print_wrapped(console, plain(report.verdict, style), mark)
     if leading:
         _draw_advice(console, leading)
+
+
+def _draw_live_run(console: Console, run: LiveRun) -> None:
+    server = run.server
+    name = f"{server.known.title} {server.version or ''}".strip() if server.name else "An OpenAI-compatible server"
+    parsers = {"tool parser": server.tool_parser, "reasoning parser": server.reasoning_parser}
+    facts = [server.model, *(f"{kind} {name or 'none'}" for kind, name in parsers.items() if name is not None)]
+    _print_wrapped(console, Text.assemble(plain(name, "bold"), *(plain(f" · {each}") for each in facts if each)), "")
+    for step in run.steps:
+        mark = _MARKS[{True: "clean", False: "faulty", None: "inconclusive"}[step.works]]
+        detail = f": {step.detail}".replace("\n", "↵") if step.detail else ""
+        _print_wrapped(console, Text.assemble(step.name, plain(detail, "quiet")), Text.assemble("  ", mark))
+    console.line()
 
 
 def _draw_counts(console: Console, report: Report) -> None:
@@ -86,7 +103,8 @@ def _draw_example(console: Console, example: Example, more: int, lines: int | No
     width = console.width - 2
     rest = (f" [{example.id}]" if example.id else "") + (f", and {more:,} more" if more else "")
     place = printable(f"{example.source}{rest}")
-    _print_wrapped(console, Text(place if lines is None else tail(place, width), "quiet"))
+    if example.source.line:  # A finding on a live server as a whole has no place.
+        _print_wrapped(console, Text(place if lines is None else tail(place, width), "quiet"))
     detail = printable(example.detail.replace("\n", "↵"))
     _print_wrapped(console, Text(detail if lines is None else head(detail, lines * width - 12 * (lines - 1))))
     if example.quote and lines != 1:
@@ -109,7 +127,7 @@ def _draw_advice(console: Console, tally: Tally) -> None:
         console.print(plain(f"    {tally.reproduce}", "arguments"), soft_wrap=True)
 
 
-def _print_wrapped(console: Console, text: Text, start: str = "  ") -> None:
+def _print_wrapped(console: Console, text: Text, start: str | Text = "  ") -> None:
     """Print the text after `start`, with a hanging indent and no trailing spaces."""
     indent = " " * (len(start) or 2)
     for at, line in enumerate(text.wrap(console, max(console.width - len(indent), 20), overflow="fold")):

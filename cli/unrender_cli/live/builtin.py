@@ -1,0 +1,314 @@
+"""The built-in run: asks for a call and sends its result, then measures what reaches the prompt and the context."""
+
+from functools import cache
+from typing import NamedTuple
+
+from unrender.message import Call, Message
+from unrender_cli.checks import rendered_request
+from unrender_cli.checks.findings import FAULTS, Finding
+from unrender_cli.checks.report import Step
+from unrender_cli.core.generation import Generation, ServerEvent, Source
+from unrender_cli.core.lookup import Object, dig, list_at
+from unrender_cli.core.stdio import shortened
+from unrender_cli.inputs.transcripts.families import family_of
+from unrender_cli.live.endpoint import TimedOutError
+from unrender_cli.live.session import LONG_WAIT, SHORT_WAIT, Session
+
+_MOST_REQUESTS = 20
+_FIRST_LIMIT, _HIGHER_LIMIT = 256, 1024  # Tokens. The higher limit is for a model that reasons at length.
+_AGENT_TOKENS = 16_000
+_TIGHT_CONTEXT = 1024  # A server may drop messages of these short requests to fit a smaller context.
+_WORDS = " red sun day sea"  # Each word is one token in all usual tokenizers.
+_PADDING = _WORDS * 10
+
+_NAME = "get_weather"
+_PARAMETERS = {"city": {"type": "string"}, "hour": {"type": "integer"}}
+_SCHEMA = {"type": "object", "properties": _PARAMETERS, "required": list(_PARAMETERS)}
+_FUNCTION = {"name": _NAME, "description": "Get the weather in a city.", "parameters": _SCHEMA}
+_TOOLS = [{"type": "function", "function": _FUNCTION}]
+# The question does not name the tool, so a call proves that the model saw the tools.
+_QUESTION = "Look up the weather. The city is Paris and the hour is 15."
+_RESULT = "Sunny, 21 degrees."
+# Mistral's templates accept only an id of nine letters and digits.
+_CALL = Message("", "", (Call.of(_NAME, {"city": "Paris", "hour": 15}, "call00001"),)).to_openai()
+
+_TOOLS_STEP, _RESULT_STEP, _CONTEXT_STEP = "Tools reach the model", "Results reach the model", "Context for an agent"
+_NOT_COUNTED = "the server shows neither its prompts nor usable token counts"
+_FULL = "the context is too small to tell"
+# These findings guess from one token count. This run measures the same things.
+_GUESSES = (FAULTS["tools-not-in-prompt.by_count"], FAULTS["prompt-truncated"], FAULTS["prompt-truncated.by_count"])
+
+
+class Turn(NamedTuple):
+    """A checked reply."""
+
+    generation: Generation
+    fault: Finding | None  # Its first warning or error.
+    message: Object  # As the server wrote it, if the reply was whole.
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return self.generation.received.calls if self.generation.received else ()
+
+
+def _question(padding: str = "") -> list[Object]:
+    return [{"role": "user", "content": _QUESTION + padding}]
+
+
+def _with_result(turn: Object = _CALL, result: str = _RESULT, padding: str = "") -> list[Object]:
+    ids = [dig(call, "id") for call in list_at(turn, "tool_calls")]
+    return [*_question(padding), turn, *({"role": "tool", "tool_call_id": id, "content": result} for id in ids)]
+
+
+class BuiltinRun:
+    def __init__(self, session: Session, model: str) -> None:
+        self._session, self._model, self._run = session, model, session.run
+        self._path = f"{session.endpoint.api}/chat/completions"
+        self._settings: Object = {"temperature": 0}
+        self._limit_key, self._limit = "max_tokens", _FIRST_LIMIT
+        self._prompts: dict[int, str | None] = {}  # By the number of messages.
+        self._count_question = cache(lambda: self._count(_question(), has_tools=False))
+        self._last_notes: list[Finding] = []
+        session.requests_left = _MOST_REQUESTS
+
+    def run(self) -> None:
+        self._session.server(self._model)
+        whole = self._call("Tool call", stream=False)
+        if whole.generation.was_refused:  # The other requests have the same tools.
+            self._run.not_checked.append("streams, results and the prompt: the server refused the first request")
+        else:
+            streamed = self._call("Tool call, streamed", stream=True)
+            # The server's own message goes back, since some providers require their signatures in it.
+            is_usable = whole.calls and not whole.fault and all(call.id for call in whole.calls)
+            history = _with_result(whole.message if is_usable and list_at(whole.message, "tool_calls") else _CALL)
+            self._answer("Answer to a result", history, stream=False)
+            self._answer("Answer to a result, streamed", history, stream=True)
+            self._session.listener.step("Checking what reaches the model")
+            has_tools = self._read_prompt()
+            if has_tools is None:
+                has_tools = self._compare_counts(has_called=bool(whole.calls or streamed.calls))
+            self._explain_no_call([whole, streamed], has_tools)
+        self._check_turn_end()
+        self._session.lint(self._model)
+        self._check_context()
+        self._session.report(self._last_notes)
+
+    def _step(self, name: str, works: bool | None, detail: str, *findings: Finding) -> None:
+        self._run.steps.append(Step(name, works, detail))
+        self._session.report(findings)
+
+    def _request(self, messages: list[Object], limit: int, *, has_tools: bool = True) -> Object:
+        tools = {"tools": _TOOLS} if has_tools else {}
+        return {"model": self._model, "messages": messages, **tools, **self._settings, self._limit_key: limit}
+
+    # A call, and the answer to its result
+
+    def _call(self, name: str, *, stream: bool) -> Turn:
+        self._session.listener.step(f"Asking for a tool call{', streamed' * stream}")
+        turn = self._turn(f"call{'-streamed' * stream}", _question(), stream)
+        if turn.fault:
+            self._step(name, False, turn.fault.fault.summary)
+        elif turn.calls:
+            self._step(name, True, shortened(str(turn.calls[0]), 80))
+        else:
+            self._step(name, None, "no call within the token limit" if _is_cut(turn) else "the reply is text, no call")
+        return turn
+
+    def _answer(self, name: str, history: list[Object], *, stream: bool) -> None:
+        self._session.listener.step(f"Sending the tool's result{', streamed' * stream}")
+        turn = self._turn(f"result{'-streamed' * stream}", history, stream)
+        if turn.fault:
+            self._step(name, False, turn.fault.fault.summary)
+        elif _has_answer(turn.generation):
+            self._step(name, True, "")
+        else:
+            self._step(name, None, "no answer within the token limit" if _is_cut(turn) else "the model gave no answer")
+
+    def _turn(self, id: str, messages: list[Object], stream: bool) -> Turn:
+        generation, events = self._generate(messages, stream)
+        if len(messages) not in self._prompts and not generation.was_refused:
+            self._prompts[len(messages)] = self._session.render(self._request(messages, 1))
+        if prompt := self._prompts.get(len(messages)):
+            generation = generation.with_request(prompt=prompt, is_prompt_partial=False)
+        usage, context = generation.usage, generation.server.context_size
+        is_full = context and (usage.prompt_tokens or 0) + (usage.completion_tokens or 0) >= context - 1
+        if is_full and generation.finish == "length":
+            words = f"the prompt and the reply fill the context of {context:,} tokens"
+            generation = generation._replace(events=(ServerEvent("context_full", words, generation.source),))
+        # The token limit is this run's own, and any answer to a result will do.
+        excused = [*["token limit"] * (not is_full), *["model"] * (len(messages) > 1)]
+
+        def revise(found: list[Finding]) -> list[Finding]:
+            return [each for each in found if each.fault.side not in excused and each.fault not in _GUESSES]
+
+        faults = [each for each in self._session.check(generation, id, revise) if not each.fault.is_note]
+        message = dig(events, 0, "choices", 0, "message")
+        sent = {key: value for key, value in message.items() if value is not None} if isinstance(message, dict) else {}
+        return Turn(generation, faults[0] if faults else None, {"content": "", **sent, "role": "assistant"})
+
+    def _generate(self, messages: list[Object], stream: bool) -> tuple[Generation, list[Object]]:
+        """Send the request again if its own settings were the obstacle."""
+        context = self._run.server.context_size
+        limit = min(self._limit, context // 3) if context else self._limit
+        request = self._request(messages, limit) | {"stream": stream}
+        (generation, *_), events = self._session.generate(self._path, request, SHORT_WAIT)
+        error = generation.client_error.words if generation.was_refused and generation.client_error else ""
+        if "max_completion_tokens" in error and "context" not in error and self._limit_key == "max_tokens":
+            self._limit_key = "max_completion_tokens"
+        elif "temperature" in error and self._settings:
+            self._settings = {}
+        elif generation.finish == "length" and not _has_answer(generation) and limit == _FIRST_LIMIT == self._limit:
+            self._limit = _HIGHER_LIMIT
+        else:
+            return generation, events
+        return self._generate(messages, stream)
+
+    def _explain_no_call(self, turns: list[Turn], has_tools: bool | None) -> None:
+        silent = [turn for turn in turns if not (turn.calls or turn.fault)]
+        if not silent or has_tools is False:
+            return
+        if any(map(_is_cut, silent)):
+            reason = "the token limit of this test ended the reply before any call"
+        elif has_tools is None:
+            reason = f"the model made no call, and nothing shows that the tools reached the model: {_NOT_COUNTED}"
+        else:
+            generation = silent[0].generation
+            fault = FAULTS["no-call"] if generation.text else FAULTS["no-call.no_raw_text"]
+            answer = (generation.received and generation.received.content) or ""
+            self._session.report([Finding(fault, f"the reply is {shortened(answer, 120)!r}")])
+            return
+        self._run.doubt = f"Cannot tell: {reason}. Send a request of your own with --requests FILE."
+
+    # What reaches the prompt
+
+    def _read_prompt(self) -> bool | None:
+        """Have the server render a conversation of marks. Tell whether it has the tools, or None if it cannot."""
+        if not self._prompts.get(1):
+            return None
+        history = _with_result(_CALL | {"reasoning_content": _PADDING})
+        found = rendered_request.missing_from(lambda marked: self._render(marked), history, _TOOLS)
+        if found is None:
+            return None
+        no_tools = [each for each in found if each.fault.kind == "tools-not-in-prompt"]
+        dropped = [each for each in found if each.fault is FAULTS["message-dropped"]]
+        self._step(_TOOLS_STEP, not no_tools, f"the prompt {'lacks' if no_tools else 'has'} them", *no_tools)
+        if dropped and (self._run.server.context_size or _TIGHT_CONTEXT) < _TIGHT_CONTEXT:
+            self._step(_RESULT_STEP, None, _FULL)
+        else:
+            self._step(_RESULT_STEP, not dropped, dropped[0].detail if dropped else "the prompt has them", *dropped)
+            self._last_notes += [each for each in found if each.fault.is_note]
+        return not no_tools
+
+    def _render(self, messages: list[Object]) -> str | None:
+        return self._session.render(self._request(rendered_request.with_both_reasoning_keys(messages), 1))
+
+    def _count(self, messages: list[Object], *, has_tools: bool = True) -> int | None:
+        request = self._request(messages, 1, has_tools=has_tools)
+        return self._session.read(request, self._session.post(self._path, request, SHORT_WAIT))[0].usage.prompt_tokens
+
+    def _compare_counts(self, *, has_called: bool) -> bool | None:
+        """A part that leaves the count unchanged is dropped, unless a longer question leaves it unchanged too."""
+        bare = self._count_question()
+        with_tools = bare and self._count(_question())
+        has_tools = _grows(bare, with_tools)
+        if has_tools is False and not _grows(with_tools, self._count(_question(_PADDING))):
+            has_tools = None
+        counts = f"the prompt has {bare} tokens without the tools, and {with_tools} with them"
+        if has_tools or has_called:  # Some gateways do not count the tools.
+            self._step(_TOOLS_STEP, True, counts if has_tools else "the model called the tool")
+        elif has_tools is None:
+            self._step(_TOOLS_STEP, None, _NOT_COUNTED)
+        else:
+            self._step(_TOOLS_STEP, False, counts, Finding(FAULTS["tools-not-in-prompt"], counts))
+        short = bare and self._count(_with_result())
+        long = short and self._count(_with_result(result=_RESULT + _PADDING))
+        has_result = _grows(short, long)
+        if has_result is False and not _grows(short, self._count(_with_result(padding=_PADDING))):
+            has_result = None
+        counts = f"the prompt has {short} tokens with a short result, and {long} with a long result"
+        if has_result is None:
+            self._step(_RESULT_STEP, None, _FULL if _grows(bare, short) else _NOT_COUNTED)
+        else:
+            dropped = [] if has_result else [Finding(FAULTS["message-dropped"], counts)]
+            self._step(_RESULT_STEP, has_result, counts, *dropped)
+            history = rendered_request.with_both_reasoning_keys(_with_result(_CALL | {"reasoning_content": _PADDING}))
+            if _grows(short, self._count(history)) is False:
+                counts = f"the prompt has {short} tokens, and earlier reasoning adds none"
+                self._last_notes.append(Finding(FAULTS["message-dropped.reasoning"], counts))
+        return has_called or has_tools
+
+    def _check_turn_end(self) -> None:
+        """A template is another model's if it ends each turn with a marker that is no token of this model."""
+        prompt = self._prompts.get(1) or ""
+        family = family_of(prompt) or family_of(prompt.partition(">")[2])  # Skip the model's own start token.
+        markers = [marker for marker in family[0].end if marker in prompt] if family else []
+        if markers and self._session.about.unknown_tokens(self._model, markers) == markers:
+            detail = f"the template ends a turn with {markers[0]}, which is not a token of this model"
+            self._step("Template fits the model", False, detail, Finding(FAULTS["wrong-template"], detail))
+
+    # The size of the context
+
+    def _check_context(self) -> None:
+        server = self._run.server
+        context, cuts = server.context_size, self._session.about.cuts_long_prompts(self._model)
+        if context and context >= _AGENT_TOKENS:
+            self._step(_CONTEXT_STEP, True, f"{context:,} tokens")
+        elif context and (cuts is not None or _is_largest(context, server.max_context)):
+            self._small_context(context, bool(cuts), f"the context has {context:,} tokens")
+        else:
+            self._send_long_prompt()
+
+    def _send_long_prompt(self) -> None:
+        if not (short := self._count_question()):
+            self._step(_CONTEXT_STEP, None, "the server gives neither its size nor token counts")
+            return
+        self._session.listener.step(f"Sending {_AGENT_TOKENS:,} tokens. On a CPU this takes minutes; Ctrl-C skips it")
+        text = f"Say OK.{_WORDS * (_AGENT_TOKENS // len(_WORDS.split()))}"
+        request = self._request([{"role": "user", "content": text}], 1, has_tools=False)
+        try:
+            generation = self._session.read(request, self._session.post(self._path, request, LONG_WAIT))[0]
+        except TimedOutError as error:
+            self._step(_CONTEXT_STEP, None, str(error))
+            return
+        counted, error_event = generation.usage.prompt_tokens, generation.client_error
+        if error_event and (error_event.topic == "context_overflow" or error_event.status in (400, 413, 422)):
+            context = error_event.context_size or self._run.server.context_size
+            size = f"the context has {context:,} tokens" if context else "the server refused a long prompt"
+            self._small_context(context, False, size, error_event.words)
+        elif error_event:
+            self._step(_CONTEXT_STEP, False, "the server failed on a long prompt")
+            self._session.check(generation.with_request(body=None), "long-prompt")
+        elif not counted or counted == short:
+            self._step(_CONTEXT_STEP, None, "the server gives no usable token counts")
+        elif counted >= 0.9 * _AGENT_TOKENS:
+            self._step(_CONTEXT_STEP, True, f"the server read {counted:,} tokens")
+        else:
+            context = max(counted, self._run.server.context_size or 0)
+            self._small_context(context, True, f"the server read only {counted:,} tokens of a long prompt")
+
+    def _small_context(self, context: int | None, cuts: bool, evidence: str, quote: str | None = None) -> None:
+        largest = self._run.server.max_context
+        case = "model_limit" if _is_largest(context, largest) else "small_context" if cuts else "refused"
+        detail = f"{evidence}, and a coding agent sends about {_AGENT_TOKENS:,}"
+        needed = min(_AGENT_TOKENS, largest - 1) if largest else _AGENT_TOKENS  # So that the fix fits the model.
+        event = ServerEvent("prompt_truncated", detail, Source("", 0), prompt_tokens=needed, context_size=context)
+        finding = Finding(FAULTS[f"prompt-truncated.{case}"], detail, quote, event=event)
+        self._step(_CONTEXT_STEP, None if finding.fault.is_note else False, detail, finding)
+
+
+def _grows(before: int | None, after: int | None) -> bool | None:
+    """Whether a request with more text got a higher count. A template may add a few tokens for a part that it drops."""
+    return after > before + 3 if before and after else None
+
+
+def _is_largest(context: int | None, largest: int | None) -> bool:
+    return bool(context and largest and context >= largest)
+
+
+def _has_answer(generation: Generation) -> bool:
+    sent = generation.received
+    return bool(sent and (sent.calls or (sent.content or "").strip()))
+
+
+def _is_cut(turn: Turn) -> bool:
+    return turn.generation.finish == "length" and not _has_answer(turn.generation)
