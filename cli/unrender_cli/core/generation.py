@@ -39,7 +39,7 @@ Topic = Literal[
 LIVE = "live"  # The kind of origin of a generation that `check URL` asked for.
 
 # Distances of an error from its cause. A known text of a server or a client has a smaller distance.
-GENERAL_FORM, WRAPPER, UNKNOWN = 10, 11, 12
+GENERAL_FORM, COMMON_WORDS, WRAPPER, UNKNOWN = 10, 11, 12, 13
 
 
 class Source(NamedTuple):
@@ -254,8 +254,15 @@ class SpanUse(NamedTuple):
 
     source: Source
     last_line: int
-    use: str  # "generation", "request", "error", "hints" or "left out". For a whole bug report, "report".
+    use: str  # "generation", "request", "error", "hints" or "left out".
     what: str  # Such as "a printed object" or "expected output".
+
+
+class BugReport(NamedTuple):
+    """Says that the input is a bug report. It follows the report's evidence."""
+
+    source: Source
+    server: Server = Server()  # As the prose and the commands describe it.
 
 
 class OtherMessage(NamedTuple):
@@ -283,4 +290,4 @@ class InputProblem(NamedTuple):
     fatal: bool = True
 
 
-Item = Generation | ServerEvent | OtherMessage | SpanUse | RowStart | RowEnd | InputProblem
+Item = Generation | ServerEvent | OtherMessage | SpanUse | BugReport | RowStart | RowEnd | InputProblem
