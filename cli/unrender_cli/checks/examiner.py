@@ -164,7 +164,7 @@ class Examiner:
 
     def take_findings(self, source: Source, findings: Iterable[Finding], server: Server) -> list[Finding]:
         """Add findings on a live server that belong to no generation."""
-        return self._report.add_findings("", source, [with_remedy(finding, server) for finding in findings])
+        return self._report.add_findings("", source, [with_remedy(each, server, api="openai") for each in findings])
 
     def take_event(self, event: ServerEvent) -> list[Finding]:
         finding = server_events.explain(event, event.server)

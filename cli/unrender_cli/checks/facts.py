@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from unrender import Format
 from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.model import call_markers
 from unrender_cli.core.lookup import dig
 from unrender_cli.core.request import api_of_path, api_of_request
 from unrender_cli.core.servers import Server
@@ -26,8 +27,10 @@ _OLLAMA_NAME = r"\w[\w./-]{0,200}:[\w.-]{1,80}|[a-z0-9][a-z0-9._/-]{0,200}"  # A
 class Facts:
     """Each property is a fact. Its value is false if the input does not show the fact."""
 
-    def __init__(self, server: Server, parsed: Parsed | None = None, finding: Finding | None = None) -> None:
-        self.server_name = server.name
+    def __init__(
+        self, server: Server, parsed: Parsed | None = None, finding: Finding | None = None, api: str | None = None
+    ) -> None:
+        self.server_name, self._api = server.name, api
         self._server, self._parsed, self._finding = server, parsed, finding
         self._request = parsed.generation.request.body if parsed else None
         self._quote = (finding and finding.quote) or ""
@@ -117,6 +120,12 @@ class Facts:
         return name if name and name.partition(":")[0] != (self._server.model or "").partition(":")[0] else None
 
     @property
+    def template_fits_call(self) -> bool:
+        """Whether the server's chat template writes calls with the markers that the model wrote."""
+        markers = call_markers(self._format) if self._format and self._parsed and self._parsed.calls else []
+        return bool(markers) and all(marker in (self._server.chat_template or "") for marker in markers)
+
+    @property
     def always_reasons(self) -> bool:
         return self._family is not None and self._family.reasons == "always"
 
@@ -187,7 +196,7 @@ class Facts:
 
     @cached_property
     def api(self) -> str | None:
-        stated = self._parsed.generation.request.api if self._parsed else None
+        stated = self._parsed.generation.request.api if self._parsed else self._api
         return stated or api_of_path(self._quote) or api_of_request(self._request)
 
     def _setting(self, name: str) -> object:

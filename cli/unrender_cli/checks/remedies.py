@@ -6,6 +6,7 @@ from functools import cache, lru_cache
 
 from unrender_cli.checks.facts import Facts, shell_word
 from unrender_cli.checks.findings import Finding
+from unrender_cli.core.generation import LIVE
 from unrender_cli.core.lookup import Object, load_table
 from unrender_cli.core.servers import Server
 from unrender_cli.parsing.parsed import Parsed
@@ -24,8 +25,8 @@ _IN_RELEASES = (*_REPRODUCIBLE, "no-tool-parser", "stripped-markers", "server-er
 _FIRST_CLAUSES = re.compile(r"(?!If ).*(?=, (?:or|and) )")
 
 
-def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) -> Finding:
-    fault, facts = finding.fault, Facts(server, parsed, finding)
+def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None, api: str | None = None) -> Finding:
+    fault, facts = finding.fault, Facts(server, parsed, finding, api)
     is_parse_error = parsed is not None and "parse_error" in parsed.events
     if parsed and (fault.kind in _REPRODUCIBLE or is_parse_error) and not fault.is_note:
         finding = replace(finding, reproduce=_diff_command(parsed))
@@ -108,7 +109,8 @@ def _table() -> Object:
 
 def _diff_command(parsed: Parsed) -> str | None:
     generation, server, options = parsed.generation, parsed.generation.server, parsed.pipeline.options
-    if not server.known.engine or not parsed.text or parsed.input_warnings or generation.source.file == "<proxy>":
+    is_saved = generation.source.file not in ("<proxy>", f"<{LIVE}>")
+    if not server.known.engine or not parsed.text or parsed.input_warnings or not is_saved:
         return None
     engine, file = server.known.engine, generation.source.file
     has_template = (

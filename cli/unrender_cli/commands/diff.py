@@ -28,7 +28,7 @@ def diff(
 
     diff FILE compares the parse that the input recorded with this version's.
 
-    diff OLD NEW compares the parses that two inputs recorded.
+    diff OLD NEW compares the parses that two inputs recorded. Runs of `check URL -o record` are paired by request.
 
     diff FILE --with A --with B runs the parsers, whole and streamed. One alone is compared with unrender, or with a
     record's `expected`.

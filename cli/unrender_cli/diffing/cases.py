@@ -1,30 +1,54 @@
 """Turns inputs into comparisons: of several parsers on one input, or of the parses that two inputs recorded."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 
-from unrender import UnrenderError
+from unrender import Tools, UnrenderError
 from unrender.comparison import match_up
 from unrender.message import Message
 from unrender_cli.backends.builtin import recorded_outcome
 from unrender_cli.backends.contract import PLAIN, Backend, Failure, Outcome
 from unrender_cli.backends.exchange import Exchange
 from unrender_cli.core import stdio
-from unrender_cli.core.generation import Generation, Text
+from unrender_cli.core.generation import LIVE, Generation, Saved, Text
 from unrender_cli.diffing.discrepancies import Comparison, prefetched, run
+from unrender_cli.inputs.transcripts.requests import messages_of
 from unrender_cli.parsing import quoted
 from unrender_cli.parsing.chunking import Chunker
 from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
 
+PairingKey = Callable[[Generation], Hashable | None]
+
 # The most reliable key is first. An id that we made up says nothing about a generation, so it is not used.
-_PAIRING_KEYS: list[Callable[[Generation], Hashable | None]] = [
+_PAIRING_KEYS: list[PairingKey] = [
     lambda generation: (generation.raw, generation.id) if generation.id_given else None,
     lambda generation: generation.raw,
     lambda generation: generation.id if generation.id_given else None,
+]
+
+
+def _request_key(generation: Generation) -> str | None:
+    """Two servers may have different names for the same model."""
+    body = generation.request.body
+    return json.dumps(body | {"model": None}, sort_keys=True) if body else None
+
+
+def _conversation_key(generation: Generation) -> str | None:
+    """It stays the same if a request is sent to another API, or with other settings."""
+    messages = messages_of(generation.request.body)
+    return json.dumps([messages, list(Tools(generation.request.tools or []))], sort_keys=True) if messages else None
+
+
+# For runs of `check URL`. If a request was repeated, equal texts are paired first.
+_KEYS_OF_REQUESTS: list[PairingKey] = [
+    lambda generation: (key, generation.raw) if (key := _request_key(generation)) else None,
+    _request_key,
+    _conversation_key,
 ]
 
 
@@ -91,7 +115,10 @@ def compare_inputs(pipeline: Pipeline, files: Sequence[str]) -> Iterator[Compari
     if len(files) != 2:
         raise UnrenderError("diff takes one input or two; more go only with --with")
     old, new = (list(pipeline.read([file])) for file in files)
-    for pair in _pairs(old, new):
+    is_live = any(generation.origin.kind == LIVE for generation in (*old, *new))
+    if is_live:  # The question is what each server sent, so our own parse is left out.
+        old, new = ([each._replace(saved=Saved()) if each.reply else each for each in side] for side in (old, new))
+    for pair in _pairs(old, new, _KEYS_OF_REQUESTS if is_live else _PAIRING_KEYS):
         yield _compare_pair(
             {side: Parsed(pipeline, each) for side, each in zip(("old", "new"), pair, strict=True) if each}
         )
@@ -110,11 +137,13 @@ def _compare_pair(cases: dict[str, Parsed]) -> Comparison:
     return Comparison(first, [old, new], markers)
 
 
-def _pairs(old: list[Generation], new: list[Generation]) -> Iterable[tuple[Generation | None, Generation | None]]:
+def _pairs(
+    old: list[Generation], new: list[Generation], keys: Sequence[PairingKey]
+) -> Iterable[tuple[Generation | None, Generation | None]]:
     if any({generation.origin.input_kind for generation in side} == {"messages"} for side in (old, new)):
         stdio.say("unrender: note: bare messages are paired by line; `parse -o record` keeps their text and ids")
         return zip_longest(old, new)
-    pairs, only_old, only_new = match_up(old, new, _PAIRING_KEYS)
+    pairs, only_old, only_new = match_up(old, new, keys)
     return [*pairs, *((generation, None) for generation in only_old), *((None, generation) for generation in only_new)]
 
 

@@ -15,8 +15,8 @@ _PROMPT_KEYS = ("model", "messages", "tools", "tool_choice", "chat_template_kwar
 def list_models(endpoint: Endpoint) -> tuple[list[Object] | None, Reply]:
     """GET the models, and set `endpoint.api`. Return None for the list if the reply is not that of a model API."""
     reply = endpoint.send(f"{endpoint.api}/models", None, endpoint.patience)
-    if (models := _models_in(reply.json)) is None and endpoint.root and reply.status in (200, 404):
-        # Some providers have another version than /v1 in their path.
+    if (models := _models_in(reply.json)) is None and not endpoint.names_v1 and reply.status in (200, 404):
+        # Some providers have no version in their path, or another version.
         second = endpoint.send(f"{endpoint.root}/models", None, endpoint.patience)
         if (models := _models_in(second.json)) is not None or second.status in (401, 403):
             endpoint.api, reply = endpoint.root, second
@@ -28,7 +28,8 @@ def _models_in(answer: Any) -> list[Object] | None:
         case {"object": "list", "data": None | []}:  # Ollama writes null if it has no model.
             return []
         case {"data": [_, *_] as models} | ([{"object": "model"}, *_] as models):
-            return list(models) if all(text_at(model, "id") for model in models) else None
+            are_models = all(text_at(model, "id") or text_at(model, "owned_by") for model in models)
+            return list(models) if are_models else None
     return None
 
 
@@ -40,7 +41,7 @@ class AnyServer:
     generates_to_render = False  # An old release answers `render` with a generation.
 
     def __init__(self, endpoint: Endpoint, models: list[Object]) -> None:
-        self.endpoint, self._models = endpoint, {model["id"]: model for model in models}
+        self.endpoint, self._models = endpoint, {name: model for model in models if (name := text_at(model, "id"))}
 
     def is_recognized(self) -> bool:
         """Ask whether this is the server, if the owner of its models does not show that."""
@@ -155,7 +156,7 @@ class Ollama(AnyServer):
         return {text_at(entry, "name") or text_at(entry, "model"): entry for entry in entries}
 
     def loaded_models(self) -> list[str]:
-        return [name for name in self._running() if name in self._models]
+        return [name for name in self._running() if name and name in self._models]
 
     def listed_name(self, model: str) -> str | None:
         return next((name for name in self._models if name.lower() in (model.lower(), f"{model.lower()}:latest")), None)
@@ -252,7 +253,9 @@ class LmStudio(AnyServer):
 
     def loaded_models(self) -> list[str]:
         entries = {name: self._first_entries.get(name) for name in self.models()}
-        return [name for name, each in entries.items() if dig(each, "loaded_instances") or dig(each, "state") == "loaded"]
+        return [
+            name for name, each in entries.items() if dig(each, "loaded_instances") or dig(each, "state") == "loaded"
+        ]
 
     def describe(self, model: str) -> Server:
         return Server(self.name, model=model, max_context=_size(self._first_entries.get(model), "max_context_length"))

@@ -186,7 +186,7 @@ class BuiltinRun:
         if not self._prompts.get(1):
             return None
         history = _with_result(_CALL | {"reasoning_content": _PADDING})
-        found = rendered_request.missing_from(lambda marked: self._render(marked), history, _TOOLS)
+        found = self._session.missing_from_prompt(self._request(history, 1), _TOOLS)
         if found is None:
             return None
         no_tools = [each for each in found if each.fault.kind == "tools-not-in-prompt"]
@@ -198,9 +198,6 @@ class BuiltinRun:
             self._step(_RESULT_STEP, not dropped, dropped[0].detail if dropped else "the prompt has them", *dropped)
             self._last_notes += [each for each in found if each.fault.is_note]
         return not no_tools
-
-    def _render(self, messages: list[Object]) -> str | None:
-        return self._session.render(self._request(rendered_request.with_both_reasoning_keys(messages), 1))
 
     def _count(self, messages: list[Object], *, has_tools: bool = True) -> int | None:
         request = self._request(messages, 1, has_tools=has_tools)
@@ -262,7 +259,7 @@ class BuiltinRun:
         if not (short := self._count_question()):
             self._step(_CONTEXT_STEP, None, "the server gives neither its size nor token counts")
             return
-        self._session.listener.step(f"Sending {_AGENT_TOKENS:,} tokens. On a CPU this takes minutes; Ctrl-C skips it")
+        self._session.listener.step(f"Sending {_AGENT_TOKENS:,} tokens. On a CPU this takes minutes")
         text = f"Say OK.{_WORDS * (_AGENT_TOKENS // len(_WORDS.split()))}"
         request = self._request([{"role": "user", "content": text}], 1, has_tools=False)
         try:

@@ -64,10 +64,11 @@ class Endpoint:
         self.patience = patience  # Seconds for an answer that needs no generation.
         path = quote(parts.path, _URL_CHARACTERS, errors="replace").rstrip("/")
         path = next((path.removesuffix(end) for end in _API_ENDINGS if path.endswith(end)), path)
-        self.root = path.removesuffix("/v1")
+        self.root, self.names_v1 = path.removesuffix("/v1"), path.endswith("/v1")
         self.api = f"{self.root}/v1"
         self._query = quote(parts.query, _URL_CHARACTERS, errors="replace")
-        self._headers = {"User-Agent": "unrender", "Content-Type": "application/json", **headers}
+        self._headers = {"User-Agent": "unrender", "Content-Type": "application/json"}
+        self._headers |= {name.title(): value for name, value in headers.items()}
         if parts.username or parts.password:
             login = unquote(f"{parts.username}:{parts.password or ''}")
             self._headers.setdefault("Authorization", f"Basic {b64encode(login.encode(errors='replace')).decode()}")

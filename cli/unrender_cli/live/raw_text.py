@@ -56,9 +56,8 @@ def detokenized(answer: object) -> str | None:
 def with_raw_text(generation: Generation, events: list[Object], detokenize: Detokenize) -> Generation | None:
     """Give the generation with its text, or None if the tokens cover less than the client received."""
     if response := next((each for event in events if (each := _with_messages(event))), None):
-        prompt = text_at(response, "input_messages", 0, "message")
-        raw_text = text_at(response, "output_messages", 0, "message")
-        return None if raw_text is None else generation._replace(text=Text(raw_text)).with_request(prompt=prompt)
+        asked, written = (text_at(response, key, 0, "message") for key in ("input_messages", "output_messages"))
+        return None if written is None else generation._replace(text=Text(written)).with_request(prompt=asked)
     is_ids = any(list_at(event, "choices", 0, "token_ids") for event in events)
     hidden: list[str] = []
     if is_ids:

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from datetime import datetime
 from typing import Protocol
 
 from unrender import Result, UnrenderError
-from unrender_cli.checks import Examiner
+from unrender_cli.checks import Examiner, rendered_request
 from unrender_cli.checks.findings import Finding
 from unrender_cli.checks.report import LiveRun
 from unrender_cli.core import secrets, stdio
@@ -123,6 +122,14 @@ class Session:
         self._can_render = prompt is not None or not self.about.generates_to_render
         return prompt
 
+    def missing_from_prompt(self, request: Object, tools: list[Object]) -> list[Finding] | None:
+        """Find the messages and the tools that the server's prompt lacks. None means that it shows no prompt."""
+
+        def render(marked: list[Object]) -> str | None:
+            return self.render(request | {"messages": rendered_request.with_both_reasoning_keys(marked)})
+
+        return rendered_request.missing_from(render, request["messages"], tools)
+
     # Sending
 
     def post(self, path: str, request: Object, seconds: float) -> Reply:
@@ -131,9 +138,9 @@ class Session:
             return self.endpoint.send(path, request, self._timeout or seconds)
 
         reply = self._patiently(send)
-        if reply.status in (400, 404) and self.about.listed_name(model := request["model"]) is None:
-            if model in reply.text and self.about.models():
-                raise self._which_model(f"the server has no model {model}")
+        is_unlisted = self.about.models() and self.about.listed_name(model := request["model"]) is None
+        if is_unlisted and (reply.status == 404 or (reply.status == 400 and model in reply.text)):
+            raise self._which_model(f"the server has no model {model}")
         return reply
 
     def _spend_request(self) -> None:
@@ -226,9 +233,8 @@ def _error_in(reply: Reply) -> Object | None:
     """The error that came in place of any generated output. A stream may have it after the status 200."""
     if reply.status >= 400:
         return json_object(reply.text)
-    with suppress(StopIteration):
-        return first if (first := next(events_in(reply.text))).get("error") else None
-    return None
+    first = next(events_in(reply.text), {})
+    return first if first.get("error") else None
 
 
 def _may_refuse(keys: Object, reply: Reply) -> bool:

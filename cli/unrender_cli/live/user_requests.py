@@ -150,15 +150,10 @@ class RequestsRun:
     def _check(self, generation: Generation, id: str, is_chat: bool) -> list[Finding]:
         """Add what the server's own prompt shows, if the server renders a prompt without a generation."""
         session, body = self._session, generation.request.body or {}
-        missing: list[Finding] = []
-        if is_chat and not (session.about.generates_to_render or generation.was_refused):
-            if prompt := session.render(body):
-                generation = generation.with_request(prompt=prompt, is_prompt_partial=False)
-                missing = rendered_request.missing_from(
-                    lambda marked: session.render(
-                        body | {"messages": rendered_request.with_both_reasoning_keys(marked)}
-                    ),
-                    messages_of(body),
-                    [],  # The usual checks look for the tools in the prompt.
-                ) or []
+        can_render = is_chat and not (session.about.generates_to_render or generation.was_refused)
+        if not (can_render and (prompt := session.render(body))):
+            return session.check(generation, id)
+        # The usual checks look for the tools in the prompt.
+        missing = session.missing_from_prompt(body | {"messages": messages_of(body)}, tools=[]) or []
+        generation = generation.with_request(prompt=prompt, is_prompt_partial=False)
         return session.check(generation, id, lambda found: found + missing)

@@ -1,44 +1,38 @@
-"""`--raw`: asks a server to list its tokens, rebuilds the text from them, and removes them from the client's reply."""
+"""`--raw`: asks a server to list its tokens, and removes them from the client's reply."""
 
 import asyncio
 import re
-from collections import Counter, deque
-from collections.abc import AsyncIterator, Callable, Collection, Hashable
+from collections import Counter
+from collections.abc import AsyncIterator, Collection, Hashable
 from contextlib import suppress
-from functools import cache
 from typing import Any, NamedTuple
 
-from aiohttp import ClientSession, ClientTimeout
 from multidict import CIMultiDict
 
-from unrender.message import Message
 from unrender.text.json_text import dumps
-from unrender_cli.core.generation import Generation, Source, Text
-from unrender_cli.core.lookup import Object, decode_at, dig, json_object, list_at, text_at
-from unrender_cli.core.servers import SERVERS, KnownServer, known_server
+from unrender_cli.core.lookup import Object, decode_at, dig, json_object, list_at
+from unrender_cli.core.servers import SERVERS, known_server
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.inputs.captures.bodies import says_something
 from unrender_cli.inputs.captures.servers import server_of
-from unrender_cli.inputs.events import read_client_error
-from unrender_cli.inputs.pending import whole_characters
+from unrender_cli.live import raw_text
+from unrender_cli.live.endpoint import UnavailableError
+from unrender_cli.proxy.inquiry import Inquiry, endpoint_of
 from unrender_cli.proxy.reply_start import ReplyStart
-from unrender_cli.proxy.traffic import NETWORK_ERRORS, ProxiedCall, RecordingQueue, read_up_to_limit
+from unrender_cli.proxy.traffic import ProxiedCall, RecordingQueue
 
-_CHAT = "/chat/completions"
+_PATHS = ("/chat/completions", "/responses", "/messages")
 _SERVER_BY_PATH = {known.own_chat_path: name for name, known in SERVERS.items() if known.own_chat_path}
-_QUERY_TIMEOUT = ClientTimeout(total=5)
-_INVALID_REQUEST = (400, 422)
-_AFTER_GENERATING = ("parse_error", "unknown_tool", "tool_choice_ignored")  # Topics in inputs/events/topics.toml.
 _MOST_UNCLEAR_REFUSALS = 2  # A single failure may have had another cause, such as a rate limit.
+_NO_SUCH_PATH = (404, 405, 501)
 NO_RAW_TEXT = "such replies are recorded without raw text"
 
-Detokenize = Callable[[list[int]], str | None]
-
-_PROMPT_TOKENS = 16  # Enough to see whether the prompt opens reasoning.
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
-
 # A key of the request, and those that it fills in a reply or its choice.
-_FILLED = {"logprobs": ("logprobs",), "return_token_ids": ("token_ids", "prompt_token_ids")}
+_FILLED = {
+    "logprobs": ("logprobs",),
+    "return_token_ids": ("token_ids", "prompt_token_ids"),
+    "enable_response_messages": ("input_messages", "output_messages"),
+}
 
 
 class RawRequest(NamedTuple):
@@ -51,40 +45,30 @@ class RawRequest(NamedTuple):
 
     def is_clearly_refused(self, failed: ReplyStart) -> bool:
         """Whether the error says that the request is invalid, or names an added key."""
-        statuses = failed.reply.status, dig(failed.error, "error", "code"), failed.error.get("code")
-        names_key = any(key.encode() in failed.held for key in self.keys)
-        return names_key or any(status in _INVALID_REQUEST for status in statuses)
+        return raw_text.is_clear_refusal(self.keys, failed.reply.status, failed.error, failed.held.decode("latin-1"))
 
 
 class RawRequests:
-    def __init__(self, session: ClientSession, recordings: RecordingQueue) -> None:
-        self._session, self._recordings = session, recordings
+    def __init__(self, inquiry: Inquiry, recordings: RecordingQueue) -> None:
+        self._inquiry, self._recordings = inquiry, recordings
         self._accepted: set[Hashable] = set()
         self._refused: set[Hashable] = set()
         self._unclear_refusals: Counter[Hashable] = Counter()
-        self._identifying = asyncio.Lock()
-        self._is_identified = False
-        self._server: str | None = None
         self._can_detokenize = True
 
     async def prepare(self, call: ProxiedCall) -> RawRequest | None:
         """Return the call's request with the keys that --raw adds, or None to send it unchanged."""
         path = call.url.path.rstrip("/")
         by_path = next((name for own, name in _SERVER_BY_PATH.items() if path.endswith(own)), None)
-        if not (by_path or path.endswith(_CHAT)):
-            if path.endswith(("/messages", "/responses")):
-                self._recordings.say_once(
-                    f"--raw: only chat completions list their tokens; on other APIs, {NO_RAW_TEXT}"
-                )
+        if not (by_path or path.endswith(_PATHS)):
             return None
         if call.request.encoding or not (request := json_object(call.request.data.decode(errors="surrogateescape"))):
             return None
-        call.server = by_path or await self._identify(call)
-        server = known_server(call.server)
+        call.server = by_path or await asyncio.to_thread(self._inquiry.name, call)
         kind = path, str(request.get("model")), bool(request.get("stream")), bool(request.get("tools"))
-        if reason := _unsupported_reason(request, server):
+        keys, reason = raw_text.keys_to_add(path, request, known_server(call.server))
+        if reason:
             self._recordings.say_once(f"--raw: {reason}; {NO_RAW_TEXT}")
-        keys = dict(server.token_keys)
         if reason or kind in self._refused or ("return_token_ids" in keys and not self._can_detokenize):
             return None
         if any(request.get(key) for key in keys):
@@ -98,8 +82,8 @@ class RawRequests:
 
     def may_be_refused(self, request: RawRequest, failed: ReplyStart) -> bool:
         """Whether the added keys may have caused an error, so that the request is worth sending again without them."""
-        if read_client_error(failed.error, Source("", 0)).topic in _AFTER_GENERATING:
-            return False  # A second generation could succeed, and hide the fault that the user is looking for.
+        if raw_text.came_after_generating(failed.error):
+            return False
         return not self.was_accepted(request) or request.is_clearly_refused(failed)
 
     def was_accepted(self, request: RawRequest) -> bool:
@@ -118,46 +102,21 @@ class RawRequests:
         else:
             self._recordings.say_once(f"--raw: a request failed with `{key}` and worked without it; {NO_RAW_TEXT}")
 
-    async def detokenize(self, call: ProxiedCall, model: str | None, ids: list[int]) -> str | None:
-        """Ask llama.cpp or vLLM for the text of tokens, including control tokens."""
+    def detokenize(self, call: ProxiedCall, model: str | None, ids: list[int]) -> str | None:
+        """Ask llama.cpp or vLLM for the text of tokens, including control tokens. This is for the recorder's thread."""
         if not self._can_detokenize:
             return None
-        root = call.url.raw_path.rstrip("/").removesuffix(_CHAT).removesuffix("/v1")
-        answer = await self._fetch(call, f"{root}/detokenize", {"model": model, "tokens": ids})
-        if (text := text_at(answer, "content") or text_at(answer, "prompt")) is None:
+        endpoint, reply = endpoint_of(call), None
+        with suppress(UnavailableError):
+            reply = endpoint.send(f"{endpoint.root}/detokenize", {"model": model, "tokens": ids}, endpoint.patience)
+        if reply and reply.status in _NO_SUCH_PATH:
             self._can_detokenize = False
             self._recordings.say_once(f"--raw: the server gives token ids and has no /detokenize; {NO_RAW_TEXT}")
-        return text
-
-    async def _identify(self, call: ProxiedCall) -> str | None:
-        async with self._identifying:
-            if not self._is_identified:
-                models = await self._fetch(call, call.url.raw_path.rstrip("/").removesuffix(_CHAT) + "/models")
-                owner = text_at(models, "data", 0, "owned_by")
-                self._server, self._is_identified = owner if owner in SERVERS else None, models is not None
-        return self._server
-
-    async def _fetch(self, call: ProxiedCall, path: str, body: Object | None = None) -> Object | None:
-        """Send a request of the proxy's own, and return the answer. None means that a later try may work."""
-        url = call.url.with_path(path, encoded=True, keep_query=True)
-        headers = _own_headers(call)
-        headers["Content-Type"] = "application/json"
-        try:
-            async with self._session.request(
-                "POST" if body else "GET",
-                url,
-                json=body,
-                headers=headers,
-                allow_redirects=False,
-                timeout=_QUERY_TIMEOUT,
-            ) as reply:
-                if reply.status in (401, 403, 503):
-                    return None
-                return json_object((await read_up_to_limit(reply.content)).decode(errors="replace"))
-        except TimeoutError:
-            return {}
-        except NETWORK_ERRORS:
-            return None
+        elif (text := raw_text.detokenized(reply and reply.json)) is not None:
+            return text
+        else:
+            self._recordings.say_once(f"--raw: a request to /detokenize failed or took too long; {NO_RAW_TEXT}")
+        return None
 
 
 def _own_headers(call: ProxiedCall) -> CIMultiDict[str]:
@@ -205,9 +164,8 @@ class Stripper:
         text = line.decode(errors="surrogateescape")
         event = json_object(text.removeprefix("data:"))
         choice = dig(event, "choices", 0)
-        filled = [
-            (key, value) for key in self._keys for holder in (event, choice) if (value := dig(holder, key)) is not None
-        ]
+        holders = event, choice, event.get("response")
+        filled = [(key, value) for key in self._keys for each in holders if (value := dig(each, key)) is not None]
         if filled and self._is_stream and self._only_lists_tokens(event):
             self._has_dropped = True
             return b""

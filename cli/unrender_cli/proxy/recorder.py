@@ -3,11 +3,13 @@
 from unrender import UnrenderError
 from unrender_cli.core import secrets
 from unrender_cli.core.generation import Generation, Source
-from unrender_cli.core.lookup import Object, json_object, text_at
+from unrender_cli.core.lookup import Object, dig, json_object, text_at
+from unrender_cli.core.servers import Server
 from unrender_cli.core.usage import with_limit
 from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange, refusal
-from unrender_cli.proxy.raw import NO_RAW_TEXT, with_raw_text
+from unrender_cli.live.raw_text import with_raw_text
+from unrender_cli.proxy.raw import NO_RAW_TEXT
 from unrender_cli.proxy.server import ProxyServer
 from unrender_cli.proxy.traffic import Body, ProxiedCall
 
@@ -43,9 +45,18 @@ class Recorder:
             time=call.time.astimezone().isoformat(timespec="seconds"),
             repaired=call.repaired,
         )
+        if generation.finish:  # The model is loaded, and the client's key works.
+            generation = generation._replace(server=self._described(generation, call))
         if call.lists_tokens and generation.text is None and generation.finish:
             generation = self._with_raw_text(generation, call, events)
         return secrets.conceal(with_limit(generation))
+
+    def _described(self, generation: Generation, call: ProxiedCall) -> Server:
+        body = generation.request.body
+        stated = self._server.inquiry.server(call, text_at(body, "model") or generation.server.model or "")
+        if dig(body, "options", "num_ctx"):  # The request has its own context size.
+            stated = stated._replace(context_size=None)
+        return generation.server.completed_by(stated)
 
     def _unique(self, id: str) -> str:
         if len(self._repeats) > _REMEMBERED_IDS:
@@ -57,7 +68,7 @@ class Recorder:
         server = self._server
 
         def detokenize(ids: list[int]) -> str | None:
-            return server.run(server.raw.detokenize(call, text_at(generation.request.body, "model"), ids))
+            return server.raw.detokenize(call, text_at(generation.request.body, "model"), ids)
 
         if (with_text := with_raw_text(generation, events, detokenize)) is None:
             server.recordings.say_once(f"--raw: the server does not list all the tokens of a reply; {NO_RAW_TEXT}")

@@ -1,10 +1,7 @@
 """Passes one request to the server, and its reply back to the client."""
 
 import asyncio
-import os
 import re
-import socket
-import ssl
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 
@@ -13,6 +10,7 @@ from multidict import CIMultiDict, MultiMapping
 
 from unrender_cli.core.servers import SERVERS
 from unrender_cli.inputs.blocks import LIMIT
+from unrender_cli.live.endpoint import network_cause
 from unrender_cli.proxy.addresses import Upstream, is_web_page, names_loopback
 from unrender_cli.proxy.raw import RawRequests
 from unrender_cli.proxy.raw_exchange import RawExchange
@@ -150,17 +148,7 @@ async def _deliver(request: web.Request, response: web.StreamResponse, chunks: A
 
 
 def _cause(error: Exception) -> str:
-    """Describe a network error. aiohttp's own message is not used, since it may quote the URL or a header."""
-    cause = error.os_error if isinstance(error, ClientConnectorError) else error
-    if isinstance(cause, ssl.SSLError):
-        return f"TLS failed ({getattr(cause, 'verify_message', None) or cause.reason})"
-    if isinstance(cause, socket.gaierror):
-        return "its name is unknown"
-    if isinstance(cause, TimeoutError):
-        return "connecting took too long"
-    if isinstance(cause, OSError) and cause.errno:
-        return os.strerror(cause.errno).lower()
-    return "it closed the connection early, or does not speak HTTP"
+    return network_cause(error.os_error if isinstance(error, ClientConnectorError) else error)
 
 
 def _error(status: int, message: str) -> web.Response:

@@ -16,6 +16,7 @@ from yarl import URL
 from unrender import UnrenderError
 from unrender_cli.proxy.addresses import Upstream, is_loopback
 from unrender_cli.proxy.connection import ClientConnection, ProbingTransport
+from unrender_cli.proxy.inquiry import Inquiry
 from unrender_cli.proxy.raw import RawRequests
 from unrender_cli.proxy.relay import Relay, drop_default_headers, keep_header_bytes
 from unrender_cli.proxy.repair import Repairs
@@ -36,6 +37,7 @@ class ProxyServer:
     def __init__(self, upstream: Upstream, host: str, port: int, *, raw: bool, repairs: Repairs | None = None) -> None:
         self.upstream, self.recordings = upstream, RecordingQueue()
         self.url = URL.build(scheme="http", host=host, port=port)
+        self.inquiry = Inquiry()
         self.is_local = is_loopback(host)
         self._host, self._port, self._wants_raw, self._repairs = host, port, raw, repairs
         self._loop = asyncio.new_event_loop()
@@ -69,7 +71,7 @@ class ProxyServer:
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             **_HEADER_LIMITS,
         )
-        self.raw = RawRequests(self._session, self.recordings)
+        self.raw = RawRequests(self.inquiry, self.recordings)
         raw = self.raw if self._wants_raw else None
         self._relay = Relay(self.upstream, self._session, self.recordings, raw, self._repairs, self.is_local)
 

@@ -1,12 +1,15 @@
 """Writes what `check` finds in the shape that `-o` asks for. Only the shapes that draw load the code for terminals."""
 
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from unrender import Result
 from unrender.message import Message
+from unrender_cli.checks import Examiner
 from unrender_cli.checks.findings import Fault, Finding, is_faulty
 from unrender_cli.checks.report import Report
 from unrender_cli.core import stdio
@@ -15,6 +18,7 @@ from unrender_cli.core.lookup import Object
 from unrender_cli.core.records import column_fields, record, row_with_findings
 from unrender_cli.parsing.call_ids import with_server_ids
 
+REPORTS = ("pretty", "json", "markdown")  # The other shapes list the generations.
 _LIVE_AFTER_SECONDS = 0.4  # A pipe that ends sooner is not a live log, and gets only the report.
 _MAX_HELD_LINES = 100
 
@@ -30,10 +34,59 @@ def show_report(report: Report, output: str | None, *, full: bool = False) -> No
         check.draw(terminal.console(), report, full=full)
 
 
-def show_verdict(report: Report) -> None:
-    """Print the verdict on standard error, after a listing."""
-    stdio.flush()
-    stdio.say(report.verdict)
+class CheckView:
+    """Takes what `check` finds as it goes, and writes the report at the end."""
+
+    def __init__(self, shape: str, examiner: Examiner, listing: "Listing", *, full: bool) -> None:
+        self._shape, self._examiner, self._full = shape, examiner, full
+        self.listing, self.live = listing, LiveFindings(at_once=shape not in REPORTS)
+        self.on_generation: Callable[[Generation, Sequence[Finding]], None] | None = None
+        self._has_shown_steps = False
+        self._markdown = None
+        if shape == "markdown":
+            from unrender_cli.views.check_markdown import MarkdownReport
+
+            self._markdown = MarkdownReport()
+
+    def step(self, text: str) -> None:
+        """Tell a terminal what `check URL` is waiting for."""
+        if sys.stderr.isatty():
+            from unrender_cli.views import terminal
+
+            stdio.flush()
+            terminal.console(stderr=True).print(f"{text}…", style="quiet")
+            self._has_shown_steps = True
+
+    def generation(self, generation: Generation, result: Result, found: Sequence[Finding]) -> None:
+        if self.on_generation:
+            self.on_generation(generation, found)
+        if self._markdown:
+            self._markdown.add(found, generation, result)
+        if self._shape in REPORTS:
+            self.live.add(generation.id, generation.source, found)
+        else:
+            history = partial(self._examiner.conversation, generation, result)
+            self.listing.add_generation(generation, result, found, history)
+
+    def findings(self, source: Source, found: Sequence[Finding], id: str = "") -> None:
+        """Take findings that belong to no generation."""
+        if self._markdown:
+            self._markdown.add(found, None)
+        self.live.add(id, source, found)
+
+    def conclude(self) -> None:
+        report = self._examiner.report()
+        if report.live and report.live.stopped and report.is_empty and self._shape != "json":
+            return  # The error says it all.
+        if self._has_shown_steps:
+            stdio.say("")
+        if self._markdown:
+            stdio.write(stdio.to_utf8(self._markdown.text(report)))
+        elif self._shape in REPORTS:
+            show_report(report, self._shape, full=self._full)
+        else:
+            stdio.flush()
+            stdio.say(report.verdict)
 
 
 class Listing:

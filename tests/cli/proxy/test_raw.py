@@ -8,7 +8,8 @@ import pytest
 
 from cli.generations import generation_of
 from proxy_setup import CALL_TEXT, CHAT, QUESTION, completion, encoded, event, kinds, proxy_to
-from unrender_cli.proxy.raw import Stripper, with_raw_text
+from unrender_cli.live.raw_text import with_raw_text
+from unrender_cli.proxy.raw import Stripper
 
 TOKENS = ["<tool_call>", CALL_TEXT[11:-12], "</tool_call>"]
 CALL = {"index": 0, "id": "c1", "function": {"name": "tide", "arguments": '{"port": "Oslo"}'}}
