@@ -15,6 +15,7 @@ from unrender_cli.core.lookup import Object, json_object
 from unrender_cli.core.servers import Server
 from unrender_cli.core.usage import with_limit
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange, refusal
+from unrender_cli.inputs.events import error_text
 from unrender_cli.live import about, raw_text
 from unrender_cli.live.endpoint import KEY_VARIABLE, Endpoint, Reply, UnavailableError
 from unrender_cli.parsing.pipeline import Pipeline
@@ -181,8 +182,8 @@ class Session:
         reply = self.post(path, request | added, seconds)
         if added and kind not in self._takes_keys:
             if _may_refuse(added, reply):
-                reply = self.post(path, request, seconds)
-                self._takes_keys[kind] = _error_in(reply) is not None  # The request fails without the keys too.
+                refused, reply = reply, self.post(path, request, seconds)
+                self._takes_keys[kind] = _error_text(reply) == _error_text(refused)  # The keys were not the cause.
             elif _error_in(reply) is None:
                 self._takes_keys[kind] = True
         events = list(events_in(reply.text))
@@ -197,6 +198,9 @@ class Session:
         generations = read_exchange(request, events_in(reply.text), LIVE, source, ending, self.endpoint.keys)
         if not generations:
             raise UnavailableError(f"the server's reply is that of no known API ({self._words(reply)})")
+        if reply.status >= 400:  # An API's error need not repeat its status.
+            events = tuple(event._replace(status=reply.status) for event in generations[0].events)
+            generations = [generations[0]._replace(events=events)]
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         return [
             with_limit(each._replace(server=self._learn(request["model"], each), time=now, id_given=False))
@@ -235,6 +239,10 @@ def _error_in(reply: Reply) -> Object | None:
         return json_object(reply.text)
     first = next(events_in(reply.text), {})
     return first if first.get("error") else None
+
+
+def _error_text(reply: Reply) -> str | None:
+    return None if (error := _error_in(reply)) is None else error_text(error)
 
 
 def _may_refuse(keys: Object, reply: Reply) -> bool:

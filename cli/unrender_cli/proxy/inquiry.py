@@ -4,7 +4,7 @@ from threading import Lock
 
 from unrender_cli.core.servers import Server
 from unrender_cli.live import about
-from unrender_cli.live.endpoint import Endpoint, UnavailableError
+from unrender_cli.live.endpoint import Endpoint, TimedOutError, UnavailableError
 from unrender_cli.proxy.traffic import ProxiedCall
 
 _SECONDS = 5
@@ -40,7 +40,8 @@ class Inquiry:
     def _identify(self, endpoint: Endpoint) -> None:
         try:
             models, reply = about.list_models(endpoint)
-        except UnavailableError:
+        except UnavailableError as error:
+            self._tries_left *= not isinstance(error, TimedOutError)  # Do not make another request wait as long.
             return
         if reply.status not in _TRY_LATER:
             self._tries_left = 0

@@ -155,3 +155,45 @@ def test_tokens_that_fall_short_of_the_reply_give_no_raw_text(tokens, count, mes
 def test_a_token_with_no_text_and_an_odd_id_is_passed_over():
     generation = generation_of(None, finish="length", server_message={"content": "Hi"})
     assert with_raw_text(generation, [{"logprobs": [*listed("Hi"), {"id": []}]}], pytest.fail).raw == "Hi"
+
+
+def test_the_end_of_a_prompt_is_not_taken_for_the_whole_prompt(mock):
+    def chat(request, body):
+        request.reply(completion("At six.", token_ids=[0]) | {"prompt_token_ids": [1] * 40 + [2] * 16})
+
+    serve(mock, "vllm", chat, ["At six.", "tide ", "High tide?"])
+    with proxy_to(mock.url, "--raw") as proxy:
+        proxy.send().read()
+        record = proxy.record()
+    assert (record["raw"], kinds(record)) == ("At six.", [])
+
+
+def test_one_failed_detokenize_costs_only_one_raw_text(mock):
+    serve(mock, "vllm", vllm_chat, [*TOKENS, "assistant\n"])
+    failures, usual = [500], mock.answer
+    mock.answer = lambda got: got.reply({}, failures.pop()) if failures and got.path == "/detokenize" else usual(got)
+    with proxy_to(mock.url, "--raw") as proxy:
+        assert [proxy.send(STREAMED).read() and proxy.record()["raw"] for _ in range(2)] == [None, CALL_TEXT]
+        assert "has no /detokenize" not in proxy.stop()[1]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_vllm_gives_the_text_of_a_response(mock, stream):
+    def reply(asked):
+        texts = {"input_messages": "tide High tide?", "output_messages": CALL_TEXT}
+        copies = {key: [{"message": text, "tokens": [1]}] if asked else None for key, text in texts.items()}
+        whole = {"object": "response", "status": "completed", "output": [], **copies}
+        return (
+            b"data: %s\n\n" % encoded({"type": "response.completed", "response": whole}) if stream else encoded(whole)
+        )
+
+    def respond(request, body):
+        sent = reply(body.get("enable_response_messages"))
+        return request.stream([sent]) if stream else request.reply(sent)
+
+    serve(mock, "vllm", respond)
+    question = {"model": "m", "input": "High tide?", "tools": QUESTION["tools"], "stream": stream}
+    with proxy_to(mock.url, "--raw") as proxy:
+        assert proxy.send(question, "/v1/responses").read() == reply(asked=False)
+        record = proxy.record()
+    assert (record["raw"], kinds(record)) == (CALL_TEXT, ["dropped-call"])
