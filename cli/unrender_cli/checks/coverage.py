@@ -17,7 +17,8 @@ _REPORT_SHOWS_NO_FAULT = (
 _VALID_CALL = " The server sent a valid call, so if that call did not run, look at the client or the gateway."
 _NO_SIGN_OF_TOOLS = (
     "Cannot tell: tools were offered, the model called none, and nothing shows that the tools reached the prompt. To "
-    "find out, pass --template, or compare `usage.prompt_tokens` of the same request with and without its tools."
+    "find out, run `unrender check URL` on the server, pass --template, or compare `usage.prompt_tokens` of the same "
+    "request with and without its tools."
 )
 
 

@@ -15,7 +15,7 @@ from unrender_cli.live.endpoint import TimedOutError
 from unrender_cli.live.session import LONG_WAIT, SHORT_WAIT, Session
 
 _MOST_REQUESTS = 20
-_FIRST_LIMIT, _HIGHER_LIMIT = 256, 1024  # Tokens. The higher limit is for a model that reasons at length.
+_CALL_LIMIT, _ANSWER_LIMIT, _REASONING_LIMIT = 256, 64, 1024  # Tokens. The last is for a model that needs more.
 _AGENT_TOKENS = 16_000
 _TIGHT_CONTEXT = 1024  # A server may drop messages of these short requests to fit a smaller context.
 _WORDS = " red sun day sea"  # Each word is one token in all usual tokenizers.
@@ -35,8 +35,8 @@ _CALL = Message("", "", (Call.of(_NAME, {"city": "Paris", "hour": 15}, "call0000
 _TOOLS_STEP, _RESULT_STEP, _CONTEXT_STEP = "Tools reach the model", "Results reach the model", "Context for an agent"
 _NOT_COUNTED = "the server shows neither its prompts nor usable token counts"
 _FULL = "the context is too small to tell"
-# These findings guess from one token count. This run measures the same things.
-_GUESSES = (FAULTS["tools-not-in-prompt.by_count"], FAULTS["prompt-truncated"], FAULTS["prompt-truncated.by_count"])
+# The usual checks infer these kinds from one generation. This run measures them in steps of their own.
+_MEASURED = ("tools-not-in-prompt", "prompt-truncated")
 
 
 class Turn(NamedTuple):
@@ -65,7 +65,7 @@ class BuiltinRun:
         self._session, self._model, self._run = session, model, session.run
         self._path = f"{session.endpoint.api}/chat/completions"
         self._settings: Object = {"temperature": 0}
-        self._limit_key, self._limit = "max_tokens", _FIRST_LIMIT
+        self._limit_key, self._needs_more_tokens = "max_tokens", False
         self._prompts: dict[int, str | None] = {}  # By the number of messages.
         self._count_question = cache(lambda: self._count(_question(), has_tools=False))
         self._last_notes: list[Finding] = []
@@ -77,24 +77,24 @@ class BuiltinRun:
         if whole.generation.was_refused:  # The other requests have the same tools.
             self._run.not_checked.append("streams, results and the prompt: the server refused the first request")
         else:
-            streamed = self._call("Tool call, streamed", stream=True)
+            self._session.listener.step("Checking what reaches the model")
+            has_tools = self._read_prompt()
+            if has_tools is None:
+                has_tools = self._compare_counts(has_called=bool(whole.calls))
+            self._check_turn_end()
+            self._explain_no_call([whole, self._call("Tool call, streamed", stream=True)], has_tools)
             # The server's own message goes back, since some providers require their signatures in it.
             is_usable = whole.calls and not whole.fault and all(call.id for call in whole.calls)
             history = _with_result(whole.message if is_usable and list_at(whole.message, "tool_calls") else _CALL)
             self._answer("Answer to a result", history, stream=False)
             self._answer("Answer to a result, streamed", history, stream=True)
-            self._session.listener.step("Checking what reaches the model")
-            has_tools = self._read_prompt()
-            if has_tools is None:
-                has_tools = self._compare_counts(has_called=bool(whole.calls or streamed.calls))
-            self._explain_no_call([whole, streamed], has_tools)
-        self._check_turn_end()
         self._session.lint(self._model)
         self._check_context()
         self._session.report(self._last_notes)
 
     def _step(self, name: str, works: bool | None, detail: str, *findings: Finding) -> None:
         self._run.steps.append(Step(name, works, detail))
+        self._run.steps.sort(key=lambda step: step.name not in (_TOOLS_STEP, _RESULT_STEP))  # Causes come first.
         self._session.report(findings)
 
     def _request(self, messages: list[Object], limit: int, *, has_tools: bool = True) -> Object:
@@ -139,7 +139,7 @@ class BuiltinRun:
         excused = [*["token limit"] * (not is_full), *["model"] * (len(messages) > 1)]
 
         def revise(found: list[Finding]) -> list[Finding]:
-            return [each for each in found if each.fault.side not in excused and each.fault not in _GUESSES]
+            return [each for each in found if each.fault.side not in excused and each.fault.kind not in _MEASURED]
 
         faults = [each for each in self._session.check(generation, id, revise) if not each.fault.is_note]
         message = dig(events, 0, "choices", 0, "message")
@@ -149,16 +149,16 @@ class BuiltinRun:
     def _generate(self, messages: list[Object], stream: bool) -> tuple[Generation, list[Object]]:
         """Send the request again if its own settings were the obstacle."""
         context = self._run.server.context_size
-        limit = min(self._limit, context // 3) if context else self._limit
-        request = self._request(messages, limit) | {"stream": stream}
+        limit = _REASONING_LIMIT if self._needs_more_tokens else _ANSWER_LIMIT if messages[1:] else _CALL_LIMIT
+        request = self._request(messages, min(limit, context // 3 + 1) if context else limit) | {"stream": stream}
         (generation, *_), events = self._session.generate(self._path, request, SHORT_WAIT)
         error = generation.client_error.words if generation.was_refused and generation.client_error else ""
         if "max_completion_tokens" in error and "context" not in error and self._limit_key == "max_tokens":
             self._limit_key = "max_completion_tokens"
         elif "temperature" in error and self._settings:
             self._settings = {}
-        elif generation.finish == "length" and not _has_answer(generation) and limit == _FIRST_LIMIT == self._limit:
-            self._limit = _HIGHER_LIMIT
+        elif generation.finish == "length" and not _has_answer(generation) and not self._needs_more_tokens:
+            self._needs_more_tokens = True
         else:
             return generation, events
         return self._generate(messages, stream)
@@ -213,9 +213,10 @@ class BuiltinRun:
         counts = f"the prompt has {bare} tokens without the tools, and {with_tools} with them"
         if has_tools or has_called:  # Some gateways do not count the tools.
             self._step(_TOOLS_STEP, True, counts if has_tools else "the model called the tool")
-        elif has_tools is None:
+        elif has_tools is None and self._run.server.template_has_tools is not False:
             self._step(_TOOLS_STEP, None, _NOT_COUNTED)
         else:
+            has_tools, counts = False, counts if has_tools is False else "the server says that its template lacks them"
             self._step(_TOOLS_STEP, False, counts, Finding(FAULTS["tools-not-in-prompt"], counts))
         short = bare and self._count(_with_result())
         long = short and self._count(_with_result(result=_RESULT + _PADDING))

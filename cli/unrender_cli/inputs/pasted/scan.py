@@ -145,11 +145,15 @@ class _EvidenceFinder:
         is_quoted = before.endswith("`")
         is_set_off = is_quoted or not start or before.endswith(("\n", ": "))
         is_whole_block = self._span.is_block and not self._last_end and len(self._text) - len(call) < _LABEL_CHARS
-        if is_whole_block or not is_set_off:
+        kind = PartKind.QUOTATION if is_quoted else PartKind.GENERATION
+        if not is_set_off:
             return None
-        if not (has_call(call) or (self._span.in_report and re.match(_CALL_START, call) and holds_call(call))):
-            return None
-        return Match(start, end, PartKind.QUOTATION if is_quoted else PartKind.GENERATION, [Value("string", call)])
+        if has_call(call):
+            is_matched_later = is_whole_block and _bare_text(self._text, *_extent_in_block(self._text, 0, 0))
+            return None if is_matched_later else Match(start, end, kind, [Value("string", call)])
+        if self._span.in_report and (head := re.match(_CALL_START, call)):  # The reporter shortened the arguments.
+            return Match(start, end, kind, [Value("string", call if holds_call(call) else f"{head[0]}: {{", True)])
+        return None
 
     def _evidence_in(self, value: Any) -> list[Evidence]:
         """Collect a value's evidence. A string counts if it has markers, an error or another printed value."""
@@ -195,7 +199,7 @@ class _EvidenceFinder:
         longer = self._read_error(line + more + rest, within=len(line)) if more else None
         if isinstance(longer, Generation):
             return self._error_match(start, start + _end_of_quote(line + more + rest, longer), longer)
-        error = self._read_error(line, is_set_off=self._span.is_block or bool(code_span) or line.startswith("# "))
+        error = self._read_error(line, is_set_off=self._span.is_block or bool(code_span) or not _is_sentence(line))
         if longer and not longer.is_vague and (error is None or (isinstance(error, ServerEvent) and error.is_vague)):
             error = longer  # A known text goes on in the next line.
         if isinstance(error, ServerEvent):
@@ -252,6 +256,10 @@ class _EvidenceFinder:
         is_field = re.search(r"(?i)content\W{1,3}\Z", lead[-12:]) and len(lead) < 30
         match = _bare_text(text, line_start + len(lead) if is_labelled and not is_field else line_start, end)
         return match if is_labelled or not lead or (match and has_call(text[at:end])) else None
+
+
+def _is_sentence(line: str) -> bool:
+    return not line.startswith("# ") and (line.rstrip().endswith((".", "?", "!", "。", "？")) or line.count(" ") > 10)
 
 
 def _ends_cut(value: Any) -> bool:
