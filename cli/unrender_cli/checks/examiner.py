@@ -215,7 +215,8 @@ class Examiner:
         is_unknown_text = report.generations and not report.is_recognized
         report.not_checked = [] if is_unknown_text else self.coverage.not_checked()
         if live := report.live:
-            report.doubt = live.doubt if live.steps else report.doubt  # The steps measure what `coverage` guesses.
+            if live.steps:  # They measure what `coverage` must guess.
+                report.checked, report.doubt = "this server's setup", live.doubt
             report.not_checked = live.not_checked or self.coverage.missing_raw_text()
         return report
 

@@ -78,7 +78,7 @@ class BuiltinRun:
             self._run.not_checked.append("streams, results and the prompt: the server refused the first request")
         else:
             self._session.listener.step("Checking what reaches the model")
-            has_tools = self._read_prompt()
+            has_tools = self._read_prompt(has_called=bool(whole.calls))
             if has_tools is None:
                 has_tools = self._compare_counts(has_called=bool(whole.calls))
             self._check_turn_end()
@@ -169,6 +169,8 @@ class BuiltinRun:
             return
         if any(map(_is_cut, silent)):
             reason = "the token limit of this test ended the reply before any call"
+        elif len(silent) == 1 and any(turn.calls for turn in turns) and not silent[0].generation.text:
+            reason = "only one of the whole and the streamed reply has a call, and no raw text shows why"
         elif has_tools is None:
             reason = f"the model made no call, and nothing shows that the tools reached the model: {_NOT_COUNTED}"
         else:
@@ -181,23 +183,24 @@ class BuiltinRun:
 
     # What reaches the prompt
 
-    def _read_prompt(self) -> bool | None:
-        """Have the server render a conversation of marks. Tell whether it has the tools, or None if it cannot."""
-        if not self._prompts.get(1):
-            return None
+    def _read_prompt(self, *, has_called: bool) -> bool | None:
+        """Have the server render a conversation. Tell whether the prompt has the tools, or None if there is none."""
         history = _with_result(_CALL | {"reasoning_content": _PADDING})
-        found = self._session.missing_from_prompt(self._request(history, 1), _TOOLS)
-        if found is None:
+        prompt = self._prompts.get(1)  # Some templates list the tools only if the user's message is the last.
+        if not prompt or (found := self._session.dropped_messages(self._request(history, 1))) is None:
             return None
-        no_tools = [each for each in found if each.fault.kind == "tools-not-in-prompt"]
-        dropped = [each for each in found if each.fault is FAULTS["message-dropped"]]
-        self._step(_TOOLS_STEP, not no_tools, f"the prompt {'lacks' if no_tools else 'has'} them", *no_tools)
+        if has_tools := _NAME in prompt or has_called:
+            self._step(_TOOLS_STEP, True, "")
+        else:
+            detail = f"the prompt does not name the tool {_NAME}"
+            self._step(_TOOLS_STEP, False, detail, Finding(FAULTS["tools-not-in-prompt"], detail))
+        dropped = [each for each in found if not each.fault.is_note]
         if dropped and (self._run.server.context_size or _TIGHT_CONTEXT) < _TIGHT_CONTEXT:
             self._step(_RESULT_STEP, None, _FULL)
         else:
-            self._step(_RESULT_STEP, not dropped, dropped[0].detail if dropped else "the prompt has them", *dropped)
+            self._step(_RESULT_STEP, not dropped, dropped[0].detail if dropped else "", *dropped)
             self._last_notes += [each for each in found if each.fault.is_note]
-        return not no_tools
+        return has_tools
 
     def _count(self, messages: list[Object], *, has_tools: bool = True) -> int | None:
         request = self._request(messages, 1, has_tools=has_tools)

@@ -123,13 +123,13 @@ class Session:
         self._can_render = prompt is not None or not self.about.generates_to_render
         return prompt
 
-    def missing_from_prompt(self, request: Object, tools: list[Object]) -> list[Finding] | None:
-        """Find the messages and the tools that the server's prompt lacks. None means that it shows no prompt."""
+    def dropped_messages(self, request: Object) -> list[Finding] | None:
+        """Find the messages that the server's prompt lacks. None means that it shows no prompt."""
 
         def render(marked: list[Object]) -> str | None:
             return self.render(request | {"messages": rendered_request.with_both_reasoning_keys(marked)})
 
-        return rendered_request.missing_from(render, request["messages"], tools)
+        return rendered_request.missing_from(render, request["messages"], tools=[])
 
     # Sending
 

@@ -153,7 +153,6 @@ class RequestsRun:
         can_render = is_chat and not (session.about.generates_to_render or generation.was_refused)
         if not (can_render and (prompt := session.render(body))):
             return session.check(generation, id)
-        # The usual checks look for the tools in the prompt.
-        missing = session.missing_from_prompt(body | {"messages": messages_of(body)}, tools=[]) or []
+        missing = session.dropped_messages(body | {"messages": messages_of(body)}) or []
         generation = generation.with_request(prompt=prompt, is_prompt_partial=False)
         return session.check(generation, id, lambda found: found + missing)

@@ -28,12 +28,14 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
     for tally in tallies:
         is_effect = leading is not None and tally is not leading and tally.fault.kind in leading.fault.causes
         is_brief = not full and (is_effect or (leading is not None and tally.fault.is_note))
+        if report.live and tally.fault.is_note and not (full or tally.fix or tally is tallies[0]):
+            is_brief = True
         is_brief = is_brief and not (tally.tried and leading and not leading.tried)
         _draw_tally(console, tally, lines=None if full else 1 if is_brief else 2)
         if how_often := report.how_often(tally):
             console.print(f"  {how_often}", style="bold")
         if tally is not leading and not is_brief:
-            if has_sides:
+            if has_sides and not (report.live and tally.fault.is_note):
                 console.print(Text.assemble(("  likely side: ", "quiet"), (tally.fault.side, "bold")))
             _draw_advice(console, tally)
         console.line()
@@ -59,7 +61,7 @@ def _draw_live_run(console: Console, run: LiveRun) -> None:
     facts = [server.model, *(f"{kind} {name or 'none'}" for kind, name in parsers.items() if name is not None)]
     _print_wrapped(console, Text.assemble(plain(name, "bold"), *(plain(f" · {each}") for each in facts if each)), "")
     for step in run.steps:
-        mark = _MARKS[{True: "clean", False: "faulty", None: "inconclusive"}[step.works]]
+        mark = {True: _MARKS["clean"], False: _MARKS["faulty"], None: ("- ", "warning")}[step.works]
         detail = f": {step.detail}".replace("\n", "↵") if step.detail else ""
         _print_wrapped(console, Text.assemble(step.name, plain(detail, "quiet")), Text.assemble("  ", mark))
     console.line()

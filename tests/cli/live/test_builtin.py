@@ -22,7 +22,7 @@ def test_a_healthy_server_is_clean_after_a_few_small_requests(run, server):
 
 def test_the_result_answers_the_servers_own_call(run, server):
     run("check", server.url)
-    _, call, result = next(body["messages"] for body in server.chats if len(body["messages"]) == 3)
+    _, call, result = next(body["messages"] for body in server.chats if body.get("stream") and body["messages"][1:])
     assert (call["tool_calls"], result["tool_call_id"]) == ([CALL], "c1")
 
 
@@ -131,6 +131,13 @@ def test_settings_that_a_provider_refuses_are_left_out(run, server):
     assert len(server.chats) <= 20
 
 
+def test_a_call_that_only_the_stream_lacks_is_not_called_clean(run, server):
+    usual = server.message
+    server.message = lambda body: {"content": "Let me look."} if body.get("stream") else usual(body)
+    done = run("check", server.url)
+    assert (done.status, done.only["outcome"]) == (0, "inconclusive")
+
+
 def test_a_refused_request_is_explained_and_ends_the_calls(run, server):
     words = '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'
     server.models = [{"id": "Qwen/Qwen2.5-7B-Instruct", "owned_by": "vllm", "max_model_len": 32768}]
@@ -152,7 +159,7 @@ def test_records_hold_the_requests_and_can_be_checked_again(run, server):
 def test_a_terminal_shows_the_steps_then_the_list_then_the_verdict(screen, server):
     server.drops = ("tool",)
     shown = screen("check", server.url, stdin="")
-    parts = ["Asking for a tool call…", "✓ Tool call", "✗ Results reach the model", "✗ A message of the request"]
+    parts = ["Asking for a tool call…", "✗ Results reach the model", "✓ Tool call", "✗ A message of the request"]
     assert sorted(parts, key=shown.index) == parts
 
 
