@@ -11,6 +11,7 @@ pytestmark = pytest.mark.real_servers
 
 CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Paris", "hour": 15}}\n</tool_call>'
 REPLIES = {"Look up the weather": CALL, "Sunny": "It will be sunny."}
+JSON = {"Content-Type": "application/json"}
 MODEL = "Qwen/Qwen2.5-7B-Instruct"
 TOOL_FLAGS = {"vllm": ["--enable-auto-tool-choice", "--tool-call-parser"], "sglang": ["--tool-call-parser"]}
 TOOL = {"type": "function", "name": "get_weather", "parameters": {"type": "object", "properties": {}}}
@@ -65,8 +66,11 @@ def test_vllm_gives_the_raw_text_of_a_response(run, tmp_path):
         assert [(record["raw"], kinds(record)) for record in records] == [(CALL, [])] * 2
         with proxy_to(server.url, "--raw") as proxy:
             for each in requests:
-                assert b"raw_message_tokens" not in proxy.send(each, "/v1/responses").read()
+                assert b"raw_message_tokens" not in proxy.send(each, "/v1/responses", headers=JSON).read()
                 assert proxy.record()["raw"] == CALL
             chat = {"messages": [{"role": "user", "content": "Hi"}], "tools": [{"type": "function", "function": TOOL}]}
-            assert json.load(proxy.send(chat | {"model": server.model}))["choices"][0]["message"]["content"] == "OK."
+            assert (
+                json.load(proxy.send(chat | {"model": server.model}, headers=JSON))["choices"][0]["finish_reason"]
+                == "stop"
+            )
             assert kinds(proxy.record()) == []

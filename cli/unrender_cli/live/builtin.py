@@ -1,5 +1,6 @@
 """The built-in run: asks for a call and sends its result, then measures what reaches the prompt and the context."""
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -139,7 +140,9 @@ class BuiltinRun:
         excused = [*["token limit"] * (not is_full), *["model"] * (len(messages) > 1)]
 
         def revise(found: list[Finding]) -> list[Finding]:
-            return [each for each in found if each.fault.side not in excused and each.fault.kind not in _MEASURED]
+            kept = [each for each in found if each.fault.side not in excused and each.fault.kind not in _MEASURED]
+            too_small = FAULTS["context-overflow.short_request"]  # This request is not to blame.
+            return [replace(each, fault=too_small) if each.fault.kind == too_small.kind else each for each in kept]
 
         faults = [each for each in self._session.check(generation, id, revise) if not each.fault.is_note]
         message = dig(events, 0, "choices", 0, "message")
