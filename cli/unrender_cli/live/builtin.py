@@ -76,7 +76,7 @@ class BuiltinRun:
         self._session.server(self._model)
         whole = self._call("Tool call", stream=False)
         if whole.generation.was_refused:  # The other requests have the same tools.
-            self._run.not_checked.append("streams, results and the prompt: the server refused the first request")
+            self._run.not_checked.append("streams, results and long prompts: the server refused the first request")
         else:
             self._session.listener.step("Checking what reaches the model")
             has_tools = self._read_prompt(has_called=bool(whole.calls))
@@ -90,7 +90,7 @@ class BuiltinRun:
             self._answer("Answer to a result", history, stream=False)
             self._answer("Answer to a result, streamed", history, stream=True)
         self._session.lint(self._model)
-        self._check_context()
+        self._check_context(may_send=not whole.generation.was_refused)
         self._session.report(self._last_notes)
 
     def _step(self, name: str, works: bool | None, detail: str, *findings: Finding) -> None:
@@ -252,14 +252,14 @@ class BuiltinRun:
 
     # The size of the context
 
-    def _check_context(self) -> None:
+    def _check_context(self, *, may_send: bool) -> None:
         server = self._run.server
         context, cuts = server.context_size, self._session.about.cuts_long_prompts(self._model)
         if context and context >= _AGENT_TOKENS:
             self._step(_CONTEXT_STEP, True, f"{context:,} tokens")
         elif context and (cuts is not None or _is_largest(context, server.max_context)):
             self._small_context(context, bool(cuts), f"the context has {context:,} tokens")
-        else:
+        elif may_send:
             self._send_long_prompt()
 
     def _send_long_prompt(self) -> None:
