@@ -91,7 +91,8 @@ class Coverage:
         if not (missing := self._generations - self._shown["raw"]):
             return []
         share = f" ({missing:,} of {self._generations:,})" * bool(self._shown["raw"])
-        return [f"the model's raw text{share}: {how_to_show_raw_text(self._server)}"]
+        how = how_to_show_raw_text(self._server) if self._server.name else "check the server's verbose log"
+        return [f"the model's raw text{share}: {how}"]
 
     def not_checked(self) -> list[str]:
         """List what the input does not show. Each entry is what is missing, a colon, and how to get it."""

@@ -62,7 +62,7 @@ Timeout = Annotated[
     float | None,
     _live(
         "--timeout",
-        "How long a reply may take. Default: 120, or 600 for a long prompt and for your requests.",
+        "How long a reply may take. Default: 120, or 600 for long prompts, reasoning and your requests.",
         metavar="SECONDS",
         min=0.01,
         max=86400,

@@ -256,6 +256,7 @@ class SpanUse(NamedTuple):
     last_line: int
     use: str  # "generation", "request", "error", "hints" or "left out".
     what: str  # Such as "a printed object" or "expected output".
+    request: dict[str, Any] | None = None  # The body, if the part shows a complete request.
 
 
 class BugReport(NamedTuple):

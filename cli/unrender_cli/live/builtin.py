@@ -1,5 +1,6 @@
 """The built-in run: asks for a call and sends its result, then measures what reaches the prompt and the context."""
 
+import time
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -16,7 +17,8 @@ from unrender_cli.live.endpoint import TimedOutError
 from unrender_cli.live.session import LONG_WAIT, SHORT_WAIT, Session
 
 _MOST_REQUESTS = 20
-_CALL_LIMIT, _ANSWER_LIMIT, _REASONING_LIMIT = 256, 64, 1024  # Tokens. The last is for a model that needs more.
+_CALL_LIMIT, _ANSWER_LIMIT, _REASONING_LIMIT = 128, 64, 1024  # Tokens. The last is for a model that needs more.
+_QUICK_SECONDS = 10  # If a reply is this quick, trying the higher limit costs little.
 _AGENT_TOKENS = 16_000
 _TIGHT_CONTEXT = 1024  # A server may drop messages of these short requests to fit a smaller context.
 _WORDS = " red sun day sea"  # Each word is one token in all usual tokenizers.
@@ -74,7 +76,13 @@ class BuiltinRun:
 
     def run(self) -> None:
         self._session.server(self._model)
-        whole = self._call("Tool call", stream=False)
+        try:
+            whole = self._call("Tool call", stream=False)
+        except TimedOutError:  # A wrong template can make a model write on and on, and the prompt needs no generation.
+            self._prompts[1] = self._session.render(self._request(_question(), 1))
+            self._read_prompt(has_called=False)
+            self._check_turn_end()
+            raise
         if whole.generation.was_refused:  # The other requests have the same tools.
             self._run.not_checked.append("streams, results and long prompts: the server refused the first request")
         else:
@@ -154,13 +162,16 @@ class BuiltinRun:
         context = self._run.server.context_size
         limit = _REASONING_LIMIT if self._needs_more_tokens else _ANSWER_LIMIT if messages[1:] else _CALL_LIMIT
         request = self._request(messages, min(limit, context // 3 + 1) if context else limit) | {"stream": stream}
-        (generation, *_), events = self._session.generate(self._path, request, SHORT_WAIT)
+        start, seconds = time.monotonic(), LONG_WAIT if self._needs_more_tokens else SHORT_WAIT
+        (generation, *_), events = self._session.generate(self._path, request, seconds)
+        lacks_call = not (messages[1:] or (generation.received and generation.received.calls))
+        is_unfinished = not _has_answer(generation) or (lacks_call and time.monotonic() - start < _QUICK_SECONDS)
         error = generation.client_error.words if generation.was_refused and generation.client_error else ""
         if "max_completion_tokens" in error and "context" not in error and self._limit_key == "max_tokens":
             self._limit_key = "max_completion_tokens"
         elif "temperature" in error and self._settings:
             self._settings = {}
-        elif generation.finish == "length" and not _has_answer(generation) and not self._needs_more_tokens:
+        elif generation.finish == "length" and is_unfinished and not self._needs_more_tokens:
             self._needs_more_tokens = True
         else:
             return generation, events
@@ -315,4 +326,4 @@ def _has_answer(generation: Generation) -> bool:
 
 
 def _is_cut(turn: Turn) -> bool:
-    return turn.generation.finish == "length" and not _has_answer(turn.generation)
+    return turn.generation.finish == "length"

@@ -17,7 +17,7 @@ from unrender_cli.core.usage import with_limit
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange, refusal
 from unrender_cli.inputs.events import error_text
 from unrender_cli.live import about, raw_text
-from unrender_cli.live.endpoint import KEY_VARIABLE, Endpoint, Reply, UnavailableError
+from unrender_cli.live.endpoint import KEY_VARIABLE, Endpoint, Reply, TimedOutError, UnavailableError
 from unrender_cli.parsing.pipeline import Pipeline
 
 SHORT_WAIT, LONG_WAIT = 120, 600  # Seconds for a reply to a short prompt, and to a prompt of any length.
@@ -96,8 +96,9 @@ class Session:
             self._is_loaded.add(model)
             if server.context_size is None and (context := self.about.loaded_context(model)):
                 server = self.about.describe(model)._replace(context_size=context)
-        self._servers[model] = server.completed_by(generation.server)
-        return self.server(model)
+        # Several servers word an error alike, so only a reply shows which server this is.
+        self._servers[model] = server if generation.was_refused else server.completed_by(generation.server)
+        return self.server(model).completed_by(generation.server)
 
     def lint(self, model: str) -> None:
         """Report the faults of the server's chat template that a user of this server would meet."""
@@ -136,7 +137,10 @@ class Session:
     def post(self, path: str, request: Object, seconds: float) -> Reply:
         def send() -> Reply:
             self._spend_request()
-            return self.endpoint.send(path, request, self._timeout or seconds)
+            try:
+                return self.endpoint.send(path, request, self._timeout or seconds)
+            except TimedOutError as error:
+                raise TimedOutError(f"{error}. To wait longer, pass --timeout SECONDS") from None
 
         reply = self._patiently(send)
         is_unlisted = self.about.models() and self.about.listed_name(model := request["model"]) is None

@@ -28,18 +28,22 @@ class UserRequest(NamedTuple):
 
 def read_requests(pipeline: Pipeline, files: Sequence[str]) -> list[UserRequest]:
     """Read the requests that the input holds alone, and those that it holds with their replies."""
-    requests: list[UserRequest] = []
+    requests: dict[int, UserRequest] = {}  # By the body's identity, since several items may share a request.
     without_request = 0
 
     def add(body: Object, api: str | None = None) -> None:
-        if asks_a_model(body) and not (requests and requests[-1].body is body):  # Several choices share a request.
-            requests.append(UserRequest(body, api or api_of_request(body)))
+        if asks_a_model(body):
+            requests[id(body)] = UserRequest(body, api or api_of_request(body))
 
     def take_row(edge: RowStart | RowEnd) -> None:
         if isinstance(edge, RowEnd) and not pipeline.options.ids:
             add(edge.row)
 
     pipeline.on_row, pipeline.on_message = take_row, lambda _: None
+    pipeline.on_span = None if pipeline.options.ids else lambda span: add(span.request or {})
+    pipeline.on_note = lambda note: (
+        None if "no reply" in note.message else stdio.say(f"{note.source}: note: {note.message}")
+    )
     for generation in pipeline.read(files):
         add(generation.request.body or {}, generation.request.api)
         without_request += not (generation.request.body or generation.origin.is_turn)
@@ -49,7 +53,7 @@ def read_requests(pipeline: Pipeline, files: Sequence[str]) -> list[UserRequest]
         raise UnrenderError("--requests holds no request. `unrender proxy` records the requests of any client")
     if without_request:
         stdio.say(f"unrender: note: --requests has no request for {without_request:,} of its generations")
-    return requests
+    return list(requests.values())
 
 
 def as_chat(body: Object) -> Object:

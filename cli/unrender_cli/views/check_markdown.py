@@ -52,7 +52,7 @@ class MarkdownReport:
     def text(self, report: Report) -> str:
         server = report.live.server if report.live else self._server
         steps = [f"{_MARKS[step.works]:<6}{step.name}" for step in (report.live.steps if report.live else ())]
-        counts = f"{report.faulty:,} of {report.generations:,} generations are faulty." * bool(report.faulty)
+        counts = f"Faulty generations: {report.faulty:,} of {report.generations:,}." * bool(report.faulty)
         sections = {
             f"Verdict: {report.outcome}": [report.verdict, counts],
             "Versions": list(_versions(server, report)),

@@ -39,6 +39,13 @@ def test_only_the_users_requests_are_sent(run, server, holder):
     assert server.chats == [asking(text) | {"model": "m", "logprobs": True} for text in ("A?", "B?")]
 
 
+@pytest.mark.parametrize("after", ["", '\nIt fails with:\n\n{"error": {"code": 500, "message": "Failed to parse"}}\n'])
+def test_a_pasted_curl_command_is_a_request(run, server, after):
+    paste = f"curl http://localhost:8080/v1/chat/completions -d '{json.dumps(asking('A?'))}'\n{after}"
+    done = run("check", server.url, "--requests", "-", stdin=paste)
+    assert (done.status, done.err, [body["seed"] for body in server.chats]) == (0, "", [7])
+
+
 def test_a_request_keeps_its_model_if_the_server_has_it(run, server):
     server.models = [{"id": "m"}, {"id": "other"}]
     run("check", server.url, "--requests", "-", stdin=asking("A?"))

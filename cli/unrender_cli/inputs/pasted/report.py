@@ -205,7 +205,7 @@ class Paste:
         for part in self._parts:
             if not part.evidence and not (part.span.is_block and part.text == part.span.text):
                 continue
-            use = SpanUse(part.source, part.last_line, *_use_of(part, id(part) in used))
+            use = SpanUse(part.source, part.last_line, *_use_of(part, id(part) in used), _request_in(part))
             if last and (last[0], last[1].use, last[1].what) == (part.span.line, use.use, use.what):
                 use = use._replace(source=last[1].source)
             elif last:
@@ -216,6 +216,11 @@ class Paste:
         names |= {"tool parser ": server.tool_parser, "reasoning parser ": server.reasoning_parser}
         if hints := ", ".join(label + name for label, name in names.items() if name):
             yield SpanUse(self._source, self._text.rstrip().count("\n") + 1, "hints", hints)
+
+
+def _request_in(part: PastePart) -> dict[str, Any] | None:
+    values = (piece for piece in part.evidence if isinstance(piece, Value) and not (piece.is_elided or part.in_code))
+    return next((shown.value for shown in values if shown.use == "request"), None)
 
 
 def _use_of(part: PastePart, is_used: bool) -> tuple[str, str]:
