@@ -123,7 +123,7 @@ def test_a_stream_that_breaks_off_is_a_fault(run, server):
 def test_ctrl_c_prints_the_report_so_far(start, server):
     is_waiting, is_over = threading.Event(), threading.Event()
     server.chat = lambda request, body, usual=server.chat: (
-        (is_waiting.set(), is_over.wait(PATIENCE)) if body["stream"] else usual(request, body)
+        (is_waiting.set(), is_over.wait(PATIENCE)) if body.get("stream") else usual(request, body)
     )
     process = start("check", server.url, "-o", "pretty")
     assert is_waiting.wait(PATIENCE)
