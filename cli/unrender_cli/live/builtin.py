@@ -83,7 +83,9 @@ class BuiltinRun:
             self._read_prompt(has_called=False)
             self._check_turn_end()
             raise
-        if whole.generation.was_refused:  # The other requests have the same tools.
+        error = whole.generation.client_error if whole.generation.was_refused else None
+        # The other requests have the same tools. But a server that fails may do better in a stream.
+        if error and (error.topic in ("no_tool_parser", "no_tool_support") or 400 <= (error.status or 0) < 500):
             self._run.not_checked.append("streams, results and long prompts: the server refused the first request")
         else:
             self._session.listener.step("Checking what reaches the model")
@@ -98,7 +100,7 @@ class BuiltinRun:
             self._answer("Answer to a result", history, stream=False)
             self._answer("Answer to a result, streamed", history, stream=True)
         self._session.lint(self._model)
-        self._check_context(may_send=not whole.generation.was_refused)
+        self._check_context(may_send=not error)
         self._session.report(self._last_notes)
 
     def _step(self, name: str, works: bool | None, detail: str, *findings: Finding) -> None:

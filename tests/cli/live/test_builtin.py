@@ -138,6 +138,13 @@ def test_a_call_that_only_the_stream_lacks_is_not_called_clean(run, server):
     assert (done.status, done.only["outcome"]) == (0, "inconclusive")
 
 
+def test_a_server_that_fails_only_on_whole_replies(run, server):
+    usual, error = server.chat, {"error": {"message": "EOF"}}
+    server.chat = lambda request, body: usual(request, body) if body.get("stream") else request.reply(error, 500)
+    report = run("check", server.url).only
+    assert (found(report), steps(report)["Tool call, streamed"]) == (["server-error"], True)
+
+
 def test_a_refused_request_is_explained_and_ends_the_calls(run, server):
     words = '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'
     server.models = [{"id": "Qwen/Qwen2.5-7B-Instruct", "owned_by": "vllm", "max_model_len": 32768}]
