@@ -105,7 +105,10 @@ class LlamaCpp(AnyServer):
         return [name for name, entry in self._models.items() if dig(entry, "status", "value") == "loaded"]
 
     def describe(self, model: str) -> Server:
-        props = self._props(model)
+        props, entry = self._props(model), self._models.get(model)
+        if props and dig(entry, "status") and not dig(entry, "meta"):  # A router has just loaded the model.
+            entries = list_at(self.endpoint.ask("/v1/models"), "data")
+            entry = next((each for each in entries if dig(each, "id") == model), None)
         build = re.fullmatch(SERVERS["llamacpp"].fingerprint, text_at(props, "build_info") or "")
         supports_tools = dig(props, "chat_template_caps", "supports_tools")
         # If a model has a second template for tools, the capabilities may be those of the first.
@@ -116,7 +119,7 @@ class LlamaCpp(AnyServer):
             model,
             context_size=self.loaded_context(model),
             chat_template=tool_template or text_at(props, "chat_template"),
-            max_context=_size(self._models.get(model), "meta", "n_ctx_train"),
+            max_context=_size(entry, "meta", "n_ctx_train"),
             template_has_tools=supports_tools if isinstance(supports_tools, bool) and not tool_template else None,
         )
 
