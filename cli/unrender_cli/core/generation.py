@@ -36,6 +36,8 @@ Topic = Literal[
     "error",
 ]
 
+LIVE = "live"  # The kind of origin of a generation that `check URL` asked for.
+
 # Distances of an error from its cause. A known text of a server or a client has a smaller distance.
 GENERAL_FORM, COMMON_WORDS, WRAPPER, UNKNOWN = 10, 11, 12, 13
 
@@ -47,7 +49,7 @@ class Source(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self.file}:{self.line}" if self.line else self.file
 
 
 class Quoted(NamedTuple):
@@ -154,6 +156,7 @@ class Request(NamedTuple):
     body: dict[str, Any] | None = None
     api: str | None = None  # A key of `API_PATHS`.
     is_streamed: bool | None = None
+    is_prompt_partial: bool = False  # `prompt` is only the prompt's end.
 
 
 class ServerReply(NamedTuple):
@@ -253,6 +256,7 @@ class SpanUse(NamedTuple):
     last_line: int
     use: str  # "generation", "request", "error", "hints" or "left out".
     what: str  # Such as "a printed object" or "expected output".
+    request: dict[str, Any] | None = None  # The body, if the part shows a complete request.
 
 
 class BugReport(NamedTuple):
