@@ -35,6 +35,8 @@ _NOISE = (
     r"|srv  (?:update_slots|process_sing|        send): |slot update_(?:batch: |slots: [ \w]++\|[ \w]++\| slot decode)"
     r"|Grammar still awaiting trigger after token \d++ \(`[ \w]"
 )
+# Other frequent lines that no rule wants: those for each tensor and layer of a model, and Ollama's own.
+_UNWANTED = r"create_tensor: loading |llama_model_loader: - |load_tensors: layer |llama_kv_cache: layer |time=\d"
 _CHUNK = r"(?:srv +operator\(\): http: streamed chunk|data stream, to_send): "
 _MID_STREAM = r'data: \{\\?"choices\\?":\[\{\\?"finish_reason\\?":null'
 # llama.cpp makes each of these an end token if the model has it (src/llama-vocab.cpp).
@@ -51,7 +53,7 @@ class Reader(SlotReader):
     REPLY_LINE = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
     HEAD = (
         r"[0-9. ]*+(?:(?:(?P<is_routine>[DI])|[WE]) ++)?+"  # The time and the level.
-        rf"(?!\n|{_NOISE})"  # Refused early for speed.
+        rf"(?!\n|{_NOISE}|{_UNWANTED})"  # Refused early for speed.
         # These two have no newline, so the next record starts in mid-line. With no parser there is no parse to read.
         rf"(?:(?:Grammar triggered on token .*?`\)|No parser definition .*?parser\.(?!{_STAMP}Parsed)){_STAMP})*+"
     )
@@ -228,7 +230,7 @@ class Reader(SlotReader):
 
     # Lines about the server and its model
 
-    @rule(r"(?:[\w :]*?common_params_print_info: )?build(?:_info)?:? b?([1-9]\d{3,5})[ -]")
+    @rule(r"(?:(?:\w++ ++\w++: )?common_params_print_info: )?build(?:_info)?:? b?([1-9]\d{3,5})[ -]")
     def _built(self, number: str) -> None:
         """A packaged build counts its packager's commits, and so has a small number, which is false."""
         self._version = f"b{number}"

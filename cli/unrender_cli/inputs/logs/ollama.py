@@ -28,6 +28,8 @@ _CALL = r"\{(?:ID:(\S*) )?Function:\{Index:\d+ Name:(.*?) Arguments:"
 _ENGINE_REFUSAL = r"(?:send_error: task id = \d+, error|[\w()]++: got exception): "
 _CONTEXT_RAN_OUT = r"(?=slot context shift|stop processing.*truncated = 1$)"
 _FAILURE = "error load|failed to|Load failed|post predict|client connection|timed out|model req"
+# The most frequent lines, which no rule wants: those for each token, and for each key and tensor of a model.
+_UNWANTED = r'"(?:forwardBatch|computeBatch|builtin parser empty|key with type)|create_tensor: '
 _MIXED = "requests overlap here and Ollama's log does not name them, so this text may mix several replies"
 _GO_STRUCT = "{object <nil> "
 _MAX_HELD = 16
@@ -57,7 +59,10 @@ class _Request(Pending):
 class Reader(LogReader[_Request]):
     ANY_LINE = re.compile(rf'^ *(?:{_SIGN}|\[GIN\] \d{{4}}/.*"/(?:api|v1)/)', re.M)
     REPLY_LINE = re.compile(rf'^ *{_SIGN}(?:"builtin parser input"|decoded |"[^"\n]* parsing failed")', re.M)
-    HEAD = r" *+(?:time=\S++ level=(?:(?P<is_warning>WARN|ERROR)|\w++) (?:source=\S++ )?+msg=)?+"
+    HEAD = (
+        r" *+(?:time=[^ \n]++ level=(?:(?P<is_warning>WARN|ERROR)|[A-Z]++) (?:source=[^ \n]++ )?+msg=)?+"
+        rf"(?(is_warning)|(?!{_UNWANTED}))"  # Refused early for speed.
+    )
     OTHER_RECORD = r"\[GIN\] |(?:llama|load|ggml|print)\w*+: "
     TIME = re.compile(r"(?<=time=)\S+|\d{4}/\d\d/\d\d - [\d:]+")
     ADVICE = (
@@ -162,7 +167,7 @@ class Reader(LogReader[_Request]):
     def _truncated(self, line: str) -> None:
         self.report(self.read_event(line, "prompt_truncated"), self._sole())
 
-    @rule(r'("[^"\n]*(?:pars\w+ failed|on done failed|(?:error|failed)[ \w]* pars)[^"\n]*".*)')
+    @rule(r'(?=".*fail|".*error)("[^"\n]*(?:pars\w+ failed|on done failed|(?:error|failed)[ \w]* pars)[^"\n]*".*)')
     def _parser_failed(self, line: str) -> None:
         request = self._sole()
         self.report(self.find_event(line) or (self.read_event(line, "parse_error") if request else None), request)

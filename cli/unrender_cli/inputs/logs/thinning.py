@@ -5,7 +5,10 @@ one pattern finds them all, and only the rest is unwrapped and read.
 """
 
 import re
+from bisect import bisect
 from collections import deque
+from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 from unrender_cli.inputs.blocks import Block
@@ -24,21 +27,20 @@ class Noise(NamedTuple):
 
 
 class _Thinned:
-    """The lines that are left of one block. They are numbered on from `first`."""
+    """One block, in parts that are kept and dropped in turn. The lines that are kept are numbered on from `first`."""
 
-    def __init__(self, text: str, line: int, first: int, lines: list[str] | None) -> None:
-        self.first, self.shift = first, line - first
-        self.lines, self._text = lines, text
-        self._start = self._place = (0, 0, line)  # Of the line that was last asked for: index, offset, number.
+    def __init__(self, parts: list[str], line: int, first: int) -> None:
+        self.parts, self.first, self.shift = parts, first, line - first
+
+    @cached_property
+    def _totals(self) -> tuple[list[int], list[int]]:
+        """How many lines were kept up to the end of each part that is kept, and how many were dropped before it."""
+        lines = [part.count("\n") for part in self.parts[:-1]]
+        return list(accumulate(lines[::2])), [0, *accumulate(lines[1::2])]
 
     def true_line(self, line: int) -> int:
-        index = line - self.first
-        if not (self.lines and 0 <= index < len(self.lines)):
-            return line + self.shift
-        last, offset, number = self._place if self._place[0] <= index else self._start
-        found = self._text.find(f"\n{self.lines[index]}", offset + (0 < last < index))
-        self._place = index, found, number + self._text.count("\n", offset, found)
-        return self._place[2]
+        kept, dropped = self._totals
+        return line + self.shift + dropped[bisect(kept, line - self.first)]
 
 
 class Thinner:
@@ -48,25 +50,29 @@ class Thinner:
 
     def thin(self, block: Block, noise: Noise | None) -> Block:
         """The block's lines that matter, numbered as if there had been no others."""
-        text = f"\n{block.text}" if noise and len(block.text) > _WORTHWHILE else ""
-        lines = _without(noise, text) if noise and text else None
+        parts = _split(noise, f"\n{block.text}") if noise and len(block.text) > _WORTHWHILE else []
+        text = "".join(parts[::2])[1:] if parts else block.text
         first = self._next or block.line
         last = self._recent[-1] if self._recent else None
-        if lines is not None or last is None or last.lines is not None or last.shift != block.line - first:
-            self._recent.append(_Thinned(text, block.line, first, lines))
-        self._next = first + (block.text.count("\n") if lines is None else len(lines))
-        return Block(block.text if lines is None else "".join(lines), first)
+        if parts or last is None or last.parts or last.shift != block.line - first:
+            self._recent.append(_Thinned(parts, block.line, first))
+        self._next = first + text.count("\n")
+        return Block(text, first)
 
     def true_line(self, line: int) -> int:
-        return next((each for each in reversed(self._recent) if each.first <= line), self._recent[0]).true_line(line)
+        for each in reversed(self._recent):
+            if each.first <= line:
+                return each.true_line(line)
+        return line + self._recent[0].shift
 
 
-def _without(noise: Noise, text: str) -> list[str] | None:
+def _split(noise: Noise, text: str) -> list[str]:
+    """Split the text into lines to keep and lines to drop, in turn. Give no parts if the column does not show."""
     found = text.find(noise.landmark)
     before = text[text.rfind("\n", 0, found) + 1 : found]
     if found < 0 or len(before) > _MAX_COLUMN or re.search(noise.record, before):
-        return None
+        return []
     head = f".{{{len(before)}}}+"
     event = rf"(?:{head}|{noise.stamp}){noise.event}.*+(?:{_EMPTY_LINE}){{0,2}}+"
-    pattern = rf"\n(?!{head}(?:{noise.line}))(?:{event}|(?=(.*+\n)))"
-    return list(filter(None, re.findall(pattern, text)))
+    line = rf"\n(?:{head}(?:{noise.line}).*+|{event})"
+    return re.split(f"({line}(?:{line})*+)", text)
