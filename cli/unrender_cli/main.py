@@ -27,9 +27,7 @@ CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 
 
 def main() -> None:
-    # A run makes few reference cycles, and collecting them at start and exit takes a sixth of a short run.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # This spares the search for reference cycles at exit.
     stdio.open_output()
     name = sys.argv[1] if len(sys.argv) > 1 else ""
     app = typer.Typer(

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from unrender_cli.core.lookup import Object, load_table
 
 Reasons = Literal["always", "sometimes", "never"]
 _LONGEST_NAME = 300
+_WORD_START = re.compile("(?<![a-z])[a-z]{2}")
 
 
 class Parsers(NamedTuple):
@@ -50,6 +51,7 @@ def all_families() -> list[Family]:
     return families
 
 
+@lru_cache(maxsize=256)
 def family_of(model: str | None) -> Family | None:
     """Find the family of a Hugging Face id, a file's path or an Ollama tag. The earliest match in the name wins."""
     name = re.sub(r"(?<=\d)p(?=\d)", ".", (model or "")[-_LONGEST_NAME:].lower())  # Some hosts write 4.5 as `4p5`.
@@ -61,5 +63,7 @@ def family_of(model: str | None) -> Family | None:
 
 
 def _search(family: Family, name: str) -> re.Match[str] | None:
+    if set(_WORD_START.findall(name)).isdisjoint(_WORD_START.findall(family.pattern)):
+        return None  # Compiling every family's pattern would slow the command's start.
     words = family.pattern.replace("-", "[-_: ]?")
     return re.search(rf"(?<![a-z])(?:{words})(?!(?<=\d)\.?\d)", name)

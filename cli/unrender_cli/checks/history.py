@@ -132,8 +132,10 @@ def loop(parsed: Parsed) -> Iterator[Finding]:
 
 def loop_in(latest_first: Iterable[Object], calls: Sequence[Call]) -> Iterator[Finding]:
     """Find a loop: these calls start another round with the same calls and results as the rounds before."""
-    earlier, now = _steps(latest_first), list(map(by_name_and_arguments, calls))
-    steps = list(islice(earlier, _LONGEST_ROUND))
+    earlier = _steps(latest_first)
+    if not (steps := list(islice(earlier, _LONGEST_ROUND))):
+        return
+    now = list(map(by_name_and_arguments, calls))
     for period in [at + 1 for at, step in enumerate(steps) if step.calls == now]:
         steps += earlier
         alike = next((at for at in range(period, len(steps)) if steps[at] != steps[at - period]), len(steps))

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from packaging.version import InvalidVersion, Version
@@ -68,10 +68,17 @@ def _table() -> list[Row]:
     return [Row(**row) for row in load_table(__file__, "releases.toml")["row"]]
 
 
+@cache
+def _rows_for(server: str | None, kind: str) -> list[Row]:
+    """List a server's rows that may explain a finding of this kind."""
+    return [row for row in _table() if row.server == server and (kind in row.kinds or kind in _LOST_CALL)]
+
+
 def rows_of(format: Format) -> list[Row]:
     return [row for row in _table() if row.format == format.name and format.builtin]
 
 
+@lru_cache(maxsize=256)
 def version_of(release: str | None) -> Version | None:
     """Read a release such as `b8646` or `0.11.2`. Return None if it is unknown, or cannot be true."""
     if not release or len(release) > _LONGEST_VERSION or _FALSE_VERSION.fullmatch(release):
@@ -102,7 +109,7 @@ def with_release(finding: Finding, server: Server, parsed: Parsed | None, format
     """If the table explains the finding, advise an upgrade. If the table may explain it, add that to the advice."""
     if parsed and not format and parsed.model_format == parsed.result.format:  # The markers were stripped.
         format = parsed.result.format.name
-    rows = [row for row in _table() if row.server == server.name] if server.known.engine else []
+    rows = _rows_for(server.name, finding.fault.kind) if server.known.engine else []
     version, is_model_known = version_of(server.version), True
     fitting = [row for row in rows if row.kinds and _is_bug(row, finding, parsed, format)]
     if parsed and finding.fault.kind in _LOST_CALL and blames_parser(finding, parsed):

@@ -50,8 +50,7 @@ def violations(call: Call, schema: dict[str, Any]) -> Iterator[Finding]:
 def _first_violation(schema_text: str, arguments: str) -> jsonschema_rs.ValidationError | None:
     """Apply the schema to the arguments. Raises ValueError if the schema cannot be applied."""
     value = json.loads(arguments)
-    has_references = any(keyword in schema_text for keyword in (*_REFERENCES, "unevaluated"))
-    if has_references and _steps(schema_text, _depth(value)) > _MAX_STEPS:
+    if _has_references(schema_text) and _steps(schema_text, _depth(value)) > _MAX_STEPS:
         raise ValueError(_TOO_SLOW)
     validator = _compile(schema_text)
     if isinstance(validator, str):
@@ -62,6 +61,11 @@ def _first_violation(schema_text: str, arguments: str) -> jsonschema_rs.Validati
         if not (error.instance is None and _is_nullable(schema_text, tuple(error.schema_path[:-1]))):
             return error
     return None
+
+
+@lru_cache(maxsize=256)
+def _has_references(schema_text: str) -> bool:
+    return any(keyword in schema_text for keyword in (*_REFERENCES, "unevaluated"))
 
 
 @lru_cache(maxsize=256)

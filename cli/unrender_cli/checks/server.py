@@ -210,7 +210,7 @@ def _foreign_template(parsed: Parsed) -> str | None:
 
 def wrong_format(parsed: Parsed) -> Iterator[Finding]:
     generation = parsed.generation
-    if not generation.format_hint or parsed.server_found_calls or generation.origin.hint_is_guess:
+    if not parsed.hinted_format or parsed.server_found_calls or generation.origin.hint_is_guess:
         return  # A server that found the calls reads the format, whatever it is called.
     if parsed.result.format.name != str(parsed.hinted_format) and parsed.detection.hint_overruled:
         detail = f"the log names {generation.format_hint}, and the text is {parsed.result.format.name}"

@@ -226,8 +226,9 @@ class Generation(NamedTuple):
     @property
     def was_refused(self) -> bool:
         """Whether the client got an error in place of any reply."""
-        is_empty = not (self.text or (self.received and any(self.received)))
-        return bool(self.events) and is_empty and not self.finish and self.client_error is not None
+        if self.text or self.finish or not self.events:
+            return False
+        return not (self.received and any(self.received)) and self.client_error is not None
 
     def event(self, topic: Topic) -> ServerEvent | None:
         return next((event for event in self.events if event.topic == topic), None)

@@ -34,13 +34,14 @@ def json_object(text: str) -> Object:
 
 
 PYTHON_STRING = r"""(?:'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+'|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+")"""
+_USUAL_STRING = r"""'(?:[^'\\\n]++|\\[\\'"nrt])*+'"""
 _MOST_SYNTAX = 150_000  # Characters outside strings. Python's parser takes 250 bytes for each.
 
 
 def python_value(literal: str) -> Any:
     """The value of a Python literal, or None if it is none that JSON can hold."""
-    if re.fullmatch(r"'[^'\\\n]*'", literal):
-        return literal[1:-1]
+    if re.fullmatch(_USUAL_STRING, literal):  # Python's parser is slow to start.
+        return literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
     if re.fullmatch(r"[1-9][0-9]{0,17}", literal):
         return int(literal)
     if len(literal) > _MOST_SYNTAX and len(re.sub(PYTHON_STRING, "", literal)) > _MOST_SYNTAX and literal[0] in "{[":

@@ -10,7 +10,9 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
 
 def unquoted(value: str) -> str:
     """A byte that is no whole character becomes a lone surrogate."""
-    return _ESCAPE.sub(_unescaped, value[1:-1]) if value.startswith('"') else value
+    if not value.startswith('"'):
+        return value
+    return _ESCAPE.sub(_unescaped, value[1:-1]) if "\\" in value else value[1:-1]
 
 
 def _unescaped(escape: re.Match[str]) -> str:
