@@ -79,9 +79,10 @@ def _encoded_twice(call: Call) -> Finding | None:
 
 def broken(parsed: Parsed) -> Iterator[Finding]:
     """Find the first fault in the request's history. Later faults usually follow from the first."""
-    body, check = parsed.generation.request.body, HistoryCheck()
+    body = parsed.generation.request.body
     if not (body and parsed.history) or body.get("previous_response_id") or body.get("conversation"):
         return  # With either key, the server holds the start of the history.
+    check = HistoryCheck()
     found = _cut_call(parsed.history) or next(filter(None, map(check.add, parsed.history)), None)
     is_continued = parsed.history[-1].get("role") == "assistant"
     if found := found or (None if is_continued else check.unanswered()):

@@ -398,7 +398,9 @@ def repetition(parsed: Parsed) -> Iterator[Finding]:
     text = _last_text(parsed)
     if len(text) < shortest:
         return
-    found = _repeated_ending(text, fewest) or _repeated_ending(text.rstrip(), fewest)
+    found = _repeated_ending(text, fewest)
+    if not found and text[-1].isspace():
+        found = _repeated_ending(text.rstrip(), fewest)
     if not found and generation.finish == "length":  # The items of a list are alike, but for their numbers.
         found = _repeated_ending(re.sub(r"(?m)^ *+\d++(?:[.)] |\.?\Z)", "", text), _OTHERWISE[0])
     if not found:

@@ -97,7 +97,7 @@ def _has_arguments(call: Call) -> bool | None:
 
 
 def _count_markers(text: str | None, result: Result) -> int:
-    return sum((text or "").count(marker) for marker in {*result.format.markers, *result.format.end_tokens})
+    return sum(map(text.count, {*result.format.markers, *result.format.end_tokens})) if text else 0
 
 
 def _cause_of_leak(parsed: Parsed) -> Fault:

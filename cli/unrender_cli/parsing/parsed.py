@@ -133,12 +133,15 @@ class Parsed:
     def model(self) -> str | None:
         """What the user or the input calls the model."""
         given = (name for name in (self.pipeline.options.format, self.generation.format) if name)
-        format = self.detection.format
-        named = (name for name in given if format.builtin and name != format.name and name not in format.aliases)
+        named = (name for name in given if _is_model_name(name, self.detection.format))
         return next(named, self.generation.server.model or self.generation.format_hint)
 
     def record(self, chunks: list[str] | None) -> Object:
         return input_record(self.generation, self.detection.format, chunks)
+
+
+def _is_model_name(name: str, format: Format) -> bool:
+    return format.builtin and name != format.name and name not in format.aliases
 
 
 def _history(request: Object) -> list[Object]:

@@ -99,7 +99,7 @@ def best_match(message: str, server: str | None) -> tuple[Row, re.Match[str]] | 
     """Find the row for a message. If the server is known, the texts of other servers are not tried."""
     head = message[:SEARCHED_CHARS]
     matches: dict[str, tuple[Row, re.Match[str]]] = {}
-    for row in dict.fromkeys(row for keyword, row in _keywords(server) if keyword in head):
+    for row in dict.fromkeys([row for keyword, row in _keywords(server) if keyword in head]):
         if row.writer not in matches and (found := row.search(message)):
             matches[row.writer] = row, found
     return min(matches.values(), key=_rank, default=None)
