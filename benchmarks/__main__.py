@@ -21,6 +21,7 @@ SECTIONS = {
     for section in (
         library.feed,
         library.whole,
+        library.messages,
         library.rust,
         library.argument,
         library.scaling,
@@ -62,10 +63,15 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=10, help="seconds for one parse (default: %(default)s)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every large input")
     parser.add_argument("--only", default="", metavar="TEXT", help="of wide and traps, the rows that have this text")
+    parser.add_argument("--wheel", type=Path, help="a compiled wheel, to time its library as well")
     asked = parser.parse_args()
     if unknown := set(asked.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
-    run = BenchmarkRun(list(asked.formats), list(asked.peers), asked.repeats, asked.limit, asked.scale, asked.only)
+    if asked.wheel and (not asked.wheel.is_file() or asked.wheel.name.endswith("-none-any.whl")):
+        parser.error(f"{asked.wheel} is not a compiled wheel; `make wheel` builds one")
+    run = BenchmarkRun(
+        list(asked.formats), list(asked.peers), asked.repeats, asked.limit, asked.scale, asked.only, asked.wheel
+    )
     for package in (unrender, unrender_cli):  # As an installer does, also where Python is told to write no bytecode.
         compileall.compile_dir(package.__path__[0], quiet=1)
     _introduce(run)

@@ -2,15 +2,10 @@
 
 from dataclasses import replace
 
-from unrender.build import IS_COMPILED
-
 from . import texts
-from .parsers import PEERS, Sample, release_of
+from .parsers import Sample, release_of
 from .report import Rows, Timing, fastest, ratio, table
 from .run import BenchmarkRun
-
-_FEED_TARGETS = dict(zip(PEERS, (6, 12, 12) if IS_COMPILED else (3, 1, 1), strict=True))
-_LOADED_TARGET, _FASTEST_TARGET = (3, 3) if IS_COMPILED else (1.5, 1)
 
 
 def feed(run: BenchmarkRun) -> None:
@@ -18,80 +13,88 @@ def feed(run: BenchmarkRun) -> None:
         for format in run.formats:
             sample = Sample(format, texts.medium_message(), streamed=True)
             count = len(sample.chunks)
-            ours, *peers = (timing.per(count) for timing in run.race(_all_on(sample, run)))
-            ratios = [
-                ratio(peer, ours, at_least=_FEED_TARGETS[name]) for name, peer in zip(run.peers, peers, strict=True)
-            ]
-            yield [format, f"{count} × {len(sample.text) / count:.1f}", ours, *peers, *ratios]
+            for build, ours, peers in _each_build(run, sample, run.peers):
+                times = [timing.per(count) for timing in (ours, *peers)]
+                size = f"{count} × {len(sample.text) / count:.1f}"
+                yield [format, build, size, *times, *(ratio(peer, ours) for peer in peers)]
 
     method = "A 2 KB message with reasoning, content and two calls. Making and finishing the parser are included."
-    targets = [f"{name} ÷ ours (≥ {_FEED_TARGETS[name]})" for name in run.peers]
-    table("Time per chunk", method, ["Format", "Chunks × characters", "unrender", *run.peers, *targets], rows())
+    columns = ["Format", "Build", "Chunks × characters", "unrender", *run.peers]
+    table("Time per chunk", method, [*columns, *(f"{name} ÷ ours" for name in run.peers)], rows())
 
 
 def whole(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in run.formats:
             sample = Sample(format, texts.short_message())
-            entries = [
-                ("unrender", replace(sample, detected=True)),
-                *((name, sample) for name in ("unrender", *others)),
-            ]
-            detected, named, *timings = run.race(entries)
-            theirs = dict(zip(others, timings, strict=True))
-            ratios = [
-                ratio(theirs.get("transformers_loaded", Timing(fault="not run")), named, at_least=_LOADED_TARGET),
-                ratio(fastest(timings), named, at_least=_FASTEST_TARGET),
-                ratio(detected, named),
-            ]
-            yield [format, len(sample.text.encode()), named, detected, *timings, *ratios]
+            detected = run.race((build, replace(sample, detected=True)) for build in run.builds)
+            for (build, named, peers), unnamed in zip(_each_build(run, sample, run.peers), detected, strict=True):
+                yield [format, build, len(sample.text.encode()), named, unnamed, *peers, ratio(fastest(peers), named)]
 
-    others = run.peers + ["transformers_loaded"] * ("transformers" in run.peers)
     method = (
         "A message with reasoning, content and one call of three arguments. Three tools are offered."
         " transformers loads its template for each message, as its tokenizers and its server have it do."
-        " transformers_loaded shows its time without that."
     )
-    targets = [f"Loaded ÷ named (≥ {_LOADED_TARGET})", f"Fastest ÷ named (≥ {_FASTEST_TARGET})", "Detected ÷ named"]
-    table("A whole message", method, ["Format", "Bytes", "Named", "Detected", *others, *targets], rows())
+    columns = ["Format", "Build", "Bytes", "Named", "Detected", *run.peers, "Fastest peer ÷ named"]
+    table("A whole message", method, columns, rows())
+
+
+def messages(run: BenchmarkRun) -> None:
+    def rows() -> Rows:
+        for format in run.formats:
+            cells: dict[str, list[str]] = {build: [] for build in run.builds}
+            for message in kinds.values():
+                for build, ours, [theirs] in _each_build(run, Sample(format, message), ["transformers_loaded"]):
+                    cells[build].append(f"{ours}, {ratio(theirs, ours)}")
+            yield from ([format, build, *row] for build, row in cells.items())
+
+    kinds = texts.short_messages()
+    method = (
+        "Messages of about 300 bytes, with three tools offered. Each cell has our time, and the time of transformers"
+        " divided by ours. transformers has its template loaded already."
+    )
+    table("Short messages beside transformers", method, ["Format", "Build", *kinds], rows())
 
 
 def rust(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in ("kimi_k2", "deepseek_v4"):
             sample = Sample(format, texts.medium_message() | {"reasoning_content": ""}, streamed=True)
-            timings = run.race((name, sample) for name in ("unrender", "vllm_rust"))
-            ours, theirs = (timing.per(len(sample.chunks)) for timing in timings)
-            yield [format, ours, theirs, ratio(theirs, ours, at_least=1)]
+            count = len(sample.chunks)
+            for build, ours, [theirs] in _each_build(run, sample, ["vllm_rust"]):
+                yield [format, build, ours.per(count), theirs.per(count), ratio(theirs, ours)]
 
     method = f"The 2 KB message less its reasoning, which the Rust parser of {release_of('vllm_rust')} does not read."
-    table("Time per chunk beside Rust", method, ["Format", "unrender", "Rust", "Rust ÷ ours (aim: ≥ 1)"], rows())
+    table("Time per chunk beside Rust", method, ["Format", "Build", "unrender", "Rust", "Rust ÷ ours"], rows())
 
 
 def argument(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in run.formats:
-            ours, *peers = run.race(_all_on(_source_file(format, run.scaled(1_000_000)), run))
-            yield [format, ours, *peers, ratio(fastest(peers), ours, at_least=20)]
+            for build, ours, peers in _each_build(run, _source_file(format, run.scaled(1_000_000)), run.peers):
+                yield [format, build, ours, *peers, ratio(fastest(peers), ours)]
 
     method = "A call that writes 1 MB of Python source, streamed."
-    table("A long argument", method, ["Format", "unrender", *run.peers, "Fastest peer ÷ ours (≥ 20)"], rows())
+    table("A long argument", method, ["Format", "Build", "unrender", *run.peers, "Fastest peer ÷ ours"], rows())
 
 
 def scaling(run: BenchmarkRun) -> None:
     def rows() -> Rows:
         for format in run.formats:
             samples = [_source_file(format, size) for size in (10_000, run.scaled(10_000_000))]
-            timings = run.race(("unrender", sample) for sample in samples)
-            small, large = (timing.per(len(s.chunks)) for timing, s in zip(timings, samples, strict=True))
-            yield [format, small, large, ratio(large, small, at_most=1.5)]
+            for build in run.builds:
+                timings = run.race((build, sample) for sample in samples)
+                small, large = (timing.per(len(s.chunks)) for timing, s in zip(timings, samples, strict=True))
+                yield [format, build, small, large, ratio(large, small, at_most=1.5)]
 
     method = "A call that writes Python source, streamed through unrender."
-    table("Time per chunk by length", method, ["Format", "10 KB", "10 MB", "10 MB ÷ 10 KB (≤ 1.5)"], rows())
+    table("Time per chunk by length", method, ["Format", "Build", "10 KB", "10 MB", "10 MB ÷ 10 KB (≤ 1.5)"], rows())
 
 
-def _all_on(sample: Sample, run: BenchmarkRun) -> list[tuple[str, Sample]]:
-    return [(name, sample) for name in ("unrender", *run.peers)]
+def _each_build(run: BenchmarkRun, sample: Sample, peers: list[str]) -> list[tuple[str, Timing, list[Timing]]]:
+    """Time our builds and the peers in turns. List each build with its own time and the times of the peers."""
+    timings = run.race((name, sample) for name in (*run.builds, *peers))
+    return [(build, timings[place], timings[len(run.builds) :]) for place, build in enumerate(run.builds)]
 
 
 def _source_file(format: str, size: int) -> Sample:

@@ -25,7 +25,9 @@ PEERS = ("transformers", "vllm", "sglang")
 
 # The others are installed beside the benchmarks.
 _RELEASES = {"vllm": ("vllm", "0.36.0"), "sglang": ("sglang", "1.0.1"), "vllm_rust": ("vllm", "0.30.0")}
-_LAUNCH = "import sys; sys.path += sys.argv[2:]; from timed.worker import main; main(sys.argv[1])"
+_LAUNCH = (
+    "import sys; sys.path = sys.argv[4:] + sys.path + sys.argv[2:4]; from timed.worker import main; main(sys.argv[1])"
+)
 _WAIT_SECONDS = 300  # The worker enforces the real time limit.
 
 
@@ -47,10 +49,11 @@ class Sample:
 
 
 class Worker:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, library: Path | None = None) -> None:
+        """`library` is the folder from which the worker imports unrender."""
         self.name = name
         python = environments.release(*_RELEASES[name]).python if name in _RELEASES else sys.executable
-        folders = [Path(__file__).parent, Path(backends.__file__).parent]
+        folders = [Path(__file__).parent, Path(backends.__file__).parent, *filter(None, [library])]
         self._process = Process([str(python), "-I", "-c", _LAUNCH, name, *map(str, folders)])
 
     def timer(self, sample: Sample, slot: int, limit: float) -> Callable[[], Timing]:
@@ -74,8 +77,9 @@ class Worker:
         if "error" in reply:
             print(f"{self.name}, {sample.format}: {reply['error']:.300}", file=sys.stderr)
             return Timing(fault="raises")
-        message = client_message(reply["message"]) if isinstance(reply["message"], list) else reply["message"]
-        message = Message.read(message) if self.name == "unrender" else _trimmed(Message.read(message))
+        output = reply["message"]
+        message = client_message(output) if isinstance(output, list) else Message.read(output)
+        message = message if self.name == "unrender" else _trimmed(message)
         if differences := compare(Message.read(sample.message), message):
             print(f"{self.name}, {sample.format}: {differences[0]!s:.300}", file=sys.stderr)
             return Timing(fault="wrong output")

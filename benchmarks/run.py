@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from zipfile import ZipFile
+
+import unrender
+from unrender.build import BUILD
 
 from .parsers import Sample, Worker
 from .report import Timing, best_of
@@ -19,6 +23,7 @@ class BenchmarkRun:
     limit: float
     scale: float
     only: str
+    wheel: Path | None
     stack: ExitStack = field(default_factory=ExitStack)
     _workers: dict[str, Worker] = field(default_factory=dict)
 
@@ -26,17 +31,28 @@ class BenchmarkRun:
     def _folder(self) -> Path:
         return Path(self.stack.enter_context(TemporaryDirectory()))
 
+    @cached_property
+    def builds(self) -> dict[str, Path]:
+        """The builds of our library to time, each with the folder that holds it."""
+        builds = {BUILD: Path(unrender.__path__[0]).parent}
+        if self.wheel:
+            builds["compiled"] = self._folder / "wheel"
+            with ZipFile(self.wheel) as wheel:
+                wheel.extractall(builds["compiled"])
+        return builds
+
     def race(self, entries: Iterable[tuple[str, Sample]]) -> list[Timing]:
-        """Return the best time of each parser on its sample."""
+        """Return the best time of each parser on its sample. A parser is a peer or one of the `builds`."""
         runs = [
-            self._worker(name).timer(sample, slot, self.limit * (10 if name == "unrender" else 1))
+            self._worker(name).timer(sample, slot, self.limit * (10 if name in self.builds else 1))
             for slot, (name, sample) in enumerate(entries)
         ]
         return best_of(runs, self.repeats, self.limit)
 
     def _worker(self, name: str) -> Worker:
         if name not in self._workers:
-            self._workers[name] = self.stack.enter_context(closing(Worker(name)))
+            worker = Worker("unrender", self.builds[name]) if name in self.builds else Worker(name)
+            self._workers[name] = self.stack.enter_context(closing(worker))
         return self._workers[name]
 
     def scaled(self, size: int) -> int:

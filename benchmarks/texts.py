@@ -113,6 +113,19 @@ def short_message(seed: int = 0) -> JsonObject:
     return message(prose(40, seed), "I'll look for the function first, and then read its callers.", search(seed))
 
 
+def short_messages() -> dict[str, JsonObject]:
+    """Short messages of the kinds that cost a parser different amounts."""
+    thought, answer = "The user wants this done today, and nothing else depends on it.", "I'll do that now."
+    script = 'import sys\n\nif len(sys.argv) < 2:\n    print("it\'s empty")'
+    return {
+        "Plain": short_message(),
+        "Code spans": message("It's probably `load_orders()` that fails.", "I'll read `orders.py` first.", search(1)),
+        "A list": message(thought, answer, call("delete_rows", ids=["a17", "b4", "c230"])),
+        "Source code": message(thought, answer, call("write_file", path="bin/count.py", text=script)),
+        "Two calls": message(thought, "", search(2), search(3)),
+    }
+
+
 def medium_message(seed: int = 0) -> JsonObject:
     """About 2 KB on the wire: half of it is prose, and half is two calls."""
     writing = call("write_file", path="app/reports.py", text=code(500, seed))
