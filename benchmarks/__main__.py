@@ -11,7 +11,7 @@ import unrender
 import unrender_cli
 from unrender.build import BUILD
 
-from . import check, commands, library, logs, pastes, proxy, templates, traps, wide, writing
+from . import commands, library, logs, pastes, proxy, templates, traps, waits, wide, writing
 from .parsers import PEERS, release_of
 from .run import BenchmarkRun
 from .texts import FORMATS
@@ -26,10 +26,9 @@ SECTIONS = {
         library.argument,
         library.scaling,
         templates.response,
-        commands.startup,
+        waits.waits,
         commands.records,
         logs.log,
-        check.check,
         pastes.pastes,
         writing.writing,
         templates.lint,
@@ -63,15 +62,14 @@ def main() -> None:
     parser.add_argument("--limit", type=float, default=10, help="seconds for one parse (default: %(default)s)")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every large input")
     parser.add_argument("--only", default="", metavar="TEXT", help="of wide and traps, the rows that have this text")
-    parser.add_argument("--wheel", type=Path, help="a compiled wheel, to time its library as well")
+    parser.add_argument("--wheel", type=Path, help="a compiled wheel, to time that build as well")
+    parser.add_argument("--logs", nargs="+", type=Path, default=[], help="llama.cpp logs, which `waits` repeats")
     asked = parser.parse_args()
     if unknown := set(asked.sections) - set(SECTIONS):
         parser.error(f"no such section: {', '.join(sorted(unknown))}")
     if asked.wheel and (not asked.wheel.is_file() or asked.wheel.name.endswith("-none-any.whl")):
         parser.error(f"{asked.wheel} is not a compiled wheel; `make wheel` builds one")
-    run = BenchmarkRun(
-        list(asked.formats), list(asked.peers), asked.repeats, asked.limit, asked.scale, asked.only, asked.wheel
-    )
+    run = BenchmarkRun(**{name: value for name, value in vars(asked).items() if name != "sections"})
     for package in (unrender, unrender_cli):  # As an installer does, also where Python is told to write no bytecode.
         compileall.compile_dir(package.__path__[0], quiet=1)
     _introduce(run)

@@ -4,28 +4,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from . import files, texts
+from . import files
 from .parsers import parser_names
 from .programs import TIMED, UNRENDER, Program, prints
-from .report import Rows, best_of, ratio, table
+from .report import best_of, ratio, table
 from .run import BenchmarkRun
 from .texts import JsonObject
 from .timed.response_templates import response_template
-
-
-def startup(run: BenchmarkRun) -> None:
-    def rows() -> Rows:
-        floor = Program([sys.executable, "-c", "import typer, orjson, regex"], lambda output: not output)
-        for format in run.formats:
-            path = run.write("reply.txt", [texts.generation(format, texts.short_message())])
-            parse = Program([UNRENDER, "parse", path], prints(lambda: [texts.short_message()]))
-            ours, imports = best_of([parse.run, floor.run], run.repeats, 2)
-            yield [format, ours, imports, ratio(ours, imports, at_most=1.6)]
-
-    method = (
-        '`unrender parse` of one 300-byte reply, detection included, and `python -c "import typer, orjson, regex"`.'
-    )
-    table("Start-up", method, ["Format", "unrender", "Imports", "Ours ÷ imports (≤ 1.6)"], rows())
 
 
 def records(run: BenchmarkRun) -> None:

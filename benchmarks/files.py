@@ -77,6 +77,13 @@ def saved_records(count: int) -> Iterator[str]:
         yield dump({"id": exchange.id, "raw": exchange.text, "tools": TOOLS, "server_message": served}) + "\n"
 
 
+def counted_records(count: int) -> Iterator[str]:
+    """One record whose request has `count` long messages, of which the server counted too few tokens."""
+    turns = [{"role": "user", "content": texts.prose(500, n % _DISTINCT)} for n in range(count)]
+    request, usage = REQUEST | {"messages": turns}, {"prompt_tokens": 100, "completion_tokens": 3}
+    yield dump({"raw": "It is empty.", "request": request, "usage": usage}) + "\n"
+
+
 def many_tools(count: int) -> Iterator[str]:
     """Two hundred records that each offer `count` tools."""
     extra = [texts.tool(f"get_{n}", texts.prose(60, n), key="string", page="integer") for n in range(count - 1)]

@@ -12,7 +12,7 @@ from .programs import UNRENDER, Program, prints
 from .report import Rows, best_of, ratio, table
 from .run import BenchmarkRun
 
-_ONE_REGEX = r"""
+ONE_REGEX = r"""
 import re, sys
 search = re.compile(rb"task (\d+) \| n_decoded = (\d+)").search
 def count(lines):
@@ -48,7 +48,7 @@ def log(run: BenchmarkRun) -> None:
         path = run.write("server.log", wrap(_llamacpp_tasks(requests)))
         tokens = sum(len(exchange.tokens) + 1 for exchange in requests)
         parse = Program([UNRENDER, "parse", path], prints(lambda: (exchange.message for exchange in requests)))
-        loop = Program([sys.executable, "-c", _ONE_REGEX, path], lambda output: int(output) == tokens)
+        loop = Program([sys.executable, "-c", ONE_REGEX, path], lambda output: int(output) == tokens)
         ours, floor = best_of([parse.run, loop.run], min(run.repeats, 3), 10)
         size = f"{path.stat().st_size / 1e6:.0f} MB"
         return [name, f"{len(requests):,}", size, ours, floor, ratio(ours, floor, at_most=4)]

@@ -16,7 +16,7 @@ def _call(number: int) -> str:
     return f"<tool_call>\n{json.dumps({'name': 'read', 'arguments': {'path': f'notes/{number}.md'}})}\n</tool_call>"
 
 
-def _report(count: int) -> Iterator[str]:
+def bug_report(count: int) -> Iterator[str]:
     yield "title:\tCalls come back as text\nstate:\tOPEN\n--\n"
     for number in range(count):
         body = {"choices": [{"message": {"role": "assistant", "content": _call(number)}, "finish_reason": "stop"}]}
@@ -67,7 +67,7 @@ def _detection(run: BenchmarkRun) -> Rows:
 
 
 def pastes(run: BenchmarkRun) -> None:
-    shapes = {"An issue": _report, "Printed objects": _objects, "Errors": _errors}
+    shapes = {"An issue": bug_report, "Printed objects": _objects, "Errors": _errors}
     table(
         "Pasted evidence",
         f"`unrender parse` of one reply, of {run.scaled(1000):,}, and of ten times as many.",

@@ -1,6 +1,7 @@
 """Whole programs, timed from start to exit with their output in a pipe."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -26,11 +27,16 @@ class Program:
     is_right: Check
     status: int = 0
     limit: int = 120
+    packages: Path | None = None  # A folder from which the program imports first.
     is_checked: bool = False
 
     def run(self) -> Timing:
         launch = [sys.executable, "-I", "-S", TIMED / "launcher.py", str(self.limit), *self.command]
-        done = subprocess.run(launch, capture_output=True, stdin=subprocess.DEVNULL, encoding="utf-8", check=True)
+        folders = filter(None, [self.packages, os.environ.get("PYTHONPATH")])
+        env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, folders))}
+        done = subprocess.run(
+            launch, capture_output=True, stdin=subprocess.DEVNULL, encoding="utf-8", env=env, check=True
+        )
         said, _, figures = done.stderr.rstrip().rpartition("\n")
         status, seconds, peak = figures.split()
         if int(status) in (-signal.SIGXCPU, -signal.SIGKILL):

@@ -24,6 +24,7 @@ class BenchmarkRun:
     scale: float
     only: str
     wheel: Path | None
+    logs: list[Path]
     stack: ExitStack = field(default_factory=ExitStack)
     _workers: dict[str, Worker] = field(default_factory=dict)
 

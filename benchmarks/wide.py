@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 from operator import itemgetter
+from pathlib import Path
 from typing import NamedTuple
 
-from . import files, logs, texts
+from . import files, logs, pastes, texts
 from .growth import MOST_GROWTH, measure_growth
 from .programs import UNRENDER, Check, Program, prints
 from .report import Rows, table
@@ -30,7 +31,7 @@ def _mentions(text: str) -> Callable[[int], Check]:
 
 
 class Workload(NamedTuple):
-    command: str  # FILE stands for the input, which otherwise comes last.
+    command: str  # FILE stands for the input, which otherwise comes last. TEMPLATE stands for a chat template.
     input: str
     write: Callable[[int], Iterable[str]]
     size: int  # The larger one.
@@ -39,6 +40,7 @@ class Workload(NamedTuple):
 
 
 _START = len(texts.FORMATS)  # Each input has this many more, so that the start pays for loading every format.
+_TEMPLATE = Path(__file__).parents[1] / "samples/diff/json_calls.jinja"
 _abridged_log = partial(logs.llamacpp, is_abridged=True)
 
 CASES = [
@@ -81,6 +83,10 @@ CASES = [
     Workload(
         "check", "requests, llama.cpp log", _abridged_log, 2000, lambda count: lambda output: str(count) in output
     ),
+    Workload("check", "replies in a bug report", pastes.bug_report, 3000, _mentions("leaked-call"), status=1),
+    Workload("check", "messages, with token counts", files.counted_records, 20_000, _mentions("prompt-trunc"), 1),
+    Workload("check --template TEMPLATE", "requests, vLLM log", logs.vllm, 3000, _mentions("round-trip"), status=1),
+    Workload("check --template TEMPLATE", "messages of a request", files.counted_records, 5000, _mentions("prompt"), 1),
     Workload("diff", "records", files.saved_records, 10_000, _mentions("call-invented"), status=1),
     Workload("diff -o pretty", "records", files.saved_records, 5000, _mentions("call-invented"), status=1),
     Workload("diff FILE", "messages", files.messages, 10_000, lambda _: lambda output: "call-" not in output),
@@ -98,7 +104,7 @@ CASES = [
 def wide(run: BenchmarkRun) -> None:
     def program(case: Workload, size: int) -> Program:
         path = run.write(f"input-{size}", case.write(size))
-        arguments = [path if word == "FILE" else word for word in case.command.split()]
+        arguments = [{"FILE": path, "TEMPLATE": _TEMPLATE}.get(word, word) for word in case.command.split()]
         return Program([UNRENDER, *arguments, path], case.check(size), case.status, limit=30)
 
     def rows() -> Rows:
