@@ -1,5 +1,6 @@
 """Renders a request with the chat template, and finds what never reaches the prompt."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,7 +37,8 @@ def examine(turns: Turns, parsed: Parsed) -> Iterator[Finding]:
     # The marked prompt has none of the messages' own words, which may name a tool.
     if (names := list(Tools(tools))) and not any(name in marked_prompt and name in prompt for name in names):
         yield Finding(FAULTS["tools-not-in-prompt"], f"the template writes none of the tools: {', '.join(names)}")
-    dropped = [part for number, part in enumerate(parts) if _MARK.format(number) not in marked_prompt]
+    rendered = set(re.findall(_MARK.format("[0-9]++"), marked_prompt))
+    dropped = [part for number, part in enumerate(parts) if _MARK.format(number) not in rendered]
     if others := [part for part in dropped if not part.startswith("the reasoning")]:
         yield Finding(FAULTS["message-dropped"], f"the template leaves out {others[0]}")
     elif dropped:
