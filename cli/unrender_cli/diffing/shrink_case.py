@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -60,11 +60,15 @@ class _CaseOracle(Oracle):
     def __init__(self, original: Parsed, seconds: float) -> None:
         self.original, self.seconds = original, seconds
         self._deadline, self._codes = time.monotonic() + seconds, codes_of(original)
+        self._recent: deque[tuple[Candidate, Parsed]] = deque(maxlen=4)  # Each is asked for several times.
 
     def case_of(self, candidate: Candidate) -> Parsed:
         if time.monotonic() > self._deadline:
             raise _OutOfTime
-        return _case_of(self.original, candidate)
+        bare = replace(candidate, trigger=None, cuts=())  # Many candidates differ only in these.
+        case = next((case for seen, case in self._recent if seen == bare), None) or _case_of(self.original, bare)
+        self._recent.append((bare, case))
+        return case
 
     def is_valid(self, candidate: Candidate) -> bool:
         """Reject a text that is malformed in a new way, since that would show another fault."""

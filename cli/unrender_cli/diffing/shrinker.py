@@ -109,7 +109,8 @@ class Shrinker:
         return None
 
     def _is_valid(self, candidate: Candidate) -> bool:
-        empties_a_key = candidate.raw.count('"":') > self.best.raw.count('"":')  # That would look like the cause.
+        new, old = candidate.raw, self.best.raw
+        empties_a_key = new != old and new.count('"":') > old.count('"":')  # That would look like the cause.
         return candidate != self.best and not empties_a_key and self._oracle.is_valid(candidate)
 
     def _sweep(self, size: Callable[[], int], without: Callable[[int, int], Candidate]) -> None:
@@ -151,7 +152,7 @@ class Shrinker:
         bounds: list[int] = []
 
         def size() -> int:
-            bounds[:] = [0, *(piece.end() for piece in self._piece.finditer(self.best.raw))]
+            bounds[:] = [0, *map(re.Match.end, self._piece.finditer(self.best.raw))]
             return len(bounds) - 1
 
         self._sweep(size, lambda start, end: self.best.edited(bounds[start], bounds[min(end, len(bounds) - 1)]))
