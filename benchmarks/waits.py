@@ -27,7 +27,7 @@ def waits(run: BenchmarkRun) -> None:
     for folder in run.builds.values():
         compileall.compile_dir(folder, quiet=1)
     method = "In brackets is how many times as long it takes as the other work. Slow work runs only once."
-    columns = ["Work", *map(str.capitalize, run.builds), "Other work", "Peak memory"]
+    columns = ["Work", *run.builds, "Other work", "Peak memory"]
     rows = (row for part in (_starts, _dense_log, _large_inputs, _shrinking) for row in part(run))
     table("The command", method, columns, rows)
 
@@ -64,8 +64,8 @@ def _starts(run: BenchmarkRun) -> Rows:
 def _dense_log(run: BenchmarkRun) -> Rows:
     size = run.scaled(100_000_000)
     if run.logs:
-        text = "".join(path.read_bytes().decode(errors="replace") for path in run.logs)
-        path = run.write("input.log", [text] * max(1, size // len(text)))
+        data, path = b"".join(map(Path.read_bytes, run.logs)), run.write("input.log", [])
+        path.write_bytes(data * max(1, size // len(data)))
         is_right: Check = bool  # What these logs hold is not known.
     else:
         path, count = _filled(run, logs.llamacpp, size)
