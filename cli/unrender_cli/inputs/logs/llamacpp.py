@@ -35,8 +35,11 @@ _NOISE = (
     r"|srv  (?:update_slots|process_sing|        send): |slot update_(?:batch: |slots: [ \w]++\|[ \w]++\| slot decode)"
     r"|Grammar still awaiting trigger after token \d++ \(`[ \w]"
 )
-# Other frequent lines that no rule wants: those for each tensor and layer of a model, and Ollama's own.
-_UNWANTED = r"create_tensor: loading |llama_model_loader: - |load_tensors: layer |llama_kv_cache: layer |time=\d"
+# Other frequent lines that no rule wants: Ollama's own, and most of those on a model's tensors, layers and settings.
+_UNWANTED = (
+    r"time=\d|create_tensor: loading |llama_model_loader: - |load_tensors: layer |llama_kv_cache: layer "
+    r"|graph_reserve: reserving |print_info: (?!general\.name|EOG token|n_ctx_train)"
+)
 _CHUNK = r"(?:srv +operator\(\): http: streamed chunk|data stream, to_send): "
 _MID_STREAM = r'data: \{\\?"choices\\?":\[\{\\?"finish_reason\\?":null'
 # llama.cpp makes each of these an end token if the model has it (src/llama-vocab.cpp).
