@@ -177,7 +177,7 @@ def with_shared_options(command: Callable[..., int | None]) -> Callable[..., int
     parameters = [parameter for name, parameter in signature.parameters.items() if name not in groups]
     for name, (kind, fields) in reversed(groups.items()):
         for field in get_args(signature.parameters[name].annotation)[1:] or fields:
-            default = getattr(kind, field) or None
+            default = getattr(kind(), field) or None
             parameters.append(Parameter(field, Parameter.KEYWORD_ONLY, default=default, annotation=fields[field]))
 
     @functools.wraps(command)

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -36,7 +35,7 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
         from unrender.templates.render import TemplateWriter
 
         write = TemplateWriter(target.model.turns, format).rendering
-    pipeline = Pipeline(replace(options, format=None, template=None))
+    pipeline = Pipeline(options._replace(format=None, template=None))
     noted: set[str] = set()
 
     def rendered(generation: Generation) -> Rendering:

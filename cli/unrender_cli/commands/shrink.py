@@ -70,7 +70,7 @@ def shrink(
     if output == "test" and not any(map(engine_tests.has_style, parsers or ())):
         raise UnrenderError("-o test writes a test for vLLM or SGLang, so name one with --with")
     reader, cut = Pipeline(options), chunker(chunk, tokenizer)
-    pipeline = Pipeline(replace(options, tools=None)) if options.tools else reader  # Each cut brings its own tools.
+    pipeline = Pipeline(options._replace(tools=None)) if options.tools else reader  # Each cut brings its own tools.
     with open_backends(parsers or ["unrender"] * bool(code), settings) as backends:
         if code:
             tried = reader.each(files, lambda generation: shrink_finding(Parsed(pipeline, generation), code, budget))

@@ -1,11 +1,10 @@
 """The user's options for reading generations, and for running other parsers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     format: str | None = None
     template: str | None = None
     tools: str | None = None
@@ -20,8 +19,7 @@ class Options:
         return bool(self.kind or self.format or self.tools or self.template)
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     tool_parsers: Sequence[str] = ()
     reasoning_parsers: Sequence[str] = ()
     timeout: float = 10
