@@ -77,7 +77,7 @@ def _dense_log(run: BenchmarkRun) -> Rows:
 
 def _large_inputs(run: BenchmarkRun) -> Rows:
     for name, write in _LARGE_INPUTS.items():
-        path, count = _filled(run, write, run.scaled(200_000_000))
+        path, count = _filled(run, write, run.scaled(100_000_000))
         check = _in_each_build(run, _has_generations(count), *_CHECK, path)
         yield _row(f"`check` of {name}, {_megabytes(path)} with {count:,} replies", check, 1)
 
