@@ -14,9 +14,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 PATIENCE = 60
 CHAT = "/v1/chat/completions"
 SSE = {"Content-Type": "text/event-stream"}
-TOOLS = [{"type": "function", "function": {"name": "tide", "parameters": {"properties": {"port": {"type": "string"}}}}}]
-QUESTION = {"model": "m", "messages": [{"role": "user", "content": "High tide?"}], "tools": TOOLS}
-CALL_TEXT = '<tool_call>\n{"name": "tide", "arguments": {"port": "Oslo"}}\n</tool_call>'
+TOOLS = [
+    {"type": "function", "function": {"name": "train", "parameters": {"properties": {"city": {"type": "string"}}}}}
+]
+QUESTION = {"model": "m", "messages": [{"role": "user", "content": "Next train?"}], "tools": TOOLS}
+CALL_TEXT = '<tool_call>\n{"name": "train", "arguments": {"city": "Oslo"}}\n</tool_call>'
 
 
 def encoded(value):

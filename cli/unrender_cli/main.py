@@ -63,7 +63,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Turn raw model generations into OpenAI messages, and see where a tool call went wrong.
+    """Find out why an LLM's tool call failed, and parse raw model output into OpenAI messages.
 
     Example: unrender check server.log
     """

@@ -49,7 +49,7 @@ def rendering(
             raise
         done = CheckedWriter(write_turn, format.name, format, tools, opener).render(message)
     if message.reasoning and not spec.reasoning:
-        done.notes.append(f"{format} has no reasoning markers of its own, so the reasoning stands in <think> tags")
+        done.notes.append(f"{format} has no reasoning markers of its own, so the reasoning is written in <think> tags")
     return done
 
 
@@ -68,7 +68,7 @@ class CheckedWriter(NamedTuple):
             needed = tools_for(message.calls)
             return self._replace(tools=Tools(needed)).render(message)._replace(needed_tools=needed)
         if back.differences:
-            raise RenderError(f"{self.name} cannot carry {next(self._losses(message, back))}")
+            raise RenderError(f"{self.name} cannot express {next(self._losses(message, back))}")
         trimmed = {
             "reasoning": message.reasoning != back.message.reasoning,
             "content": (message.content or "") != (back.message.content or ""),
@@ -98,7 +98,7 @@ class CheckedWriter(NamedTuple):
                 change = describe_change(dumps(text.left), dumps(text.right) if text.right else None)
                 yield f"this {text.path.removesuffix('_content')}: {change}"
         if back.call_differences:
-            yield f"these calls beside the rest of the message: {parsed} of {written} would be read"
+            yield f"these calls together with the rest of the message: {parsed} of {written} would be read"
         yield f"this message: {shorten(dumps(texts[0].right))} would be read as text"
 
     def _call_losses(self, call: Call) -> Iterator[str]:

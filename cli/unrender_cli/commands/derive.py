@@ -20,15 +20,15 @@ Output = Annotated[
     typer.Option(
         "-o",
         "--output",
-        help="A spec for --format, a response template for transformers, or the chat template itself.",
+        help="What to print: a spec for --format, a response template for transformers, or the chat template itself.",
     ),
 ]
 
 
 def derive(template: Template, output: Output = "spec") -> None:
-    """Print the spec that a chat template implies, or a response template for transformers.
+    """Build a parser from a chat template: a spec for --format, or a response template for transformers.
 
-    What was found, and what could not be, goes to standard error.
+    Standard error says what was found in the template, and what is missing.
 
     Example: unrender derive chat_template.jinja > model.toml
     """

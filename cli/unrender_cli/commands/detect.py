@@ -11,7 +11,7 @@ from unrender_cli.views import json_lines
 
 
 def detect(options: Options, files: Files = None, output: PrettyOrJson = None) -> int:
-    """Say which kind of input and which format each generation is, and what became of each part of a paste.
+    """Show the detected input kind and model format, and how each part of a bug report was read.
 
     Example: gh issue view 123 | unrender detect
     """

@@ -16,12 +16,14 @@ def _names() -> list[str]:
 
 Remove = Annotated[
     list[str] | None,
-    typer.Option("--remove", metavar="NAME", help="Remove this one, or all. Repeatable.", autocompletion=_names),
+    typer.Option(
+        "--remove", metavar="NAME", help="Remove this environment, or `all`. Repeatable.", autocompletion=_names
+    ),
 ]
 
 
 def environments(remove: Remove = None, output: PrettyOrJson = None) -> None:
-    """List or remove the environments that --with has built for other parsers.
+    """List or remove the copies of vLLM, SGLang and other engines that --with has installed.
 
     Example: unrender environments --remove vllm==0.11.0
     """

@@ -15,21 +15,25 @@ from unrender_cli.views import json_lines
 
 Name = Annotated[
     str | None,
-    typer.Argument(metavar="NAME", help="Anything that --format takes.", autocompletion=format_names),
+    typer.Argument(
+        metavar="NAME",
+        help="A format name, a server's parser name, a model name or a spec file.",
+        autocompletion=format_names,
+    ),
 ]
 Template = Annotated[
     str | None,
     typer.Option(
         "--template",
         metavar="SOURCE",
-        help="The model's chat template, GGUF file, folder or Hugging Face id. It shows whether the model reasons.",
+        help="The model's chat template, GGUF file, folder or Hugging Face id. Used to find out whether the model needs a reasoning parser.",
     ),
 ]
 Output = Annotated[Literal["pretty", "json", "spec", "response-template"] | None, output_option("json")]
 
 
 def formats(name: Name = None, template: Template = None, output: Output = None) -> None:
-    """List the formats, or show one with each server's launch flags, its aliases, an example and its spec.
+    """List the known formats, or show a model's format with an example and the flags that each server needs.
 
     Example: unrender formats Qwen/Qwen3-Coder-30B-A3B-Instruct
     """

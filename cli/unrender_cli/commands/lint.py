@@ -12,12 +12,12 @@ def lint(
     ignore: Ignore = None,
     full: Full = False,
 ) -> int:
-    """Find what is wrong with a chat template, by rendering small conversations through it.
+    """Find bugs in a chat template by rendering small test conversations with it.
 
-    Each finding has its line, the smallest conversation that shows it, and the servers on which it shows.
-    A fault that vLLM, SGLang, llama.cpp and Ollama all work around is only a note.
+    Each finding gives the template's line, the smallest conversation that shows the bug, and the affected servers.
+    A bug that vLLM, SGLang, llama.cpp and Ollama all work around is only a note.
 
-    The status is 1 when there are warnings or errors.
+    The exit status is 1 when there are warnings or errors.
 
     Example: unrender lint chat_template.jinja
     """

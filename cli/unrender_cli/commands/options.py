@@ -35,31 +35,49 @@ _OPTIONS = {
         "-f",
         "--format",
         metavar="NAME",
-        help="A format's name, an engine's name for it, a model's name, or a spec file. Default: detect.",
+        help=(
+"The model's output format: a format name, a server's parser name, a model name or a spec file. "
+"Detected by default."
+),
         choices=format_names,
     ),
     "template": _input_option(
         "--template",
         metavar="SOURCE",
-        help="Take the format from a model: a chat or response template, tokenizer_config.json, a GGUF file, "
+        help=(
+"Get the format from a model's template. Give a chat or response template, tokenizer_config.json, "
+"a GGUF file, "
+)
         "a model folder or a Hugging Face id.",
     ),
-    "tools": _input_option("--tools", metavar="FILE", help="The tools offered: a list, or a whole request body."),
+    "tools": _input_option(
+        "--tools", metavar="FILE", help="The tools that the model was offered: a JSON list, or a request body."
+    ),
     "prompt": _input_option(
-        "--prompt", metavar="TEXT", help="The end of the prompt, which may open or close reasoning."
+        "--prompt", metavar="TEXT", help="The end of the prompt. It shows whether the output starts inside reasoning."
     ),
     "kind": _input_option(
-        "--input", metavar="KIND", help="The kind of input. Default: detect.", choices=lambda: list(inputs.KINDS)
+        "--input",
+        metavar="KIND",
+        help="The kind of input, such as text, paste, dataset or vllm. Detected by default.",
+        choices=lambda: list(inputs.KINDS),
     ),
-    "field": _input_option("--field", metavar="PATH", help="Where the rows of a data set hold the text."),
-    "ids": _input_option("--id", metavar="ID", help="Only this generation. Repeatable.", kind=list[str]),
+    "field": _input_option(
+        "--field", metavar="PATH", help="The key that holds the output in each row of a data set, such as runs.0.reply."
+    ),
+    "ids": _input_option(
+        "--id", metavar="ID", help="Read only the generation with this id. Repeatable.", kind=list[str]
+    ),
 }
 
 Files = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="FILE",
-        help="Logs, captures, records or plain generations. None, or -, is standard input.",
+        help=(
+"Server logs, saved responses, bug reports, records or raw model output. With no file, or -, "
+"read standard input."
+),
         show_default=False,
     ),
 ]
@@ -68,29 +86,37 @@ Chunk = Annotated[
     typer.Option(
         "--chunk",
         metavar="HOW",
-        help="auto (as recorded, else token-sized), char, whole, a number of characters, or random:SEED.",
+        help=(
+"How to split the text into chunks: auto (as recorded, or else about one token each), char, whole, "
+"a number of characters, or random:SEED."
+),
         autocompletion=lambda: ["auto", "char", "whole", "random:1"],
     ),
 ]
 Tokenizer = Annotated[
     str | None,
     typer.Option(
-        "--tokenizer", metavar="SOURCE", help="Use real tokens: a tokenizer.json, a model folder or a Hugging Face id."
+        "--tokenizer",
+        metavar="SOURCE",
+        help="Split the text into the model's real tokens. Give a tokenizer.json, a model folder or a Hugging Face id.",
     ),
 ]
 ReasoningKey = Annotated[
     Literal["reasoning_content", "reasoning", "thinking"],
-    typer.Option("--reasoning-key", help="The key that holds the reasoning in a message or a delta."),
+    typer.Option("--reasoning-key", help="The key to print the reasoning under, in messages and deltas."),
 ]
 Received = Annotated[
-    bool, typer.Option("--received", help="Also show what the client received from the server, where the input has it.")
+    bool,
+    typer.Option("--received", help="Also show the message that the server sent to the client, if the input has it."),
 ]
-Full = Annotated[bool, typer.Option("--full", help="In the pretty view, fold nothing, however long.")]
+Full = Annotated[bool, typer.Option("--full", help="Do not shorten long text in the pretty output.")]
 
 
 def output_option(in_a_pipe: str) -> Any:
     """Declare the `-o` of a command whose default on a terminal is `pretty`."""
-    return typer.Option("-o", "--output", help=f"Default: pretty on a terminal, {in_a_pipe} in a pipe.")
+    return typer.Option(
+        "-o", "--output", help=f"The output format. Default: pretty on a terminal, {in_a_pipe} in a pipe."
+    )
 
 
 PrettyOrJson = Annotated[Literal["pretty", "json"] | None, output_option("json")]
@@ -111,20 +137,21 @@ With = Annotated[
     _parser_option(
         "--with",
         "PARSER",
-        f"{_FORMS}. Repeatable; one alone is compared with unrender.",
+        f"A parser to run: {_FORMS}. Repeatable. A single parser is compared with unrender.",
         autocompletion=_known_names,
     ),
 ]
 OtherParser = Annotated[
     str | None,
-    _parser_option("--with", "PARSER", f"Show its deltas too: {_FORMS}.", autocompletion=_known_names),
+    _parser_option("--with", "PARSER", f"Also show the deltas of this parser: {_FORMS}.", autocompletion=_known_names),
 ]
 Releases = Annotated[
     list[str] | None,
     _parser_option(
         "--with",
         "RELEASE",
-        "Twice: ENGINE==VERSION with the old result, then with the new one. Without a version, the newest.",
+        "Give this twice, as ENGINE==VERSION: first a release with the old result, "
+"then a release with the new result. ENGINE alone means its newest release.",
         autocompletion=_known_names,
     ),
 ]
@@ -133,35 +160,49 @@ _SETTINGS = {
     "tool_parsers": Annotated[
         list[str] | None,
         _parser_option(
-            "--tool-parser", "NAME", "An engine's tool parser. Repeatable: each takes the first that it has."
+            "--tool-parser",
+            "NAME",
+            "The tool parser that the engine should use. Repeatable: each engine uses the first name that it knows.",
         ),
     ],
     "reasoning_parsers": Annotated[
         list[str] | None,
-        _parser_option("--reasoning-parser", "NAME", "An engine's reasoning parser, or none. Repeatable."),
+        _parser_option(
+            "--reasoning-parser", "NAME", "The reasoning parser that the engine should use, or none. Repeatable."
+        ),
     ],
     "timeout": Annotated[
         float,
         _parser_option("--timeout", "SECONDS", "How long a parser may take on one generation.", min=0.01, max=86400),
     ],
 }
-Strict = Annotated[bool, typer.Option("--strict", help="Count differences in whitespace alone, and excused ones.")]
+Strict = Annotated[
+    bool,
+    typer.Option("--strict", help="Also count differences that are only whitespace, or that are normally allowed."),
+]
 
 FailOn = Annotated[
     Literal["error", "warning", "never"],
-    typer.Option("--fail-on", help="The severity that makes the status 1.", rich_help_panel="Gating"),
+    typer.Option(
+        "--fail-on", help="Exit with status 1 if a finding is at least this severe.", rich_help_panel="Exit status"
+    ),
 ]
 Ignore = Annotated[
     list[str] | None,
     typer.Option(
-        "--ignore", metavar="KIND", help="Leave out this kind of finding. Repeatable.", rich_help_panel="Gating"
+        "--ignore",
+        metavar="KIND",
+        help="Do not report this kind of finding. Repeatable.",
+        rich_help_panel="Exit status",
     ),
 ]
 
 
 def refuse_unknown_kinds(kinds: list[str] | None, known: Collection[str]) -> None:
     if unknown := [kind for kind in kinds or () if kind not in known]:
-        raise unrender.UnrenderError(f"there is no finding {unknown[0]!r}; the kinds are {', '.join(sorted(known))}")
+        raise unrender.UnrenderError(
+            f"there is no finding of the kind {unknown[0]!r}; the kinds are {', '.join(sorted(known))}"
+        )
 
 
 _GROUPS: dict[str, tuple[type, dict[str, Any]]] = {"options": (Options, _OPTIONS), "settings": (Settings, _SETTINGS)}

@@ -24,7 +24,7 @@ def parse(
     reasoning_key: ReasoningKey = "reasoning_content",
     full: Full = False,
 ) -> int:
-    """Print one OpenAI message for each generation.
+    """Parse raw model output, and print one OpenAI message for each generation.
 
     Example: docker logs -f llm 2>&1 | unrender parse
     """
@@ -41,7 +41,9 @@ def parse(
 
             message.draw_other(terminal.console(), other.source, linked, full=full)
         if linked["role"] == "tool" and linked["tool_call_id"] is None:
-            pipeline.report(InputProblem(other.source, "no call is known for this tool result", fatal=False))
+            pipeline.report(
+                InputProblem(other.source, "this tool result could not be matched to a tool call", fatal=False)
+            )
 
     pipeline.on_message = show if shape in ("message", "pretty") else None
     for generation, result in pipeline.each(files, pipeline.parse):

@@ -9,22 +9,28 @@ from unrender_cli.core import stdio
 from unrender_cli.core.extras import importing
 from unrender_cli.core.options import Options
 
-Url = Annotated[str, typer.Argument(metavar="URL", help="The server that gets every request.", show_default=False)]
-Port = Annotated[int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="The port. 0 takes a free one.")]
+Url = Annotated[str, typer.Argument(metavar="URL", help="The server to forward requests to.", show_default=False)]
+Port = Annotated[
+    int, typer.Option("--port", metavar="PORT", min=0, max=65535, help="The port to listen on. 0 picks a free port.")
+]
 Host = Annotated[
     str,
-    typer.Option("--host", metavar="ADDRESS", help="Listen here. Whoever reaches it reaches the server."),
+    typer.Option(
+        "--host", metavar="ADDRESS", help="The address to listen on. Anyone who can reach it can use the server."
+    ),
 ]
 Raw = Annotated[
     bool,
     typer.Option(
-        "--raw", help="Also ask llama.cpp, Ollama, vLLM or SGLang for the generated text, and check its parse of that."
+        "--raw",
+        help="Also ask llama.cpp, Ollama, vLLM or SGLang for the raw output, to check that the server parsed it correctly.",
     ),
 ]
 Repair = Annotated[
     bool,
     typer.Option(
-        "--repair", help="Send a call that the server left in the text to the client as a real call, which it will run."
+        "--repair",
+        help="Turn a tool call that the server left in the text into a real tool call. The client will run it.",
     ),
 ]
 Output = Annotated[Literal["pretty", "record"] | None, output_option("record")]
@@ -41,7 +47,7 @@ def proxy(
 ) -> int:
     """Forward a client's requests to its server, and record and check every call.
 
-    Point the client's base URL at the proxy. Ctrl-C ends it with a report.
+    Point the client's base URL at the proxy. Press Ctrl-C to stop the proxy and get a report.
 
     Example: unrender proxy http://127.0.0.1:11434 --raw > calls.jsonl
     """
@@ -62,7 +68,7 @@ def proxy(
     unwritten = 0
     repairs = Repairs(pipeline.format) if repair else None
     with ProxyServer(Upstream(url), host, port, raw=raw, repairs=repairs) as server, Shutdown(server.stop) as shutdown:
-        view.note(f"listening on {server.url}; use that in place of {server.upstream.origin}")
+        view.note(f"listening on {server.url}; point your client at this URL instead of {server.upstream.origin}")
         if not server.is_local:
             view.note("warning: whoever can reach this address can use the server")
         recorder = Recorder(server, view.first_place())

@@ -21,9 +21,9 @@ Output = Annotated[Literal["pretty", "record", "text"] | None, output_option("re
 
 
 def render(options: Options, files: Files = None, output: Output = None) -> int:
-    """Write each message as a model would generate it: the inverse of parse.
+    """Turn OpenAI messages into the raw text that a model would generate. This is the inverse of parse.
 
-    Here -f names the format to write, and --template has that model's chat template write it.
+    Name the format to write with -f, or give --template to write the text with a model's chat template.
 
     Example: unrender parse server.log | unrender render -f qwen3_coder
     """
@@ -61,7 +61,10 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
             from unrender_cli.views import terminal
 
             terminal.draw_raw_text(terminal.heading(written, format.name), written, format)
-        untyped = f"{format} writes no types, so give parse the tools with this text; -o record holds them"
+        untyped = (
+            f"the {format} format does not show argument types, so pass --tools when you parse this text; "
+            "-o record includes the tools"
+        )
         for note in (*done.notes, *[untyped] * bool(done.needed_tools and shape != "record")):
             if note not in noted:  # The note is about the format, so once is enough.
                 noted.add(note)

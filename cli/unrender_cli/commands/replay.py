@@ -25,8 +25,13 @@ from unrender_cli.parsing.replay import Replay
 from unrender_cli.views import diagnostics, replay_lines
 
 Output = Annotated[Literal["pretty", "trace", "sse"] | None, output_option("trace")]
-Delay = Annotated[float, typer.Option("--delay", metavar="SECONDS", min=0, max=60, help="Wait after each chunk.")]
-Eager = Annotated[bool, typer.Option("--eager", help="With -o sse, send a call's chunks before it is committed.")]
+Delay = Annotated[
+    float, typer.Option("--delay", metavar="SECONDS", min=0, max=60, help="Wait this long after each chunk.")
+]
+Eager = Annotated[
+    bool,
+    typer.Option("--eager", help="With -o sse, stream each tool call as it arrives, before it is known to be valid."),
+]
 
 
 def replay(
@@ -43,7 +48,7 @@ def replay(
     eager: Eager = False,
     full: Full = False,
 ) -> int:
-    """Feed each generation to the parser chunk by chunk, and show every delta.
+    """Parse model output chunk by chunk, as in a stream, and show every delta.
 
     With --with, another parser's deltas are shown too, and the first chunk at which the two differ is marked.
 
@@ -51,9 +56,9 @@ def replay(
     """
     shape = output or stdio.default_output("trace")
     if eager and shape != "sse":
-        raise UnrenderError("--eager goes with -o sse")
+        raise UnrenderError("--eager works only with -o sse")
     if (parser or received) and shape == "sse":
-        raise UnrenderError("-o sse has room for one stream, so --with and --received go with -o trace or -o pretty")
+        raise UnrenderError("-o sse prints only one stream; use -o trace or -o pretty with --with and --received")
     pipeline, cut = Pipeline(options), chunker(chunk, tokenizer)
 
     def play(generation: Generation) -> Replay:

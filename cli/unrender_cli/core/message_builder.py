@@ -174,7 +174,8 @@ class MessageBuilder:
                 key = key if is_same else None
             elif earlier.is_followed_by(call_id, name, text):
                 self.flaw = (
-                    f"the calls to {earlier.name} and {name} both have the index {index}, so a client joins them"
+                    f"the calls to {earlier.name} and {name} both have the index {index}, "
+                    "so a client merges them into one call"
                 )
                 key = None
         if key is None:

@@ -48,7 +48,9 @@ def read_table(text: str, source: Source, field: str | None) -> Iterator[Item]:
         columns = list(rows.fieldnames or ())
         if not set(columns) & set([field] if field else TEXT_KEYS):
             listed = shortened(", ".join(columns))
-            raise ValueError(f"this CSV file has the columns {listed}: name the one with the text with --field")
+            raise ValueError(
+                f"this CSV file has the columns {listed}: use --field to name the column with the model's output"
+            )
         with suppress(csv.Error):  # It is reported below, with its line.
             reader.preview(row for row in open_table() if None not in row)
         line = rows.line_num
@@ -95,7 +97,7 @@ class Reader(ValueReader):
         texts = found if isinstance(found, list) else [found]
         if not texts or not all(isinstance(text, str) for text in texts):
             key = self.field or place or next(iter(self._column.chosen), None)
-            where = f"at `{key}`" if key else "under a usual key; name its place with --field"
+            where = f"at `{key}`" if key else "under a known key; use --field to name the key with the model's output"
             raise ValueError(f"this row has no text {where}")
         if any(map(is_transcript, texts)):
             row = value if isinstance(value, dict) else {"text": value}

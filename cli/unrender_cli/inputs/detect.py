@@ -62,7 +62,7 @@ class Detector:
             self._head = Backlog(block.text, block.line)  # A server that is known may yet follow.
         if self._head.size > LIMIT:
             self._head = Backlog()
-            raise UnreadableError(f"this is no log or list of records, and as one generation it {OVER_LIMIT}")
+            raise UnreadableError(f"this is not a log or a list of records, and as a single generation it {OVER_LIMIT}")
         return ()
 
     def flush(self) -> Iterable[Item]:
@@ -81,7 +81,7 @@ class Detector:
         is_text = is_text or isinstance(self._reader, JsonValues)
         if line := self._odd_bytes.get(_NOT_UTF8 if is_text else _NOT_UTF8_IN_A_LOG):
             advice = "if Windows saved the file, convert it: iconv -f cp1252 -t utf-8"
-            message = f"this line is not valid UTF-8, and such bytes were read as U+FFFD; {advice}"
+            message = f"this line is not valid UTF-8, so the invalid bytes were read as U+FFFD; {advice}"
             yield InputProblem(Source(self._file, line), message, fatal=False)
 
     def _hand_over(self, reader: BlockReader) -> Iterable[Item]:
@@ -127,4 +127,4 @@ class Detector:
             return load(self._kind).read(without_crlf(saved), source)  # type: ignore[no-any-return]
         if reader := LogSigns(self._file, self._kind).reader(saved, lambda: saved, is_whole=True):
             return [*reader.feed(Block(saved, source.line)), *reader.finish()]
-        return [InputProblem(source, f"no line here is of the input kind {self._kind}")]
+        return [InputProblem(source, f"no line of this input can be read with --input {self._kind}")]

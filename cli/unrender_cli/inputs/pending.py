@@ -153,7 +153,7 @@ class Pending:
 
     def mark_unfinished(self) -> None:
         error = self.event("crash") or self.event("error")
-        cause = f"the server broke off with an error: {error.words}" if error else "the input does not show its end"
+        cause = f"the server stopped with an error: {error.words}" if error else "the input does not show its end"
         self.add_input_warning("unfinished", f"this generation may be incomplete: {cause}")
 
     def close(self) -> Generation:

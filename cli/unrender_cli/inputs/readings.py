@@ -24,7 +24,7 @@ from unrender_cli.inputs.refusals import reason_to_refuse
 if TYPE_CHECKING:
     from unrender_cli.inputs.pasted.report import Paste
 
-_OVERRIDE_HINT = "`--input text` reads it as one generation"
+_OVERRIDE_HINT = "to read all of it as model output, use `--input text`"
 _ISSUE_HEADER = r"title:\t.*+(?:\n[\w -]{1,20}:\t.*+)*+\n--\r?\n"  # What `gh issue view` prints in a pipe.
 _COMMENT_HEADER = r"author:\t.*+\nassociation:\t"  # And with `--comments`.
 _FORM_HEADING = (
@@ -122,14 +122,17 @@ def _as_json(whole: Input) -> list[Item]:
     if not (is_list_of_texts or starts_json_values(inner)):
         return []
     if is_lone_answer(inner, file):
-        note = "this JSON object was read as the model's answer; if it is a data set's row, give --field and its key"
+        note = (
+            "this JSON object was read as the model's answer; if it is a data set's row, "
+            "name the key of the output with --field"
+        )
         return _as_evidence(whole) or [whole.note(note), *plain.read(text, whole.source)]
     reader = JsonValues(file, "dataset" if is_list_of_texts else None, None)
     items = _read(reader, Block(inner, whole.source.line + text.count("\n", 0, text.index(inner))))
     if is_list_of_texts:
         return items
     if _are_plain_rows(items) and inner.lstrip().startswith("[") and not _is_named_json(file):
-        return [whole.read_as("a data set", "only each row's text was taken"), *items] if items else []
+        return [whole.read_as("a data set", "only the text of each row was used"), *items] if items else []
     if inner != text and _are_unknown_errors(items) and not whole.has_evidence():
         return []  # The input is an answer that consists of one block of JSON.
     if not _has_error(items) or reader.needs_field:
@@ -154,7 +157,7 @@ def _as_log(whole: Input) -> list[Item]:
         return items
     if not _has_outcome(items) and not is_log(whole.text):
         return [] if whole.has_evidence() else [whole.read_as("a log"), *items]
-    return [whole.read_as("a log", "the text around it was left out, and `--input paste` reads that too"), *items]
+    return [whole.read_as("a log", "the text around the log was left out (use `--input paste` to include it)"), *items]
 
 
 def _as_evidence(whole: Input) -> list[Item]:
@@ -195,7 +198,7 @@ def _as_generation(whole: Input) -> list[Item]:
         place = Source(source.file, 1 + text.count("\n", 0, max(at, 0)))
         return [*notes, *load("transcript").read(generation.raw, place, is_one_line=at < 0)]
     if generation.origin.kind == "text" and whole.has_evidence():
-        notes += [whole.note("this was read as one generation; if it is a report, `--input paste` reads what it shows")]
+        notes += [whole.note("the whole input was read as model output; if it is a bug report, use `--input paste`")]
         notes += [BugReport(source)] if whole.expects_report else []
     elif (
         whole.expects_report and is_called_a_report(source.file, "") and not (opens_with_marker(text) or has_call(text))
@@ -204,10 +207,16 @@ def _as_generation(whole: Input) -> list[Item]:
         notes += [BugReport(source, paste.server if paste else Server())]
     elif re.match(r'\s*+\[\s*+"(?:[^"\\]|\\.){60}', text):
         notes += [
-            whole.note("this JSON list was read as one answer; `--input dataset` reads each text as a generation")
+            whole.note(
+                "this JSON list was read as one answer; to read each string as a separate output, use `--input dataset`"
+            )
         ]
     if "\r\n" in text and ">\r\n" in text:
-        notes += [whole.note("some lines end in CRLF and others in LF, so the CRs were taken for the model's own")]
+        notes += [
+            whole.note(
+                "some lines end in CRLF and others in LF, so the CR characters were kept as part of the model's output"
+            )
+        ]
     return [*notes, generation]
 
 

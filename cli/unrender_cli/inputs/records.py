@@ -157,7 +157,9 @@ def _take_columns(record: Any) -> Object:
         raise ValueError('a record must be an object, such as {"raw": "…"}')
     is_saved = type(version := record.get("version")) is int
     if is_saved and record["version"] > VERSION:
-        raise ValueError(f"this record has version {version}, and this unrender reads version {VERSION}: upgrade it")
+        raise ValueError(
+            f"this record has version {version}, and this unrender reads version {VERSION}: upgrade unrender"
+        )
     own = []
     for key, value in record.items():
         if key in _TYPES:
@@ -201,5 +203,5 @@ def _joined(chunks: list[Any], raw: str | None) -> str:
     except TypeError:
         raise ValueError("`chunks` must be a list of strings") from None
     if raw is not None and raw != joined:
-        raise ValueError("`chunks` do not join to `raw`")
+        raise ValueError("`chunks`, when joined, must equal `raw`")
     return joined

@@ -56,9 +56,9 @@ def reason_to_refuse(text: str) -> str | None:
     if is_log(text) and not _writes_a_log(text):
         if "B blob data]" in text:
             return "journalctl left out the lines that hold colour codes: run it with --all or -o json"
-        return "this is a log, but of no server that unrender knows; `--input paste` looks for replies in it"
+        return "this is a log, but not from a server that unrender knows; use `--input paste` to search it for replies"
     if opening.startswith("{") and _is_json_lines(text):
-        return "these JSON lines have no text under a usual key: name its place with --field"
+        return "these JSON lines have no text under a known key: use --field to name the key with the model's output"
     if opening.startswith(("{", "[")) and (path := _path_to_reply(text)):
         return f"this JSON document holds a model's text inside a string: read that text with --field {path}"
     if _is_request_with_key(opening):

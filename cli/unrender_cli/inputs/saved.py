@@ -24,7 +24,7 @@ _PACKINGS = (
     (tuple(b"BZh%d" % level for level in range(1, 10)), "bzip2", "bz2", ""),
 )
 _NO_TEXT = (
-    (0, b"%PDF-", "a PDF file: save its text"),
+    (0, b"%PDF-", "a PDF file: save it as plain text"),
     (0, b"{\\rtf", "rich text (RTF): save it as plain text"),
     (0, b"PAR1\x15", "a Parquet file: export it as JSON Lines"),
     (0, (b"7z\xbc\xaf", b"Rar!\x1a"), "a 7z or RAR archive: unpack it"),

@@ -27,7 +27,7 @@ class Model:
 
         if self.files.chat_template is None:
             raise UnrenderError(
-                f"{self._source}: it has no chat template, only a response template, which --template takes as it is"
+                f"{self._source}: there is no chat template here, only a response template; pass it to `unrender parse --template`"
             )
         name = self.files.template_file or self._source
         return Turns(ChatTemplate(self.files.chat_template, name, self.files.tokens))

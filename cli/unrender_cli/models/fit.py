@@ -21,7 +21,7 @@ def misfit(text: str, result: Result, tools: Tools | None) -> Diagnostic | None:
     if reason := _other_format(left_over, result, tools) or _markup(left_over, result):
         return _warning(reason, text)
     is_empty = not any(value for key, value in result.message.items() if key != "role")
-    return _warning("none of its fields takes any of it", text) if is_empty else None
+    return _warning("no field of the template matches any of the text", text) if is_empty else None
 
 
 def _call_in_reasoning(text: str, result: Result) -> Diagnostic | None:
@@ -32,7 +32,7 @@ def _call_in_reasoning(text: str, result: Result) -> Diagnostic | None:
         return None
     if "tool_calls" not in unrender.parse(reasoning, result.format, prompt="").message:
         return None
-    said = "a call stands in the reasoning, so it is part of the reasoning"
+    said = "a tool call is inside the reasoning, so it is kept as reasoning text"
     return Diagnostic("call-in-closed-reasoning", "warning", said, 0, len(text))
 
 
@@ -42,7 +42,7 @@ def _other_format(left_over: str, result: Result, tools: Tools | None) -> str | 
     other = unrender.parse(left_over, tools=tools)
     for key, part in (("tool_calls", "a call"), ("reasoning_content", "reasoning")):
         if key in other.message and key not in result.message:
-            return f"it leaves {part} unread, which `--format {other.format}` reads"
+            return f"it misses {part} that `--format {other.format}` finds"
     return None
 
 

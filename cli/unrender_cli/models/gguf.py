@@ -60,7 +60,7 @@ class _Reader:
         version = self._bytes(4)
         self._order = "<" if version[0] else ">"
         if version.strip(b"\0") not in (b"\2", b"\3"):
-            raise ValueError("only versions 2 and 3 are known")
+            raise ValueError("only GGUF versions 2 and 3 are supported")
         self._number("Q")  # Of tensors.
         return {self._value(_STRING): self._value(self._number("I")) for _ in self._entries()}
 
@@ -81,7 +81,7 @@ class _Reader:
         count = self._number("Q")
         self._entries_left -= count
         if self._entries_left < 0:
-            raise ValueError(f"they have over {_MOST_ENTRIES:,} entries")
+            raise ValueError(f"it has over {_MOST_ENTRIES:,} entries")
         return range(count)
 
     def _number(self, code: str) -> Any:
@@ -90,7 +90,7 @@ class _Reader:
     def _bytes(self, size: int) -> bytes:
         self._bytes_left -= size
         if self._bytes_left < 0:
-            raise ValueError(f"they are larger than {_MOST_METADATA >> 20} MiB")
+            raise ValueError(f"it is larger than {_MOST_METADATA >> 20} MiB")
         if len(data := self._file.read(size)) < size:
-            raise ValueError("the file ends within them")
+            raise ValueError("the file is truncated")
         return data

@@ -41,7 +41,7 @@ class Repository:
     def raise_failure(self) -> None:
         """Raise the Hub's earlier error, if any. Call this when a needed file was not found."""
         if self._failure is not None:
-            cause = "no such file, no template in the cache, and it cannot be fetched from Hugging Face"
+            cause = "this is not a file or a cached model, and it cannot be fetched from Hugging Face"
             raise UnrenderError(f"{self._model}: {cause}: {self._failure}")
 
     def _download(self, name: str) -> str:

@@ -12,7 +12,7 @@ from unrender_cli.core.stdio import to_utf8
 def excuse(found: Difference, generation: Generation, result: Result) -> str | None:
     """Return why the server (the right side of the difference) is not at fault. `result` is our parse."""
     if generation.event("disconnect"):
-        return "the client left before the end"
+        return "the client disconnected before the reply ended"
     if generation.request.tools == [] and "tool_calls" in result.message:
         return "no tools were offered, so the server left the call in the text"
     is_in_text = not found.path.startswith("tool_calls")
@@ -20,9 +20,9 @@ def excuse(found: Difference, generation: Generation, result: Result) -> str | N
         return "the request asks the server to leave the reasoning in the content, or to leave it out"
     error = next((each for each in result.diagnostics if each.severity == "error"), None)
     if error and (is_in_text or found.kind in (Kind.CALL_INVENTED, Kind.CALL_RECOVERED)):
-        return f"{error.message}, and what to keep of that is each parser's choice"
+        return f"{error.message}, and parsers may differ in how much of such output they keep"
     if is_in_text and "tool_calls" in result.message and _lacks_only_a_closing_tag(found):
-        return "a closing tag follows the call, which the server took for a part of it"
+        return "a closing tag follows the call, and the server treated the tag as part of the call"
     return _early_stop(found, generation, result.format.markers) if is_in_text else None
 
 

@@ -27,7 +27,7 @@ def chunker(how: str = "auto", tokenizer: str | None = None) -> Chunker:
     """The way of cutting that `--chunk` and `--tokenizer` ask for. A generation's chunks join to its raw text."""
     if tokenizer:
         if how != "auto":
-            raise UnrenderError("--tokenizer decides the chunks, so leave out --chunk")
+            raise UnrenderError("use either --tokenizer or --chunk, not both")
         loaded = load_tokenizer(tokenizer)
         return lambda generation, _: tokens(generation.raw or "", loaded)
     if how == "auto":

@@ -106,7 +106,7 @@ class Pipeline:
             elif (task := item.id.rpartition("/")[2]) in unseen:
                 unseen[task] = unseen[task] or f"; did you mean {item.id}?"
         if passed_over and is_empty and not unseen:
-            self.report(InputProblem(passed_over.source, "this conversation has no turn of the assistant", fatal=False))
+            self.report(InputProblem(passed_over.source, "this conversation has no assistant message", fatal=False))
         for missing, hint in unseen.items():
             stdio.say(f"unrender: error: no generation has the id {missing}{hint}")
             self.status = 2

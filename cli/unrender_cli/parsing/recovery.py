@@ -69,7 +69,7 @@ def _read_texts(
 
 def _leak(found: Message, format: Format, field: str, end: int) -> Diagnostic:
     names = dict.fromkeys(call.name for call in found.calls)
-    what, outcome = (f"a call to {', '.join(names)}", "recovered") if names else ("markup", "taken out")
+    what, outcome = (f"a call to {', '.join(names)}", "recovered") if names else ("markup", "removed")
     message = f"the server left {what} in the {field}, in the {format.name} format; it was {outcome}"
     return Diagnostic("leaked-markup", "warning", message, 0, end)
 

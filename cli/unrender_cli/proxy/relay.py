@@ -67,7 +67,7 @@ class Relay:
             self._recordings.say_once(f"refused a request: {refusal}")
             return _error(403, refusal)
         if request.method == "CONNECT" or (url := self._upstream.address_of(request.rel_url)) is None:
-            return _error(400, "only paths under the server's URL are passed on")
+            return _error(400, "the proxy forwards only paths under the server's URL")
         call = ProxiedCall(url, end_to_end(request.headers), Body(request.headers.get("Content-Encoding", "")))
         if self._upstream.authorization:
             call.headers["Authorization"] = self._upstream.authorization
@@ -87,7 +87,7 @@ class Relay:
     def _refusal(self, request: web.Request) -> str | None:
         """Return why a request is refused, if it is. This guards against DNS rebinding and cross-site forms."""
         if self._is_local and not all(map(names_loopback, request.headers.getall("Host", ()))):
-            return "its Host is not this machine; to take such requests, start the proxy with --host"
+            return "its Host header does not name this machine; to accept such requests, start the proxy with --host"
         if self._upstream.has_credentials and is_web_page(request.headers.get("Origin", "")):
             return "it comes from a web page, which may not use the credentials in the server's URL"
         return None
@@ -104,7 +104,7 @@ class Relay:
                     chunks = await repair.apply(response, chunks)
                 call.client_left = not await _deliver(request, response, chunks)
         except NETWORK_ERRORS as error:
-            what = "broke off its reply" if response else "gave no reply"
+            what = "stopped in the middle of its reply" if response else "gave no reply"
             call.failure = f"{self._upstream.origin} {what}: {_cause(error)}"
             if response is None:
                 return _error(502, call.failure)
@@ -155,9 +155,9 @@ def _cause(error: Exception) -> str:
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed ({getattr(cause, 'verify_message', None) or cause.reason})"
     if isinstance(cause, socket.gaierror):
-        return "its name is unknown"
+        return "its host name could not be resolved"
     if isinstance(cause, TimeoutError):
-        return "connecting took too long"
+        return "the connection timed out"
     if isinstance(cause, OSError) and cause.errno:
         return os.strerror(cause.errno).lower()
     return "it closed the connection early, or does not speak HTTP"

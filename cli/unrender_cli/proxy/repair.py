@@ -87,7 +87,7 @@ class Repair:
                     yield ready
                     last_write = clock()
         except NETWORK_ERRORS:
-            yield rewriter.give_up("the reply broke off")
+            yield rewriter.give_up("the reply was interrupted")
             raise
         finally:
             if reading and not reading.cancel() and not reading.cancelled():
@@ -100,7 +100,7 @@ class Repair:
         """Note the decision before its bytes are sent, since a client may leave as soon as it has the last event."""
         if decision := rewriter.decision:
             self._call.repaired = bool(decision.calls)
-            self._call.not_repaired = decision.reason or "no call in a known format ends the reply"
+            self._call.not_repaired = decision.reason or "the reply does not end with a tool call in a known format"
 
 
 async def _joined(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:

@@ -16,7 +16,7 @@ from unrender_cli.parsing.repair.decision import Judge
 
 Slot = tuple[Object, str]  # An object, and its key that holds a piece of the content.
 
-OWN_CALL = "the server sent a call of its own"
+OWN_CALL = "the server already sent a tool call"
 _TEXTS = ("text", "output_text")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
 

@@ -14,7 +14,7 @@ from unrender_cli.proxy.traffic import Body
 MOST_HELD_BYTES = 16 << 20  # A server that sends an event for each token needs this for about 60,000 tokens.
 _BYTES_PER_FRAME = 128  # Roughly what holding a frame costs beside its bytes.
 _DONE = b"[DONE]"
-_UNREADABLE = "the reply has a shape that the repair does not know"
+_UNREADABLE = "the reply has a structure that --repair does not support"
 
 
 class Rewriter(ABC):
@@ -174,7 +174,7 @@ class StreamRewriter(Rewriter):
     def _decide(self) -> None:
         decision = self._judge.decide()
         if decision.calls and not (self._held and self._held[0].start <= decision.start):
-            decision = Decision(reason="the start of the call had already been passed on")
+            decision = Decision(reason="the start of the call had already been sent to the client")
         elif decision.calls:
             self._ready += b"".join(self._repaired(decision))
             self._held.clear()

@@ -110,7 +110,9 @@ class ProxyServer:
         origin = self.upstream.origin
         if origin.port == self.url.port and (origin.host == self._host or is_loopback(origin.host or "")):
             self._listener.close()
-            raise UnrenderError(f"the proxy would send to itself at {origin}; give it another port with --port")
+            raise UnrenderError(
+                f"the proxy would forward requests to itself at {origin}; give it another port with --port"
+            )
 
     async def _stop(self) -> None:
         self._relay.is_stopping = True

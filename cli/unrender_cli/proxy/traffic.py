@@ -126,7 +126,9 @@ class RecordingQueue:
             self._put += call.size
             self._queue.put(call)
         elif not self._is_dropping:
-            self._queue.put("the output was not read for too long, so some calls here were passed on unrecorded")
+            self._queue.put(
+                "the proxy's output was blocked for too long, so some requests were forwarded but not recorded"
+            )
         self._is_dropping = is_full
 
     def say_once(self, note: str) -> None:

@@ -74,7 +74,11 @@ def read_spec(tables: Mapping[str, Any]) -> Spec:
     spec = _read_table(Spec, tables, "")
     _require(spec.name, "name", "is missing")
     _require(0 <= spec.newlines <= 16, "newlines", "expected 0 to 16")
-    _require(all(token and token == token.strip() for token in spec.end), "end", "a token is blank or padded")
+    _require(
+        all(token and token == token.strip() for token in spec.end),
+        "end",
+        "a token is empty, or has whitespace around it",
+    )
     if spec.header != Header():
         _require(spec.header.body.strip() and spec.header.recipient.strip(), "header.body", "is missing")
         _require(spec.messages.close, "messages.close", "is needed beside [header]")
@@ -187,7 +191,7 @@ def _read_layout(given: Any, key: str) -> Layout:
     if "{" in text:
         allowed = _PLACEHOLDERS.get(key, set()) | {"any", "suffix"}
         for name in set(PLACEHOLDER.findall(text)) - allowed:
-            raise SpecError(f"{key}: {{{name}}} cannot stand here; use {', '.join(sorted(allowed))}")
+            raise SpecError(f"{key}: {{{name}}} is not allowed here; use {', '.join(sorted(allowed))}")
         marked = not PLACEHOLDER.match(text.lstrip())
         named = "{name}" in text or PLACEHOLDER.sub("", text).strip()
         _require(marked or (named and key in _MAY_START_WITH_PLACEHOLDER), key, "must start with a marker")

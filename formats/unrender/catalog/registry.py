@@ -135,11 +135,15 @@ def _is_typo(name: str, by_model: Format) -> bool:
 def with_reasoning(calls: Format, partner: Format) -> Format:
     """Combine the calls of one built-in format with the reasoning markers of another."""
     if any(not pair.close for pair in partner.spec.reasoning) and not partner.spec.messages.open:
-        raise UnknownFormatError(f"{calls} and {partner} cannot be paired: only its own calls end that reasoning")
+        raise UnknownFormatError(
+            f"{calls} and {partner} cannot be paired: the reasoning of {partner} has no closing marker"
+        )
     if calls.spec.messages.open or partner.spec.messages.open:
         if calls.spec.reasoning == partner.spec.reasoning:
             return calls
-        raise UnknownFormatError(f"{calls} and {partner} cannot be paired: headers hold both calls and reasoning")
+        raise UnknownFormatError(
+            f"{calls} and {partner} cannot be paired: a format with message headers cannot be combined with another format"
+        )
     own, other = _builtin_tables(calls.name), _builtin_tables(partner.name)
     pair = own | {
         "name": f"{calls.name}+{partner.name}",

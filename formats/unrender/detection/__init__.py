@@ -28,7 +28,9 @@ def detect(
         found = Detection(get_format(format), "the format was given")
     if found.format.guess_start(text) if prompt is None else found.format.opens_reasoning(prompt):
         found.in_reasoning = True
-        found.evidence.append("reasoning closes before it opens" if prompt is None else "the prompt opens reasoning")
+        found.evidence.append(
+            "the text closes reasoning that it did not open" if prompt is None else "the prompt opens reasoning"
+        )
     return found
 
 

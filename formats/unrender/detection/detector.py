@@ -98,7 +98,7 @@ class _Detector:
             found.format = self._paired(found.format, marker, users)
         elif users:
             ranked = self._ranked(sorted(users, key=lambda entry: entry.format.spec.newlines < _USUAL_NEWLINES))
-            found = Detection(ranked[0].format, f"`{marker}` sets off the reasoning or the answer", ranked)
+            found = Detection(ranked[0].format, f"`{marker}` marks the reasoning or the answer", ranked)
         return found
 
     def quoted_call(self) -> Detection | None:
@@ -233,7 +233,7 @@ class _Detector:
         if not _MAY_BE_STRIPPED.match(text) or (words := format.grammar.stripped) is None:
             return None
         if words.first.first(text) and (words.sure_start.first(text) or words.later.complete.search(text)):
-            return Detection(format, "the text is made of messages whose headers have lost their tokens")
+            return Detection(format, "the text is made of messages whose headers lack their special tokens")
         return None
 
     def _by_words(self, start: int) -> Detection | None:

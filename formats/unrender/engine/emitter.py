@@ -216,7 +216,7 @@ class Emitter:
     def report_stray(self, start: int) -> None:
         text = self.scanner.since(start)
         severity: Severity = "error" if any(map(str.isalnum, text)) else "warning"
-        self.report("stray-text", "text stands between the markers of a call section", start, text, severity)
+        self.report("stray-text", "there is extra text between the tool call markers", start, text, severity)
 
     def _flush(self) -> None:
         if text := "".join(self.fragments):

@@ -217,5 +217,7 @@ class Turns:
         usual = {"tools": self._tools, "add_generation_prompt": False, **THINKING[setting], **self.own_variables}
         text = self.template.render(messages=[{"role": "user", "content": _QUESTION}, *messages], **usual | variables)
         if _QUESTION not in text:
-            raise TemplateError(f"{self.template.name}: this is no chat template: it does not write the user's message")
+            raise TemplateError(
+                f"{self.template.name}: this is not a chat template: it does not write the user's message"
+            )
         return text.partition(_QUESTION)[2].removeprefix(self._prompt_prefixes.get(setting, "")).replace(FILLER, "")

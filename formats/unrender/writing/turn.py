@@ -24,9 +24,9 @@ def write(
     """
     content, reasoning, calls = message.content or "", message.reasoning, message.calls
     if calls and not spec.calls:
-        raise RenderError(f"{spec.name} has no calls")
+        raise RenderError(f"the {spec.name} format cannot express tool calls")
     if reasoning and spec.messages.open and not spec.reasoning:
-        raise RenderError(f"{spec.name} has no reasoning")
+        raise RenderError(f"the {spec.name} format cannot express reasoning")
     ends_at_call = bool(reasoning) and has_unclosed_reasoning(spec)
     if calls and (spec.render.content_last or has_unmarked_calls(spec) or ends_at_call):
         content, after_calls = "", content + after_calls

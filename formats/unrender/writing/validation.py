@@ -63,8 +63,8 @@ def _check_value(value: object, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise RenderError(_TOO_DEEP)
         if isinstance(value, dict) and not all(isinstance(key, str) for key in value):
-            raise RenderError("have a key that is no string")
+            raise RenderError("have a key that is not a string")
         for item in value.values() if isinstance(value, dict) else value:
             _check_value(item, depth + 1)
     elif not (isinstance(value, str | int | Spelled | None) or (isinstance(value, float) and math.isfinite(value))):
-        raise RenderError(f"hold {value!r:.40}, which is no JSON value")
+        raise RenderError(f"hold {value!r:.40}, which is not a JSON value")

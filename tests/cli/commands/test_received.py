@@ -3,12 +3,12 @@ import json
 import pytest
 
 
-def text(*ports):
-    return "".join(f'<tool_call>{{"name": "tide", "arguments": {{"port": "{port}"}}}}</tool_call>' for port in ports)
+def text(*cities):
+    return "".join(f'<tool_call>{{"name": "train", "arguments": {{"city": "{city}"}}}}</tool_call>' for city in cities)
 
 
-def sent(**ports):
-    functions = {id: {"name": "tide", "arguments": json.dumps({"port": port})} for id, port in ports.items()}
+def sent(**cities):
+    functions = {id: {"name": "train", "arguments": json.dumps({"city": city})} for id, city in cities.items()}
     return {"content": None, "tool_calls": [{"id": id, "function": each} for id, each in functions.items()]}
 
 
@@ -41,7 +41,7 @@ def test_what_the_client_received_stands_beside_the_parse(run):
 
 @pytest.mark.parametrize(("columns", "titles_on_the_first_line"), [(80, False), (120, True)])
 def test_a_terminal_shows_arguments_as_they_were_sent(columns, titles_on_the_first_line, screen):
-    broken = {"tool_calls": [{"function": {"name": "tide", "arguments": '{"port": "Os\x1b[2J'}}]}
+    broken = {"tool_calls": [{"function": {"name": "train", "arguments": '{"city": "Os\x1b[2J'}}]}
     shown = screen("parse", "--received", stdin={"raw": text("Oslo"), "server_message": broken}, columns=columns)
-    assert 'port: "Oslo"' in shown and r'{"port": "Os\x1b[2J' in shown
+    assert 'city: "Oslo"' in shown and r'{"city": "Os\x1b[2J' in shown
     assert ("the client received" in shown.split("\n")[0]) == titles_on_the_first_line

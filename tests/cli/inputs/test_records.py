@@ -21,7 +21,7 @@ GOOD = '{"raw": "good"}\n'
         ('{"raw": "a", "id": true}', "`id` must be a string or an integer"),
         ('{"raw": "a", "finish": "soon"}', "`finish` must be"),
         ('{"chunks": ["a", 1]}', "`chunks` must be a list of strings"),
-        ('{"raw": "a", "chunks": ["b"]}', "`chunks` do not join to `raw`"),
+        ('{"raw": "a", "chunks": ["b"]}', "`chunks`, when joined, must equal `raw`"),
         ('{"raw": null}', "needs `raw` or `chunks`"),
         ('{"raw": 3, "version": 2}', "has version 2"),
         ('{"raw": null, "message": {"tool_calls": [1]}}', "`tool_calls` of `message`"),

@@ -8,7 +8,7 @@ from unrender.templates.response import load_response_template
 from unrender_cli.models import Model
 from unrender_cli.models.fit import misfit
 
-HARBOUR = SAMPLES.parent / "response_templates" / "harbour.json"
+STATION = SAMPLES.parent / "response_templates" / "station.json"
 HERMES = 'Looking.\n<tool_call>\n{"name": "get_forecast", "arguments": {"days": 2}}\n</tool_call>'
 
 
@@ -27,20 +27,20 @@ def reason(text, format):
     ],
 )
 def test_a_response_template_that_does_not_fit(text, expected):
-    assert expected in reason(text, Model(str(HARBOUR)).format())
+    assert expected in reason(text, Model(str(STATION)).format())
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        Path(HARBOUR).with_suffix(".txt").read_text(),
+        Path(STATION).with_suffix(".txt").read_text(),
         "Yes.",
         "Use <b>bold</b> and a[0] = {1}.",
         "A turn ends with `<|finished|>`, and a call with ``</signal>``.\n```\n<|finished|>\n```\nThat is all.",
     ],
 )
 def test_a_text_that_fits(text):
-    assert reason(text, Model(str(HARBOUR)).format()) is None
+    assert reason(text, Model(str(STATION)).format()) is None
 
 
 def test_a_template_that_takes_nothing():
@@ -54,6 +54,6 @@ def test_a_chat_template_that_does_not_fit():
 
 
 def test_a_call_that_the_reasoning_hides():
-    format, call = Model(str(HARBOUR)).format(), '<signal to=get_forecast>{"days": 2}</signal>'
+    format, call = Model(str(STATION)).format(), '<signal to=get_forecast>{"days": 2}</signal>'
     assert "a call stands in the reasoning" in reason(f"<plan>So: {call}</plan>", format)
     assert reason(f"<plan>So: {call}</plan>{call}", format) is None

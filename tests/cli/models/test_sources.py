@@ -10,7 +10,7 @@ from unrender import UnrenderError
 from unrender_cli.models import Model
 from unrender_cli.models.sources import is_model_id, read_model
 
-RESPONSE_TEMPLATE = SAMPLES.parent / "response_templates" / "harbour.json"
+RESPONSE_TEMPLATE = SAMPLES.parent / "response_templates" / "station.json"
 NAMED = [{"name": "default", "template": "plain"}, {"name": "tool_use", "template": "tools"}]
 
 

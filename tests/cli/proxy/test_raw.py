@@ -11,7 +11,7 @@ from proxy_setup import CALL_TEXT, CHAT, QUESTION, completion, encoded, event, k
 from unrender_cli.proxy.raw import Stripper, with_raw_text
 
 TOKENS = ["<tool_call>", CALL_TEXT[11:-12], "</tool_call>"]
-CALL = {"index": 0, "id": "c1", "function": {"name": "tide", "arguments": '{"port": "Oslo"}'}}
+CALL = {"index": 0, "id": "c1", "function": {"name": "train", "arguments": '{"city": "Oslo"}'}}
 STREAMED = QUESTION | {"stream": True}
 
 

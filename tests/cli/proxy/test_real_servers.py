@@ -13,7 +13,7 @@ from scripted_server import LLAMACPP, OLLAMA, scripted_server
 
 pytestmark = pytest.mark.engines
 
-SOUND = 'Flut 🌊 first.\n<tool_call>\n{"name": "tide", "arguments": {"port": "Oslo"}}\n</tool_call>'
+SOUND = 'Züge 🚆 first.\n<tool_call>\n{"name": "train", "arguments": {"city": "Oslo"}}\n</tool_call>'
 # Another format than the server expects, so it leaves the call in the content. The one tool is named `tool`.
 LEAKED = "[TOOL_CALLS]tool[ARGS]{}"
 CHANGING = r'"(\w*id|created\w*|completed_at|\w+_duration)": ("[^"]*"|\d+)|"(timings|\w*tokens_details)": \{[^}]*\}'
@@ -67,9 +67,9 @@ def test_clients_get_the_same_as_without_the_proxy(server, options):
                 assert comparable(client(proxy.url, body, stream)) == comparable(client(url, body, stream))
                 record = proxy.record()
                 [call] = (each["function"] for each in record["message"]["tool_calls"])
-                assert (call["name"], json.loads(call["arguments"])) == ("tide", {"port": "Oslo"})
+                assert (call["name"], json.loads(call["arguments"])) == ("train", {"city": "Oslo"})
                 is_text_sent = (server, client, stream) != (OLLAMA, openai_responses, False)
-                assert (record["message"]["content"] or "").strip() == "Flut 🌊 first." * is_text_sent
+                assert (record["message"]["content"] or "").strip() == "Züge 🚆 first." * is_text_sent
                 assert kinds(record) == [], (client, stream)
                 has_raw = options and client in (openai_chat, ollama_chat) and not (stream and server == LLAMACPP)
                 assert record["raw"] == (SOUND if has_raw else None), (client, stream)

@@ -244,7 +244,7 @@ def test_a_terminal_gets_a_line_for_each_call_and_then_the_report(mock):
         proxy.stop()
         report = terminal.read(65536).decode()
     os.close(theirs)
-    assert re.search(r"\d\d:\d\d:\d\d.*\[r1\].*m\\x1b\[2J.*tide.*leaked-call", line)
+    assert re.search(r"\d\d:\d\d:\d\d.*\[r1\].*m\\x1b\[2J.*train.*leaked-call", line)
     assert "leaked-call" in report
 
 

@@ -217,7 +217,7 @@ def test_a_template_may_need_variables_of_its_own():
 
 def test_values_that_the_template_damages_are_reported():
     found = derived(with_calls("<op {{ name }}>" + each_argument("<in {{ key }}>{{ value | trim }}</in>") + "</op>"))
-    assert found.missing == ["these renderings do not parse back exactly: awkward values"]
+    assert found.missing == ["these test messages change when they are rendered and parsed back: awkward values"]
     assert not found.is_verified
 
 

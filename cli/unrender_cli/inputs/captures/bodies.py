@@ -298,7 +298,7 @@ class Reader(ValueReader):
     def take(self, value: Any, source: Source) -> Iterator[Generation]:
         api = api_of(value)
         if api is None:
-            raise ValueError("this is no response body or stream event of a known API")
+            raise ValueError("this is not a response body or a stream event of any known API")
         self._replies.source = source
         read_body(api, value, self._replies)
         yield from self._replies.take_ended()

@@ -78,9 +78,9 @@ class Log:
             return
         self._has_advised = True
         if self._first is None:
-            advice = "it is of no server that unrender knows"
+            advice = "it does not come from a server that unrender knows"
         elif self._has_failed_load and self._first.served <= 1:
-            advice = "the model did not load, and `unrender check` says why"
+            advice = "the model did not load, and `unrender check` shows the cause"
         else:
             advice = self._first.advice()
         yield InputProblem(Source(self._file, 1), f"this log holds no generated text{when}: {advice}", fatal=False)

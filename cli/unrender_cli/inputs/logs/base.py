@@ -88,7 +88,7 @@ class LogReader(RuleScanner, Generic[AnyPending]):
 
     def advice(self) -> str:
         """What to say of a log with no text."""
-        return "no request in it got as far as a reply" if self.is_verbose else self.ADVICE
+        return "no request in the log has a reply" if self.is_verbose else self.ADVICE
 
     # Requests
 

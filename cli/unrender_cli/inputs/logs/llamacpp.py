@@ -278,7 +278,8 @@ class Reader(SlotReader):
         foreign = next((token for token in _ALWAYS_END_TOKENS if token in example), None)
         if foreign and self._end_tokens and foreign not in self._end_tokens and "Hi there" + foreign in example:
             words = (
-                f"the template ends a turn with {foreign}, and the model with {' or '.join(sorted(self._end_tokens))}"
+                f"the template ends a turn with {foreign}, "
+                f"but the model ends it with {' or '.join(sorted(self._end_tokens))}"
             )
             self._foreign_template = self.read_event(words, "wrong_template")
             self.report(self._foreign_template)

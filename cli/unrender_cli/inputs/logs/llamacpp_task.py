@@ -110,7 +110,7 @@ class Task(Pending):
         if not self.finish and not self.event("disconnect"):
             has_failed = self.event("error") or self.event("crash") or self.event("context_full")
             if (self.released or self.message) and not has_failed:
-                self.set_stop_string("the task ended at neither an end token nor the limit")
+                self.set_stop_string("the generation stopped without an end token, and before the token limit")
                 self.finish = "stop"
             else:
                 self.mark_unfinished()
@@ -149,11 +149,19 @@ class Task(Pending):
         if self.final_text and not self.hidden_tokens:
             if text != self.final_text:
                 self.pieces = [self.final_text]
-                warn("damaged-log", "the token lines are damaged, so the text is the response's", severity="note")
+                warn(
+                    "damaged-log",
+                    "the log's token lines are damaged, so the text was taken from the logged response",
+                    severity="note",
+                )
         elif lost:
             warn("damaged-log", f"the log lacks the lines of {lost} of this generation's tokens")
         elif garbled and not any("\ufffd" in part for part in parsed):
-            warn("damaged-log", "bytes of a character were replaced in the log", text.index("\ufffd"))
+            warn(
+                "damaged-log",
+                "the log replaced some bytes of a character, so that character is lost",
+                text.index("\ufffd"),
+            )
         elif thinned and not self.hidden_tokens and any(part.strip() not in text for part in parsed):
             warn("damaged-log", "journald dropped empty lines or white space from this generation")
         elif thinned:

@@ -28,7 +28,10 @@ _CALL = r"\{(?:ID:(\S*) )?Function:\{Index:\d+ Name:(.*?) Arguments:"
 _ENGINE_REFUSAL = r"(?:send_error: task id = \d+, error|[\w()]++: got exception): "
 _CONTEXT_RAN_OUT = r"(?=slot context shift|stop processing.*truncated = 1$)"
 _FAILURE = "error load|failed to|Load failed|post predict|client connection|timed out|model req"
-_MIXED = "requests overlap here and Ollama's log does not name them, so this text may mix several replies"
+_MIXED = (
+    "requests overlap here, and Ollama's log does not say which request a line belongs to, "
+    "so this text may mix several replies"
+)
 _GO_STRUCT = "{object <nil> "
 _MAX_HELD = 16
 _MAX_RUNNERS = 64
@@ -61,7 +64,8 @@ class Reader(LogReader[_Request]):
     OTHER_RECORD = r"\[GIN\] |(?:llama|load|ggml|print)\w*+: "
     TIME = re.compile(r"(?<=time=)\S+|\d{4}/\d\d/\d\d - [\d:]+")
     ADVICE = (
-        "start Ollama with OLLAMA_DEBUG=2. Even then it logs text only for chat with a model that has a built-in parser"
+        "start Ollama with OLLAMA_DEBUG=2. "
+        "Even then it logs text only for chat requests to a model that has a built-in parser"
     )
 
     def __init__(self, context: LogContext, first_lines: str) -> None:
@@ -75,7 +79,10 @@ class Reader(LogReader[_Request]):
 
     def advice(self) -> str:
         if self.is_verbose:
-            return "Ollama logs it only for chat with a model that has a built-in parser; use `unrender proxy --raw`"
+            return (
+                "Ollama logs the text only for chat requests to a model that has a built-in parser; "
+                "use `unrender proxy --raw`"
+            )
         is_old = re.match(r"0\.[12]?\d\.", self.server.version or "")
         return self.ADVICE + ", or on the new engine (OLLAMA_NEW_ENGINE=1)" * bool(is_old)
 
@@ -319,7 +326,9 @@ class Reader(LogReader[_Request]):
         elif is_broken and not request.pieces[-1]:  # The empty piece is the last, so the text is whole.
             self.report(self.read_event(f"the parser gave no result: {line}", "parse_error"), request)
         elif is_broken and (status == "200" or (self._is_unfiltered and self._parser_kept_up())):
-            self.report(self.read_event(f"the request ended before its reply did: {line}", "disconnect"), request)
+            self.report(
+                self.read_event(f"the request ended before the reply was complete: {line}", "disconnect"), request
+            )
         elif status == "500" and request.prompt and not request.has_text():  # At this level every failure has a line.
             self.report(self.read_event(f"the request ended with no error in the log: {line}", "disconnect"), request)
         else:

@@ -26,7 +26,9 @@ _RUST_RESPONSE = rf'{_SPAN}generated response (?:stream="(\w++)" )?output='
 _ENGINE_ID = r"(?:\d++_)?(\S+?)(?:-[0-9a-f]{8})?"  # The group is the id that the front end gave the request.
 # Each line of a record has the record's prefix.
 _ALARM = rf"(?P<prefix>(?:WARNING|ERROR|CRITICAL) {_PLACE})(.*+(?:\n *+{_PROCESS}?+(?P=prefix).*+){{0,999}}+(?:\n\Z)?+)"
-_NO_LINE = "vLLM logs no output for a whole reply that has only reasoning or is empty; stream the request to see it"
+_NO_LINE = (
+    "vLLM logs no output for a non-streamed reply that has only reasoning or is empty; stream the request to see it"
+)
 _RUST_ESCAPE = re.compile(r"\\(?:u\{([0-9a-f]{1,5}|10[0-9a-f]{4})\}|(.))")
 _RUST_CONTROLS = {"n": "\n", "r": "\r", "t": "\t", "0": "\0"}
 

@@ -15,8 +15,8 @@ from unrender_cli.inputs.logs.python_logs import most_tokens
 from unrender_cli.inputs.pending import Pending
 
 _CALLS, _REASONING = "[tool_calls: ", "[reasoning: "
-_CUT = "vLLM cut {} short in its log: raise or drop --max-log-len"
-_UNLOGGED_CALLS = "the client got tool calls too, which vLLM does not log beside content"
+_CUT = "vLLM cut {} short in its log: raise or remove --max-log-len"
+_UNLOGGED_CALLS = "the client also got tool calls, but vLLM does not log the calls of a reply that has content"
 _REST = "the log lacks the part of the text that the server's parser had read before it failed"
 _NEXT_CALL = re.compile(r"\s*+\{")
 

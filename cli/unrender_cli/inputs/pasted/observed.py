@@ -153,7 +153,7 @@ def _marked(generations: list[Generation], is_elided: bool) -> Iterator[Generati
 def _mark_elided(generation: Generation) -> Generation:
     if any(found.code == "elided" for found in generation.input_warnings):
         return generation
-    return generation.with_input_warning("elided", "whoever pasted this reply left out a part of it")
+    return generation.with_input_warning("elided", "a part of this reply was left out when it was pasted")
 
 
 def _from_text(shown: Value, source: Source) -> Iterator[Generation]:

@@ -19,9 +19,9 @@ _MARKDOWN_ESCAPES = r"\\([<>\[\]_|*{}])"
 
 
 def read(text: str, source: Source) -> list[Item]:
-    for undo, what in ((_without_colours, "colour codes were"), (_without_margin, "a margin was")):
+    for undo, what in ((_without_colours, "colour codes were"), (_without_margin, "indentation or a quote prefix was")):
         if (bare := undo(text)) != text and is_marked_up(bare):
-            note = f"{what} removed from this text; `--input text` reads the text as it stands"
+            note = f"{what} removed from this text; use `--input text` to read the text unchanged"
             *notes, generation = read(bare, source)
             return [InputProblem(source, note, fatal=False), *notes, generation]
     inner = unfenced(text)
@@ -29,7 +29,7 @@ def read(text: str, source: Source) -> list[Item]:
     if inner != text and not is_marked_up(raw or inner) and not unescaped(inner):
         return [*plain.read(text, source)]  # An answer that is one block of code.
     if raw is None and (raw := unescaped(inner)):
-        note = "the markers in this text are escaped, so it was unescaped once; `--input text` reads it as it stands"
+        note = "the markers in this text are escaped, so it was unescaped once; use `--input text` to read it unchanged"
         return [InputProblem(source, note, fatal=False), Generation("", source, origin_of("snippet"), Text(raw))]
     if raw is None and inner == text:
         return [*plain.read(text, source)]

@@ -25,11 +25,13 @@ class Reader(ValueReader):
 
     def _read_turns(self, value: Any, source: Source) -> Iterator[Item]:
         if not (items := items_of(value)):
-            raise ValueError("this is no list of messages, and no request with `messages` or an `input` list")
+            raise ValueError("this is neither a list of messages nor a request with `messages` or an `input` list")
         if system := dig(value, "instructions") or dig(value, "system"):
             yield OtherMessage(source, {"role": "system", "content": _content(system)})
         for kind in dict.fromkeys(item["type"] for item in items if _is_foreign(item)):
-            yield InputProblem(source, f"a chat message has no place for a `{kind}` item; it is left out", fatal=False)
+            yield InputProblem(
+                source, f"a `{kind}` item cannot be converted to a chat message, so it was left out", fatal=False
+            )
         previous = None
         for turn in _turns([item for item in items if not _is_foreign(item)]):
             if _is_assistants(turn[0]):
@@ -48,7 +50,9 @@ class Reader(ValueReader):
                 previous = None
                 yield from (OtherMessage(source, message) for message in messages)
             else:
-                yield InputProblem(source, f"this is no message, call or result: {dumps(turn[0])[:80]}")
+                yield InputProblem(
+                    source, f"this is not a message, a tool call or a tool result: {dumps(turn[0])[:80]}"
+                )
 
 
 def messages_of(body: Any) -> list[Object]:

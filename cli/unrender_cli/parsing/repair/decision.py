@@ -107,7 +107,11 @@ class Judge:
         parts = [part for item in items for part in (item, *list_at(item, "content"))]
         results = _plain("".join(_strings([part for part in parts if _is_result(part)])))
         calls = {_plain(text[text.find("{") :] if _JSON_CALL.match(text) else text) for text in texts}
-        return "a tool result holds the same call" if any(call in results for call in calls) else ""
+        return (
+            "the same call appears in a tool result, so the model may only be quoting it"
+            if any(call in results for call in calls)
+            else ""
+        )
 
     def _with_new_ids(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
         """Keep the format's ids, which some templates need, unless the conversation already has them."""
@@ -156,7 +160,7 @@ def _obstacle_in(request: Object, tools: Tools | None) -> str:
     if request.get("n") not in (None, 1):
         return "the request asks for several choices"
     if dig(last, "role") == "assistant" and dig(last, "content"):
-        return "the reply continues the request's last message, which may have opened a quotation"
+        return "the reply continues the request's last message, so the call may be inside a quotation"
     return ""
 
 

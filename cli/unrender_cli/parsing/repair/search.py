@@ -16,7 +16,7 @@ _MENTION = re.compile(r"[<\[][^\s<>|]+[>\]] \w+(?:,? \w|[.,:;]\s)")  # A marker,
 _LONGEST_MENTION = 80
 _IN_A_FENCE_CLOSER = "`~ \t\r\n"
 
-TOO_LONG = "the call is too long to hold back"
+TOO_LONG = "the call is too long for the proxy to buffer"
 _MID_SENTENCE = "the call is in the middle of a sentence"
 _REASONS: dict[Flaw, str] = {
     "followed": "more text follows the call",

@@ -29,7 +29,7 @@ _NEWLINE, _BRACE = literal("\n"), literal("{")
 
 
 Remark = tuple[str, str]  # The code and the message of a diagnostic.
-_ODD_HEAD: Remark = ("nonstandard-form", "the call is not opened as the template opens it")
+_ODD_HEAD: Remark = ("nonstandard-form", "the call's opening marker differs from the one that the chat template writes")
 
 
 class Head:
@@ -198,11 +198,16 @@ class Syntax:
             return []
         sharing = [s for s in self._siblings if s.self_marked and s.calls.section_open == self.calls.section_open]
         calls = self.calls
-        shared = ("nonstandard-form", "the template gives each call its own markers")
+        shared = (
+            "nonstandard-form",
+            "several calls share one pair of markers, but the chat template writes a pair for each call",
+        )
         remark = shared if calls.one_per_section else None
         found = self._rules((one_of(",;"), SPACE, mark("call")), remark, False) if self.listed else []
         if self.listed and calls.section_close:
-            found += self._rules(_BRACKET, ("nonstandard-form", "the calls stand in two lists"), False, bracket=True)
+            found += self._rules(
+                _BRACKET, ("nonstandard-form", "the calls are in two lists instead of one"), False, bracket=True
+            )
         if calls.brackets:
             remark = ("repaired-value", "a comma is missing between two calls")
         return found + [rule for syntax in (self, *sharing) for rule in syntax._rules((), remark, False)]

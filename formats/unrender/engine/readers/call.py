@@ -48,7 +48,7 @@ class OpenCall:
             if name and self.syntax.calls.escaped_keys:
                 name = unescaped(name)
             if name and " " in name and self.doubtful and self.emitter.tools is None and not self.syntax.listed:
-                raise Broken("any sentence could be this")
+                raise Broken("without the list of tools, this cannot be told apart from an ordinary sentence")
         if self.syntax.body != "object":
             written_id = found[groups["id"]] if "id" in groups else None
             self.begin(name or self._name_in(written_id or ""), written_id)
@@ -69,7 +69,10 @@ class OpenCall:
             emitter.drop()
             emitter.marker()
             emitter.report(
-                "builtin-recipient", f"`{emitter.name}` is not a tool", self.start, emitter.scanner.since(self.start)
+                "builtin-recipient",
+                f"`{emitter.name}` is not one of the offered tools",
+                self.start,
+                emitter.scanner.since(self.start),
             )
         else:
             if (written := self.written_name) and written != emitter.name:

@@ -37,7 +37,7 @@ def read_section(emitter: Emitter, rule: Rule, start: int, name: str | None = No
                 emitter.report_cut_off(start)
                 return True
             emitter.drop()
-            fault = Broken("its closer comes before the end of its arguments")
+            fault = Broken("its closing marker comes before the end of its arguments")
         except Broken as broken:
             emitter.drop()
             if between is None and scanner.offset == call.body_start and not syntax.spec.messages.open:
@@ -93,7 +93,9 @@ def _drop_echoes(emitter: Emitter, echo: str) -> Reader[None]:
         if rest.startswith(echo):
             start = scanner.offset
             scanner.pos += len(window) - len(rest) + len(echo)
-            emitter.report("repeated-call", "the calls are repeated after their closer", start, scanner.since(start))
+            emitter.report(
+                "repeated-call", "the calls are repeated after their closing marker", start, scanner.since(start)
+            )
         elif scanner.done or len(window) == size or not echo.startswith(rest):
             return
         else:
@@ -145,7 +147,9 @@ class BetweenCalls:
                 break
             scanner.accept(rule)
             if rule.tolerated:
-                emitter.report("nonstandard-form", "the closer is not as the template writes it", start)
+                emitter.report(
+                    "nonstandard-form", "the closing marker differs from the one that the chat template writes", start
+                )
             if rule.kind == "close" and not (call.closed and calls.close[:1] == calls.section_close[:1]):
                 call.closed = True
             elif rule.kind == "bracket":

@@ -58,7 +58,9 @@ def read_header(emitter: Emitter, grammar: Grammar) -> Reader[tuple[str, str]]:
     if builtin:
         yield from _skip_other_message(emitter, grammar, f"a message to `{recipient}` is not a tool call", start)
         return "", ""
-    emitter.report("nonstandard-form", "the header is not as the template writes it", start, text)
+    emitter.report(
+        "nonstandard-form", "the message header differs from the one that the chat template writes", start, text
+    )
     if name := recipient.removeprefix(header.namespace):
         return "call", _multiword_name(name, text.rpartition(header.recipient + recipient)[2], emitter.tools)
     label = (channels or recipients or [""])[-1]
@@ -101,7 +103,7 @@ def read_stripped(emitter: Emitter, words: Stripped) -> Reader[None]:
     scanner = emitter.scanner
     while (rule := scanner.match(words.first)) is MORE:
         yield
-    message = "the tokens of the headers are missing; a server may have stripped them"
+    message = "the special tokens of the message headers are missing; a server may have stripped them"
     emitter.report_on("missing-markers", message, scanner.offset, scanner.base + scanner.found.end(rule.last_group))
     while rule is not NOTHING:
         start, name = scanner.offset, scanner.captured(rule, "name")

@@ -40,7 +40,9 @@ class LoneMarkers:
     def note_opener(self, start: int) -> None:
         scanner = self._emitter.scanner
         if not self._noted:
-            self._emitter.report("lone-opener", "no call follows this opener, so it is text", start)
+            self._emitter.report(
+                "lone-opener", "no tool call follows this opening marker, so the marker is kept as text", start
+            )
             self._noted = True
         # The scanner has the next character in view, since it had to rule out a call.
         if self._suspect is None and scanner.text[scanner.pos : scanner.pos + 1] not in _AFTER_A_MENTION:
@@ -80,9 +82,11 @@ class LoneMarkers:
         start = scanner.offset
         scanner.accept(rule)
         if after_calls and emitter.after_marker:
-            emitter.report("nonstandard-form", "a closer stands after the calls are closed", start)
+            emitter.report("nonstandard-form", "there is an extra closing marker after the calls", start)
             return
         emitter.text(scanner.found[0])
         if self._suspect is not None:
-            emitter.report("broken-call", "the call is kept as text: its markers hold no call", self._suspect)
+            emitter.report(
+                "broken-call", "the tool call markers are kept as text: there is no call between them", self._suspect
+            )
             self._suspect = None

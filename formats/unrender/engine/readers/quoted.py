@@ -69,14 +69,14 @@ class CallsInCode:
             emitter.retract(suspension, were_calls=True)
             emitter.events += diagnostics
             if ends and suspension.field is Content:
-                message = "the call stands in a code span or a fence, so it is text"
+                message = "the call is quoted in Markdown code, so it is kept as text"
                 emitter.report_on("quoted-call", message, suspension.start, ends[-1])
         else:
             if self.has_fence and verdict == CLOSED:
                 emitter.remove_fence_closer(suspension)
             emitter.confirm()
             if ends and (self.has_fence or verdict == CLOSED):
-                message = "the call stands in a fence that no prose follows, so it counts"
+                message = "the call is in a code block that ends the reply, so it is treated as a real call"
                 emitter.report_on("fenced-call", message, suspension.start, ends[-1])
         emitter.scanner.keeping -= 1
         return is_text

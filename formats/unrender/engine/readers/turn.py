@@ -85,7 +85,7 @@ class TurnReader:
                 _HANDLERS[kind](self, rule)
         if self._withdrawn:
             is_empty = not (emitter.answered or emitter.complete_calls)
-            message = "a call stands in reasoning that closes, so it is part of the reasoning"
+            message = "a tool call is inside the reasoning, so it is kept as reasoning text"
             emitter.report_on("call-in-closed-reasoning", message, *self._withdrawn, None if is_empty else "note")
         if scanner.ending.startswith(_STRIKE_CLOSER) and emitter.prose.is_struck and not emitter.after_marker:
             emitter.text(_STRIKE_CLOSER)
@@ -186,7 +186,11 @@ class TurnReader:
         before, scanner.pos = scanner.pos, scanner.found.end()
         emitter.marker()
         if rule.tolerated:
-            emitter.report("nonstandard-form", "the marker is not as the template writes it", scanner.base + before)
+            emitter.report(
+                "nonstandard-form",
+                "the marker differs from the one that the chat template writes",
+                scanner.base + before,
+            )
         if kind == "think":
             self._begin_reasoning(rule.value, None)
         elif kind == "think-close":
@@ -202,7 +206,9 @@ class TurnReader:
         start = self._scanner.offset
         self._take_marker(rule)
         role = self._scanner.found[0]
-        self._emitter.report("next-turn", "the text goes on into another turn, which is read as content", start, role)
+        self._emitter.report(
+            "next-turn", "the output continues past the end of the turn; the rest is read as content", start, role
+        )
 
     def _pass_early_answer(self, rule: Rule) -> None:
         start = self._scanner.offset
@@ -313,7 +319,7 @@ class TurnReader:
             emitter.text(self._scanner.since(start))
         else:
             emitter.marker()
-            emitter.report("nonstandard-form", "the section holds no call", start)
+            emitter.report("nonstandard-form", "there is no call between the tool call markers", start)
 
     def _pass_stray_closer(self, rule: Rule) -> None:
         self._lone.pass_closer(rule, self._called)
@@ -392,7 +398,9 @@ class TurnReader:
         if tentative and scanner.finish != "length":
             self._end_tentative(as_calls=True)
             emitter.report(
-                "call-in-reasoning", "the reasoning is never closed, so the call in it counts", tentative.start
+                "call-in-reasoning",
+                "the reasoning is never closed, so the call in it is treated as a real call",
+                tentative.start,
             )
         else:
             self._end_tentative(as_calls=False)

@@ -76,7 +76,11 @@ class Scanner:
         return backlog
 
     def _refusal(self) -> UnrenderError:
-        return UnrenderError("the parser has finished; make one per generation") if self.done else LimitError(TOO_LONG)
+        return (
+            UnrenderError("this parser has finished; create a new Parser for each generation")
+            if self.done
+            else LimitError(TOO_LONG)
+        )
 
     def release(self) -> str:
         """Discard the consumed text, unless a reader keeps it. Return the text that is still undecided."""

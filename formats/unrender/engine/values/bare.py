@@ -66,7 +66,11 @@ def typed(emitter: Emitter, key: str, types: Types | None, text: str, start: int
         exact = text == text.strip()
         value = exact and (CONSTANTS.get(text) or _convert(emitter, text, _GUESSED, start, lenient=False))
         if value:
-            emitter.report("guessed-type", f"no schema gives the type of `{key}`; it is read as a literal", start)
+            emitter.report(
+                "guessed-type",
+                f"no tool schema gives the type of `{key}`, so the type was guessed from the value",
+                start,
+            )
     elif len(types) > 1 and f'"{text}"' in types:
         value = None
     else:
@@ -117,5 +121,5 @@ def _convert_escaped(emitter: Emitter, text: str, start: int) -> str | None:
         return None
     if diagnostics:
         return None
-    emitter.report("repaired-value", "the value is escaped once too often", start)
+    emitter.report("repaired-value", "the value is escaped twice", start)
     return value

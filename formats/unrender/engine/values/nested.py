@@ -127,7 +127,7 @@ def read_value(
                         continue
                     if rule.value == "unopened":
                         start = scanner.base + scanner.found.start(rule.groups["word"])
-                        emitter.report("repaired-value", "a string has no delimiter before it", start)
+                        emitter.report("repaired-value", "a string has no opening delimiter", start)
                         top.write(quoted(scanner.found[rule.groups["word"]]))
                     elif kind == "word":
                         top.write(_word(emitter, dialect, scanner.found[rule.groups["word"]]))
@@ -246,7 +246,7 @@ def _report_foreign(emitter: Emitter, what: str, start: int) -> None:
 
 def report_repeated(emitter: Emitter, key: str, start: int) -> None:
     """Report that the value from `start` to the cursor belongs to a repeated key."""
-    message = f"the key `{key}` is repeated; its first value stands"
+    message = f"the key `{key}` is repeated; the first value is used"
     emitter.report("duplicate-key", message, start, emitter.scanner.since(start))
 
 

@@ -107,7 +107,7 @@ def _decode(kind: str, token: str, python: bool) -> tuple[str, str]:
         return _ESCAPES[token[1]], ""
     if token == "\\'":
         return "'", "a needless escape"
-    return token, "a backslash that escapes nothing"
+    return token, "an invalid backslash escape"
 
 
 def read_delimited(emitter: Emitter, dialect: Dialect, write: Write) -> Reader[None]:

@@ -55,7 +55,9 @@ def derive(turns: Turns, name: str = "derived") -> Derivation:
     passed = [sample.subject for sample in samples if best and sample.subject not in best.failed]
     if best is None or (PLAIN_CALLS in best.failed and AWKWARD_VALUES not in passed):
         shown = next((sample.text[:300] for sample in samples if sample.subject == PLAIN_CALLS), "")
-        raise TemplateError(f"{turns.template.name}: no spec can read what the template writes: {shown!r}")
+        raise TemplateError(
+            f"{turns.template.name}: unrender cannot build a parser for what the template writes: {shown!r}"
+        )
     found, missing = list(_found(turns, turn_markers, best, passed)), list(_missing(turns, turn_markers, best))
     return Derivation(best.format, best.base, found, missing, AWKWARD_VALUES in passed)
 
@@ -91,7 +93,7 @@ def _found(turns: Turns, turn_markers: TurnMarkers, best: _Proposal, passed: lis
     elif best.base:
         yield f"the template's text points to the built-in format {best.base}, so the spec extends it"
     elif turns.max_calls:
-        yield f"calls in no built-in format, with the {best.format.spec.calls[0].body} body"
+        yield f"the calls match no built-in format; their body type is {best.format.spec.calls[0].body}"
     if turn_markers.messages.open:
         yield f"a turn is a series of messages, each after {turn_markers.messages.open}"
     if turn_markers.reasoning.open:
@@ -102,19 +104,19 @@ def _found(turns: Turns, turn_markers: TurnMarkers, best: _Proposal, passed: lis
     if turn_markers.ends:
         yield f"the turn ends with {' or '.join(turn_markers.ends)}"
     if passed:
-        yield f"fresh renderings parse back: {', '.join(passed)}"
+        yield f"test messages that were rendered and parsed back correctly: {', '.join(passed)}"
 
 
 def _missing(turns: Turns, turn_markers: TurnMarkers, best: _Proposal) -> Iterator[str]:
     if not turns.max_calls:
         cause = f"fails on a call ({turns.call_error})" if turns.call_error else "writes no calls"
-        yield f"the template {cause}, so {'calls are unchecked' if best.base else 'the spec reads reasoning only'}"
+        yield f"the template {cause}, so {'the parsing of calls was not tested' if best.base else 'the spec reads reasoning only'}"
     elif turns.max_calls == 1:
-        yield "the template writes one call in a turn, so what separates two is unchecked"
+        yield "the template writes only one call per turn, so parallel calls were not tested"
     if not turn_markers.reasoning.open and not turn_markers.messages.open:
         inherited = best.base and best.base.spec.reasoning
-        yield f"no reasoning markers; the spec takes {f'those of {best.base}' if inherited else '<think> tags'}"
+        yield f"the template has no reasoning markers, so the spec uses {f'those of {best.base}' if inherited else '<think> tags'}"
     if not turn_markers.ends:
         yield "no end-of-turn token"
     if best.failed:
-        yield f"these renderings do not parse back exactly: {', '.join(best.failed)}"
+        yield f"these test messages change when they are rendered and parsed back: {', '.join(best.failed)}"

@@ -40,7 +40,9 @@ def export(format: Format, turns: Turns | None = None) -> Export:
             reasons.append(str(error))
         else:
             subjects = ", ".join(dict.fromkeys(sample.subject for sample in samples))
-            return Export(template, [f"the response template reads: {subjects}"], list(_missing(spec, calls, turns)))
+            return Export(
+                template, [f"the response template was tested on: {subjects}"], list(_missing(spec, calls, turns))
+            )
     name = turns.template.name if turns else format.name
     raise TemplateError(f"{name}: no response template can express this format: {reasons[0]}")
 
@@ -97,7 +99,7 @@ def _missing(spec: Spec, calls: Calls | None, turns: Turns | None) -> Iterator[s
     if calls and calls.body == "tags" and not calls.string_types:
         yield "values have no types in this format: give transformers `tools=`, or every argument is a string"
     if any(other is not calls and not other.tolerated and other.body != "none" for other in spec.calls):
-        yield "the format has several syntaxes for calls, and a response template reads one"
+        yield "the format has several syntaxes for calls, but a response template reads only one of them"
 
 
 def write_samples(format: Format, turns: Turns | None) -> Iterator[Sample]:
@@ -149,7 +151,7 @@ def misreading(template: dict[str, Any], format: Format, samples: list[Sample], 
             return f"in {subject}, transformers would misread `{changed.path}`: {change}"
         if literal := _python_literal(expected, read_back(expected, text, exported, prompt=prompt).message):
             return (
-                f"a value is written as {shorten(literal)}, which is no JSON, so transformers would leave it a string"
+                f"a value is written as {shorten(literal)}, which is not JSON, so transformers would leave it a string"
             )
     return None
 

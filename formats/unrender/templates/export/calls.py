@@ -35,9 +35,9 @@ def calls_field(spec: Spec, calls: Calls) -> CallsField:
     if calls.body == "elements":
         raise TemplateError("the arguments are nested tags, and transformers reads only one level of tags")
     if calls.body == "python" and not calls.brackets:
-        raise TemplateError("the Python calls stand in no list, and transformers reads only `[name(key=value)]`")
+        raise TemplateError("the Python calls are not in a list, and transformers reads only `[name(key=value)]`")
     if calls.body == "object" and not calls.name_keys:
-        raise TemplateError("a call's name is the key of its object, and a transform of transformers cannot take a key")
+        raise TemplateError("a call's name is the key of its object, and transformers cannot read a name from a key")
     if calls.brackets:
         return CallsField(_list_of_calls(spec, calls))
     if calls.body == "object" and not (calls.one_per_section or calls.open):

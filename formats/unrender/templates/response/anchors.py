@@ -93,7 +93,7 @@ class Expression:
         try:
             return regex.compile(source, regex.DOTALL)
         except (regex.error, OverflowError) as error:
-            raise SpecError(f"{self.key}: this is no regular expression: {error}") from None
+            raise SpecError(f"{self.key}: this is not a valid regular expression: {error}") from None
 
     def _run(self, find: Callable[..., Match | None], text: str, pos: int, partial: bool) -> Match | None:
         try:  # Keyword arguments, or releasing the GIL, would double the cost of a short search.

@@ -274,7 +274,7 @@ def _last_values(pairs: list[tuple[str, Any]], emitter: Emitter) -> dict[str, An
     for key, value in pairs:
         if key in members:
             emitter.report(
-                "duplicate-key", f"the key `{key}` is repeated; its last value stands", 0, to_json(members[key])
+                "duplicate-key", f"the key `{key}` is repeated; the last value is used", 0, to_json(members[key])
             )
         members[key] = value
     return members
@@ -282,7 +282,7 @@ def _last_values(pairs: list[tuple[str, Any]], emitter: Emitter) -> dict[str, An
 
 def _report_stray(text: str, emitter: Emitter) -> None:
     if text.strip() and is_prose(text):
-        emitter.report("stray-text", "this text is no key with a value", 0, text)
+        emitter.report("stray-text", "this text is not a key with a value", 0, text)
 
 
 def _is_pair(value: Any) -> bool:

@@ -74,11 +74,11 @@ class FieldEvents:
                 emitter.write(call.arguments)
                 emitter.commit(start)
                 if unknown_keys:
-                    emitter.report("stray-text", "a call has no place for these keys", start, unknown_keys, "note")
+                    emitter.report("stray-text", "the call has unexpected keys", start, unknown_keys, "note")
         else:
             emitter.events.append(Extra(name, to_python(loads(to_json(value))), extends))
             if not extends and name in self._latest:
-                message = f"the field `{name}` is repeated; its last value stands"
+                message = f"the field `{name}` is repeated; the last value is used"
                 emitter.report("duplicate-key", message, start, to_json(self._latest[name]))
             self._latest[name] = value
 
@@ -124,7 +124,9 @@ class Region:
         if (found := start_anchor.search(text)) and found[0] == text:
             return  # The header of another message.
         if is_prose(text) and is_prose(start_anchor.removed_from(text)):
-            self.emitter.report("stray-text", "no field of the template takes this text", self.start, text, "note")
+            self.emitter.report(
+                "stray-text", "no field of the response template matches this text", self.start, text, "note"
+            )
 
     def take(self) -> str:
         text = "".join(self.pieces)
@@ -228,7 +230,9 @@ class ValueRegion(Region):
         field = self._field
         if field.open and field.close and not closer:
             body = body[: field.close.first_undecided(body)]
-            self.emitter.report("missing-closer", "the call is complete, but its closer is missing", 0, severity="note")
+            self.emitter.report(
+                "missing-closer", "the call is complete, but its closing marker is missing", 0, severity="note"
+            )
         if not field.contents.has_types:
             is_due = bool(field.open and field.close)
             may_be_complete = field.contents.looks_complete(body) or not (is_due or body.strip())
@@ -265,7 +269,7 @@ class ValueRegion(Region):
             emitter.cut_off = True
             emitter.report("cut-off-call", "the text ends inside a tool call", self.start, written)
         else:
-            emitter.report(fault.code, f"the call cannot be read, so it is content: {fault.reason}", self.start)
+            emitter.report(fault.code, f"the call cannot be parsed, so it is kept as text: {fault.reason}", self.start)
             if words := written.rstrip():
                 self.output.add_words("content", words, begins_region=True)
                 self.output.end_words("content", written[len(words) :])
@@ -370,12 +374,17 @@ class TemplateReader:
             scanner.pos += len(text)
             region.add(text)
             if is_call:
-                emitter.report_on("quoted-call", "the call stands in a code span or a fence, so it is text", start, end)
+                emitter.report_on(
+                    "quoted-call", "the call is quoted in Markdown code, so it is kept as text", start, end
+                )
             return
         prose.opener = ""
         if verdict == CLOSED:
             emitter.report_on(
-                "fenced-call", "the call stands in a fence that no prose follows, so it counts", start, end
+                "fenced-call",
+                "the call is in a code block that ends the reply, so it is treated as a real call",
+                start,
+                end,
             )
 
     def _ends_in_a_call(self, finder: Finder, quotation: str) -> Reader[bool]:

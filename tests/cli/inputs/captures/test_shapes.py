@@ -33,20 +33,20 @@ def calls(generation):
 @pytest.mark.parametrize(
     "message",
     [
-        {"reasoning_content": "Tide first."},
-        {"reasoning": "Tide first."},
-        {"thinking": "Tide first."},
-        {"reasoning": "Tide first.", "reasoning_content": "Tide first."},
-        {"reasoning": "Tide ", "thinking": "first."},
-        {"reasoning_details": [{"type": "reasoning.text", "text": "Tide "}, {"summary": "first."}]},
-        {"reasoning": "Tide first.", "reasoning_details": [{"type": "reasoning.text", "text": "Tide first."}]},
-        {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "Tide first."}]}, "At six."]},
+        {"reasoning_content": "Think first."},
+        {"reasoning": "Think first."},
+        {"thinking": "Think first."},
+        {"reasoning": "Think first.", "reasoning_content": "Think first."},
+        {"reasoning": "Think ", "thinking": "first."},
+        {"reasoning_details": [{"type": "reasoning.text", "text": "Think "}, {"summary": "first."}]},
+        {"reasoning": "Think first.", "reasoning_details": [{"type": "reasoning.text", "text": "Think first."}]},
+        {"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "Think first."}]}, "At six."]},
     ],
 )
 @pytest.mark.parametrize("wrap", [whole, lambda message: {"role": "assistant", **message}])
 def test_reasoning_is_read_once_under_any_key(message, wrap, run):
     shown = run("parse", stdin=wrap({"content": "At six."} | message)).only
-    assert (shown["content"], shown["reasoning_content"]) == ("At six.", "Tide first.")
+    assert (shown["content"], shown["reasoning_content"]) == ("At six.", "Think first.")
 
 
 def test_encrypted_reasoning_stays_as_it_came(run):
@@ -144,10 +144,10 @@ def test_an_archive_gives_the_request_and_no_credential(read_input, run):
 
 
 def test_streamed_text_stays_when_the_last_event_leaves_it_out(read_input):
-    output = [{"type": "function_call", "name": "tide", "arguments": "{}"}]
+    output = [{"type": "function_call", "name": "train", "arguments": "{}"}]
     first = [{"type": "response.created"}, {"type": "response.output_text.delta", "delta": "One moment."}]
     [generation] = read_input(stream(*first, {"type": "response.completed", "response": {"output": output}}))
-    assert (server_message(generation)["content"], calls(generation)) == ("One moment.", [("tide", "{}")])
+    assert (server_message(generation)["content"], calls(generation)) == ("One moment.", [("train", "{}")])
 
 
 def test_other_keys_of_a_reply_stay_and_media_is_no_empty_reply(run):

@@ -219,7 +219,7 @@ def test_a_bad_item_is_reported_and_the_rest_is_read():
         "parse", stdin={"messages": [{"role": "user", "content": "Hi"}, 7, {"role": "user", "content": "Ho"}]}
     )
     assert (status, len(lines(out))) == (2, 2)
-    assert "<stdin>:1: error: this is no message, call or result: 7" in err
+    assert "<stdin>:1: error: this is not a message, a tool call or a tool result: 7" in err
 
 
 def test_a_broken_request_is_no_generation():

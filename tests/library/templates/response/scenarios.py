@@ -4,7 +4,7 @@ import json
 from random import Random
 
 START = "<|bot|>\n"
-WORDS = ["tide", "x < y", "naïve", "a\tb", "7", "{", "it's", 'say "hi"', "<b>", "C:\\tmp", "日本", "a/b", "<th", "k: v"]
+WORDS = ["rail", "x < y", "naïve", "a\tb", "7", "{", "it's", 'say "hi"', "<b>", "C:\\tmp", "日本", "a/b", "<th", "k: v"]
 TOOLS = [
     {
         "type": "function",

@@ -12,7 +12,7 @@ from unrender import Content, Extra, LimitError, Parser, Reasoning, Result
 from unrender.templates.response import load_response_template
 
 SAMPLES = Path(__file__).parents[4] / "samples" / "response_templates"
-HARBOUR = load_response_template(json.loads((SAMPLES / "harbour.json").read_text()), "harbour")
+STATION = load_response_template(json.loads((SAMPLES / "station.json").read_text()), "station")
 CALL = {"type": "function", "function": {"name": "{name}", "arguments": "{content}"}}
 
 
@@ -34,7 +34,7 @@ TAGGED = template(
 PYTHON = template(content={}, tool_calls={"open": "<run>", "close": "</run>", "content": "python-call-list"})
 
 
-def parse(text, format=HARBOUR, finish=None, **options):
+def parse(text, format=STATION, finish=None, **options):
     """The result for the whole text, which must also be that for its characters one by one."""
     whole = unrender.parse(text, format, finish=finish, seed=1, **options)
     parser = Parser(format, seed=1, **options)
@@ -52,22 +52,22 @@ def codes(result):
 
 
 def test_the_sample():
-    result = parse((SAMPLES / "harbour.txt").read_text())
-    assert calls(result) == [("water_level", '{"port": "Bergen", "days": 2}')]
+    result = parse((SAMPLES / "station.txt").read_text())
+    assert calls(result) == [("find_train", '{"to": "Bergen", "days": 2}')]
     del result.message["tool_calls"]
     assert result.message == {
         "role": "assistant",
-        "content": "Checking the tide first.",
-        "reasoning_content": "The berth depends on the tide.",
+        "content": "Checking the train first.",
+        "reasoning_content": "The route depends on the train.",
         "confidence": 0.75,
     }
     assert (result.finish_reason, result.diagnostics) == ("tool_calls", [])
 
 
 def test_text_streams_and_other_fields_arrive_when_they_close():
-    parser = Parser(HARBOUR)
+    parser = Parser(STATION)
     assert parser.feed("<plan> High") == [Reasoning("High")]
-    assert (parser.feed(" tide </pl"), parser.held) == ([Reasoning(" tide")], len(" </pl"))
+    assert (parser.feed(" line </pl"), parser.held) == ([Reasoning(" line")], len(" </pl"))
     assert (parser.feed("an><sure>0.5"), parser.held) == ([], len("0.5"))
     assert parser.feed("</sure>Go <b") == [Extra("confidence", 0.5), Content("Go <b")]
 
@@ -134,8 +134,8 @@ def test_a_broken_call_becomes_content(body, code):
 @pytest.mark.parametrize(
     ("format", "text", "finish"),
     [
-        (HARBOUR, '<signal to=a>{"x": "ab', None),
-        (HARBOUR, "<signal to=a>", None),
+        (STATION, '<signal to=a>{"x": "ab', None),
+        (STATION, "<signal to=a>", None),
         (TAGGED, "<use a><x>1</x><y>2", None),
         (TAGGED, "<use a><x>1</x>", "length"),
         (PYTHON, "<run>[a(x=1", None),
@@ -149,7 +149,7 @@ def test_a_cut_off_call_is_never_returned(format, text, finish):
 
 @pytest.mark.parametrize(
     ("format", "text"),
-    [(HARBOUR, '<signal to=a>{"x": "1"}</sig'), (TAGGED, "<use a><x>1</x>\n"), (PYTHON, "<run>[a(x='1')]")],
+    [(STATION, '<signal to=a>{"x": "1"}</sig'), (TAGGED, "<use a><x>1</x>\n"), (PYTHON, "<run>[a(x='1')]")],
 )
 def test_a_whole_call_needs_no_closer_at_the_end(format, text):
     result = parse(text, format)
@@ -187,9 +187,9 @@ def test_schemas_type_bare_values():
     ],
 )
 def test_where_the_text_starts(text, prompt, reasoning, content):
-    message = unrender.parse(text, HARBOUR, prompt=prompt).message
+    message = unrender.parse(text, STATION, prompt=prompt).message
     assert (message.get("reasoning_content"), message["content"]) == (reasoning, content)
-    assert unrender.detect(text, format=HARBOUR, prompt=prompt).in_reasoning == bool(reasoning)
+    assert unrender.detect(text, format=STATION, prompt=prompt).in_reasoning == bool(reasoning)
 
 
 def test_a_closer_that_other_fields_share_says_nothing_about_the_start():
@@ -198,7 +198,7 @@ def test_a_closer_that_other_fields_share_says_nothing_about_the_start():
 
 
 def test_a_record_needs_only_the_tail_of_the_prompt():
-    assert HARBOUR.prompt_tail("A secret<|pilot|>\n<plan>So") == "<plan>So"
+    assert STATION.prompt_tail("A secret<|pilot|>\n<plan>So") == "<plan>So"
 
 
 @pytest.mark.parametrize(
@@ -220,7 +220,7 @@ def test_patterns_that_look_around_or_start_in_many_ways(opener, closer, text, v
 
 def test_a_long_run_of_spaces_is_no_runaway():
     text = "a" + " " * 300_000 + "b"
-    assert unrender.parse(text + "<signal to=a>{}</signal>", HARBOUR).message["content"] == text
+    assert unrender.parse(text + "<signal to=a>{}</signal>", STATION).message["content"] == text
 
 
 def test_a_long_run_of_spaces_in_a_value_is_no_runaway():
@@ -254,9 +254,9 @@ def test_a_pattern_that_runs_away_times_out():
 
 
 def test_markers_and_pickling():
-    assert set(HARBOUR.markers) == {"<plan>", "</plan>", "<sure>", "</sure>", "</signal>", "<|over|>"}
+    assert set(STATION.markers) == {"<plan>", "</plan>", "<sure>", "</sure>", "</signal>", "<|over|>"}
     copy = pickle.loads(pickle.dumps(parse("<sure>1</sure>")))
-    assert copy.format == HARBOUR
+    assert copy.format == STATION
     assert unrender.parse("<sure>1</sure>", copy.format) == copy
 
 
@@ -306,7 +306,7 @@ def test_a_quoted_closer_does_not_end_the_reasoning():
 )
 def test_code_in_the_reasoning_never_pairs_with_code_in_the_answer(opener, thought, answer):
     text = f"{opener}{thought}</plan>{answer}"
-    message = (parse(text) if opener else unrender.parse(text, HARBOUR)).message
+    message = (parse(text) if opener else unrender.parse(text, STATION)).message
     assert (message["reasoning_content"], message["content"]) == (thought, answer)
 
 

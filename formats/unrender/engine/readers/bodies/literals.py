@@ -123,7 +123,7 @@ def read_object(call: OpenCall) -> Reader[None]:
             elif role == "arguments" and role not in seen:
                 call.certain = "name" in seen
                 if not call.certain:
-                    emitter.report("nonstandard-form", "the arguments stand before the name", start)
+                    emitter.report("nonstandard-form", "the arguments come before the tool's name", start)
                 yield from read_json(call, None if call.certain else early_arguments.append, inside="}")
                 if call.doubtful:
                     _refuse_a_definition(call, key, start)
@@ -157,7 +157,7 @@ def _refuse_a_definition(call: OpenCall, key: str, start: int) -> None:
     if "properties" not in text or argument_types(call.parameters, "properties"):
         return
     if is_parameters_schema(loads(read_complete(text, call.syntax.dialect)[0])):
-        raise NoCall("the object defines a tool")
+        raise NoCall("the object is a tool definition, not a call")
 
 
 def _role(call: OpenCall, key: str, seen: set[str]) -> str:
@@ -166,7 +166,7 @@ def _role(call: OpenCall, key: str, seen: set[str]) -> str:
         return "name"
     if not calls.name_keys and "name" not in seen:  # The name is the key of the arguments.
         if call.doubtful and call.emitter.tools is None:
-            raise Broken("any object could be this")
+            raise Broken("without the list of tools, this cannot be told apart from ordinary JSON")
         _begin(call, key)
         seen.add("name")
         return "arguments"
@@ -180,7 +180,7 @@ def _role(call: OpenCall, key: str, seen: set[str]) -> str:
     if role != "other":
         call.emitter.report("nonstandard-form", f"the format has no key `{key}`", call.start)
     elif call.doubtful:
-        raise Broken(f"a call has no key `{key}`")
+        raise Broken(f"`{key}` is not a valid key of a tool call")
     return role
 
 
@@ -201,7 +201,9 @@ def _note_member(call: OpenCall, role: str, key: str, value: str, start: int) ->
         call.late_id = value if value.isdigit() else None if value == "null" else _text(value, key)
     elif role != "type":
         severity: Severity | None = "note" if role == "id" else None
-        emitter.report("stray-text", f"a call has no place for `{key}`", start, emitter.scanner.since(start), severity)
+        emitter.report(
+            "stray-text", f"the call has the unexpected key `{key}`", start, emitter.scanner.since(start), severity
+        )
 
 
 def _text(value: str, key: str) -> str:

@@ -43,7 +43,7 @@ def read_tags(call: OpenCall) -> Reader[None]:
         if repeated:
             report_repeated(emitter, key, start)
     if not keys and syntax.has_bare_name and " " in emitter.name and emitter.name not in (emitter.tools or ()):
-        raise Broken("its markers hold only words")
+        raise Broken("there is only prose between its markers")
     close_body(call, rule, bool(keys))
     emitter.write("}" if keys else "{}")
 
@@ -73,7 +73,7 @@ def take_argument(call: OpenCall, rule: Rule) -> str:
     scanner.accept(rule)
     if rule.tolerated:
         code = "repaired-value" if rule.pattern in call.syntax.tags.garbled else "nonstandard-form"
-        call.emitter.report(code, f"the tags around `{key}` are not as the template writes them", start)
+        call.emitter.report(code, f"the tags around `{key}` differ from those that the chat template writes", start)
     return unescaped(key) if call.syntax.calls.escaped_keys else key
 
 
@@ -132,9 +132,15 @@ def read_bare(call: OpenCall, opener: Rule, key: str, types: Types | None, write
     if end.kind in ("unclosed", "key"):
         emitter.report("missing-closer", f"the value of `{key}` is not closed", start)
     elif end.kind == "garbled":
-        emitter.report("repaired-value", f"the closer of `{key}` is doubled, or has an escape after it", start)
+        emitter.report(
+            "repaired-value", f"the closing tag of `{key}` is repeated, or is followed by an escape sequence", start
+        )
     elif end.tolerated or (tags.framed and not end.value) or (framed != tags.framed and not opener.tolerated):
-        emitter.report("nonstandard-form", f"the value of `{key}` is not framed as the template frames it", start)
+        emitter.report(
+            "nonstandard-form",
+            f"the newlines around the value of `{key}` differ from those that the chat template writes",
+            start,
+        )
     return following
 
 
@@ -184,17 +190,19 @@ def close_body(call: OpenCall, rule: Rule, has_values: bool) -> None:
         scanner.accept(rule)
         call.closed = True
         if rule.tolerated:
-            call.emitter.report("nonstandard-form", "the closer is not as the template writes it", start)
+            call.emitter.report(
+                "nonstandard-form", "the closing marker differs from the one that the chat template writes", start
+            )
     elif rule.kind == "end":
         stopped = has_values or call.model_stopped
         if scanner.finish == "length" or not stopped:
             raise CutOff
         if call.syntax.calls.close and not call.doubtful:
             call.emitter.report(
-                "missing-closer", "the text ends after a complete value, with the call open", call.start
+                "missing-closer", "the text ends after a complete value, but the call is not closed", call.start
             )
     elif rule.kind != "section" and not (rule.kind == "next-call" and has_values):
-        raise unexpected(scanner, call.syntax.tags.next_argument, "an argument or the call's closer")
+        raise unexpected(scanner, call.syntax.tags.next_argument, "an argument or the call's closing marker")
 
 
 @dataclass(slots=True)
