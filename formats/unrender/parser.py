@@ -97,7 +97,7 @@ class Parser:
     def _finish(self, last_chunk: str, reason: str | None) -> list[Event]:
         emitter, scanner = self._emitter, self._scanner
         if reason and reason not in FINISHES:
-            raise UnrenderError(f'the finish reason must mean "stop" or "length", and {reason!r:.40} is not known to')
+            raise UnrenderError(f'the finish reason {reason!r:.40} is unknown; use "stop" or "length"')
         if self._passed:
             self._catch_up()
         emitter.passthrough = None

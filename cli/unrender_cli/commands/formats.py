@@ -26,7 +26,9 @@ Template = Annotated[
     typer.Option(
         "--template",
         metavar="SOURCE",
-        help="The model's chat template, GGUF file, folder or Hugging Face id. Used to find out whether the model needs a reasoning parser.",
+        help=(
+            "The model's chat template, GGUF file, folder or Hugging Face id. It shows if a reasoning parser is needed."
+        ),
     ),
 ]
 Output = Annotated[Literal["pretty", "json", "spec", "response-template"] | None, output_option("json")]

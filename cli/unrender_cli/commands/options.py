@@ -36,19 +36,16 @@ _OPTIONS = {
         "--format",
         metavar="NAME",
         help=(
-"The model's output format: a format name, a server's parser name, a model name or a spec file. "
-"Detected by default."
-),
+            "The model's output format: a format name, a server's parser name, a model name or a spec file. "
+            "Detected by default."
+        ),
         choices=format_names,
     ),
     "template": _input_option(
         "--template",
         metavar="SOURCE",
-        help=(
-"Get the format from a model's template. Give a chat or response template, tokenizer_config.json, "
-"a GGUF file, "
-)
-        "a model folder or a Hugging Face id.",
+        help="Get the format from a model's template. Give a chat or response template, tokenizer_config.json, "
+        "a GGUF file, a model folder or a Hugging Face id.",
     ),
     "tools": _input_option(
         "--tools", metavar="FILE", help="The tools that the model was offered: a JSON list, or a request body."
@@ -75,9 +72,9 @@ Files = Annotated[
     typer.Argument(
         metavar="FILE",
         help=(
-"Server logs, saved responses, bug reports, records or raw model output. With no file, or -, "
-"read standard input."
-),
+            "Server logs, saved responses, bug reports, records or raw model output. With no file, or -, "
+            "read standard input."
+        ),
         show_default=False,
     ),
 ]
@@ -87,9 +84,9 @@ Chunk = Annotated[
         "--chunk",
         metavar="HOW",
         help=(
-"How to split the text into chunks: auto (as recorded, or else about one token each), char, whole, "
-"a number of characters, or random:SEED."
-),
+            "How to split the text into chunks: auto (as recorded, or else about one token each), char, whole, "
+            "a number of characters, or random:SEED."
+        ),
         autocompletion=lambda: ["auto", "char", "whole", "random:1"],
     ),
 ]
@@ -151,7 +148,7 @@ Releases = Annotated[
         "--with",
         "RELEASE",
         "Give this twice, as ENGINE==VERSION: first a release with the old result, "
-"then a release with the new result. ENGINE alone means its newest release.",
+        "then a release with the new result. ENGINE alone means its newest release.",
         autocompletion=_known_names,
     ),
 ]

@@ -23,7 +23,7 @@ Raw = Annotated[
     bool,
     typer.Option(
         "--raw",
-        help="Also ask llama.cpp, Ollama, vLLM or SGLang for the raw output, to check that the server parsed it correctly.",
+        help="Also ask llama.cpp, Ollama, vLLM or SGLang for the raw output, and check how the server parsed it.",
     ),
 ]
 Repair = Annotated[

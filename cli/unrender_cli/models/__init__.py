@@ -27,7 +27,7 @@ class Model:
 
         if self.files.chat_template is None:
             raise UnrenderError(
-                f"{self._source}: there is no chat template here, only a response template; pass it to `unrender parse --template`"
+                f"{self._source}: this has only a response template, which --template can use, and no chat template"
             )
         name = self.files.template_file or self._source
         return Turns(ChatTemplate(self.files.chat_template, name, self.files.tokens))

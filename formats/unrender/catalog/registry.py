@@ -142,7 +142,7 @@ def with_reasoning(calls: Format, partner: Format) -> Format:
         if calls.spec.reasoning == partner.spec.reasoning:
             return calls
         raise UnknownFormatError(
-            f"{calls} and {partner} cannot be paired: a format with message headers cannot be combined with another format"
+            f"{calls} and {partner} cannot be paired: one of them uses message headers for both calls and reasoning"
         )
     own, other = _builtin_tables(calls.name), _builtin_tables(partner.name)
     pair = own | {

@@ -24,8 +24,8 @@ _REQUESTS_BEFORE_ADVICE = 10  # Requests without text, after which a log that ne
 _EXIT_LINE = r"(?m)^([\w-]++)(?:(?:@\S*)?\.service: | exited with code ).*\n"  # By systemd or Compose.
 _IN_A_REPLY = r"""choices|assistant|tool_calls|AIMessage|["'](?:error|done|stop|output|content_block\w*+)["']"""
 _WRAPPED = (
-    "a terminal wrapped this log at {} columns; its lines were joined, but white space at a break may be lost, so "
-    "better have the server write to a file"
+    "a terminal wrapped this log at {} columns; its lines were joined, but white space at a break may be lost; "
+    "to avoid this, have the server write to a file"
 )
 
 

@@ -110,12 +110,12 @@ def _found(turns: Turns, turn_markers: TurnMarkers, best: _Proposal, passed: lis
 def _missing(turns: Turns, turn_markers: TurnMarkers, best: _Proposal) -> Iterator[str]:
     if not turns.max_calls:
         cause = f"fails on a call ({turns.call_error})" if turns.call_error else "writes no calls"
-        yield f"the template {cause}, so {'the parsing of calls was not tested' if best.base else 'the spec reads reasoning only'}"
+        yield f"the template {cause}, so {'calls were not tested' if best.base else 'the spec reads reasoning only'}"
     elif turns.max_calls == 1:
         yield "the template writes only one call per turn, so parallel calls were not tested"
     if not turn_markers.reasoning.open and not turn_markers.messages.open:
         inherited = best.base and best.base.spec.reasoning
-        yield f"the template has no reasoning markers, so the spec uses {f'those of {best.base}' if inherited else '<think> tags'}"
+        yield f"found no reasoning markers; the spec uses {f'those of {best.base}' if inherited else '<think> tags'}"
     if not turn_markers.ends:
         yield "no end-of-turn token"
     if best.failed:
