@@ -96,7 +96,7 @@ def test_a_line_over_the_limit_is_left_out(read_input):
         (bytes(4096), "binary file"),
         (gzip.compress(b"some text")[:-9], "gzip data ends early"),
         (b"\x1f\x8bnot gzip", "gzip data is broken"),
-        (gzip.compress((b"x" * 1023 + b"\n") * 1024) * 65, "as one generation it is over the limit"),
+        (gzip.compress((b"x" * 1023 + b"\n") * 1024) * 65, "as a single generation it is over the limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

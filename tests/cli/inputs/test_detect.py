@@ -72,12 +72,14 @@ def test_log_lines_amid_prose_are_a_log(read_input):
 
 def test_another_programs_log_is_no_generation(read_input):
     [problem] = read_input("2026-05-11 08:30:41 listening\n2026-05-11 08:30:44 GET /\n")
-    assert problem.fatal and "no server that unrender knows" in problem.message
+    assert problem.fatal and "not from a server that unrender knows" in problem.message
 
 
 def test_the_kind_can_be_forced(read_input):
     assert [generation.raw for generation in read_input(TOKEN_LINE, kind="text")] == [TOKEN_LINE]
-    assert [problem.message for problem in read_input("Hi", kind="vllm")] == ["no line here is of the input kind vllm"]
+    assert [problem.message for problem in read_input("Hi", kind="vllm")] == [
+        "no line of this input can be read with --input vllm"
+    ]
     with pytest.raises(UnrenderError, match="no input kind 'csv'"):
         read_input("Hi", kind="csv")
 

@@ -20,8 +20,8 @@ def reason(text, format):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        (HERMES, "a call unread, which `--format hermes` reads"),
-        ("<think>Hm.</think>Yes.", "reasoning unread"),
+        (HERMES, "misses a call that `--format hermes` finds"),
+        ("<think>Hm.</think>Yes.", "misses reasoning"),
         ("Yes.<|finished|>", "`<|finished|>`"),
         ("<signal get_forecast>{}</signal>", "`</signal>`"),
     ],
@@ -45,15 +45,15 @@ def test_a_text_that_fits(text):
 
 def test_a_template_that_takes_nothing():
     format = load_response_template({"start_anchor": "<bot>", "fields": {"content": {"open": "<a>", "close": "</a>"}}})
-    assert "none of its fields" in reason("Yes.", format)
+    assert "no field of the template" in reason("Yes.", format)
     assert reason("<a>Yes.</a>", format) is None
 
 
 def test_a_chat_template_that_does_not_fit():
-    assert "a call unread" in reason(HERMES, Model(ACME).format())
+    assert "misses a call" in reason(HERMES, Model(ACME).format())
 
 
 def test_a_call_that_the_reasoning_hides():
     format, call = Model(str(STATION)).format(), '<signal to=get_forecast>{"days": 2}</signal>'
-    assert "a call stands in the reasoning" in reason(f"<plan>So: {call}</plan>", format)
+    assert "a tool call is inside the reasoning" in reason(f"<plan>So: {call}</plan>", format)
     assert reason(f"<plan>So: {call}</plan>{call}", format) is None

@@ -77,7 +77,7 @@ def test_the_cache_serves_while_the_hub_is_down(hub, capfd):
 
 def test_with_no_cache_the_failure_is_named(hub):
     hub.failure = 503
-    with pytest.raises(UnrenderError, match=r"no template in the cache.*503"):
+    with pytest.raises(UnrenderError, match=r"not a file or a cached model.*503"):
         read_model("acme/model")
 
 

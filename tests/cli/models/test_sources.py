@@ -80,7 +80,7 @@ def test_a_config_says_which_tokens_are_special(tmp_path):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.gguf", b"GGUF" + struct.pack("<IQQ", 3, 0, 1), "ends within"),
+        ("a.gguf", b"GGUF" + struct.pack("<IQQ", 3, 0, 1), "is truncated"),
         ("a.gguf", b"GGUF" + struct.pack("<IQQ", 3, 0, 2**60), "entries"),
         ("a.gguf", b"GGUF" + struct.pack("<IQQQ", 3, 0, 1, 2**60), "larger than"),
         ("a.gguf", b"GGUF" + struct.pack("<IQQ", 9, 0, 0), "versions"),
@@ -88,7 +88,7 @@ def test_a_config_says_which_tokens_are_special(tmp_path):
         ("a.json", b'{"chat_template": 7}', "no chat template"),
         ("a.json", b'{"chat_template": ', "not JSON"),
         ("a.json", b"[]", "expected a JSON object"),
-        ("a.jinja", b"Dear reader", "no chat template: it does not write the user's message"),
+        ("a.jinja", b"Dear reader", "not a chat template: it does not write the user's message"),
     ],
 )
 def test_a_bad_source_is_refused(tmp_path, name, data, cause):

@@ -222,7 +222,7 @@ def test_values_that_the_template_damages_are_reported():
 
 
 def test_calls_that_no_spec_can_express_are_refused():
-    with pytest.raises(TemplateError, match=r"no spec can read .*zq_key_a is 42"):
+    with pytest.raises(TemplateError, match=r"cannot build a parser for .*zq_key_a is 42"):
         derived(with_calls("{{ name }} where " + each_argument("{{ key }} is {{ value }}", " and ")))
 
 

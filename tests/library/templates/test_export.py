@@ -16,9 +16,9 @@ TYPES = {"to": "string", "seats": "integer", "via": "array"}
 PARAMETERS = {"type": "object", "properties": {key: {"type": kind} for key, kind in TYPES.items()}}
 TOOLS = [{"type": "function", "function": {"name": "find_train", "parameters": PARAMETERS}}]
 REFUSED = {"apertus": "key of its object", "minimax_m3": "nested tags", "sarashina": "repairs nothing"}
-REFUSED |= dict.fromkeys(("olmo3", "nexusraven", "ui_tars"), "stand in no list")
-REFUSED |= dict.fromkeys(("minicpm5", "seed_oss"), "no JSON")
-REFUSED |= dict.fromkeys(("nexusraven", "ui_tars"), "stand in no list")
+REFUSED |= dict.fromkeys(("olmo3", "nexusraven", "ui_tars"), "are not in a list")
+REFUSED |= dict.fromkeys(("minicpm5", "seed_oss"), "not JSON")
+REFUSED |= dict.fromkeys(("nexusraven", "ui_tars"), "are not in a list")
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +103,7 @@ def test_an_id_that_holds_the_name_is_kept():
 @pytest.mark.parametrize(
     ("source", "reason"),
     [
-        (with_calls("<go {{ name }}>" + each_argument("<a {{ key }}>{{ value }}</a>") + "</go>"), "no JSON"),
+        (with_calls("<go {{ name }}>" + each_argument("<a {{ key }}>{{ value }}</a>") + "</go>"), "not JSON"),
         (
             with_calls("<go {{ name }}>{ " + each_argument('"{{ key }}": "{{ value }}"', ", ") + " }</go>"),
             "would (fail|read)",

@@ -149,7 +149,7 @@ def test_a_result_is_never_tied_to_the_wrong_call():
     assert brief(text)[2:] == [("tool", None, "for g"), ("tool", None, "for f")]
     text = chatml(("user", "Go"), ("assistant", CALL), ("user", "Stop"), ("tool", "late"))
     assert brief(text)[-1] == ("tool", None, "late")
-    assert "<stdin>:9: note: no call is known" in run("parse", stdin=text)[2]
+    assert "<stdin>:9: note: this tool result could not be matched" in run("parse", stdin=text)[2]
 
 
 def test_a_user_s_words_beside_or_about_results_stay_the_user_s():
@@ -244,7 +244,7 @@ def test_the_other_commands_take_the_assistant_s_turns():
     ]
     assert len(lines(run("parse", "-o", "completion", path)[1])) == 2
     assert [each["content"] for each in lines(run("parse", "--id", "2", path)[1])] == ["At 06:10."]
-    assert "no turn of the assistant" in run("detect", stdin=chatml(("system", "Hi"), ("user", "Ho")))[2]
+    assert "no assistant message" in run("detect", stdin=chatml(("system", "Hi"), ("user", "Ho")))[2]
 
 
 def test_the_pretty_view_shows_every_message_as_text():
