@@ -35,10 +35,7 @@ _OPTIONS = {
         "-f",
         "--format",
         metavar="NAME",
-        help=(
-            "The model's output format: a format name, a server's parser name, a model name or a spec file. "
-            "Detected by default."
-        ),
+        help="The model's format: a format name, a server's parser name, a model name or a spec file. Default: detect.",
         choices=format_names,
     ),
     "template": _input_option(
@@ -56,15 +53,13 @@ _OPTIONS = {
     "kind": _input_option(
         "--input",
         metavar="KIND",
-        help="The kind of input, such as text, paste, dataset or vllm. Detected by default.",
+        help="The kind of input, such as text, paste, dataset or vllm. Default: detect.",
         choices=lambda: list(inputs.KINDS),
     ),
     "field": _input_option(
         "--field", metavar="PATH", help="The key that holds the output in each row of a data set, such as runs.0.reply."
     ),
-    "ids": _input_option(
-        "--id", metavar="ID", help="Read only the generation with this id. Repeatable.", kind=list[str]
-    ),
+    "ids": _input_option("--id", metavar="ID", help="Use only this generation. Repeatable.", kind=list[str]),
 }
 
 Files = Annotated[
@@ -173,10 +168,7 @@ _SETTINGS = {
         _parser_option("--timeout", "SECONDS", "How long a parser may take on one generation.", min=0.01, max=86400),
     ],
 }
-Strict = Annotated[
-    bool,
-    typer.Option("--strict", help="Also count differences that are only whitespace, or that are normally allowed."),
-]
+Strict = Annotated[bool, typer.Option("--strict", help="Also count whitespace and other allowed differences.")]
 
 FailOn = Annotated[
     Literal["error", "warning", "never"],
@@ -187,10 +179,7 @@ FailOn = Annotated[
 Ignore = Annotated[
     list[str] | None,
     typer.Option(
-        "--ignore",
-        metavar="KIND",
-        help="Do not report this kind of finding. Repeatable.",
-        rich_help_panel="Exit status",
+        "--ignore", metavar="KIND", help="Hide this kind of finding. Repeatable.", rich_help_panel="Exit status"
     ),
 ]
 

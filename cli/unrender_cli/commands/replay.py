@@ -25,13 +25,8 @@ from unrender_cli.parsing.replay import Replay
 from unrender_cli.views import diagnostics, replay_lines
 
 Output = Annotated[Literal["pretty", "trace", "sse"] | None, output_option("trace")]
-Delay = Annotated[
-    float, typer.Option("--delay", metavar="SECONDS", min=0, max=60, help="Wait this long after each chunk.")
-]
-Eager = Annotated[
-    bool,
-    typer.Option("--eager", help="With -o sse, stream each tool call as it arrives, before it is known to be valid."),
-]
+Delay = Annotated[float, typer.Option("--delay", metavar="SECONDS", min=0, max=60, help="Wait after each chunk.")]
+Eager = Annotated[bool, typer.Option("--eager", help="With -o sse, stream a tool call before it is complete.")]
 
 
 def replay(

@@ -122,10 +122,7 @@ def _as_json(whole: Input) -> list[Item]:
     if not (is_list_of_texts or starts_json_values(inner)):
         return []
     if is_lone_answer(inner, file):
-        note = (
-            "this JSON object was read as the model's answer; if it is a data set's row, "
-            "name the key of the output with --field"
-        )
+        note = "this JSON object was read as the model's answer; if it is a data set's row, use --field KEY"
         return _as_evidence(whole) or [whole.note(note), *plain.read(text, whole.source)]
     reader = JsonValues(file, "dataset" if is_list_of_texts else None, None)
     items = _read(reader, Block(inner, whole.source.line + text.count("\n", 0, text.index(inner))))
@@ -212,11 +209,7 @@ def _as_generation(whole: Input) -> list[Item]:
             )
         ]
     if "\r\n" in text and ">\r\n" in text:
-        notes += [
-            whole.note(
-                "some lines end in CRLF and others in LF, so the CR characters were kept as part of the model's output"
-            )
-        ]
+        notes += [whole.note("some lines end in CRLF and others in LF, so the CRs were kept as model output")]
     return [*notes, generation]
 
 

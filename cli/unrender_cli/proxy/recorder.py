@@ -30,11 +30,7 @@ class Recorder:
         keys = [*self._server.upstream.secrets, *secrets.in_headers(sent)]
         generations = read_exchange(request, events, "proxy", self._next, ending, keys)
         if not generations and not any(map(api_of, events)):
-            what = (
-                "a redirect, which makes the client bypass the proxy"
-                if call.status // 100 == 3
-                else "not in the format of any known API"
-            )
+            what = "a redirect that bypasses the proxy" if call.status // 100 == 3 else "not from a known API"
             self._server.recordings.say_once(f"a reply was not recorded: it is {what}")
         return [self._recorded(generation, call, events) for generation in generations]
 

@@ -155,9 +155,9 @@ def _cause(error: Exception) -> str:
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed ({getattr(cause, 'verify_message', None) or cause.reason})"
     if isinstance(cause, socket.gaierror):
-        return "its host name could not be resolved"
+        return "its name is unknown"
     if isinstance(cause, TimeoutError):
-        return "the connection timed out"
+        return "connecting took too long"
     if isinstance(cause, OSError) and cause.errno:
         return os.strerror(cause.errno).lower()
     return "it closed the connection early, or does not speak HTTP"

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.engines
 BOTH = pytest.mark.parametrize("server", [(LLAMACPP, "--template", str(TEMPLATE)), (OLLAMA,)], ids=lambda s: s[0])
 LFM = ("samples/diff/lfm2.5.txt", "--template", "samples/diff/lfm2.5.jinja")
 TOOLS = [{"name": "save", "parameters": {"type": "object", "properties": {"text": {"type": "string"}}}}]
-QWEN = "<tool_call>\n<function=save>\n<parameter=text>\nslow train\n</parameter>\n</function>\n</tool_call>"
+QWEN = "<tool_call>\n<function=save>\n<parameter=text>\ngreen tea\n</parameter>\n</function>\n</tool_call>"
 
 
 def hermes(text, name="save"):
@@ -72,7 +72,7 @@ def test_replay_marks_where_a_leak_begins(run):
 
 def test_shrink_keeps_ollamas_error(run):
     case = run("shrink", "--with", OLLAMA, stdin={"raw": "Let me note it.\n" + QWEN.replace("</parameter>\n", "")}).only
-    assert "train" not in case["raw"]
+    assert "tea" not in case["raw"]
     assert "<parameter> closed by </function>" in run("diff", "--with", OLLAMA, stdin=case).out
 
 

@@ -57,7 +57,7 @@ def test_gating(linted):
     ("source", "said"),
     [
         ("{% for m in %}", "line 1: "),
-        ("Hello.", "no chat template"),
+        ("Hello.", "not a chat template"),
         ("{{- range .Messages }}<|{{ .Role }}|>{{ .Content }}{{ end }}", "a Go template"),
         ("{{ .Prompt }}", "a Go template"),
         ('# A comment\nFROM acme:8b\nTEMPLATE """{{ .Prompt }}"""', "an Ollama Modelfile"),

@@ -114,7 +114,7 @@ def test_the_proxy_does_not_send_to_itself(run):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     done = run("proxy", f"localhost:{port}", "--port", port)
-    assert done.status == 2 and "would send to itself" in done.err
+    assert done.status == 2 and "would forward requests to itself" in done.err
 
 
 def test_only_a_running_proxy_needs_its_extra(run_process, tmp_path, monkeypatch):

@@ -172,7 +172,7 @@ def test_a_reply_that_breaks_off_is_broken_for_the_client_too(pair):
         proxy.send().read()
     assert broken.value.partial == START
     record = proxy.record()
-    assert record["message"]["content"] == "At " and "broke off its reply" in record["server_notes"]["error"]
+    assert record["message"]["content"] == "At " and "stopped in the middle of its reply" in record["server_notes"]["error"]
 
 
 def test_a_server_that_is_down_gives_502_and_a_record():
@@ -194,7 +194,7 @@ def test_a_body_that_cannot_be_recorded_is_passed_on(pair):
         (b"{}", large, "identity", "reply is over the limit"),
         (b"{}", gzip.compress(large, 1), "gzip", "reply is over the limit"),
         (b"{}", b"no gzip", "gzip", "reply cannot be decompressed"),
-        (b"{}", b"<html>", "identity", "of no known API"),
+        (b"{}", b"<html>", "identity", "not from a known API"),
     ]:
         mock.answer = lambda request, given=(answered, 200, {"Content-Encoding": encoding}): request.reply(*given)
         is_whole = proxy.send(asked).read() == answered and mock.seen.pop()[3] == asked

@@ -35,11 +35,7 @@ class Reader(ValueReader):
                 found = True
                 yield generation._replace(time=text_at(entry, "startedDateTime") or generation.time)
         if not found:
-            yield InputProblem(
-                source,
-                "this HAR file has no reply from a model: export it again with the response content",
-                fatal=False,
-            )
+            yield InputProblem(source, "this HAR file has no model reply: export it with content", fatal=False)
 
 
 def _text_of(content: Any) -> str:

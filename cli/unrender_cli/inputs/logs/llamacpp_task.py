@@ -149,19 +149,11 @@ class Task(Pending):
         if self.final_text and not self.hidden_tokens:
             if text != self.final_text:
                 self.pieces = [self.final_text]
-                warn(
-                    "damaged-log",
-                    "the log's token lines are damaged, so the text was taken from the logged response",
-                    severity="note",
-                )
+                warn("damaged-log", "the token lines are damaged, so the logged response was used", severity="note")
         elif lost:
             warn("damaged-log", f"the log lacks the lines of {lost} of this generation's tokens")
         elif garbled and not any("\ufffd" in part for part in parsed):
-            warn(
-                "damaged-log",
-                "the log replaced some bytes of a character, so that character is lost",
-                text.index("\ufffd"),
-            )
+            warn("damaged-log", "the log lost some bytes of a character", text.index("\ufffd"))
         elif thinned and not self.hidden_tokens and any(part.strip() not in text for part in parsed):
             warn("damaged-log", "journald dropped empty lines or white space from this generation")
         elif thinned:

@@ -28,10 +28,7 @@ _CALL = r"\{(?:ID:(\S*) )?Function:\{Index:\d+ Name:(.*?) Arguments:"
 _ENGINE_REFUSAL = r"(?:send_error: task id = \d+, error|[\w()]++: got exception): "
 _CONTEXT_RAN_OUT = r"(?=slot context shift|stop processing.*truncated = 1$)"
 _FAILURE = "error load|failed to|Load failed|post predict|client connection|timed out|model req"
-_MIXED = (
-    "requests overlap here, and Ollama's log does not say which request a line belongs to, "
-    "so this text may mix several replies"
-)
+_MIXED = "requests overlap here and Ollama's log does not name them, so this text may mix several replies"
 _GO_STRUCT = "{object <nil> "
 _MAX_HELD = 16
 _MAX_RUNNERS = 64
@@ -79,10 +76,7 @@ class Reader(LogReader[_Request]):
 
     def advice(self) -> str:
         if self.is_verbose:
-            return (
-                "Ollama logs the text only for chat requests to a model that has a built-in parser; "
-                "use `unrender proxy --raw`"
-            )
+            return "Ollama logs text only for chats with a model that has a built-in parser; use `unrender proxy --raw`"
         is_old = re.match(r"0\.[12]?\d\.", self.server.version or "")
         return self.ADVICE + ", or on the new engine (OLLAMA_NEW_ENGINE=1)" * bool(is_old)
 

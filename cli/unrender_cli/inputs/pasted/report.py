@@ -34,12 +34,7 @@ _SOUNDS_LIKE_A_REPORT = re.compile(
 def read(text: str, source: Source, *, expects_report: bool = False) -> list[Item]:
     """Read the evidence in a text, and skip the prose."""
     if len(text) > PASTE_LIMIT:
-        return [
-            InputProblem(
-                source,
-                f"a paste may hold at most {PASTE_LIMIT >> 20} MiB: save the log or the response in a file of its own",
-            )
-        ]
+        return [InputProblem(source, f"the paste is over {PASTE_LIMIT >> 20} MiB: save the log or reply by itself")]
     try:
         paste = Paste(as_shown(text), source, expects_report=expects_report)
     except TooDeepError as error:
@@ -50,12 +45,7 @@ def read(text: str, source: Source, *, expects_report: bool = False) -> list[Ite
 def read_printed(text: str, source: Source, server: Server) -> list[Item]:
     """Read the replies and errors that a client got from this server."""
     if len(text) > PASTE_LIMIT:
-        return [
-            InputProblem(
-                source,
-                f"a reply inside a log may hold at most {PASTE_LIMIT >> 20} MiB: save the reply in a file of its own",
-            )
-        ]
+        return [InputProblem(source, f"a reply in this log is over {PASTE_LIMIT >> 20} MiB: save it by itself")]
     try:
         found = observed_in(printed_parts(text, source), is_report=False)
     except TooDeepError as error:
@@ -180,11 +170,7 @@ class Paste:
         elif not self.has_generation and not (self._found and self._expects_report):
             what = "an error, which `unrender check` explains" if self._found else "a request" if requests else None
             message = f"this paste holds no reply of a model{f', only {what}' if what else ''}"
-            items.append(
-                InputProblem(
-                    self._source, f"{message}; to read all of it as model output, use `--input text`", fatal=not what
-                )
-            )
+            items.append(InputProblem(self._source, f"{message}; for raw output, use `--input text`", fatal=not what))
         return items
 
     def _is_about_another_program(self) -> bool:

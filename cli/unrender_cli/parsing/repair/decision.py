@@ -107,11 +107,7 @@ class Judge:
         parts = [part for item in items for part in (item, *list_at(item, "content"))]
         results = _plain("".join(_strings([part for part in parts if _is_result(part)])))
         calls = {_plain(text[text.find("{") :] if _JSON_CALL.match(text) else text) for text in texts}
-        return (
-            "the same call appears in a tool result, so the model may only be quoting it"
-            if any(call in results for call in calls)
-            else ""
-        )
+        return "the call may be copied from a tool result" if any(call in results for call in calls) else ""
 
     def _with_new_ids(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
         """Keep the format's ids, which some templates need, unless the conversation already has them."""

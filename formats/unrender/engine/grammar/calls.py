@@ -198,10 +198,7 @@ class Syntax:
             return []
         sharing = [s for s in self._siblings if s.self_marked and s.calls.section_open == self.calls.section_open]
         calls = self.calls
-        shared = (
-            "nonstandard-form",
-            "several calls share one pair of markers, but the chat template writes a pair for each call",
-        )
+        shared = ("nonstandard-form", "calls share markers, but the chat template gives each call its own")
         remark = shared if calls.one_per_section else None
         found = self._rules((one_of(",;"), SPACE, mark("call")), remark, False) if self.listed else []
         if self.listed and calls.section_close:

@@ -69,10 +69,7 @@ class OpenCall:
             emitter.drop()
             emitter.marker()
             emitter.report(
-                "builtin-recipient",
-                f"`{emitter.name}` is not one of the offered tools",
-                self.start,
-                emitter.scanner.since(self.start),
+                "builtin-recipient", f"`{emitter.name}` is not a tool", self.start, emitter.scanner.since(self.start)
             )
         else:
             if (written := self.written_name) and written != emitter.name:

@@ -147,9 +147,7 @@ class BetweenCalls:
                 break
             scanner.accept(rule)
             if rule.tolerated:
-                emitter.report(
-                    "nonstandard-form", "the closing marker differs from the one that the chat template writes", start
-                )
+                emitter.report("nonstandard-form", "the closing marker differs from the chat template's", start)
             if rule.kind == "close" and not (call.closed and calls.close[:1] == calls.section_close[:1]):
                 call.closed = True
             elif rule.kind == "bracket":

@@ -191,11 +191,7 @@ class TurnReader:
         before, scanner.pos = scanner.pos, scanner.found.end()
         emitter.marker()
         if rule.tolerated:
-            emitter.report(
-                "nonstandard-form",
-                "the marker differs from the one that the chat template writes",
-                scanner.base + before,
-            )
+            emitter.report("nonstandard-form", "the marker differs from the chat template's", scanner.base + before)
         if kind == "think":
             self._begin_reasoning(rule.value, None)
         elif kind == "think-close":
@@ -211,9 +207,7 @@ class TurnReader:
         start = self._scanner.offset
         self._take_marker(rule)
         role = self._scanner.found[0]
-        self._emitter.report(
-            "next-turn", "the output continues past the end of the turn; the rest is read as content", start, role
-        )
+        self._emitter.report("next-turn", "the output runs into another turn, which is kept as content", start, role)
 
     def _pass_early_answer(self, rule: Rule) -> None:
         start = self._scanner.offset

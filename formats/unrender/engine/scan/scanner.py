@@ -85,11 +85,7 @@ class Scanner:
         return backlog
 
     def _refusal(self) -> UnrenderError:
-        return (
-            UnrenderError("this parser has finished; create a new Parser for each generation")
-            if self.done
-            else LimitError(TOO_LONG)
-        )
+        return UnrenderError("this Parser has finished; create a new Parser") if self.done else LimitError(TOO_LONG)
 
     def release(self) -> str:
         """Discard the consumed text, unless a reader keeps it. Return the text that is still undecided."""

@@ -66,11 +66,7 @@ def typed(emitter: Emitter, key: str, types: Types | None, text: str, start: int
         exact = text == text.strip()
         value = exact and (CONSTANTS.get(text) or _convert(emitter, text, _GUESSED, start, lenient=False))
         if value:
-            emitter.report(
-                "guessed-type",
-                f"no tool schema gives the type of `{key}`, so the type was guessed from the value",
-                start,
-            )
+            emitter.report("guessed-type", f"no tool schema gives the type of `{key}`, so it was guessed", start)
     elif len(types) > 1 and f'"{text}"' in types:
         value = None
     else:

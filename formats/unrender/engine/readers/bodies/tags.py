@@ -132,15 +132,9 @@ def read_bare(call: OpenCall, opener: Rule, key: str, types: Types | None, write
     if end.kind in ("unclosed", "key"):
         emitter.report("missing-closer", f"the value of `{key}` is not closed", start)
     elif end.kind == "garbled":
-        emitter.report(
-            "repaired-value", f"the closing tag of `{key}` is repeated, or is followed by an escape sequence", start
-        )
+        emitter.report("repaired-value", f"the closing tag of `{key}` is repeated, or followed by an escape", start)
     elif end.tolerated or (tags.framed and not end.value) or (framed != tags.framed and not opener.tolerated):
-        emitter.report(
-            "nonstandard-form",
-            f"the newlines around the value of `{key}` differ from those that the chat template writes",
-            start,
-        )
+        emitter.report("nonstandard-form", f"the newlines around `{key}` differ from the chat template's", start)
     return following
 
 
@@ -190,9 +184,7 @@ def close_body(call: OpenCall, rule: Rule, has_values: bool) -> None:
         scanner.accept(rule)
         call.closed = True
         if rule.tolerated:
-            call.emitter.report(
-                "nonstandard-form", "the closing marker differs from the one that the chat template writes", start
-            )
+            call.emitter.report("nonstandard-form", "the closing marker differs from the chat template's", start)
     elif rule.kind == "end":
         stopped = has_values or call.model_stopped
         if scanner.finish == "length" or not stopped:
