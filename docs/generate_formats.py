@@ -33,9 +33,8 @@ Every format has cases in [samples/formats](../samples/formats). Its `backed_by`
 ## Model families
 
 Launch flags depend on the model, not only on its format. [`unrender formats MODEL`](commands.md#formats) prints them
-for a Hugging Face id, a GGUF file's name or an Ollama tag. It knows these families:
-
-{families}
+for a Hugging Face id, a GGUF file's name or an Ollama tag. It knows the {families} families in
+[families.toml](../cli/unrender_cli/checks/families.toml).
 
 The command says which flags were tested on a real engine ({releases}).
 In that test, a plain answer, an answer with reasoning and a tool call came back correctly, streamed and not streamed.
@@ -48,19 +47,19 @@ for a part that none of the server's parsers reads, though Ollama may still read
 def page() -> str:
     formats = sorted(unrender.all_formats(), key=str)
     groups = (
-        _wrap(f"- **`{kind}`.** {meaning}: ", (f"`{each}`" for each in formats if each.spec.backed_by == kind), "  ")
+        _wrap(f"- **`{kind}`.** {meaning}: ", (f"`{each}`" for each in formats if each.spec.backed_by == kind))
         for kind, meaning in BACKING.items()
     )
     return TEXT.format(
         count=len(formats),
         formats="\n".join(groups),
-        families=_wrap("", sorted((family.name for family in all_families()), key=str.lower)),
+        families=len(all_families()),
         releases=", ".join(f"{SERVERS[server].title} {release}" for server, release in table()["releases"].items()),
     )
 
 
-def _wrap(start: str, names: Iterable[str], indent: str = "") -> str:
-    return textwrap.fill(f"{start}{', '.join(names)}.", 120, subsequent_indent=indent, break_on_hyphens=False)
+def _wrap(start: str, names: Iterable[str]) -> str:
+    return textwrap.fill(f"{start}{', '.join(names)}.", 120, subsequent_indent="  ", break_on_hyphens=False)
 
 
 if __name__ == "__main__":

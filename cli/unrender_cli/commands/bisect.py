@@ -22,11 +22,11 @@ def bisect(
     tokenizer: Tokenizer = None,
     full: Full = False,
 ) -> int:
-    """Find the release of an engine that fixed or broke a parse.
+    """Find the release of an engine that fixed or introduced a parser bug.
 
-    It takes the first generation on which the two releases differ, and finds where the second one's result begins.
+    It takes the first output that the two releases parse differently, and finds the first release with the new result.
 
-    The status is 0 when it found the change, and 2 when the two agree.
+    The exit status is 0 if the change was found, and 2 if both releases give the same result.
 
     Example: unrender bisect server.log --id 18 --with ollama==0.12.0 --with ollama==0.24.0
     """

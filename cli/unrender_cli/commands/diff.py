@@ -33,7 +33,7 @@ def diff(
     diff FILE --with A --with B runs the parsers, whole and streamed. One alone is compared with unrender, or with a
     record's `expected`.
 
-    The status is 0 for the same, 1 for different and 2 for trouble.
+    The exit status is 0 if the results are the same, 1 if they differ, and 2 on an error.
 
     Example: unrender diff server.log --with vllm==0.11.0 --with vllm==0.36.0
     """

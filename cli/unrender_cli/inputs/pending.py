@@ -28,7 +28,7 @@ from unrender_cli.core.servers import Server
 _QUOTES_A_PART = {
     "arguments": "the error quotes only the arguments of a call, and not the name of its tool",
     "call": "the error quotes only one call of this reply",
-    "rest": "the error quotes this reply only from where the server's parser stopped",
+    "rest": "the start of this reply is missing: the error quotes only what the server could not parse",
 }
 _PROMPT_TAIL = 4096
 _MAX_CONTEXT = 32 << 20  # Characters of whole prompts and requests, in all that are open.

@@ -26,9 +26,7 @@ class Model:
         from unrender.templates.turns import Turns
 
         if self.files.chat_template is None:
-            raise UnrenderError(
-                f"{self._source}: this has only a response template, which --template can use, and no chat template"
-            )
+            raise UnrenderError(f"{self._source}: this needs a chat template, but only a response template was found")
         name = self.files.template_file or self._source
         return Turns(ChatTemplate(self.files.chat_template, name, self.files.tokens))
 

@@ -282,7 +282,7 @@ def _last_values(pairs: list[tuple[str, Any]], emitter: Emitter) -> dict[str, An
 
 def _report_stray(text: str, emitter: Emitter) -> None:
     if text.strip() and is_prose(text):
-        emitter.report("stray-text", "this text is not a key with a value", 0, text)
+        emitter.report("stray-text", "this text was left out, because it is not a key-value pair", 0, text)
 
 
 def _is_pair(value: Any) -> bool:
