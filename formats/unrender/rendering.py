@@ -68,7 +68,7 @@ class CheckedWriter(NamedTuple):
             needed = tools_for(message.calls)
             return self._replace(tools=Tools(needed)).render(message)._replace(needed_tools=needed)
         if back.differences:
-            raise RenderError(f"{self.name} cannot express {next(self._losses(message, back))}")
+            raise RenderError(f"{self.name} cannot carry {next(self._losses(message, back))}")
         trimmed = {
             "reasoning": message.reasoning != back.message.reasoning,
             "content": (message.content or "") != (back.message.content or ""),

@@ -26,12 +26,12 @@ def diff(
 ) -> int:
     """Show where two parsers, two versions or two runs disagree.
 
-    diff FILE compares the parse that the input recorded with this version's.
+    diff FILE compares the server's parse, as recorded in the file, with unrender's parse.
 
-    diff OLD NEW compares the parses that two inputs recorded.
+    diff OLD NEW compares the parses that are recorded in two files.
 
-    diff FILE --with A --with B runs the parsers, whole and streamed. One alone is compared with unrender, or with a
-    record's `expected`.
+    diff FILE --with A --with B runs both parsers, streamed and not. A single parser is compared with unrender, or
+    with a record's `expected` message.
 
     The exit status is 0 if the results are the same, 1 if they differ, and 2 on an error.
 

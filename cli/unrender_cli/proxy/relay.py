@@ -104,7 +104,7 @@ class Relay:
                     chunks = await repair.apply(response, chunks)
                 call.client_left = not await _deliver(request, response, chunks)
         except NETWORK_ERRORS as error:
-            what = "stopped in the middle of its reply" if response else "gave no reply"
+            what = "stopped in mid-reply" if response else "gave no reply"
             call.failure = f"{self._upstream.origin} {what}: {_cause(error)}"
             if response is None:
                 return _error(502, call.failure)

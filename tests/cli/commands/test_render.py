@@ -30,7 +30,7 @@ def test_a_message_that_cannot_be_carried_is_named_and_the_rest_go_on(run):
     done = run("render", "-f", "glm47", stdin=[bad, calling("{}")])
     assert (done.status, done.only["raw"]) == (2, "<tool_call>find_train</tool_call>")
     assert "<stdin>:1: error" in done.err
-    assert "cannot express the argument `to` of find_train" in done.err
+    assert "cannot carry the argument `to` of find_train" in done.err
 
 
 def test_whitespace_that_the_markup_swallows_is_noted(run):

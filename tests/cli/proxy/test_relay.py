@@ -172,7 +172,7 @@ def test_a_reply_that_breaks_off_is_broken_for_the_client_too(pair):
         proxy.send().read()
     assert broken.value.partial == START
     record = proxy.record()
-    assert record["message"]["content"] == "At " and "stopped in the middle of its reply" in record["server_notes"]["error"]
+    assert record["message"]["content"] == "At " and "stopped in mid-reply" in record["server_notes"]["error"]
 
 
 def test_a_server_that_is_down_gives_502_and_a_record():
