@@ -28,7 +28,7 @@ def diff(
 
     diff FILE compares the server's parse, as recorded in the file, with unrender's parse.
 
-    diff OLD NEW compares the parses that are recorded in two files.
+    diff OLD NEW compares the parses that two inputs recorded.
 
     diff FILE --with A --with B runs both parsers, streamed and not. A single parser is compared with unrender, or
     with a record's `expected` message.
