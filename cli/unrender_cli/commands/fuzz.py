@@ -25,15 +25,15 @@ _MOST_DRAWN = 20
 
 Parser = Annotated[
     str | None,
-    typer.Option("--with", metavar="PARSER", help="The parser to test, as diff takes it.", rich_help_panel="Parsers"),
+    typer.Option("--with", metavar="PARSER", help="The parser to test, named as for diff.", rich_help_panel="Parsers"),
 ]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same generations.")]
 Count = Annotated[
     int | None,
-    typer.Option("--count", metavar="N", min=1, help="How many generations to make. Default: enough for all pairs."),
+    typer.Option("--count", metavar="N", min=1, help="How many outputs. Default: enough for all feature pairs."),
 ]
 Full = Annotated[
-    bool, typer.Option("--full", help=f"Show the case of every cause, not only of the first {_MOST_DRAWN}.")
+    bool, typer.Option("--full", help=f"Show an example of every cause, not only the first {_MOST_DRAWN}.")
 ]
 
 
@@ -49,10 +49,10 @@ def fuzz(
     tokenizer: Tokenizer = None,
     full: Full = False,
 ) -> int:
-    """Make generations whose right answer is known, and find where a parser gets them wrong.
+    """Find bugs in a parser by testing it on generated outputs whose correct parse is known.
 
-    Without --with, write the generations as records with `expected`. With --with, report the smallest case of each
-    cause of failure. The status is 1 if there is a cause.
+    Without --with, write the generations as records with `expected`. With --with, report the smallest example of each
+    cause of failure. The exit status is 1 if the parser fails.
 
     Example: unrender fuzz -f glm47 --with sglang==1.0.1
     """

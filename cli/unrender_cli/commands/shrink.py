@@ -30,7 +30,7 @@ Code = Annotated[
     typer.Option(
         "--code",
         metavar="CODE",
-        help="Shrink while this diagnostic, or this finding of check, remains. Default: while a difference remains.",
+        help="The diagnostic or finding that the smaller text must still show. Default: the parsers' difference.",
         autocompletion=lambda: _CODES,
     ),
 ]
@@ -39,12 +39,12 @@ Output = Annotated[
     typer.Option(
         "-o",
         "--output",
-        help="Default: markdown on a terminal, record in a pipe. test is a file for vLLM's or SGLang's tests.",
+        help="Default: markdown on a terminal, record in a pipe. test prints a unit test for vLLM or SGLang.",
     ),
 ]
 Budget = Annotated[
     float,
-    typer.Option("--budget", metavar="SECONDS", min=0, help="Stop after this time, with the smallest case so far."),
+    typer.Option("--budget", metavar="SECONDS", min=0, help="Stop after this time, and print the smallest case."),
 ]
 
 
@@ -60,7 +60,7 @@ def shrink(
     tokenizer: Tokenizer = None,
     budget: Budget = 120,
 ) -> int:
-    """Shrink the first generation that shows a difference or a fault to a small bug report.
+    """Reduce the first failing output to a minimal example, and write a bug report for it.
 
     Example: unrender shrink server.log --id 18 --with sglang -o markdown
     """

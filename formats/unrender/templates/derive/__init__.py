@@ -93,7 +93,7 @@ def _found(turns: Turns, turn_markers: TurnMarkers, best: _Proposal, passed: lis
     elif best.base:
         yield f"the template's text points to the built-in format {best.base}, so the spec extends it"
     elif turns.max_calls:
-        yield f"the calls match no built-in format; their body type is {best.format.spec.calls[0].body}"
+        yield f"no built-in format fits; the spec parses calls as `{best.format.spec.calls[0].body}`"
     if turn_markers.messages.open:
         yield f"a turn is a series of messages, each after {turn_markers.messages.open}"
     if turn_markers.reasoning.open:
