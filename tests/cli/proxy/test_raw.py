@@ -12,7 +12,7 @@ from unrender_cli.live.raw_text import with_raw_text
 from unrender_cli.proxy.raw import Stripper
 
 TOKENS = ["<tool_call>", CALL_TEXT[11:-12], "</tool_call>"]
-CALL = {"index": 0, "id": "c1", "function": {"name": "tide", "arguments": '{"port": "Oslo"}'}}
+CALL = {"index": 0, "id": "c1", "function": {"name": "train", "arguments": '{"city": "Oslo"}'}}
 STREAMED = QUESTION | {"stream": True}
 
 

@@ -24,8 +24,8 @@ _REQUESTS_BEFORE_ADVICE = 10  # Requests without text, after which a log that ne
 _EXIT_LINE = r"(?m)^([\w-]++)(?:(?:@\S*)?\.service: | exited with code ).*\n"  # By systemd or Compose.
 _IN_A_REPLY = r"""choices|assistant|tool_calls|AIMessage|["'](?:error|done|stop|output|content_block\w*+)["']"""
 _WRAPPED = (
-    "a terminal wrapped this log at {} columns; its lines were joined, but white space at a break may be lost, so "
-    "better have the server write to a file"
+    "a terminal wrapped this log at {} columns; its lines were joined, but white space at a break may be lost; "
+    "to avoid this, have the server write to a file"
 )
 
 
@@ -78,9 +78,9 @@ class Log:
             return
         self._has_advised = True
         if self._first is None:
-            advice = "it is of no server that unrender knows"
+            advice = "it does not come from a server that unrender knows"
         elif self._has_failed_load and self._first.served <= 1:
-            advice = "the model did not load, and `unrender check` says why"
+            advice = "the model did not load, and `unrender check` shows the cause"
         else:
             advice = self._first.advice()
         yield InputProblem(Source(self._file, 1), f"this log holds no generated text{when}: {advice}", fatal=False)

@@ -66,7 +66,8 @@ class Reader(LogReader[_Request]):
     OTHER_RECORD = r"\[GIN\] |(?:llama|load|ggml|print)\w*+: "
     TIME = re.compile(r"(?<=time=)\S+|\d{4}/\d\d/\d\d - [\d:]+")
     ADVICE = (
-        "start Ollama with OLLAMA_DEBUG=2. Even then it logs text only for chat with a model that has a built-in parser"
+        "start Ollama with OLLAMA_DEBUG=2. "
+        "Even then it logs text only for chat requests to a model that has a built-in parser"
     )
 
     def __init__(self, context: LogContext, first_lines: str) -> None:
@@ -80,7 +81,7 @@ class Reader(LogReader[_Request]):
 
     def advice(self) -> str:
         if self.is_verbose:
-            return "Ollama logs it only for chat with a model that has a built-in parser; use `unrender proxy --raw`"
+            return "Ollama logs text only for chats with a model that has a built-in parser; use `unrender proxy --raw`"
         is_old = re.match(r"0\.[12]?\d\.", self.server.version or "")
         return self.ADVICE + ", or on the new engine (OLLAMA_NEW_ENGINE=1)" * bool(is_old)
 
@@ -324,7 +325,9 @@ class Reader(LogReader[_Request]):
         elif is_broken and not request.pieces[-1]:  # The empty piece is the last, so the text is whole.
             self.report(self.read_event(f"the parser gave no result: {line}", "parse_error"), request)
         elif is_broken and (status == "200" or (self._is_unfiltered and self._parser_kept_up())):
-            self.report(self.read_event(f"the request ended before its reply did: {line}", "disconnect"), request)
+            self.report(
+                self.read_event(f"the request ended before the reply was complete: {line}", "disconnect"), request
+            )
         elif status == "500" and request.prompt and not request.has_text():  # At this level every failure has a line.
             self.report(self.read_event(f"the request ended with no error in the log: {line}", "disconnect"), request)
         else:

@@ -85,7 +85,7 @@ class Scanner:
         return backlog
 
     def _refusal(self) -> UnrenderError:
-        return UnrenderError("the parser has finished; make one per generation") if self.done else LimitError(TOO_LONG)
+        return UnrenderError("this Parser has finished; create a new Parser") if self.done else LimitError(TOO_LONG)
 
     def release(self) -> str:
         """Discard the consumed text, unless a reader keeps it. Return the text that is still undecided."""
