@@ -1,6 +1,6 @@
 """The types of a finding, the faults of findings.toml, and the order in which findings are listed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
@@ -51,14 +51,19 @@ class Finding:
     conversation: tuple[dict[str, Any], ...] | None = None  # Messages that show the fault, for `lint`.
     variables: dict[str, Any] | None = None  # What the template needs besides those messages, such as `tools`.
     event: ServerEvent | None = field(default=None, compare=False)  # What the server said, with its figures.
+    workaround: Callable[[], str] | None = field(default=None, compare=False)  # Gives more text for the next step.
 
-    def without_credentials(self) -> "Finding":
-        """Call this before a finding is shown. Most findings of a large log are only counted."""
-        return replace(self, detail=hide_credentials(self.detail), quote=self.quote and hide_credentials(self.quote))
+    def as_shown(self) -> "Finding":
+        """Hide credentials, and add the workaround. Most findings of a large log are only counted, and need neither."""
+        fault = (
+            replace(self.fault, next_step=self.fault.next_step + self.workaround()) if self.workaround else self.fault
+        )
+        detail, quote = hide_credentials(self.detail), self.quote and hide_credentials(self.quote)
+        return replace(self, fault=fault, detail=detail, quote=quote, workaround=None)
 
     def to_dict(self) -> dict[str, Any]:
-        safe = self.without_credentials()
-        return self.fault.to_dict() | {key: getattr(safe, key) for key in ("detail", "quote", "fix", "reproduce")}
+        safe = self.as_shown()
+        return safe.fault.to_dict() | {key: getattr(safe, key) for key in ("detail", "quote", "fix", "reproduce")}
 
 
 def is_faulty(findings: Iterable[Finding]) -> bool:

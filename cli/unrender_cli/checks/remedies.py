@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 from unrender_cli.checks.facts import Facts, shell_word
 from unrender_cli.checks.findings import Finding
@@ -42,8 +42,7 @@ def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None, 
 
         finding = with_release(finding, server, parsed, facts.format)
     if parsed and fault.kind in _REPAIRABLE and not (fault.is_note or _has_cure(finding)):
-        step = finding.fault.next_step + repair_offer(parsed)
-        return replace(finding, fault=replace(finding.fault, next_step=step))
+        return replace(finding, workaround=partial(repair_offer, parsed))
     return finding
 
 

@@ -86,10 +86,13 @@ class Tally:
     def add(self, id: str, source: Source, finding: Finding) -> None:
         self.count += 1
         self.reproduce = self.reproduce or finding.reproduce
-        if finding.fix and finding.fix != self.fix and (self.fix is None or _asks_for_more(finding.fix, self.fix)):
-            self.fault, self.fix = finding.fault, finding.fix
+        has_new_fix = (
+            finding.fix and finding.fix != self.fix and (not self.fix or _asks_for_more(finding.fix, self.fix))
+        )
+        if has_new_fix or self.count == 1:
+            self.fault, self.fix = finding.as_shown().fault, finding.fix
         if len(self.examples) < _MAX_EXAMPLES:
-            safe = finding.without_credentials()
+            safe = finding.as_shown()
             detail, quote = shortened(safe.detail, 400), safe.quote and shortened(safe.quote, 400)
             self.examples.append(Example(id, source, detail, quote, finding.conversation, finding.variables))
 

@@ -160,9 +160,9 @@ class LiveFindings:
     def add(self, id: str, source: Source, findings: Sequence[Finding]) -> None:
         if not (self._at_once or self._first_wait):  # So far the input behaves like a file.
             return
-        for finding in findings:
+        for finding in map(Finding.as_shown, findings):
             fault = finding.fault
-            what = f"{fault.summary}: {stdio.shortened(finding.without_credentials().detail, 120)}".replace("\n", "↵")
+            what = f"{fault.summary}: {stdio.shortened(finding.detail, 120)}".replace("\n", "↵")
             line = f"{source}: {fault.severity}[{fault.kind}]: {f'[{id}] ' if id else ''}{what}"
             if fault not in self._advised and not fault.is_note:
                 self._advised.add(fault)

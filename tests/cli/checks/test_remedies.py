@@ -271,4 +271,4 @@ def test_the_command_in_a_fix_prints_the_chat_template(run, tmp_path):
 )
 def test_repair_is_offered_if_it_would_have_worked_and_no_cure_is_known(text, server, is_offered):
     found = findings(None, server=server, finish="stop", **sent(content=text), **request())
-    assert any("--repair" in each.fault.next_step for each in found) == is_offered
+    assert any("--repair" in each.as_shown().fault.next_step for each in found) == is_offered
