@@ -27,9 +27,7 @@ CLOSED_PIPE = 141  # What a shell reports for a program that SIGPIPE ended.
 
 
 def main() -> None:
-    # A run makes few reference cycles, and collecting them at start and exit takes a sixth of a short run.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # This spares the search for reference cycles at exit.
     stdio.open_output()
     name = sys.argv[1] if len(sys.argv) > 1 else ""
     app = typer.Typer(
@@ -63,7 +61,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """Turn raw model generations into OpenAI messages, and see where a tool call went wrong.
+    """Find out why an LLM's tool call failed, and parse raw model output into OpenAI messages.
 
     Example: unrender check server.log
     """

@@ -17,7 +17,8 @@ _REPORT_SHOWS_NO_FAULT = (
 _VALID_CALL = " The server sent a valid call, so if that call did not run, look at the client or the gateway."
 _NO_SIGN_OF_TOOLS = (
     "Cannot tell: tools were offered, the model called none, and nothing shows that the tools reached the prompt. To "
-    "find out, pass --template, or compare `usage.prompt_tokens` of the same request with and without its tools."
+    "find out, run `unrender check URL` on the server, pass --template, or compare `usage.prompt_tokens` of the same "
+    "request with and without its tools."
 )
 
 
@@ -84,6 +85,14 @@ class Coverage:
         if not (parts and self._is_served):
             return f"what the input shows of {count}"
         return f"{' and '.join(filter(None, [', '.join(parts[:-1]), parts[-1]]))} of {count}"
+
+    def missing_raw_text(self) -> list[str]:
+        """Say what a live server did not show, as `not_checked` does."""
+        if not (missing := self._generations - self._shown["raw"]):
+            return []
+        share = f" ({missing:,} of {self._generations:,})" * bool(self._shown["raw"])
+        how = how_to_show_raw_text(self._server) if self._server.name else "check the server's verbose log"
+        return [f"the model's raw text{share}: {how}"]
 
     def not_checked(self) -> list[str]:
         """List what the input does not show. Each entry is what is missing, a colon, and how to get it."""

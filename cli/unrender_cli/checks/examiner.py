@@ -1,7 +1,7 @@
 """Runs the checks on an input, and records what was checked and what the input does not show."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from unrender_cli.checks.remedies import with_remedy
 from unrender_cli.checks.report import Report
 from unrender_cli.core.generation import BugReport, Generation, OtherMessage, RowEnd, RowStart, ServerEvent, Source
 from unrender_cli.core.lookup import Object
+from unrender_cli.core.servers import Server
 from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
@@ -121,7 +122,7 @@ def _finalize(parsed: Parsed, found: list[Finding]) -> list[Finding]:
 
 
 def _with_fix_of(effect: Finding, cause: Finding) -> Finding:
-    return replace(effect, fault=replace(effect.fault, next_step=cause.fault.next_step), fix=cause.fix)
+    return replace(effect, fault=replace(effect.fault, next_step=cause.fault.next_step), fix=cause.fix, workaround=None)
 
 
 class Examiner:
@@ -145,7 +146,10 @@ class Examiner:
         self._has_input_options = pipeline.options.declares_generation
         self._reasoning_check = history.ReasoningCheck()
 
-    def examine(self, generation: Generation, result: Result) -> list[Finding]:
+    def examine(
+        self, generation: Generation, result: Result, revise: Callable[[list[Finding]], list[Finding]] | None = None
+    ) -> list[Finding]:
+        """`revise` is for a caller that has measured more than the generation shows."""
         parsed = _for_checks(self._pipeline, generation, result)
         found = _run_checks(parsed)
         if self._pipeline.model and not self._pipeline.options.format:
@@ -163,7 +167,11 @@ class Examiner:
             found += self._reasoning_check.examine(parsed) if parsed.history else self._repeats(parsed)
         self.coverage.add(parsed)
         self._report.is_recognized = self._report.is_recognized or self._has_input_options or _is_recognized(parsed)
-        return self._report.add(parsed, _finalize(parsed, found))
+        return self._report.add(parsed, _finalize(parsed, revise(found) if revise else found))
+
+    def take_findings(self, source: Source, findings: Iterable[Finding], server: Server) -> list[Finding]:
+        """Add findings on a live server that belong to no generation."""
+        return self._report.add_findings("", source, [with_remedy(each, server, api="openai") for each in findings])
 
     def take_event(self, event: ServerEvent) -> list[Finding]:
         finding = server_events.explain(event, event.server)
@@ -206,6 +214,10 @@ class Examiner:
         report.doubt = self.coverage.doubt()
         is_unknown_text = report.generations and not report.is_recognized
         report.not_checked = [] if is_unknown_text else self.coverage.not_checked()
+        if live := report.live:
+            if live.steps:  # They measure what `coverage` must guess.
+                report.checked, report.doubt = "this server's setup", live.doubt
+            report.not_checked = live.not_checked or self.coverage.missing_raw_text()
         return report
 
     def _with_detection(self, parsed: Parsed, found: list[Finding]) -> tuple[Parsed, list[Finding]]:

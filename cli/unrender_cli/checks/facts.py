@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from unrender import Format
 from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.model import call_markers
 from unrender_cli.core.lookup import dig
 from unrender_cli.core.request import api_of_path, api_of_request
 from unrender_cli.core.servers import Server
@@ -26,8 +27,10 @@ _OLLAMA_NAME = r"\w[\w./-]{0,200}:[\w.-]{1,80}|[a-z0-9][a-z0-9._/-]{0,200}"  # A
 class Facts:
     """Each property is a fact. Its value is false if the input does not show the fact."""
 
-    def __init__(self, server: Server, parsed: Parsed | None = None, finding: Finding | None = None) -> None:
-        self.server_name = server.name
+    def __init__(
+        self, server: Server, parsed: Parsed | None = None, finding: Finding | None = None, api: str | None = None
+    ) -> None:
+        self.server_name, self._api = server.name, api
         self._server, self._parsed, self._finding = server, parsed, finding
         self._request = parsed.generation.request.body if parsed else None
         self._quote = (finding and finding.quote) or ""
@@ -93,6 +96,8 @@ class Facts:
         parsed, named = self._parsed, format_of(self._server.model)
         if parsed is None or parsed.reads(named) or parsed.result.format.name == "plain":
             return named
+        if parsed.generation.text is None and parsed.server_found_calls:  # The calls no longer show their format.
+            return named or parsed.result.format
         return parsed.result.format if not (parsed.is_unmarked and parsed.calls) else None
 
     @property
@@ -115,6 +120,12 @@ class Facts:
         """A model of the same family in Ollama's library, unless the user has that model."""
         name = self._family.ollama_name if self._family else None
         return name if name and name.partition(":")[0] != (self._server.model or "").partition(":")[0] else None
+
+    @property
+    def template_fits_call(self) -> bool:
+        """Whether the server's chat template writes calls with the markers that the model wrote."""
+        markers = call_markers(self._format) if self._format and self._parsed and self._parsed.calls else []
+        return bool(markers) and all(marker in (self._server.chat_template or "") for marker in markers)
 
     @property
     def always_reasons(self) -> bool:
@@ -187,7 +198,7 @@ class Facts:
 
     @cached_property
     def api(self) -> str | None:
-        stated = self._parsed.generation.request.api if self._parsed else None
+        stated = self._parsed.generation.request.api if self._parsed else self._api
         return stated or api_of_path(self._quote) or api_of_request(self._request)
 
     def _setting(self, name: str) -> object:
@@ -263,6 +274,15 @@ class Facts:
         return self._sizes[1] // 2 if self._sizes[1] >= 2 * _MIN_TOKENS else 0
 
     @property
+    def context_size(self) -> int:
+        return self._sizes[1]
+
+    @property
+    def has_optional_limit(self) -> bool:
+        """Whether the request has a limit that it can leave out. A text completion would then get a small default."""
+        return bool(limit_of(self._request)) and not dig(self._request, "prompt")
+
+    @property
     def limit_key(self) -> str:
         usual = {"responses": "max_output_tokens", "llamacpp": "n_predict"}.get(self.api or "", "max_tokens")
         return next((key for key in LIMIT_KEYS if dig(self._request, key)), usual)
@@ -273,7 +293,9 @@ class Facts:
         parsed, (prompt, context) = self._parsed, self._sizes
         written = (parsed.generation.usage.limit or len(parsed.text) // _CHARACTERS_PER_TOKEN) if parsed else 0
         used = limit_of(self._request) or written
-        higher = _power_of_two(max(4 * used, _MIN_TOKENS))
+        # Some servers refuse a limit that does not fit the context, and a reply of these APIs does not show the server.
+        is_risky = not context and self.api in ("anthropic", "responses")
+        higher = _power_of_two(max(4 * used, _REPLY_TOKENS if is_risky else _MIN_TOKENS))
         higher = min(higher, context // 2, context - prompt - 1) if context else higher
         return higher if higher > used else 0
 

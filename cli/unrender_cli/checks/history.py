@@ -79,9 +79,10 @@ def _encoded_twice(call: Call) -> Finding | None:
 
 def broken(parsed: Parsed) -> Iterator[Finding]:
     """Find the first fault in the request's history. Later faults usually follow from the first."""
-    body, check = parsed.generation.request.body, HistoryCheck()
+    body = parsed.generation.request.body
     if not (body and parsed.history) or body.get("previous_response_id") or body.get("conversation"):
         return  # With either key, the server holds the start of the history.
+    check = HistoryCheck()
     found = _cut_call(parsed.history) or next(filter(None, map(check.add, parsed.history)), None)
     is_continued = parsed.history[-1].get("role") == "assistant"
     if found := found or (None if is_continued else check.unanswered()):
@@ -132,8 +133,10 @@ def loop(parsed: Parsed) -> Iterator[Finding]:
 
 def loop_in(latest_first: Iterable[Object], calls: Sequence[Call]) -> Iterator[Finding]:
     """Find a loop: these calls start another round with the same calls and results as the rounds before."""
-    earlier, now = _steps(latest_first), list(map(by_name_and_arguments, calls))
-    steps = list(islice(earlier, _LONGEST_ROUND))
+    earlier = _steps(latest_first)
+    if not (steps := list(islice(earlier, _LONGEST_ROUND))):
+        return
+    now = list(map(by_name_and_arguments, calls))
     for period in [at + 1 for at, step in enumerate(steps) if step.calls == now]:
         steps += earlier
         alike = next((at for at in range(period, len(steps)) if steps[at] != steps[at - period]), len(steps))

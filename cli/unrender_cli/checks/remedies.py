@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 from unrender_cli.checks.facts import Facts, shell_word
 from unrender_cli.checks.findings import Finding
+from unrender_cli.core.generation import LIVE
 from unrender_cli.core.lookup import Object, load_table
 from unrender_cli.core.servers import Server
 from unrender_cli.parsing.parsed import Parsed
@@ -26,8 +27,8 @@ _REPAIRABLE = ("leaked-call", "misformed-call")
 _NAMES_A_CURE = r"Upgrade to \w|Go back to \w|without --"
 
 
-def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) -> Finding:
-    fault, facts = finding.fault, Facts(server, parsed, finding)
+def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None, api: str | None = None) -> Finding:
+    fault, facts = finding.fault, Facts(server, parsed, finding, api)
     is_parse_error = parsed is not None and "parse_error" in parsed.events
     if parsed and (fault.kind in _REPRODUCIBLE or is_parse_error) and not fault.is_note:
         finding = replace(finding, reproduce=_diff_command(parsed))
@@ -41,8 +42,7 @@ def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None) 
 
         finding = with_release(finding, server, parsed, facts.format)
     if parsed and fault.kind in _REPAIRABLE and not (fault.is_note or _has_cure(finding)):
-        step = finding.fault.next_step + repair_offer(parsed)
-        return replace(finding, fault=replace(finding.fault, next_step=step))
+        return replace(finding, workaround=partial(repair_offer, parsed))
     return finding
 
 
@@ -118,7 +118,7 @@ def _without(step: str, advice: str, instead: str) -> str:
 
 @cache
 def _rows(remedy: str, server: str | None) -> list[Object]:
-    return [row for row in _table()[remedy] if server in row.get("servers", [server])] if remedy else []
+    return [row for name in remedy.split() for row in _table()[name] if server in row.get("servers", [server])]
 
 
 @cache
@@ -128,7 +128,8 @@ def _table() -> Object:
 
 def _diff_command(parsed: Parsed) -> str | None:
     generation, server, options = parsed.generation, parsed.generation.server, parsed.pipeline.options
-    if not server.known.engine or not parsed.text or parsed.input_warnings or generation.source.file == "<proxy>":
+    is_saved = generation.source.file not in ("<proxy>", f"<{LIVE}>")
+    if not server.known.engine or not parsed.text or parsed.input_warnings or not is_saved:
         return None
     engine, file = server.known.engine, generation.source.file
     has_template = (

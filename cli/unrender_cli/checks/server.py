@@ -99,7 +99,7 @@ def _has_arguments(call: Call) -> bool | None:
 
 
 def _count_markers(text: str | None, result: Result) -> int:
-    return sum((text or "").count(marker) for marker in {*result.format.markers, *result.format.end_tokens})
+    return sum(map(text.count, {*result.format.markers, *result.format.end_tokens})) if text else 0
 
 
 @lru_cache(maxsize=1)
@@ -231,7 +231,7 @@ def _foreign_template(parsed: Parsed) -> str | None:
 
 def wrong_format(parsed: Parsed) -> Iterator[Finding]:
     generation = parsed.generation
-    if not generation.format_hint or parsed.server_found_calls or generation.origin.hint_is_guess:
+    if not parsed.hinted_format or parsed.server_found_calls or generation.origin.hint_is_guess:
         return  # A server that found the calls reads the format, whatever it is called.
     if parsed.result.format.name != str(parsed.hinted_format) and parsed.detection.hint_overruled:
         detail = f"the log names {generation.format_hint}, and the text is {parsed.result.format.name}"

@@ -26,14 +26,14 @@ def diff(
 ) -> int:
     """Show where two parsers, two versions or two runs disagree.
 
-    diff FILE compares the parse that the input recorded with this version's.
+    diff FILE compares the server's parse, as recorded in the file, with unrender's parse.
 
-    diff OLD NEW compares the parses that two inputs recorded.
+    diff OLD NEW compares the parses that two inputs recorded. Runs of `check URL -o record` are paired by request.
 
-    diff FILE --with A --with B runs the parsers, whole and streamed. One alone is compared with unrender, or with a
-    record's `expected`.
+    diff FILE --with A --with B runs both parsers, streamed and not. A single parser is compared with unrender, or
+    with a record's `expected` message.
 
-    The status is 0 for the same, 1 for different and 2 for trouble.
+    The exit status is 0 if the results are the same, 1 if they differ, and 2 on an error.
 
     Example: unrender diff server.log --with vllm==0.11.0 --with vllm==0.36.0
     """

@@ -157,7 +157,9 @@ def _take_columns(record: Any) -> Object:
         raise ValueError('a record must be an object, such as {"raw": "…"}')
     is_saved = type(version := record.get("version")) is int
     if is_saved and record["version"] > VERSION:
-        raise ValueError(f"this record has version {version}, and this unrender reads version {VERSION}: upgrade it")
+        raise ValueError(
+            f"this record has version {version}, and this unrender reads version {VERSION}: upgrade unrender"
+        )
     own = []
     for key, value in record.items():
         if key in _TYPES:
@@ -177,8 +179,7 @@ def _is_message(value: Any) -> bool:
 
 def _is_server(value: Any) -> bool:
     return isinstance(value, dict) and all(
-        key in SERVER_KEYS and isinstance(fact, int | None if "context" in key else str | None)
-        for key, fact in value.items()
+        key in SERVER_KEYS and isinstance(fact, Server.__annotations__[key]) for key, fact in value.items()
     )
 
 
@@ -201,5 +202,5 @@ def _joined(chunks: list[Any], raw: str | None) -> str:
     except TypeError:
         raise ValueError("`chunks` must be a list of strings") from None
     if raw is not None and raw != joined:
-        raise ValueError("`chunks` do not join to `raw`")
+        raise ValueError("`chunks`, when joined, must equal `raw`")
     return joined

@@ -35,6 +35,11 @@ _NOISE = (
     r"|srv  (?:update_slots|process_sing|        send): |slot update_(?:batch: |slots: [ \w]++\|[ \w]++\| slot decode)"
     r"|Grammar still awaiting trigger after token \d++ \(`[ \w]"
 )
+# Other frequent lines that no rule wants: Ollama's own, and most of those on a model's tensors, layers and settings.
+_UNWANTED = (
+    r"time=\d|create_tensor: loading |llama_model_loader: - |load_tensors: layer |llama_kv_cache: layer "
+    r"|graph_reserve: reserving |print_info: (?!general\.name|EOG token|n_ctx_train)"
+)
 _CHUNK = r"(?:srv +operator\(\): http: streamed chunk|data stream, to_send): "
 _MID_STREAM = r'data: \{\\?"choices\\?":\[\{\\?"finish_reason\\?":null'
 # llama.cpp makes each of these an end token if the model has it (src/llama-vocab.cpp).
@@ -51,7 +56,7 @@ class Reader(SlotReader):
     REPLY_LINE = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
     HEAD = (
         r"[0-9. ]*+(?:(?:(?P<is_routine>[DI])|[WE]) ++)?+"  # The time and the level.
-        rf"(?!\n|{_NOISE})"  # Refused early for speed.
+        rf"(?!\n|{_NOISE}|{_UNWANTED})"  # Refused early for speed.
         # These two have no newline, so the next record starts in mid-line. With no parser there is no parse to read.
         rf"(?:(?:Grammar triggered on token .*?`\)|No parser definition .*?parser\.(?!{_STAMP}Parsed)){_STAMP})*+"
     )
@@ -228,7 +233,7 @@ class Reader(SlotReader):
 
     # Lines about the server and its model
 
-    @rule(r"(?:[\w :]*?common_params_print_info: )?build(?:_info)?:? b?([1-9]\d{3,5})[ -]")
+    @rule(r"(?:(?:\w++ ++\w++: )?common_params_print_info: )?build(?:_info)?:? b?([1-9]\d{3,5})[ -]")
     def _built(self, number: str) -> None:
         """A packaged build counts its packager's commits, and so has a small number, which is false."""
         self._version = f"b{number}"
@@ -278,7 +283,8 @@ class Reader(SlotReader):
         foreign = next((token for token in _ALWAYS_END_TOKENS if token in example), None)
         if foreign and self._end_tokens and foreign not in self._end_tokens and "Hi there" + foreign in example:
             words = (
-                f"the template ends a turn with {foreign}, and the model with {' or '.join(sorted(self._end_tokens))}"
+                f"the template ends a turn with {foreign}, "
+                f"but the model ends it with {' or '.join(sorted(self._end_tokens))}"
             )
             self._foreign_template = self.read_event(words, "wrong_template")
             self.report(self._foreign_template)

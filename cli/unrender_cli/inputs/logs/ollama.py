@@ -28,6 +28,8 @@ _CALL = r"\{(?:ID:(\S*) )?Function:\{Index:\d+ Name:(.*?) Arguments:"
 _ENGINE_REFUSAL = r"(?:send_error: task id = \d+, error|[\w()]++: got exception): "
 _CONTEXT_RAN_OUT = r"(?=slot context shift|stop processing.*truncated = 1$)"
 _FAILURE = "error load|failed to|Load failed|post predict|client connection|timed out|model req"
+# The most frequent lines, which no rule wants: those for each token, and for each key and tensor of a model.
+_UNWANTED = r'"(?:forwardBatch|computeBatch|builtin parser empty|key with type)|create_tensor: '
 _MIXED = "requests overlap here and Ollama's log does not name them, so this text may mix several replies"
 _GO_STRUCT = "{object <nil> "
 _MAX_HELD = 16
@@ -57,11 +59,15 @@ class _Request(Pending):
 class Reader(LogReader[_Request]):
     ANY_LINE = re.compile(rf'^ *(?:{_SIGN}|\[GIN\] \d{{4}}/.*"/(?:api|v1)/)', re.M)
     REPLY_LINE = re.compile(rf'^ *{_SIGN}(?:"builtin parser input"|decoded |"[^"\n]* parsing failed")', re.M)
-    HEAD = r" *+(?:time=\S++ level=(?:(?P<is_warning>WARN|ERROR)|\w++) (?:source=\S++ )?+msg=)?+"
+    HEAD = (
+        r" *+(?:time=[^ \n]++ level=(?:(?P<is_warning>WARN|ERROR)|[A-Z]++) (?:source=[^ \n]++ )?+msg=)?+"
+        rf"(?(is_warning)|(?!{_UNWANTED}))"  # Refused early for speed.
+    )
     OTHER_RECORD = r"\[GIN\] |(?:llama|load|ggml|print)\w*+: "
     TIME = re.compile(r"(?<=time=)\S+|\d{4}/\d\d/\d\d - [\d:]+")
     ADVICE = (
-        "start Ollama with OLLAMA_DEBUG=2. Even then it logs text only for chat with a model that has a built-in parser"
+        "start Ollama with OLLAMA_DEBUG=2. "
+        "Even then it logs text only for chat requests to a model that has a built-in parser"
     )
 
     def __init__(self, context: LogContext, first_lines: str) -> None:
@@ -75,7 +81,7 @@ class Reader(LogReader[_Request]):
 
     def advice(self) -> str:
         if self.is_verbose:
-            return "Ollama logs it only for chat with a model that has a built-in parser; use `unrender proxy --raw`"
+            return "Ollama logs text only for chats with a model that has a built-in parser; use `unrender proxy --raw`"
         is_old = re.match(r"0\.[12]?\d\.", self.server.version or "")
         return self.ADVICE + ", or on the new engine (OLLAMA_NEW_ENGINE=1)" * bool(is_old)
 
@@ -162,7 +168,7 @@ class Reader(LogReader[_Request]):
     def _truncated(self, line: str) -> None:
         self.report(self.read_event(line, "prompt_truncated"), self._sole())
 
-    @rule(r'("[^"\n]*(?:pars\w+ failed|on done failed|(?:error|failed)[ \w]* pars)[^"\n]*".*)')
+    @rule(r'(?=".*fail|".*error)("[^"\n]*(?:pars\w+ failed|on done failed|(?:error|failed)[ \w]* pars)[^"\n]*".*)')
     def _parser_failed(self, line: str) -> None:
         request = self._sole()
         self.report(self.find_event(line) or (self.read_event(line, "parse_error") if request else None), request)
@@ -319,7 +325,9 @@ class Reader(LogReader[_Request]):
         elif is_broken and not request.pieces[-1]:  # The empty piece is the last, so the text is whole.
             self.report(self.read_event(f"the parser gave no result: {line}", "parse_error"), request)
         elif is_broken and (status == "200" or (self._is_unfiltered and self._parser_kept_up())):
-            self.report(self.read_event(f"the request ended before its reply did: {line}", "disconnect"), request)
+            self.report(
+                self.read_event(f"the request ended before the reply was complete: {line}", "disconnect"), request
+            )
         elif status == "500" and request.prompt and not request.has_text():  # At this level every failure has a line.
             self.report(self.read_event(f"the request ended with no error in the log: {line}", "disconnect"), request)
         else:
