@@ -23,7 +23,6 @@ from unrender_cli.backends.servers.base import (
 from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
-from unrender_cli.core.usage import read_usage
 from unrender_cli.parsing.parsed import Parsed
 
 _ROOM_FOR_EACH_TOOL = 100  # Characters that the server may add to a tool when it converts a request to chat.
@@ -134,8 +133,11 @@ class LlamaCpp(ScriptedServer):
         """Test whether the thinking switch changes the prompt of this API. Older builds drop the switch there."""
         if (key := (self._template, api)) not in self._switch_works:
             request = conversation(api, QUESTION) | {api.limit_key: 1}
-            replies = (self.server.post(api, request | {_SWITCHES: THINKING[state]}) for state in ("on", "off"))
-            self._switch_works[key] = len({read_usage(each.body.get("usage")).prompt_tokens for each in replies}) > 1
+            prompts = set()
+            for state in ("on", "off"):
+                self.server.post(api, request | {_SWITCHES: THINKING[state]})
+                prompts.add(self._saved_ids())
+            self._switch_works[key] = len(prompts) > 1
         return self._switch_works[key]
 
     def _prompt(self, request: Object) -> str:
@@ -170,11 +172,18 @@ class LlamaCpp(ScriptedServer):
 
     def _saved_text(self, entry: ScriptEntry, error: str | None) -> str | None:
         """Read the generated text from the saved slot, for a reply that lists no tokens. The last token is missing."""
-        self.server.post("/slots/0?action=save", {"filename": "slot"})
-        with suppress(OSError, struct.error, IndexError):
-            saved = (self.server.folder / "slot").read_bytes()
-            ids = struct.unpack_from(f"<{_SLOT_HEADER.unpack_from(saved)[2]}I", saved, _SLOT_HEADER.size)
-            if len(ids) < self.starts[entry]:
-                raise request_refused(error)
+        if (ids := self._saved_ids()) is None:
+            return None
+        if len(ids) < self.starts[entry]:
+            raise request_refused(error)
+        with suppress(IndexError):
             return b"".join(self.model.tokens[id] for id in ids[self.starts[entry] :]).decode(errors="replace")
+        return None
+
+    def _saved_ids(self) -> tuple[int, ...] | None:
+        """Return the tokens of the last request: its prompt, and all but the last generated token."""
+        self.server.post("/slots/0?action=save", {"filename": "slot"})
+        with suppress(OSError, struct.error):
+            saved = (self.server.folder / "slot").read_bytes()
+            return struct.unpack_from(f"<{_SLOT_HEADER.unpack_from(saved)[2]}I", saved, _SLOT_HEADER.size)
         return None
