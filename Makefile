@@ -25,10 +25,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.installed-dev  ## Write the generated pages and the picture again.
+docs: $(VENV)/.installed-dev  ## Write the generated pages and the pictures again.
 	$(BIN)/python docs/generate_formats.py
 	$(BIN)/python docs/generate_findings.py
-	$(BIN)/python docs/replay_svg.py
+	$(BIN)/python docs/pictures.py
 
 releases: $(VENV)/.installed-dev  ## Run the engines, and write the table of releases. Set TEMPLATES to llama.cpp's models/templates.
 	$(BIN)/python -m benchmarks.releases --templates $(TEMPLATES)

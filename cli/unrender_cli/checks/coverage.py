@@ -8,6 +8,7 @@ from unrender_cli.core.generation import ServerEvent
 from unrender_cli.core.servers import Server
 from unrender_cli.parsing.parsed import Parsed
 
+TEMPLATE_NOT_GIVEN = "the chat template: pass --template with the model's file, folder or Hugging Face id"
 _PROXY = "record the traffic with `unrender proxy`"
 _MAX_NOTES = 3
 _REPORT_SHOWS_NO_FAULT = (
@@ -113,5 +114,5 @@ class Coverage:
                 missing.setdefault(how, []).append(f"{what} ({total - shown:,} of {total:,})" if shown else what)
         entries = [f"{' and '.join(parts)}: {how}" for how, parts in missing.items()]
         if self._shown["raw"] and not self._has_template:
-            entries.append("the chat template: pass --template with the model's file, folder or Hugging Face id")
+            entries.append(TEMPLATE_NOT_GIVEN)
         return [*self._notes, *entries]

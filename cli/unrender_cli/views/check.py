@@ -9,6 +9,7 @@ from textwrap import indent
 from rich.console import Console
 from rich.text import Text
 
+from unrender_cli.checks.coverage import TEMPLATE_NOT_GIVEN
 from unrender_cli.checks.report import Example, LiveRun, Report, Tally
 from unrender_cli.core.stdio import as_text, printable, shortened
 from unrender_cli.views.terminal import counted, head, plain, tail
@@ -39,13 +40,13 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
                 console.print(Text.assemble(("  likely side: ", "quiet"), (tally.fault.side, "bold")))
             _draw_advice(console, tally)
         console.line()
-    if report.not_checked:
-        missing = "; ".join(entry.partition(": ")[0] for entry in report.not_checked)
+    if not_checked := [entry for entry in report.not_checked if full or entry != TEMPLATE_NOT_GIVEN]:
+        missing = "; ".join(entry.partition(": ")[0] for entry in not_checked)
         if leading and not full:
             _print_wrapped(console, plain(f"Not checked: {missing}.", "quiet"), "")
         else:
             console.print("Not checked:", style="quiet")
-            for entry in report.not_checked:
+            for entry in not_checked:
                 _print_wrapped(console, plain(entry), "- ")
         console.line()
     mark, style = _MARKS[report.outcome]
@@ -69,10 +70,11 @@ def _draw_live_run(console: Console, run: LiveRun) -> None:
 
 def _draw_counts(console: Console, report: Report) -> None:
     title = counted(report.generations, "generation") + (f", {report.faulty:,} faulty" if report.faulty else "")
-    counts = {"formats": report.formats, "tools": report.tools, "finish": report.finish_reasons}
+    formats = report.formats if report.tools or report.faulty else Counter()  # Plain prose has no format to name.
+    counts = {"formats": formats, "tools": report.tools, "finish": report.finish_reasons}
     if report.generations == 1:
-        names = " · ".join(name for each in (report.formats, report.tools) for name in list(each)[:_MAX_NAMES])
-        console.print(Text.assemble((title, "bold"), plain(f": {names}")))
+        names = " · ".join(name for each in (formats, report.tools) for name in list(each)[:_MAX_NAMES])
+        console.print(Text.assemble((title, "bold"), plain(names and f": {names}")))
     else:
         console.print(title, style="bold")
         for label, each in counts.items():
@@ -108,7 +110,8 @@ def _draw_example(console: Console, example: Example, more: int, lines: int | No
     if example.source.line:  # A finding on a live server as a whole has no place.
         _print_wrapped(console, Text(place if lines is None else tail(place, width), "quiet"))
     detail = printable(example.detail.replace("\n", "↵"))
-    _print_wrapped(console, Text(detail if lines is None else head(detail, lines * width - 12 * (lines - 1))))
+    if example.detail != example.quote or lines == 1:
+        _print_wrapped(console, Text(detail if lines is None else head(detail, lines * width - 12 * (lines - 1))))
     if example.quote and lines != 1:
         quote = re.sub(" +", " ", example.quote.replace("\n", "↵"))
         _print_wrapped(console, plain(quote if lines is None else shortened(quote, 2 * width - 16), "held"), "  > ")

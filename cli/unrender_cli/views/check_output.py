@@ -163,7 +163,8 @@ class LiveFindings:
         for finding in map(Finding.as_shown, findings):
             fault = finding.fault
             what = f"{fault.summary}: {stdio.shortened(finding.detail, 120)}".replace("\n", "↵")
-            line = f"{source}: {fault.severity}[{fault.kind}]: {f'[{id}] ' if id else ''}{what}"
+            place = "" if source.file == "<proxy>" else f"{source}: "  # It names no file that the user could open.
+            line = f"{place}{fault.severity}[{fault.kind}]: {f'[{id}] ' if id else ''}{what}"
             if fault not in self._advised and not fault.is_note:
                 self._advised.add(fault)
                 line += "".join(f"\n  {text}" for text in (fault.next_step, *(finding.fix or "").splitlines()))
