@@ -48,6 +48,7 @@ class KnownServer(NamedTuple):
     responses_text_keys: Mapping[str, Any] = {}  # What is added to a request to the Responses API.
     unasked_keys: str = ""  # Whether a reply has such a key as "null", or it is "omitted", if it was not asked for.
     lists_tokens_in_streams: bool = True
+    forced_json_prompt: str = ""  # The server adds these words to a prompt when it holds the whole reply to JSON.
     forces_calls_as_json: bool = False  # A call that `tool_choice` forces is not in the model's own format.
 
     @property

@@ -7,10 +7,10 @@ from typing import Protocol
 
 from unrender import Result, UnrenderError
 from unrender_cli.checks import Examiner, rendered_request
-from unrender_cli.checks.findings import Finding
+from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.checks.report import LiveRun
 from unrender_cli.core import secrets, stdio
-from unrender_cli.core.generation import LIVE, Generation, Source
+from unrender_cli.core.generation import LIVE, Generation, ServerEvent, Source
 from unrender_cli.core.lookup import Object, json_object
 from unrender_cli.core.servers import Server
 from unrender_cli.core.usage import with_limit
@@ -225,8 +225,18 @@ class Session:
         """Add a generation to the report. `revise` may add to its findings, or take some away."""
         self._count += 1
         generation = secrets.conceal(generation._replace(id=id, source=Source(f"<{LIVE}>", self._count)))
+        if (words := generation.server.known.forced_json_prompt) and words in (generation.request.prompt or ""):
+            event = ServerEvent("forced_json", words, generation.source)
+            generation = generation._replace(events=(*generation.events, event))
+
+        def revised(found: list[Finding]) -> list[Finding]:
+            # A saved input may lack the end of a reply, but this reply was read to its end.
+            no_end = Finding(FAULTS["broken-stream.no_end"], "a client gets an incomplete reply")
+            found = [no_end if each.fault.kind == "unfinished" else each for each in found]
+            return revise(found) if revise else found
+
         for _, result in self.pipeline.each_of([generation], self.pipeline.parse):
-            found = self._examiner.examine(generation, result, revise)
+            found = self._examiner.examine(generation, result, revised)
             self.listener.generation(generation, result, found)
             return found
         return []

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mock_model import CALL_TEXT, found
+from mock_model import CALL_TEXT, found, with_raw
 from proxy_setup import QUESTION, kinds, proxy_to
 from real_servers import TEMPLATE
 
@@ -55,6 +55,15 @@ def test_a_leak_under_a_fitting_template_names_the_flag_that_turns_parsing_off(r
     server.message = lambda body: {"content": "Sunny." if body["messages"][1:] else CALL_TEXT}
     first = run("check", server.url).only["findings"][0]
     assert (first["kind"], first["fix"]) == ("leaked-call", "without --skip-chat-parsing")
+
+
+def test_an_old_llamacpp_holds_the_reply_to_json_of_its_own(run, server):
+    llamacpp(server, chat_template_caps=None)
+    order = "Respond in JSON format, either with `tool_call` (a request to call tools) or with `response`"
+    server.pages["/apply-template"] = lambda body: {"prompt": f"{order} {server.prompt(body)}"}
+    usual, answer = server.message, with_raw({"content": "Sunny."}, '{"response": "Sunny."}')
+    server.message = lambda body: answer if body["messages"][1:] and not body["stream"] else usual(body)
+    assert run("check", server.url).only["outcome"] == "clean"
 
 
 def test_the_servers_template_is_linted(run, server):

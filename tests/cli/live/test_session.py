@@ -112,12 +112,13 @@ def test_a_reply_that_never_ends_is_given_up(run, server):
     assert (done.status, done.only["outcome"]) == (2, "inconclusive") and "did not answer within 1 s" in done.err
 
 
-def test_a_stream_that_breaks_off_is_a_fault(run, server):
+@pytest.mark.parametrize(("end", "kind"), [(False, "server-error"), (True, "broken-stream")])
+def test_a_stream_that_breaks_off_is_a_fault(run, server, end, kind):
     def chat(request, body, usual=server.chat):
-        return request.stream([event({"role": "assistant"})], end=False) if body.get("stream") else usual(request, body)
+        return request.stream([event({"role": "assistant"})], end=end) if body.get("stream") else usual(request, body)
 
     server.chat = chat
-    assert found(run("check", server.url).only) == ["server-error"]
+    assert found(run("check", server.url).only) == [kind]
 
 
 def test_ctrl_c_prints_the_report_so_far(start, server):
