@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -21,9 +20,9 @@ Output = Annotated[Literal["pretty", "record", "text"] | None, output_option("re
 
 
 def render(options: Options, files: Files = None, output: Output = None) -> int:
-    """Write each message as a model would generate it: the inverse of parse.
+    """Turn OpenAI messages into the raw text that a model would generate. This is the inverse of parse.
 
-    Here -f names the format to write, and --template has that model's chat template write it.
+    Name the format to write with -f, or give --template to write the text with a model's chat template.
 
     Example: unrender parse server.log | unrender render -f qwen3_coder
     """
@@ -36,7 +35,7 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
         from unrender.templates.render import TemplateWriter
 
         write = TemplateWriter(target.model.turns, format).rendering
-    pipeline = Pipeline(replace(options, format=None, template=None))
+    pipeline = Pipeline(options._replace(format=None, template=None))
     noted: set[str] = set()
 
     def rendered(generation: Generation) -> Rendering:
@@ -61,7 +60,10 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
             from unrender_cli.views import terminal
 
             terminal.draw_raw_text(terminal.heading(written, format.name), written, format)
-        untyped = f"{format} writes no types, so give parse the tools with this text; -o record holds them"
+        untyped = (
+            f"the {format} format does not show argument types, so pass --tools when you parse this text; "
+            "-o record includes the tools"
+        )
         for note in (*done.notes, *[untyped] * bool(done.needed_tools and shape != "record")):
             if note not in noted:  # The note is about the format, so once is enough.
                 noted.add(note)

@@ -30,7 +30,7 @@ Code = Annotated[
     typer.Option(
         "--code",
         metavar="CODE",
-        help="Keep this diagnostic, or this kind of check's findings, not a difference.",
+        help="The diagnostic or finding that the smaller text must still show. Default: the parsers' difference.",
         autocompletion=lambda: _CODES,
     ),
 ]
@@ -39,12 +39,12 @@ Output = Annotated[
     typer.Option(
         "-o",
         "--output",
-        help="Default: markdown on a terminal, record in a pipe. test is a file for vLLM's or SGLang's tests.",
+        help="Default: markdown on a terminal, record in a pipe. test prints a unit test for vLLM or SGLang.",
     ),
 ]
 Budget = Annotated[
     float,
-    typer.Option("--budget", metavar="SECONDS", min=0, help="Stop after this time, with the smallest case so far."),
+    typer.Option("--budget", metavar="SECONDS", min=0, help="Stop after this time, and print the smallest case."),
 ]
 
 
@@ -60,7 +60,7 @@ def shrink(
     tokenizer: Tokenizer = None,
     budget: Budget = 120,
 ) -> int:
-    """Cut the first generation that shows a difference, or a fault, down to a small bug report.
+    """Reduce the first failing output to a minimal example, and write a bug report for it.
 
     Example: unrender shrink server.log --id 18 --with sglang -o markdown
     """
@@ -70,7 +70,7 @@ def shrink(
     if output == "test" and not any(map(engine_tests.has_style, parsers or ())):
         raise UnrenderError("-o test writes a test for vLLM or SGLang, so name one with --with")
     reader, cut = Pipeline(options), chunker(chunk, tokenizer)
-    pipeline = Pipeline(replace(options, tools=None)) if options.tools else reader  # Each cut brings its own tools.
+    pipeline = Pipeline(options._replace(tools=None)) if options.tools else reader  # Each cut brings its own tools.
     with open_backends(parsers or ["unrender"] * bool(code), settings) as backends:
         if code:
             tried = reader.each(files, lambda generation: shrink_finding(Parsed(pipeline, generation), code, budget))
@@ -83,9 +83,10 @@ def shrink(
         if (output or stdio.default_output("record")) == "record":
             stdio.write_json(shrunk.record())
             return reader.status
-        comparison = run(shrunk.case, backends, (lambda *_: shrunk.chunks or []) if shrunk.chunks else None)
+        same_chunks = (lambda *_: shrunk.chunks or []) if shrunk.chunks else None
+        comparison = run(shrunk.case, backends, same_chunks, both_endings=True)
         if output == "test":
-            text = engine_tests.test_file(comparison, settings, strict=strict)
+            text = engine_tests.test_file(comparison, backends, settings, strict=strict)
         else:
             text = bug_report.markdown(shrunk, comparison, backends, settings, strict=strict, code=code)
         stdio.write(stdio.printable(text).encode())

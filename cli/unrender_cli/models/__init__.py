@@ -26,9 +26,7 @@ class Model:
         from unrender.templates.turns import Turns
 
         if self.files.chat_template is None:
-            raise UnrenderError(
-                f"{self._source}: it has no chat template, only a response template, which --template takes as it is"
-            )
+            raise UnrenderError(f"{self._source}: this needs a chat template, but only a response template was found")
         name = self.files.template_file or self._source
         return Turns(ChatTemplate(self.files.chat_template, name, self.files.tokens))
 

@@ -187,7 +187,7 @@ def _read_layout(given: Any, key: str) -> Layout:
     if "{" in text:
         allowed = _PLACEHOLDERS.get(key, set()) | {"any", "suffix"}
         for name in set(PLACEHOLDER.findall(text)) - allowed:
-            raise SpecError(f"{key}: {{{name}}} cannot stand here; use {', '.join(sorted(allowed))}")
+            raise SpecError(f"{key}: {{{name}}} is not allowed here; use {', '.join(sorted(allowed))}")
         marked = not PLACEHOLDER.match(text.lstrip())
         named = "{name}" in text or PLACEHOLDER.sub("", text).strip()
         _require(marked or (named and key in _MAY_START_WITH_PLACEHOLDER), key, "must start with a marker")

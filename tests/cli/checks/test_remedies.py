@@ -97,7 +97,7 @@ def test_the_report_has_the_context_that_serves_every_prompt():
     ],
 )
 def test_the_limit_is_raised_in_the_requests_own_field(limit, fix):
-    server = Server("ollama" if "options" in limit else "vllm")
+    server = Server("ollama" if "options" in limit else "llamacpp")
     assert findings(CUT, finish="length", server=server, **request(**limit))[0].fix == fix
 
 
@@ -116,7 +116,7 @@ def test_a_failed_load_asks_for_no_more_logging():
 
 
 def test_the_table_and_the_faults_agree():
-    assert {fault.remedy for fault in FAULTS.values()} - {""} == set(TABLE) - {"unfit"}
+    assert {name for fault in FAULTS.values() for name in fault.remedy.split()} == set(TABLE) - {"unfit"}
     texts = [row.get(key, "") for rows in TABLE.values() for row in rows for key in ("step", "fix", "instead")]
     needs = {
         fact for rows in TABLE.values() for row in rows for key in ("needs", "unless") for fact in row.get(key, ())
@@ -155,7 +155,7 @@ def advice(finding):
     [
         ("ollama", {"max_tokens": 50, "options": {"num_predict": 50}}, '"max_tokens": 4096'),
         ("ollama", {"think": False}, '"options": {"num_predict": 4096}'),
-        ("vllm", {"input": "A room, please."}, '"max_output_tokens": 4096'),
+        ("vllm", {"input": "A room, please."}, '"max_output_tokens": 1024'),
     ],
 )
 def test_the_shape_of_an_old_records_request_shows_its_api(server, fields, fix):
@@ -271,4 +271,4 @@ def test_the_command_in_a_fix_prints_the_chat_template(run, tmp_path):
 )
 def test_repair_is_offered_if_it_would_have_worked_and_no_cure_is_known(text, server, is_offered):
     found = findings(None, server=server, finish="stop", **sent(content=text), **request())
-    assert any("--repair" in each.fault.next_step for each in found) == is_offered
+    assert any("--repair" in each.as_shown().fault.next_step for each in found) == is_offered

@@ -48,7 +48,7 @@ class OpenCall:
             if name and self.syntax.calls.escaped_keys:
                 name = unescaped(name)
             if name and " " in name and self.doubtful and self.emitter.tools is None and not self.syntax.listed:
-                raise Broken("any sentence could be this")
+                raise Broken("without the list of tools, this cannot be told apart from an ordinary sentence")
         if self.syntax.body != "object":
             written_id = found[groups["id"]] if "id" in groups else None
             self.begin(name or self._name_in(written_id or ""), written_id)
