@@ -16,7 +16,7 @@ def record(content, messages=QUESTION["messages"], **more):
 def test_it_has_the_versions_the_verdict_and_the_evidence(run):
     done = run("check", "-o", "markdown", stdin=record(CALL_TEXT))
     assert done.status == 1 and "dana" not in done.out
-    for part in ("unrender: ", "vLLM 0.36.0", "model: Qwen3-8B", "sent a call as text", "tide(", "--tool-call-parser"):
+    for part in ("unrender: ", "vLLM 0.36.0", "model: Qwen3-8B", "sent a call as text", "train(", "--tool-call-parser"):
         assert part in done.out
 
 
@@ -43,7 +43,7 @@ def test_secrets_addresses_and_the_home_folder_stay_out(run, monkeypatch):
     monkeypatch.setenv("HOME", "/srv/people/dana")
     arguments = {"password": "opensesame", "file": "/srv/people/dana/a.txt", "url": "http://wiki.corp.test/x"}
     shown = run(
-        "check", "-o", "markdown", stdin=record(CALL_TEXT.replace('{"port": "Oslo"}', json.dumps(arguments)))
+        "check", "-o", "markdown", stdin=record(CALL_TEXT.replace('{"city": "Oslo"}', json.dumps(arguments)))
     ).out
     assert "~/a.txt" in shown and not any(word in shown for word in ("opensesame", "dana", "corp"))
 
