@@ -41,7 +41,7 @@ Inputs = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="FILE|URL",
-        help="Logs, captures, records or plain generations, or the URL of a server. None, or -, is standard input.",
+        help="A server's URL, or logs, saved responses, bug reports, records or raw output. Default: standard input.",
         show_default=False,
     ),
 ]
@@ -75,7 +75,7 @@ MaxRate = Annotated[
         metavar="R",
         min=0,
         max=1,
-        help="The status is 0 while at most this share of the generations is faulty.",
+        help="Exit with status 0 if at most this share of the generations has a fault.",
         rich_help_panel="Gating",
     ),
 ]
@@ -90,7 +90,7 @@ WithFinding = Annotated[
 ]
 Called = Annotated[list[str] | None, _filter("--called", "TOOL", "List only those that call this tool. Repeatable.")]
 Try = Annotated[
-    bool, typer.Option("--try", help="Run the text on the server's real parsers, and give the fix that works.")
+    bool, typer.Option("--try", help="Run the output on the server's real parsers to find a fix that works.")
 ]
 
 
@@ -112,7 +112,7 @@ def check(
     as_chat: AsChat = False,
     timeout: Timeout = None,
 ) -> int:
-    """Say what went wrong, whose fault it is, and what to type.
+    """Find out why a tool call failed, which part is at fault, and how to fix it.
 
     Given a URL, it tests the running server. A key is taken from UNRENDER_API_KEY.
 
@@ -120,7 +120,7 @@ def check(
     to each, and -o record saves each with its findings. With --template, each message is also rendered back and
     compared with what the model wrote.
 
-    The status is 1 when there are warnings or errors, and 2 when there was nothing to check.
+    The exit status is 1 when there are warnings or errors, and 2 when there was nothing to check.
 
     Example: unrender check http://127.0.0.1:11434 --model qwen3:8b
 

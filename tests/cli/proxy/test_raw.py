@@ -161,7 +161,7 @@ def test_the_end_of_a_prompt_is_not_taken_for_the_whole_prompt(mock):
     def chat(request, body):
         request.reply(completion("At six.", token_ids=[0]) | {"prompt_token_ids": [1] * 40 + [2] * 16})
 
-    serve(mock, "vllm", chat, ["At six.", "tide ", "High tide?"])
+    serve(mock, "vllm", chat, ["At six.", "train ", "Next train?"])
     with proxy_to(mock.url, "--raw") as proxy:
         proxy.send().read()
         record = proxy.record()
@@ -180,7 +180,7 @@ def test_one_failed_detokenize_costs_only_one_raw_text(mock):
 @pytest.mark.parametrize("stream", [False, True])
 def test_vllm_gives_the_text_of_a_response(mock, stream):
     def reply(asked):
-        texts = {"input_messages": "tide High tide?", "output_messages": CALL_TEXT}
+        texts = {"input_messages": "train Next train?", "output_messages": CALL_TEXT}
         copies = {key: [{"message": text, "tokens": [1]}] if asked else None for key, text in texts.items()}
         whole = {"object": "response", "status": "completed", "output": [], **copies}
         return (
@@ -192,7 +192,7 @@ def test_vllm_gives_the_text_of_a_response(mock, stream):
         return request.stream([sent]) if stream else request.reply(sent)
 
     serve(mock, "vllm", respond)
-    question = {"model": "m", "input": "High tide?", "tools": QUESTION["tools"], "stream": stream}
+    question = {"model": "m", "input": "Next train?", "tools": QUESTION["tools"], "stream": stream}
     with proxy_to(mock.url, "--raw") as proxy:
         assert proxy.send(question, "/v1/responses").read() == reply(asked=False)
         record = proxy.record()
