@@ -43,7 +43,7 @@ def test_secrets_addresses_and_the_home_folder_stay_out(run, monkeypatch):
     monkeypatch.setenv("HOME", "/srv/people/dana")
     arguments = {"password": "opensesame", "file": "/srv/people/dana/a.txt", "url": "http://wiki.corp.test/x"}
     shown = run(
-        "check", "-o", "markdown", stdin=record(CALL_TEXT.replace('{"port": "Oslo"}', json.dumps(arguments)))
+        "check", "-o", "markdown", stdin=record(CALL_TEXT.replace('{"city": "Oslo"}', json.dumps(arguments)))
     ).out
     assert "~/a.txt" in shown and not any(word in shown for word in ("opensesame", "dana", "corp"))
 
