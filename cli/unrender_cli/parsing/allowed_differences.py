@@ -31,6 +31,8 @@ def excuse(found: Difference, generation: Generation, result: Result) -> str | N
 def request_excuse(found: Difference, case: Parsed, sent: Message) -> str | None:
     """Return the option of the request that makes it right for an engine to send `sent`."""
     body, (mode, name), is_in_text = case.generation.request.body, case.tool_choice, "tool_calls" not in found.path
+    if case.generation.request.tools == [] and case.calls and not sent.calls:
+        return "no tools were offered, so the server left the call in the text"
     if mode == "none" and case.calls and not sent.calls:
         return "tool_choice is `none`, so the server reads no call"
     if dig(body, "parallel_tool_calls") is False and len(sent.calls) == 1 and found.kind is Kind.CALL_LOST:

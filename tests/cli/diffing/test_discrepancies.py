@@ -54,6 +54,7 @@ def test_the_second_ending_is_reported_only_if_it_changes_the_stream():
         (CALL, {"tool_choice": "none"}, {"content": CALL}, "excused"),
         (CALL, {"tool_choice": "required"}, {"content": CALL}, "call-lost"),
         (CALL * 2, {"parallel_tool_calls": False}, PING, "excused"),
+        (CALL, {"messages": []}, {"content": CALL}, "excused"),
         (CALL * 2, {}, PING, "call-lost"),
         ("{}", {"tool_choice": {"type": "function", "function": {"name": "ping"}}}, PING, "excused"),
     ],
