@@ -40,11 +40,9 @@ def explain(event: ServerEvent, server: Server) -> Finding | None:
         fault = FAULTS["changed-value.invalid_json"]
     elif event.explanation:
         fault = _explained(fault, event.explanation)
-        detail = _PRINTED if event.is_vague else detail
+        detail = _PRINTED if event.is_vague and detail else detail
     elif event.topic == "error" and not event.finding and event.is_vague:
         fault = _by_status(event, server)
-    if event.topic == "error":  # Only the error's own words say what happened.
-        detail = event.words
     return Finding(fault, detail, event.words, event=event)
 
 

@@ -109,8 +109,8 @@ def _draw_example(console: Console, example: Example, more: int, lines: int | No
     place = printable(f"{example.source}{rest}")
     if example.source.line:  # A finding on a live server as a whole has no place.
         _print_wrapped(console, Text(place if lines is None else tail(place, width), "quiet"))
-    detail = printable(example.detail.replace("\n", "↵"))
-    if example.detail != example.quote or lines == 1:
+    detail = printable((example.detail or example.quote or "").replace("\n", "↵"))
+    if example.detail or lines == 1:
         _print_wrapped(console, Text(detail if lines is None else head(detail, lines * width - 12 * (lines - 1))))
     if example.quote and lines != 1:
         quote = re.sub(" +", " ", example.quote.replace("\n", "↵"))

@@ -162,7 +162,7 @@ class LiveFindings:
             return
         for finding in map(Finding.as_shown, findings):
             fault = finding.fault
-            what = f"{fault.summary}: {stdio.shortened(finding.detail, 120)}".replace("\n", "↵")
+            what = f"{fault.summary}: {stdio.shortened(finding.detail or finding.quote or '', 120)}".replace("\n", "↵")
             place = "" if source.file == "<proxy>" else f"{source}: "  # It names no file that the user could open.
             line = f"{place}{fault.severity}[{fault.kind}]: {f'[{id}] ' if id else ''}{what}"
             if fault not in self._advised and not fault.is_note:

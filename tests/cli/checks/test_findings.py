@@ -15,7 +15,7 @@ from unrender_cli.inputs import events
 
 
 def test_the_checks_use_every_fault_and_no_unknown_name():
-    source = "".join(path.read_text(encoding="utf-8") for path in Path(checks.__file__).parent.glob("*.py"))
+    source = "".join(path.read_text(encoding="utf-8") for path in Path(checks.__file__).parent.parent.rglob("*.py"))
     used = set(re.findall(r'\bFAULTS\["(.*?)"\]', source))
     tables = [load_table(events.__file__, path.name) for path in Path(events.__file__).parent.glob("*.toml")]
     rows = [
