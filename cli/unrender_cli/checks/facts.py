@@ -203,7 +203,9 @@ class Facts:
 
     def _setting(self, name: str) -> object:
         value = dig(self._request, name)
-        return dig(self._request, "options", name) if value is None and self.api == "ollama" else value
+        return (
+            dig(self._request, "options", name) if value is None and self._request and self.api == "ollama" else value
+        )
 
     @property
     def is_greedy(self) -> bool:

@@ -56,7 +56,9 @@ def repair_offer(parsed: Parsed) -> str:
     """Give a sentence that offers `proxy --repair`, if that would have worked on this very reply."""
     from unrender_cli.parsing.repair.decision import would_repair
 
-    if parsed.generation.repaired or not would_repair(parsed.generation, parsed.pipeline.format):
+    # The proxy would find the same markers, but only after it has tried every format.
+    format = parsed.pipeline.format or (None if parsed.is_unmarked else parsed.result.format)
+    if parsed.generation.repaired or not would_repair(parsed.generation, format):
         return ""
     return " Until it is fixed, `unrender proxy URL --repair` gives your client this call as a real call."
 

@@ -305,11 +305,12 @@ class BuiltinRun:
 
     def _small_context(self, context: int | None, cuts: bool, evidence: str, quote: str | None = None) -> None:
         largest = self._run.server.max_context
-        case = "model_limit" if _is_largest(context, largest) else "small_context" if cuts else "refused"
+        fault = FAULTS["prompt-truncated.small_context"] if cuts else FAULTS["prompt-truncated.refused"]
+        fault = FAULTS["prompt-truncated.model_limit"] if _is_largest(context, largest) else fault
         detail = f"{evidence}, and a coding agent sends about {_AGENT_TOKENS:,}"
         needed = min(_AGENT_TOKENS, largest - 1) if largest else _AGENT_TOKENS  # So that the fix fits the model.
         event = ServerEvent("prompt_truncated", detail, Source("", 0), prompt_tokens=needed, context_size=context)
-        finding = Finding(FAULTS[f"prompt-truncated.{case}"], detail, quote, event=event)
+        finding = Finding(fault, detail, quote, event=event)
         self._step(_CONTEXT_STEP, None if finding.fault.is_note else False, detail, finding)
 
 

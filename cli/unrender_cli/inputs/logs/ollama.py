@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import count
 
 from unrender.comparison import ALL_FIELDS
-from unrender_cli.core.generation import Item, Source
+from unrender_cli.core.generation import Item, ServerEvent, Source
 from unrender_cli.core.message_builder import MessageBuilder
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.logs.base import (
@@ -319,7 +319,8 @@ class Reader(LogReader[_Request]):
         is_broken = bool(request.pieces) and not request.overlaps
         if self.is_explained() or request.event("parse_error") or request.finish:
             if status >= "500":
-                request.add_event(self.read_event(f"HTTP status {status}", "error")._replace(reached_client=True))
+                event = ServerEvent("error", f"HTTP status {status}", self.source(), self.server, status=int(status))
+                request.add_event(event._replace(reached_client=True))
         elif (is_broken or status >= "500") and request.runner_stopped_at == len(request.pieces):
             self.report(self.read_event(f"the runner stopped in the middle of a reply: {line}", "crash"), request)
         elif is_broken and not request.pieces[-1]:  # The empty piece is the last, so the text is whole.
