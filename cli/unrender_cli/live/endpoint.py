@@ -142,7 +142,7 @@ def network_cause(error: BaseException) -> str:
     if isinstance(error, ssl.SSLError):
         return f"TLS failed ({getattr(error, 'verify_message', None) or error.reason})"
     if isinstance(error, socket.gaierror):
-        return "its name is unknown"
+        return "the host name was not found"
     if isinstance(error, TimeoutError):
         return "connecting took too long"
     if isinstance(error, OSError) and error.errno:
