@@ -122,7 +122,7 @@ def _finalize(parsed: Parsed, found: list[Finding]) -> list[Finding]:
 
 
 def _with_fix_of(effect: Finding, cause: Finding) -> Finding:
-    return replace(effect, fault=replace(effect.fault, next_step=cause.fault.next_step), fix=cause.fix, workaround=None)
+    return replace(effect, fault=effect.fault.with_next_step(cause.fault.next_step), fix=cause.fix, workaround=None)
 
 
 class Examiner:

@@ -11,6 +11,7 @@ from unrender_cli.core.secrets import hide_credentials
 
 Side = Literal["model", "server", "template", "request", "token limit", "log", "unknown"]
 
+_SEVERITIES = get_args(Severity)
 _FIX_THE_ROW = "Fix the row or drop it: a model that is trained on it learns the fault."
 
 
@@ -31,9 +32,15 @@ class Fault:
     section: str = field(default="", compare=False)
     meaning: str = field(default="", compare=False)
 
+    def __hash__(self) -> int:
+        return hash(self.summary)  # A string keeps its hash, and a report looks up each finding several times.
+
     @property
     def is_note(self) -> bool:
         return self.severity == "note"
+
+    def with_next_step(self, next_step: str) -> "Fault":
+        return self if next_step == self.next_step else replace(self, next_step=next_step)
 
     def to_dict(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("kind", "severity", "side", "other_sides", "summary", "next_step")}
@@ -55,9 +62,7 @@ class Finding:
 
     def as_shown(self) -> "Finding":
         """Hide credentials, and add the workaround. Most findings of a large log are only counted, and need neither."""
-        fault = (
-            replace(self.fault, next_step=self.fault.next_step + self.workaround()) if self.workaround else self.fault
-        )
+        fault = self.fault.with_next_step(self.fault.next_step + self.workaround()) if self.workaround else self.fault
         detail, quote = hide_credentials(self.detail), self.quote and hide_credentials(self.quote)
         return replace(self, fault=fault, detail=detail, quote=quote, workaround=None)
 
@@ -88,7 +93,7 @@ def cause_first(faults: Iterable[Fault]) -> list[Fault]:
 
 def _rank(fault: Fault) -> float:
     """An unknown error says less than any warning."""
-    return 1.5 if fault.side == "unknown" else get_args(Severity).index(fault.severity)
+    return 1.5 if fault.side == "unknown" else _SEVERITIES.index(fault.severity)
 
 
 def in_dataset(fault: Fault) -> Fault:

@@ -129,7 +129,7 @@ def with_release(finding: Finding, server: Server, parsed: Parsed | None, format
         advice = f"{title} {server.version} {row.problem}. {_advice(row, fitting)}"
         needs_setup = row.lacks_parser or finding.fault.kind in _WRONG_SETUP
         step, fix = (f"{advice} After that: {step}", fix) if needs_setup else (advice, None)
-    return replace(finding, fault=replace(finding.fault, next_step=step), fix=fix)
+    return replace(finding, fault=finding.fault.with_next_step(step), fix=fix)
 
 
 def _is_bug(row: Row, finding: Finding, parsed: Parsed | None, format: str | None) -> bool:

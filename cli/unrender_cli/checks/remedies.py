@@ -29,14 +29,14 @@ _NAMES_A_CURE = r"Upgrade to \w|Go back to \w|without --"
 
 def with_remedy(finding: Finding, server: Server, parsed: Parsed | None = None, api: str | None = None) -> Finding:
     fault, facts = finding.fault, Facts(server, parsed, finding, api)
-    is_parse_error = parsed is not None and "parse_error" in parsed.events
-    if parsed and (fault.kind in _REPRODUCIBLE or is_parse_error) and not fault.is_note:
-        finding = replace(finding, reproduce=_diff_command(parsed))
-    step, fix = fault.next_step, finding.fix
+    step, fix, reproduce = fault.next_step, finding.fix, finding.reproduce
+    if parsed and (fault.kind in _REPRODUCIBLE or "parse_error" in parsed.events) and not fault.is_note:
+        reproduce = _diff_command(parsed)
     if row := choose_row(fault.remedy, facts, finding.quote):
         step = row.get("step", "…").replace("…", "{usual_step}").format_map(facts)
         fix = row.get("fix", "").format_map(facts) or None
-    finding = replace(finding, fault=replace(fault, next_step=_without_unfit_advice(step, facts)), fix=fix)
+    fault = fault.with_next_step(_without_unfit_advice(step, facts))
+    finding = replace(finding, fault=fault, fix=fix, reproduce=reproduce)
     if fault.kind in _IN_RELEASES and server.known.engine and (parsed or fault.side != "request"):
         from unrender_cli.checks.releases import with_release
 

@@ -156,7 +156,9 @@ class Report:
     def _count(self, id: str, source: Source, findings: Iterable[Finding]) -> list[Finding]:
         kept = [finding for finding in findings if finding.fault.kind not in self._ignored]
         for finding in kept:
-            self._tallies.setdefault(finding.fault, Tally(finding.fault)).add(id, source, finding)
+            if finding.fault not in self._tallies:
+                self._tallies[finding.fault] = Tally(finding.fault)
+            self._tallies[finding.fault].add(id, source, finding)
         if is_faulty(kept):
             self._by_severity["error" if any(each.fault.severity == "error" for each in kept) else "warning"] += 1
         return kept

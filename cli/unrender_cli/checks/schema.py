@@ -11,7 +11,7 @@ import jsonschema_rs
 
 from unrender.message import Call
 from unrender_cli.checks.findings import FAULTS, Finding
-from unrender_cli.core.stdio import shortened
+from unrender_cli.core.stdio import as_text, shortened
 
 # Tool schemas often get these keywords wrong, as in `"required": true`. The rest of such a schema still applies.
 _IGNORED_IF_INVALID = ("required", "description", "title", "examples", "format")
@@ -33,9 +33,9 @@ def violations(call: Call, schema: dict[str, Any]) -> Iterator[Finding]:
     """Yield the first way in which the call breaks the schema, or a note if the schema cannot be applied."""
     try:
         try:
-            violation = _first_violation(json.dumps(schema), call.arguments_json)
+            violation = _first_violation(as_text(schema), call.arguments_json)
         except UnicodeEncodeError:
-            violation = _first_violation(*map(_without_surrogates, (json.dumps(schema), call.arguments_json)))
+            violation = _first_violation(as_text(schema), _without_surrogates(call.arguments_json))
     except RecursionError:
         yield Finding(FAULTS["unusable-schema"], f"{call.name}: the schema is nested too deeply")
     except (ValueError, jsonschema_rs.ReferencingError) as error:

@@ -1,13 +1,15 @@
 """Findings on how the server parsed the text, and on the errors that it reported."""
 
+import re
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import chain, zip_longest
 
 import unrender
-from unrender import Result
+from unrender import Format, Result
 from unrender.comparison import ALL_FIELDS, Difference, Kind, compare, match_calls
 from unrender.message import Call, Message
+from unrender.text.markers import any_of
 from unrender_cli.checks.findings import FAULTS, Fault, Finding
 from unrender_cli.checks.model import call_markers, malformed, repetition, wrong_form
 from unrender_cli.core.lookup import json_object
@@ -99,7 +101,12 @@ def _has_arguments(call: Call) -> bool | None:
 
 
 def _count_markers(text: str | None, result: Result) -> int:
-    return sum(map(text.count, {*result.format.markers, *result.format.end_tokens})) if text else 0
+    return len(_marker_pattern(result.format).findall(text)) if text else 0
+
+
+@lru_cache(maxsize=256)
+def _marker_pattern(format: Format) -> re.Pattern[str]:
+    return re.compile(any_of({*format.markers, *format.end_tokens}))
 
 
 @lru_cache(maxsize=1)

@@ -40,6 +40,11 @@ _UNWANTED = (
     r"time=\d|create_tensor: loading |llama_model_loader: - |load_tensors: layer |llama_kv_cache: layer "
     r"|graph_reserve: reserving |print_info: (?!general\.name|EOG token|n_ctx_train)"
 )
+# Most debug and info lines start with the name of a function or a setting. The rules want only these names.
+_WANTED_NAMES = (
+    r"common_(?:sampler_init|chat_peg|params_print)|print_info|llama_\w++: n_ctx_|load: control|log_info|build"
+    r"|request|tool_mode|supports_tools|\w++: chat template"
+)
 _CHUNK = r"(?:srv +operator\(\): http: streamed chunk|data stream, to_send): "
 _MID_STREAM = r'data: \{\\?"choices\\?":\[\{\\?"finish_reason\\?":null'
 # llama.cpp makes each of these an end token if the model has it (src/llama-vocab.cpp).
@@ -56,7 +61,7 @@ class Reader(SlotReader):
     REPLY_LINE = re.compile(rf"^ *{_STAMP}(?:slot +process_toke{TASK}n_\w+ = \d|srv +update_chat_: Parsing chat)", re.M)
     HEAD = (
         r"[0-9. ]*+(?:(?:(?P<is_routine>[DI])|[WE]) ++)?+"  # The time and the level.
-        rf"(?!\n|{_NOISE}|{_UNWANTED})"  # Refused early for speed.
+        rf"(?!\n|{_NOISE}|{_UNWANTED})(?(is_routine)(?!(?=[a-z_]++: )(?!{_WANTED_NAMES})))"  # Refused early for speed.
         # These two have no newline, so the next record starts in mid-line. With no parser there is no parse to read.
         rf"(?:(?:Grammar triggered on token .*?`\)|No parser definition .*?parser\.(?!{_STAMP}Parsed)){_STAMP})*+"
     )
@@ -309,7 +314,7 @@ class Reader(SlotReader):
     def _awaiting(self, token: str, text: str) -> None:
         self._control_tokens[token] = text
 
-    @rule(rf"((?:{ENGINE_ERROR}|{SUDDEN_END}|{_FAILURE}|{_KNOWN_ERROR}).*)")
+    @rule(rf"(?={ENGINE_ERROR}|{SUDDEN_END}|{_FAILURE}|{_KNOWN_ERROR})(.*)")
     def _broke_down(self, line: str) -> None:
         if not self._is_model_text():
             self.engine_error(line)
