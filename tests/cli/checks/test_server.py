@@ -40,7 +40,7 @@ def test_a_text_that_holds_no_call_is_not_called_sound(text):
 @pytest.mark.parametrize("raw", [None, f"<think>So.{CALL}"])
 def test_a_call_that_the_server_left_in_the_reasoning(raw):
     *_, finding = findings(raw, finish="stop", **sent(reasoning_content=f"So.{CALL}"))
-    assert (finding.fault.summary, finding.fault.side) == ("the server left a call in the reasoning", "server")
+    assert (finding.fault.summary, finding.fault.side) == ("the server left a tool call in the reasoning", "server")
 
 
 def test_a_reply_of_only_white_space_is_empty():

@@ -44,7 +44,7 @@ def first(run, tmp_path):
         ("rooms\n  Input should be a valid list [type=list_type, input_value='[1]', input_type=str]", "model", "type"),
         ("params/floor must be integer", "model", "type"),
         ("'floor' is a required property", "model", "lacks"),
-        ("SyntaxError: Unterminated string in JSON at position 4000", "token limit", "middle"),
+        ("SyntaxError: Unterminated string in JSON at position 4000", "token limit", "truncated"),
         ("Error: the flux is misaligned", "unknown", "does not know"),
     ],
 )
