@@ -16,7 +16,7 @@ def record(content, messages=QUESTION["messages"], **more):
 def test_it_has_the_versions_the_verdict_and_the_evidence(run):
     done = run("check", "-o", "markdown", stdin=record(CALL_TEXT))
     assert done.status == 1 and "dana" not in done.out
-    for part in ("unrender: ", "vLLM 0.36.0", "model: Qwen3-8B", "sent a tool call as text", "train(", "--tool-call-parser"):
+    for part in ("unrender: ", "vLLM 0.36.0", "model: Qwen3-8B", "tool call as text", "train(", "--tool-call-parser"):
         assert part in done.out
 
 
