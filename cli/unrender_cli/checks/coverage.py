@@ -44,7 +44,7 @@ class Coverage:
             self._server = generation.server
         self._is_served |= generation.origin.has_server
         shown["raw"] += generation.text is not None
-        shown["parse"] += parsed.sent is not None
+        shown["parse"] += parsed.sent is not None or "parse_error" in parsed.events
         shown["request"] += generation.request.body is not None
         if parsed.calls:
             self._with_calls += 1
@@ -91,9 +91,11 @@ class Coverage:
         """Say what a live server did not show, as `not_checked` does."""
         if not (missing := self._generations - self._shown["raw"]):
             return []
-        share = f" ({missing:,} of {self._generations:,})" * bool(self._shown["raw"])
+        if self._shown["raw"]:
+            how = "the server does not return it for every reply, but its verbose log may have it"
+            return [f"the model's raw output in {missing:,} of {self._generations:,} replies: {how}"]
         how = how_to_show_raw_text(self._server) if self._server.name else "check the server's verbose log"
-        return [f"the model's raw text{share}: {how}"]
+        return [f"the model's raw output: {how}"]
 
     def not_checked(self) -> list[str]:
         """List what the input does not show. Each entry is what is missing, a colon, and how to get it."""
@@ -104,7 +106,7 @@ class Coverage:
         gaps = [("tools", self._with_calls, "arguments against their schemas", "pass --tools FILE")]
         if self._is_served:
             gaps += [
-                ("raw", self._generations, "the model's raw text", how_to_show_raw_text(self._server)),
+                ("raw", self._generations, "the model's raw output", how_to_show_raw_text(self._server)),
                 ("parse", self._generations, "the server's parse", _PROXY),
                 ("request", self._generations, "the request", _PROXY),
             ]

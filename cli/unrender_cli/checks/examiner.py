@@ -108,7 +108,7 @@ def _finalize(parsed: Parsed, found: list[Finding]) -> list[Finding]:
     """Drop the findings that another finding explains better, sort the rest, and add their fixes."""
     if not found:
         return found
-    remaining = cause_first(finding.fault for finding in found)
+    remaining = cause_first({finding.fault: 1 for finding in found})
     for fault in list(remaining):
         if fault in remaining:
             remaining = [other for other in remaining if other is fault or other.kind not in fault.replaces]

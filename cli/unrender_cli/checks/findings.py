@@ -1,6 +1,6 @@
 """The types of a finding, the faults of findings.toml, and the order in which findings are listed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
@@ -75,14 +75,19 @@ def is_faulty(findings: Iterable[Finding]) -> bool:
     return any(finding.fault.severity != "note" for finding in findings)
 
 
-def cause_first(faults: Iterable[Fault]) -> list[Fault]:
-    """Sort the distinct faults by severity, but put each cause before its effects. Ties keep their order."""
-    waiting = sorted(dict.fromkeys(faults), key=_rank)
+def cause_first(counts: Mapping[Fault, int]) -> list[Fault]:
+    """Sort the faults by severity and then by their counts, but put each cause before its effects."""
+    waiting = sorted(counts, key=lambda fault: (_rank(fault), -counts[fault]))
     ordered: list[Fault] = []
+
+    def explains(cause: Fault, effect: Fault) -> bool:
+        # A wrong setup affects every reply. A mistake in a few replies does not explain a fault in many others.
+        is_in_one_reply = cause.side in ("model", "token limit")
+        return effect.kind in cause.causes and not (is_in_one_reply and 2 * counts[cause] <= counts[effect])
 
     def take(fault: Fault) -> None:
         waiting.remove(fault)
-        while cause := next((each for each in waiting if fault.kind in each.causes), None):
+        while cause := next((each for each in waiting if explains(each, fault)), None):
             take(cause)
         ordered.append(fault)
 

@@ -200,8 +200,8 @@ class Report:
 
     def tallies(self) -> list[Tally]:
         """Sort the tallies: causes before their effects, then the most severe, then the most common."""
-        by_count = sorted(self._tallies, key=lambda fault: -self._tallies[fault].count)
-        return [self._tallies[fault] for fault in cause_first(by_count)]
+        counts = {fault: tally.count for fault, tally in self._tallies.items()}
+        return [self._tallies[fault] for fault in cause_first(counts)]
 
     def rate(self, tally: Tally) -> float | None:
         """The share of the generations that have a fault, if the user's own requests were sent."""
@@ -221,7 +221,7 @@ class Report:
         """What went wrong first, and whose fault it is."""
         if leading := self.leading:
             fault = leading.fault
-            return f"{fault.summary[0].upper()}{fault.summary[1:]}{_blame(fault)}."
+            return f"{_capitalized(fault.summary)}{_blame(fault)}."
         if reason := self._why_inconclusive():
             return reason
         notes = "".join(f"; but {tally.fault.summary}" for tally in self.tallies()[:1])
@@ -244,10 +244,16 @@ class Report:
         }
 
 
+def _capitalized(summary: str) -> str:
+    """The name of a program or a field keeps its spelling, as in `llama-server`, `vLLM` and `tool_choice`."""
+    return summary[0].upper() + summary[1:] if re.match(r"[a-z']+[ ,]", summary) else summary
+
+
 def _blame(fault: Fault) -> str:
     if fault.side == "unknown":
         return ""
     side = "input" if fault.side == "log" else fault.side
     if not fault.other_sides:
         return f": the {side} is at fault"
-    return f": likely the {side}'s fault, but it may be the {' or the '.join(fault.other_sides)}'s"
+    *firsts, last = (f"the {other}'s" for other in fault.other_sides)
+    return f": likely the {side}'s fault, but it may be {', '.join(firsts)}{' or ' * bool(firsts)}{last}"

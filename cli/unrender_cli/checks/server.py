@@ -117,6 +117,8 @@ def _has_string_arguments(parsed: Parsed) -> bool:
 
 
 def _cause_of_leak(parsed: Parsed) -> Fault:
+    if "no_tool_parser" in parsed.events:
+        return FAULTS["leaked-call"]
     if parsed.generation.server.tool_parser != "" and _has_string_arguments(parsed):
         return FAULTS["leaked-call.string_arguments"]
     if parsed.generation.server.tool_parser != "" and any(malformed(parsed)) and not parsed.is_elided:

@@ -9,7 +9,7 @@ from unrender.text.markers import any_of
 from unrender.text.quotations import Quotations
 from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.core.lookup import json_object
-from unrender_cli.core.stdio import shortened, to_json
+from unrender_cli.core.stdio import as_text, shortened, to_json
 from unrender_cli.parsing.parsed import Parsed
 
 _NEXT_ROLE = r"\s*+(?:<[^<>\s]{1,30}>\s*+)?+(?:<[|｜]?)?+(?i:user|assistant|model|system)\b[\n<|｜]"
@@ -88,7 +88,18 @@ def invented_result(parsed: Parsed) -> Iterator[Finding]:
         return
     found = _result_opener().search(content)
     if found and not Quotations(content).holds(*found.span()) and "next-turn" not in parsed.codes:
-        yield Finding(FAULTS["invented-result"], f"the answer has {shortened(content[found.start() :], 120)!r}")
+        fault = FAULTS[
+            "invented-result.copied" if _copies_a_result(parsed, content[found.end() :]) else "invented-result"
+        ]
+        yield Finding(fault, f"the answer has {shortened(content[found.start() :], 120)!r}")
+
+
+def _copies_a_result(parsed: Parsed, after_tag: str) -> bool:
+    """Tell whether the text after the tag is a tool's result that the model was given."""
+    written = after_tag.partition("</")[0].strip()
+    results = (as_text(each.get("content")).strip() for each in parsed.history if each.get("role") == "tool")
+    prompt = parsed.generation.request.prompt or ""
+    return bool(written) and (written in results or (not parsed.history and f"\n{written}\n</" in prompt))
 
 
 @cache

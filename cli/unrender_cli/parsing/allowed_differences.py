@@ -64,5 +64,5 @@ def _early_stop(found: Difference, generation: Generation, markers: tuple[str, .
     if generation.stop_string:
         return "a stop string ended the generation"
     left_out = ours.removeprefix(theirs).strip()
-    is_held_back = generation.finish == "length" and any(marker.startswith(left_out) for marker in markers)
+    is_held_back = generation.finish != "stop" and any(marker.startswith(left_out) for marker in markers)
     return "the text ends inside a character or a marker" if is_held_back or not left_out else None

@@ -77,12 +77,12 @@ def test_clients_get_the_same_as_without_the_proxy(server, options):
 
 
 @pytest.mark.parametrize(("server", "client"), [(LLAMACPP, openai_chat), (OLLAMA, ollama_chat)])
-def test_raw_shows_a_leaked_call_as_the_servers_fault(server, client):
+def test_raw_shows_a_leaked_call_and_that_the_servers_parser_is_for_another_format(server, client):
     with scripted_server(server, LEAKED) as (url, _, body), proxy_to(url, "--raw") as proxy:
         client(proxy.url, body, False)
         record = proxy.record()
     assert record["raw"] == record["server_message"]["content"] == LEAKED
-    assert (record["findings"][0]["kind"], record["findings"][0]["side"]) == ("leaked-call", "server")
+    assert kinds(record)[:2] == ["wrong-parser", "leaked-call"]
 
 
 @pytest.mark.parametrize("server", CLIENTS)
@@ -93,7 +93,7 @@ def test_repair_gives_every_client_the_leaked_call(server):
             for stream in (False, True):
                 received = "".join(comparable(client(proxy.url, body, stream)))
                 record = proxy.record()
-                assert (record.get("repaired"), kinds(record)[0]) == (True, "leaked-call"), (client, stream)
+                assert record.get("repaired") and "leaked-call" in kinds(record), (client, stream)
                 assert '"name": "tool", "arguments"' in received or re.search(
                     r'"(\{\}|input)".{,40}"name": "tool"', received
                 )

@@ -7,6 +7,7 @@ from datetime import datetime
 from itertools import count
 
 from unrender.comparison import ALL_FIELDS
+from unrender.text.markers import MARKER
 from unrender_cli.core.generation import Item, ServerEvent, Source
 from unrender_cli.core.message_builder import MessageBuilder
 from unrender_cli.core.servers import Server
@@ -117,6 +118,12 @@ class Reader(LogReader[_Request]):
         request = self._current()
         request.decoded.append(unquoted(piece))
         request.weight += len(piece) + 64
+
+    @rule(rf'"hit stop token" .* stop=({VALUE})$')
+    def _stopped(self, value: str) -> None:
+        """A model's end tokens are stop strings too."""
+        if (request := self._sole()) and not MARKER.fullmatch(stop := unquoted(value)):
+            request.set_stop_string(stop)
 
     @rule(r'"(?:completion request" images=|llama-server (?:completion|chat) request")')
     def _started(self) -> None:
