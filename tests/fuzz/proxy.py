@@ -3,7 +3,8 @@
 from library.judge import ROOT
 from unrender_cli.core.generation import Source
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange
-from unrender_cli.proxy.raw import Stripper, with_raw_text
+from unrender_cli.live.raw_text import with_raw_text
+from unrender_cli.proxy.raw import Stripper
 
 LISTED = b'[{"id":7,"token":"Hi","bytes":[72,105]},{"id":8,"token":"\\ufffd","bytes":[]}]'
 

@@ -222,8 +222,8 @@ class Report:
             return f"{fault.summary[0].upper()}{fault.summary[1:]}{_blame(fault)}."
         if reason := self._why_inconclusive():
             return reason
-        notes = "".join(f"; but {tally.fault.summary}" for tally in self.tallies()[:1])
-        return f"No faults in {self.checked or 'what the input shows'}{notes}."
+        note = "".join(f" Note: {tally.fault.summary}." for tally in self.tallies()[:1])
+        return f"No faults in {self.checked or 'what the input shows'}.{note}"
 
     def to_dict(self) -> dict[str, Any]:
         return {

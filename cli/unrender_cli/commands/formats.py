@@ -62,9 +62,7 @@ def formats(name: Name = None, template: Template = None, output: Output = None)
         from unrender_cli.views import terminal
 
         if chosen:
-            view.draw_format(terminal.console(), chosen)
-            family, flags_of = fitting_family(chosen, model, reasons), flags_by_server(chosen, model, reasons)
-            view.draw_launch_flags(terminal.console(), flags_of, family, reasons)
+            view.draw_format(terminal.console(), chosen, model, reasons)
         else:
             view.draw_catalog(terminal.console(), catalog)
 

@@ -72,8 +72,14 @@ def flush() -> None:
 
 
 def say(message: str) -> None:
-    """Write a line to standard error."""
-    sys.stderr.write(printable(message) + "\n")
+    """Write a message to standard error. On a terminal, its lines are wrapped at spaces."""
+    lines = printable(message).split("\n")
+    if sys.stderr.isatty():
+        from unrender_cli.core.wrapping import wrapped
+
+        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+        lines = [wrapped(line, width) for line in lines]
+    sys.stderr.write("\n".join(lines) + "\n")
 
 
 def default_output(in_a_pipe: str) -> str:

@@ -11,8 +11,9 @@ from rich.text import Text
 
 from unrender_cli.checks.coverage import TEMPLATE_NOT_GIVEN
 from unrender_cli.checks.report import Example, LiveRun, Report, Tally
+from unrender_cli.core.generation import LIVE
 from unrender_cli.core.stdio import as_text, printable, shortened
-from unrender_cli.views.terminal import counted, head, plain, tail
+from unrender_cli.views.terminal import counted, head, place, plain, print_wrapped, tail
 
 _MAX_NAMES = 12
 _MARKS = {"clean": ("✓ ", "content"), "faulty": ("✗ ", "error"), "inconclusive": ("? ", "warning")}
@@ -43,14 +44,14 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
     if not_checked := [entry for entry in report.not_checked if full or entry != TEMPLATE_NOT_GIVEN]:
         missing = "; ".join(entry.partition(": ")[0] for entry in not_checked)
         if leading and not full:
-            _print_wrapped(console, plain(f"Not checked: {missing}.", "quiet"), "")
+            print_wrapped(console, plain(f"Not checked: {missing}.", "quiet"), "")
         else:
             console.print("Not checked:", style="quiet")
             for entry in not_checked:
-                _print_wrapped(console, plain(entry), "- ")
+                print_wrapped(console, plain(entry), "- ")
         console.line()
     mark, style = _MARKS[report.outcome]
-    _print_wrapped(console, plain(report.verdict, style), mark)
+    print_wrapped(console, plain(report.verdict, style), mark)
     if leading:
         _draw_advice(console, leading)
 
@@ -60,11 +61,11 @@ def _draw_live_run(console: Console, run: LiveRun) -> None:
     name = f"{server.known.title} {server.version or ''}".strip() if server.name else "An OpenAI-compatible server"
     parsers = {"tool parser": server.tool_parser, "reasoning parser": server.reasoning_parser}
     facts = [server.model, *(f"{kind} {name or 'none'}" for kind, name in parsers.items() if name is not None)]
-    _print_wrapped(console, Text.assemble(plain(name, "bold"), *(plain(f" · {each}") for each in facts if each)), "")
+    print_wrapped(console, Text.assemble(plain(name, "bold"), *(plain(f" · {each}") for each in facts if each)), "")
     for step in run.steps:
         mark = {True: _MARKS["clean"], False: _MARKS["faulty"], None: ("- ", "warning")}[step.works]
         detail = f": {step.detail}".replace("\n", "↵") if step.detail else ""
-        _print_wrapped(console, Text.assemble(step.name, plain(detail, "quiet")), Text.assemble("  ", mark))
+        print_wrapped(console, Text.assemble(step.name, plain(detail, "quiet")), Text.assemble("  ", mark))
     console.line()
 
 
@@ -79,7 +80,7 @@ def _draw_counts(console: Console, report: Report) -> None:
         console.print(title, style="bold")
         for label, each in counts.items():
             if each:
-                _print_wrapped(console, _counts(each), f"  {label:<9}")
+                print_wrapped(console, _counts(each), f"  {label:<9}")
     console.line()
 
 
@@ -94,7 +95,7 @@ def _draw_tally(console: Console, tally: Tally, lines: int | None) -> None:
     """Draw one fault. The detail and the quote each get about `lines` lines, or any number for None."""
     fault = tally.fault
     label = (f"{fault.severity}[{fault.kind}]", fault.severity)
-    _print_wrapped(console, Text.assemble(label, plain(f": {fault.summary}", "bold")), "")
+    print_wrapped(console, Text.assemble(label, plain(f": {fault.summary}", "bold")), "")
     examples = tally.examples if lines is None else tally.examples[:1]
     for example in examples:
         _draw_example(console, example, tally.count - len(examples) if example is examples[-1] else 0, lines)
@@ -105,21 +106,24 @@ def _draw_tally(console: Console, tally: Tally, lines: int | None) -> None:
 
 def _draw_example(console: Console, example: Example, more: int, lines: int | None) -> None:
     width = console.width - 2
-    rest = (f" [{example.id}]" if example.id else "") + (f", and {more:,} more" if more else "")
-    place = printable(f"{example.source}{rest}")
     if example.source.line:  # A finding on a live server as a whole has no place.
-        _print_wrapped(console, Text(place if lines is None else tail(place, width), "quiet"))
+        where = place(example.source, example.id)
+        if example.id and example.source.file != f"<{LIVE}>":
+            where += printable(f" [{example.id}]")
+        if more:
+            where += f", and {more:,} more"
+        print_wrapped(console, Text(where if lines is None else tail(where, width), "quiet"))
     detail = printable((example.detail or example.quote or "").replace("\n", "↵"))
     if example.detail or lines == 1:
-        _print_wrapped(console, Text(detail if lines is None else head(detail, lines * width - 12 * (lines - 1))))
+        print_wrapped(console, Text(detail if lines is None else head(detail, lines * width - 12 * (lines - 1))))
     if example.quote and lines != 1:
         quote = re.sub(" +", " ", example.quote.replace("\n", "↵"))
-        _print_wrapped(console, plain(quote if lines is None else shortened(quote, 2 * width - 16), "held"), "  > ")
+        print_wrapped(console, plain(quote if lines is None else shortened(quote, 2 * width - 16), "held"), "  > ")
 
 
 def _draw_advice(console: Console, tally: Tally) -> None:
     """Draw the next step and the fix. A command stays on one line, so that it can be copied."""
-    _print_wrapped(console, plain(tally.fault.next_step))
+    print_wrapped(console, plain(tally.fault.next_step))
     if tally.fix:
         console.print(plain(indent(tally.fix, "    "), "arguments"), soft_wrap=True)
     if tally.tried:
@@ -130,14 +134,6 @@ def _draw_advice(console: Console, tally: Tally) -> None:
     if tally.reproduce:
         console.print("  To reproduce it:")
         console.print(plain(f"    {tally.reproduce}", "arguments"), soft_wrap=True)
-
-
-def _print_wrapped(console: Console, text: Text, start: str | Text = "  ") -> None:
-    """Print the text after `start`, with a hanging indent and no trailing spaces."""
-    indent = " " * (len(start) or 2)
-    for at, line in enumerate(text.wrap(console, max(console.width - len(indent), 20), overflow="fold")):
-        line.rstrip()
-        console.print(Text.assemble(indent if at else start, line), soft_wrap=True)
 
 
 @contextmanager

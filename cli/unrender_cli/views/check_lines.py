@@ -13,7 +13,7 @@ from unrender_cli.core.lookup import Object
 from unrender_cli.core.records import finish_reason
 from unrender_cli.core.stdio import as_text
 from unrender_cli.views import message
-from unrender_cli.views.terminal import head, plain, tail
+from unrender_cli.views.terminal import head, plain, print_wrapped, tail
 
 
 def draw_generation(console: Console, generation: Generation, result: Result, findings: Sequence[Finding]) -> None:
@@ -28,7 +28,10 @@ def draw_generation(console: Console, generation: Generation, result: Result, fi
         *dict.fromkeys((finding.fault.kind, finding.fault.severity) for finding in findings),
     ]
     line = Text("  ").join(plain(text.replace("\n", "↵"), style) for text, style in cells if text)
-    console.print(line, soft_wrap=True)
+    if console.file.isatty():
+        print_wrapped(console, line, "")
+    else:
+        console.print(line, soft_wrap=True)
 
 
 def draw_conversation(

@@ -13,7 +13,7 @@ from unrender_cli.checks import Examiner
 from unrender_cli.checks.findings import Fault, Finding, is_faulty
 from unrender_cli.checks.report import Report
 from unrender_cli.core import stdio
-from unrender_cli.core.generation import Generation, RowEnd, RowStart, Source
+from unrender_cli.core.generation import LIVE, Generation, RowEnd, RowStart, Source
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.records import column_fields, record, row_with_findings
 from unrender_cli.parsing.call_ids import with_server_ids
@@ -163,11 +163,13 @@ class LiveFindings:
         for finding in map(Finding.as_shown, findings):
             fault = finding.fault
             what = f"{fault.summary}: {stdio.shortened(finding.detail or finding.quote or '', 120)}".replace("\n", "↵")
-            place = "" if source.file == "<proxy>" else f"{source}: "  # It names no file that the user could open.
+            place = "" if source.file in ("<proxy>", f"<{LIVE}>") else f"{source}: "  # These two are not files.
             line = f"{place}{fault.severity}[{fault.kind}]: {f'[{id}] ' if id else ''}{what}"
             if fault not in self._advised and not fault.is_note:
                 self._advised.add(fault)
-                line += "".join(f"\n  {text}" for text in (fault.next_step, *(finding.fix or "").splitlines()))
+                indent = "    " if sys.stderr.isatty() else "  "  # `stdio.say` does not wrap a line of code.
+                line += f"\n  {fault.next_step}"
+                line += "".join(f"\n{indent}{text}" for text in (finding.fix or "").splitlines())
             self.say(line, self._at_once)
 
     def say(self, line: str, at_once: bool) -> None:

@@ -14,7 +14,7 @@ from unrender.text.json_text import dumps, loads
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.records import finish_reason
 from unrender_cli.core.stdio import as_text, printable
-from unrender_cli.views.terminal import counted, plain, tail
+from unrender_cli.views.terminal import counted, place, plain, tail
 
 _MOST_LINES, _MOST_CHARACTERS = 40, 3000
 _ROOM_FOR_TWO = 110
@@ -32,9 +32,9 @@ def draw(
     facts = plain(f" {result.format.name} · {finish_reason(generation, result) or 'refused'}", "not dim")
     title = Text.assemble(plain(f"[{generation.id}]", "bold not dim"), facts)
     side_by_side = received and console.width >= _ROOM_FOR_TWO
-    place = tail(printable(str(generation.source)), console.width // (1 + side_by_side) - 8)
+    where = tail(place(generation.source, generation.id), console.width // (1 + side_by_side) - 8)
     panels = [
-        _panel(title, place, Message.read(result.message), full),
+        _panel(title, where, Message.read(result.message), full),
         *([_received_panel(generation, full)] if received else []),
     ]
     if side_by_side:
@@ -56,8 +56,8 @@ def _received_panel(generation: Generation, full: bool) -> Panel:
 def draw_other(console: Console, source: Source, message: dict[str, Any], *, full: bool = False) -> None:
     """Draw a message that is not the assistant's."""
     shown = {key: as_text(value) for key, value in message.items() if value and key != "tool_calls"}
-    place = tail(printable(str(source)), console.width - 8)
-    console.print(_panel(plain(message["role"], "not dim"), place, Message.read(shown), full))
+    where = tail(printable(str(source)), console.width - 8)
+    console.print(_panel(plain(message["role"], "not dim"), where, Message.read(shown), full))
 
 
 def _panel(title: Text, subtitle: str, message: Message, full: bool, empty: str = "(an empty message)") -> Panel:

@@ -52,7 +52,8 @@ class ProxyView:
                 if generation.repaired:
                     self._console.print("  repaired: the client got a real call", style="content")
                 elif not_repaired and _has_call_in_text(generation, result, findings):
-                    self._console.print(terminal.plain(f"  not repaired: {stdio.shortened(not_repaired)}", "warning"))
+                    reason = terminal.plain(f"not repaired: {stdio.shortened(not_repaired)}", "warning")
+                    terminal.print_wrapped(self._console, reason)
                 self._console.file.flush()
                 unexplained = [
                     each for each in findings if not each.fault.is_note and each.fault not in self._explained

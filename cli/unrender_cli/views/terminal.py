@@ -12,8 +12,10 @@ from rich.theme import Theme
 
 from unrender import Format
 from unrender.text.markers import any_of
-from unrender_cli.core.generation import Generation
+from unrender_cli.core.generation import LIVE, Generation, Source
 from unrender_cli.core.stdio import printable
+from unrender_cli.core.wrapping import COPYABLE, line_starts
+from unrender_cli.live import STEP_NAMES
 
 THEME = Theme(
     {
@@ -66,6 +68,14 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def place(source: Source, id: str) -> str:
+    """Name where a generation is: its file and line, or else its request or its step of `check URL`."""
+    if source.file == f"<{LIVE}>":
+        return f'step "{STEP_NAMES[id]}"' if id in STEP_NAMES else f"request {id}"
+    names = {"<proxy>": f"request {source.line}", "<template>": f"line {source.line} of the chat template"}
+    return printable(names.get(source.file, str(source)))
+
+
 def heading(generation: Generation, *facts: str) -> Text:
     """Build the line that names a generation."""
     return Text("  ").join(
@@ -81,6 +91,27 @@ def fields(rows: Mapping[str, RenderableType], label_style: str = "quiet") -> Ta
     for label, value in rows.items():
         table.add_row(plain(label, label_style), value)
     return table
+
+
+def print_wrapped(console: Console, text: Text, start: str | Text = "  ") -> None:
+    """Print the text after `start`, with a hanging indent. A command, a flag or a URL is never broken."""
+    indent = " " * (len(start) or 2)
+    width = max(console.width - len(indent), 20)
+    for paragraph in text.split(allow_blank=True):
+        for line in paragraph.divide(line_starts(paragraph.plain, width + len(indent) - len(start), width)):
+            line.rstrip()
+            is_long_word = line.cell_len > console.width - len(start) and not COPYABLE.search(line.plain)
+            for part in line.wrap(console, width, overflow="fold") if is_long_word else [line]:
+                console.print(Text.assemble(start, part), soft_wrap=True)
+                start = indent
+
+
+def print_block(console: Console, block: RenderableType, indent: int = 2) -> None:
+    """Print a table or a text without the spaces that rich adds at the end of its lines."""
+    for segments in console.render_lines(block, console.options.update_width(console.width - indent)):
+        line = Text.assemble(" " * indent, *((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
 
 
 def marked_up(raw: str, format: Format) -> Text:

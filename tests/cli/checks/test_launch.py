@@ -120,7 +120,7 @@ def test_formats_prints_the_family_and_its_flags(run, screen):
     assert shown["family"] == {"name": "Qwen3.6", "repository": "Qwen/Qwen3.6-27B", "ollama_name": "qwen3.6"}
     assert shown["launch"]["ollama"] == {"tools": "PARSER qwen3.5", "reasoning": None, "renderer": "RENDERER qwen3.5"}
     assert (shown["reasons"], shown["run_on"]["vllm"]) == ("sometimes", "0.36.0")
-    coder = screen("formats", "Qwen/Qwen3-Coder-30B-A3B-Instruct", stdin="")
+    coder = screen("formats", "Qwen/Qwen3-Coder-30B-A3B-Instruct", stdin="", columns=100)
     assert "--enable-auto-tool-choice --tool-call-parser qwen3_coder  # run on 0.36.0\n" in coder
     assert "--reasoning-parser" not in coder
     assert "qwen3-coder, qwen3.5" in screen("formats", stdin="")

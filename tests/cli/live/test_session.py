@@ -6,8 +6,8 @@ import threading
 
 import pytest
 
-from mock_model import found
-from proxy_setup import CHAT, PATIENCE, Mock, event
+from mock_model import CALL_TEXT, found
+from proxy_setup import CHAT, PATIENCE, QUESTION, Mock, event
 
 KEY = "plum-orchard-77"
 
@@ -148,3 +148,12 @@ def test_ctrl_c_prints_the_report_so_far(start, server):
 def test_a_wrong_command_sends_nothing(run, server, args, words):
     done = run("check", *(server.url if arg == "URL" else arg for arg in args))
     assert (done.status, server.mock.seen) == (2, []) and words in done.err
+
+
+@pytest.mark.parametrize("shape", ["pretty", "conversation"])
+def test_a_terminal_names_the_step_or_the_request(screen, server, shape):
+    server.message = lambda body: {"content": CALL_TEXT}
+    assert 'step "Tool call"' in screen("check", server.url, "-o", shape, stdin="")
+    shown = screen("check", server.url, "-o", shape, "--requests", "-", stdin=QUESTION)
+    assert "request 1" in shown.partition("Sending request 1 of 1")[2]
+    assert "<live>" not in shown

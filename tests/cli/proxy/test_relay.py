@@ -246,6 +246,7 @@ def test_a_terminal_gets_a_line_for_each_call_and_then_the_report(mock):
     os.close(theirs)
     assert re.search(r"\d\d:\d\d:\d\d.*\[r1\].*m\\x1b\[2J.*train.*leaked-call", line)
     assert "leaked-call" in report
+    assert "request 1 [r1]" in report
 
 
 def test_a_record_knows_its_place_in_the_file_that_it_is_added_to(mock, tmp_path):

@@ -79,4 +79,12 @@ def test_the_name_of_a_format_does_not_act_on_the_terminal(screen, tmp_path):
 
 def test_formats_are_drawn(screen):
     assert re.search(r"^hermes +\w", screen("formats", stdin=""), re.MULTILINE)
-    assert re.search(r"aliases.*example.*<tool_call>.*spec", screen("formats", "hermes", stdin=""), re.DOTALL)
+    in_order = r"--tool-call-parser hermes.*aliases.*example.*<tool_call>.*spec"
+    assert re.search(in_order, screen("formats", "hermes", stdin=""), re.DOTALL)
+
+
+@pytest.mark.parametrize("args", [["formats"], ["formats", "qwen3-coder"], ["detect"]])
+def test_tables_fit_and_have_no_trailing_spaces(screen, args):
+    lines = screen(*args, stdin=call()).splitlines()
+    assert max(map(cell_len, lines)) <= 80
+    assert [line for line in lines if line.endswith(" ")] == []
