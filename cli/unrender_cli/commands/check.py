@@ -76,7 +76,7 @@ MaxRate = Annotated[
         min=0,
         max=1,
         help="Exit with status 0 if at most this share of the generations has a fault.",
-        rich_help_panel="Gating",
+        rich_help_panel="Exit status",
     ),
 ]
 WithFinding = Annotated[
@@ -88,7 +88,7 @@ WithFinding = Annotated[
         autocompletion=lambda: ["any", "none", *sorted(KINDS)],
     ),
 ]
-Called = Annotated[list[str] | None, _filter("--called", "TOOL", "List only those that call this tool. Repeatable.")]
+Called = Annotated[list[str] | None, _filter("--called", "TOOL", "List generations that call this tool. Repeatable.")]
 Try = Annotated[
     bool, typer.Option("--try", help="Run the output on the server's real parsers to find a fix that works.")
 ]
@@ -137,15 +137,19 @@ def check(
     pipeline = Pipeline(options, expects_report=True)
     trials = _trials(pipeline, shape) if try_fixes else None
     examiner = Examiner(pipeline, ignore or (), _round_trip(pipeline, tokenizer))
-    view = CheckView(shape, examiner, Listing(shape, finding or (), called or (), full=full), full=full)
-    view.on_generation = trials.add if trials else None
+    listing = Listing(shape, examiner, finding or (), called or (), full=full)
+    view = CheckView(shape, examiner, listing, trials.add if trials else None, full=full)
     try:
         if url:
-            from unrender_cli.live.run import LiveOptions, run
+            from unrender_cli.live.builtin import BuiltinRun
             from unrender_cli.live.session import Session
+            from unrender_cli.live.user_requests import RequestsRun
 
-            session = Session(url, timeout, pipeline, examiner, view)
-            run(session, LiveOptions(model, requests or (), repeat or 1, as_chat))
+            with Session(url, timeout, pipeline, examiner, view) as session:
+                if requests:
+                    RequestsRun(session, model, repeat or 1, as_chat).run(requests)
+                else:
+                    BuiltinRun(session, model).run()
         else:
             _check_files(files, shape, pipeline, examiner, view)
     except KeyboardInterrupt:  # The only way to end a live log.
@@ -238,7 +242,6 @@ def _progress(files: list[str], shape: str) -> AbstractContextManager[Callable[[
     size = sum(os.path.getsize(file) for file in inputs.files(files) if os.path.isfile(file))
     if size < _LARGE or not sys.stderr.isatty() or (shape not in REPORTS and sys.stdout.isatty()):
         return nullcontext()
-    from unrender_cli.views import check as view
-    from unrender_cli.views import terminal
+    from unrender_cli.views.check import progress_bar
 
-    return view.progress_bar(terminal.console(stderr=True), size)
+    return progress_bar(size)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import warnings
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import tomli
@@ -62,6 +63,18 @@ def text_at(value: Any, *path: str | int) -> str | None:
 
 def list_at(value: Any, *path: str | int) -> list[Any]:
     return found if isinstance(found := dig(value, *path), list) else []
+
+
+def strings_in(value: Any, skipped_keys: Collection[str]) -> Iterator[str]:
+    """Yield the strings in a JSON value in order, except for those under the skipped keys."""
+    waiting = [value]
+    while waiting:
+        if isinstance(value := waiting.pop(), str):
+            yield value
+        elif isinstance(value, dict):
+            waiting += [item for key, item in reversed(value.items()) if key not in skipped_keys]
+        elif isinstance(value, list):
+            waiting += reversed(value)
 
 
 def dig(value: Any, *path: str | int) -> Any:

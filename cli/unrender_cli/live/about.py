@@ -12,19 +12,19 @@ from unrender_cli.live.endpoint import Endpoint, Reply
 _PROMPT_KEYS = ("model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort")
 
 
-def list_models(endpoint: Endpoint) -> tuple[list[Object] | None, Reply]:
-    """GET the models, and set `endpoint.api`. Return None for the list if the reply is not that of a model API."""
-    reply = endpoint.send(f"{endpoint.api}/models", None, endpoint.patience)
-    if (models := _models_in(reply.json)) is None and not endpoint.names_v1 and reply.status in (200, 404):
+def ask_for_models(endpoint: Endpoint) -> Reply:
+    """GET the list of models. Set `endpoint.api`, if the list is not under /v1."""
+    reply = endpoint.send(f"{endpoint.api}/models")
+    if _models_in(reply) is None and not endpoint.names_v1 and reply.status in (200, 404):
         # Some providers have no version in their path, or another version.
-        second = endpoint.send(f"{endpoint.root}/models", None, endpoint.patience)
-        if (models := _models_in(second.json)) is not None or second.status in (401, 403):
+        second = endpoint.send(f"{endpoint.root}/models")
+        if _models_in(second) is not None or second.status in (401, 403):
             endpoint.api, reply = endpoint.root, second
-    return models, reply
+    return reply
 
 
-def _models_in(answer: Any) -> list[Object] | None:
-    match answer:
+def _models_in(reply: Reply) -> list[Object] | None:
+    match reply.json:
         case {"object": "list", "data": None | []}:  # Ollama writes null if it has no model.
             return []
         case {"data": [_, *_] as models} | ([{"object": "model"}, *_] as models):
@@ -34,7 +34,7 @@ def _models_in(answer: Any) -> list[Object] | None:
 
 
 class AnyServer:
-    """An OpenAI-compatible server. The subclasses add what a known server tells. None always means "unknown"."""
+    """An OpenAI-compatible server. The subclasses add what a known server reports. None always means "unknown"."""
 
     name: str | None = None
     ignores_model_name = False  # If it has one model, any name reaches that model.
@@ -44,7 +44,7 @@ class AnyServer:
         self.endpoint, self._models = endpoint, {name: model for model in models if (name := text_at(model, "id"))}
 
     def is_recognized(self) -> bool:
-        """Ask whether this is the server, if the owner of its models does not show that."""
+        """Ask the server whether this adapter fits it. This is used if `owned_by` names no known server."""
         return False
 
     def models(self) -> list[str]:
@@ -190,7 +190,7 @@ class Ollama(AnyServer):
 
 
 class Vllm(AnyServer):
-    """entrypoints/serve/tokenize/protocol.py. By default the server does not tell its parsers or its template."""
+    """entrypoints/serve/tokenize/protocol.py. By default the server does not report its parsers or its template."""
 
     name = "vllm"
 
@@ -255,10 +255,8 @@ class LmStudio(AnyServer):
         return [name for name in self._models if not types[name].startswith("embedding")]
 
     def loaded_models(self) -> list[str]:
-        entries = {name: self._first_entries.get(name) for name in self.models()}
-        return [
-            name for name, each in entries.items() if dig(each, "loaded_instances") or dig(each, "state") == "loaded"
-        ]
+        entries = ((name, self._first_entries.get(name)) for name in self.models())
+        return [name for name, each in entries if dig(each, "loaded_instances") or dig(each, "state") == "loaded"]
 
     def describe(self, model: str) -> Server:
         return Server(self.name, model=model, max_context=_size(self._first_entries.get(model), "max_context_length"))
@@ -268,8 +266,10 @@ class LmStudio(AnyServer):
         return _size(entry, "loaded_instances", 0, "config", "context_length") or _size(entry, "loaded_context_length")
 
 
-def identify(endpoint: Endpoint, models: list[Object]) -> AnyServer:
-    """Choose the adapter, with GET requests only. mlx-lm says nothing about itself until its first reply."""
+def identify(endpoint: Endpoint, list_of_models: Reply) -> AnyServer | None:
+    """Choose the adapter, with GET requests only. Return None if the reply is not that of a model API."""
+    if (models := _models_in(list_of_models)) is None:
+        return None
     owner = text_at(models, 0, "owned_by")
     servers = [kind(endpoint, models) for kind in (Ollama, LlamaCpp, LmStudio, Vllm, Sglang)]
     found = next((server for server in servers if server.name == owner), None)

@@ -13,6 +13,7 @@ from unrender_cli.core.generation import Generation, ServerEvent, Source
 from unrender_cli.core.lookup import Object, dig, list_at
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.transcripts.families import family_of
+from unrender_cli.live import STEP_NAMES
 from unrender_cli.live.endpoint import TimedOutError
 from unrender_cli.live.session import LONG_WAIT, SHORT_WAIT, Session
 
@@ -35,7 +36,7 @@ _RESULT = "Sunny, 21 degrees."
 # Mistral's templates accept only an id of nine letters and digits.
 _CALL = Message("", "", (Call.of(_NAME, {"city": "Paris", "hour": 15}, "call00001"),)).to_openai()
 
-_TOOLS_STEP, _RESULT_STEP, _CONTEXT_STEP = "Tools reach the model", "Results reach the model", "Context for an agent"
+_TOOLS_STEP, _RESULT_STEP, _CONTEXT_STEP = "Tools reach the model", "Results reach the model", STEP_NAMES["long-prompt"]
 _NOT_COUNTED = "the server shows neither its prompts nor usable token counts"
 _FULL = "the context is too small to tell"
 # The usual checks infer these kinds from one generation. This run measures them in steps of their own.
@@ -53,6 +54,10 @@ class Turn(NamedTuple):
     def calls(self) -> tuple[Call, ...]:
         return self.generation.received.calls if self.generation.received else ()
 
+    @property
+    def is_cut(self) -> bool:
+        return self.generation.finish == "length"
+
 
 def _question(padding: str = "") -> list[Object]:
     return [{"role": "user", "content": _QUESTION + padding}]
@@ -64,9 +69,9 @@ def _with_result(turn: Object = _CALL, result: str = _RESULT, padding: str = "")
 
 
 class BuiltinRun:
-    def __init__(self, session: Session, model: str) -> None:
-        self._session, self._model, self._run = session, model, session.run
-        self._path = f"{session.endpoint.api}/chat/completions"
+    def __init__(self, session: Session, model: str | None) -> None:
+        session.connect()
+        self._session, self._model, self._run = session, session.choose_model(model), session.run
         self._settings: Object = {"temperature": 0}
         self._limit_key, self._needs_more_tokens = "max_tokens", False
         self._prompts: dict[int, str | None] = {}  # By the number of messages.
@@ -77,7 +82,7 @@ class BuiltinRun:
     def run(self) -> None:
         self._session.server(self._model)
         try:
-            whole = self._call("Tool call", stream=False)
+            whole = self._call(stream=False)
         except TimedOutError:  # A wrong template can make a model write on and on, and the prompt needs no generation.
             self._prompts[1] = self._session.render(self._request(_question(), 1))
             self._read_prompt(has_called=False)
@@ -93,12 +98,12 @@ class BuiltinRun:
             if has_tools is None:
                 has_tools = self._compare_counts(has_called=bool(whole.calls))
             self._check_turn_end()
-            self._explain_no_call([whole, self._call("Tool call, streamed", stream=True)], has_tools)
+            self._explain_no_call([whole, self._call(stream=True)], has_tools)
             # The server's own message goes back, since some providers require their signatures in it.
             is_usable = whole.calls and not whole.fault and all(call.id for call in whole.calls)
             history = _with_result(whole.message if is_usable and list_at(whole.message, "tool_calls") else _CALL)
-            self._answer("Answer to a result", history, stream=False)
-            self._answer("Answer to a result, streamed", history, stream=True)
+            self._answer(history, stream=False)
+            self._answer(history, stream=True)
         self._session.lint(self._model)
         self._check_context(may_send=not error)
         self._session.report(self._last_notes)
@@ -114,26 +119,28 @@ class BuiltinRun:
 
     # A call, and the answer to its result
 
-    def _call(self, name: str, *, stream: bool) -> Turn:
+    def _call(self, *, stream: bool) -> Turn:
         self._session.listener.step(f"Asking for a tool call{', streamed' * stream}")
-        turn = self._turn(f"call{'-streamed' * stream}", _question(), stream)
+        id = "call-streamed" if stream else "call"
+        name, turn = STEP_NAMES[id], self._turn(id, _question(), stream)
         if turn.fault:
             self._step(name, False, turn.fault.fault.summary)
         elif turn.calls:
             self._step(name, True, shortened(str(turn.calls[0]), 80))
         else:
-            self._step(name, None, "no call within the token limit" if _is_cut(turn) else "the reply is text, no call")
+            self._step(name, None, "no call within the token limit" if turn.is_cut else "the reply is text, no call")
         return turn
 
-    def _answer(self, name: str, history: list[Object], *, stream: bool) -> None:
+    def _answer(self, history: list[Object], *, stream: bool) -> None:
         self._session.listener.step(f"Sending the tool's result{', streamed' * stream}")
-        turn = self._turn(f"result{'-streamed' * stream}", history, stream)
+        id = "result-streamed" if stream else "result"
+        name, turn = STEP_NAMES[id], self._turn(id, history, stream)
         if turn.fault:
             self._step(name, False, turn.fault.fault.summary)
         elif _has_answer(turn.generation):
             self._step(name, True, "")
         else:
-            self._step(name, None, "no answer within the token limit" if _is_cut(turn) else "the model gave no answer")
+            self._step(name, None, "no answer within the token limit" if turn.is_cut else "the model gave no answer")
 
     def _turn(self, id: str, messages: list[Object], stream: bool) -> Turn:
         generation, events = self._generate(messages, stream)
@@ -146,8 +153,9 @@ class BuiltinRun:
         if is_full and generation.finish == "length":
             words = f"the prompt and the reply fill the context of {context:,} tokens"
             generation = generation._replace(events=(ServerEvent("context_full", words, generation.source),))
-        # The token limit is this run's own, and any answer to a result will do.
-        excused = [*["token limit"] * (not is_full), *["model"] * (len(messages) > 1)]
+        excused = set() if is_full else {"token limit"}  # This run chose the low limit itself.
+        if len(messages) > 1:
+            excused.add("model")  # Any answer to a tool result is valid.
 
         def revise(found: list[Finding]) -> list[Finding]:
             kept = [each for each in found if each.fault.side not in excused and each.fault.kind not in _MEASURED]
@@ -160,12 +168,12 @@ class BuiltinRun:
         return Turn(generation, faults[0] if faults else None, {"content": "", **sent, "role": "assistant"})
 
     def _generate(self, messages: list[Object], stream: bool) -> tuple[Generation, list[Object]]:
-        """Send the request again if its own settings were the obstacle."""
+        """Send a request. Send it again if the server refused one of its settings, or the token limit was too low."""
         context = self._run.server.context_size
         limit = _REASONING_LIMIT if self._needs_more_tokens else _ANSWER_LIMIT if messages[1:] else _CALL_LIMIT
         request = self._request(messages, min(limit, context // 3 + 1) if context else limit) | {"stream": stream}
         start, seconds = time.monotonic(), LONG_WAIT if self._needs_more_tokens else SHORT_WAIT
-        (generation, *_), events = self._session.generate(self._path, request, seconds)
+        (generation, *_), events = self._session.generate(self._session.endpoint.chat_path, request, seconds)
         lacks_call = not (messages[1:] or (generation.received and generation.received.calls))
         is_unfinished = not _has_answer(generation) or (lacks_call and time.monotonic() - start < _QUICK_SECONDS)
         error = generation.client_error.words if generation.was_refused and generation.client_error else ""
@@ -183,7 +191,7 @@ class BuiltinRun:
         silent = [turn for turn in turns if not (turn.calls or turn.fault)]
         if not silent or has_tools is False:
             return
-        if any(map(_is_cut, silent)):
+        if any(turn.is_cut for turn in silent):
             reason = "the token limit of this test ended the reply before any call"
         elif len(silent) == 1 and any(turn.calls for turn in turns) and not silent[0].generation.text:
             reason = "only one of the whole and the streamed reply has a call, and no raw text shows why"
@@ -219,11 +227,17 @@ class BuiltinRun:
         return has_tools
 
     def _count(self, messages: list[Object], *, has_tools: bool = True) -> int | None:
-        request = self._request(messages, 1, has_tools=has_tools)
-        return self._session.read(request, self._session.post(self._path, request, SHORT_WAIT))[0].usage.prompt_tokens
+        return self._one_token(messages, SHORT_WAIT, has_tools=has_tools).usage.prompt_tokens
+
+    def _one_token(self, messages: list[Object], seconds: float, *, has_tools: bool) -> Generation:
+        session, request = self._session, self._request(messages, 1, has_tools=has_tools)
+        return session.read(request, session.post(session.endpoint.chat_path, request, seconds))[0]
 
     def _compare_counts(self, *, has_called: bool) -> bool | None:
-        """A part that leaves the count unchanged is dropped, unless a longer question leaves it unchanged too."""
+        """Find what the template drops, from token counts. Return whether the tools reach the model, or None.
+
+        A part that adds no tokens is dropped. But if a longer question adds none either, the counts prove nothing.
+        """
         bare = self._count_question()
         with_tools = bare and self._count(_question())
         has_tools = _grows(bare, with_tools)
@@ -255,7 +269,7 @@ class BuiltinRun:
         return has_called or has_tools
 
     def _check_turn_end(self) -> None:
-        """A template is another model's if it ends each turn with a marker that is no token of this model."""
+        """Report another model's template: it ends each turn with a marker that is no token of this model."""
         prompt = self._prompts.get(1) or ""
         family = family_of(prompt) or family_of(prompt.partition(">")[2])  # Skip the model's own start token.
         markers = [marker for marker in family[0].end if marker in prompt] if family else []
@@ -281,9 +295,8 @@ class BuiltinRun:
             return
         self._session.listener.step(f"Sending {_AGENT_TOKENS:,} tokens. On a CPU this takes minutes")
         text = f"Say OK.{_WORDS * (_AGENT_TOKENS // len(_WORDS.split()))}"
-        request = self._request([{"role": "user", "content": text}], 1, has_tools=False)
         try:
-            generation = self._session.read(request, self._session.post(self._path, request, LONG_WAIT))[0]
+            generation = self._one_token([{"role": "user", "content": text}], LONG_WAIT, has_tools=False)
         except TimedOutError as error:
             self._step(_CONTEXT_STEP, None, str(error))
             return
@@ -326,7 +339,3 @@ def _is_largest(context: int | None, largest: int | None) -> bool:
 def _has_answer(generation: Generation) -> bool:
     sent = generation.received
     return bool(sent and (sent.calls or (sent.content or "").strip()))
-
-
-def _is_cut(turn: Turn) -> bool:
-    return turn.generation.finish == "length"

@@ -29,7 +29,7 @@ class UnavailableError(UnrenderError):
 
 
 class TimedOutError(UnavailableError):
-    pass
+    """The server accepted the connection, and did not answer in time."""
 
 
 class Reply(NamedTuple):
@@ -50,7 +50,7 @@ class Reply(NamedTuple):
 class Endpoint:
     """`root` is the URL's path without `/v1`. `api` is the path before `/chat/completions`, once that is known."""
 
-    def __init__(self, url: str, headers: Mapping[str, str], patience: float = 10) -> None:
+    def __init__(self, url: str, headers: Mapping[str, str], quick_seconds: float = 10) -> None:
         try:
             parts = urlsplit(url)
             self._is_secure = parts.scheme == "https"
@@ -61,7 +61,7 @@ class Endpoint:
         if not self.host or not self.host.isprintable() or " " in self.host:
             raise UnrenderError("the server's URL must look like http://127.0.0.1:11434")
         self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        self.patience = patience  # Seconds for an answer that needs no generation.
+        self.quick_seconds = quick_seconds  # The wait for an answer that needs no generation.
         path = quote(parts.path, _URL_CHARACTERS, errors="replace").rstrip("/")
         path = next((path.removesuffix(end) for end in _API_ENDINGS if path.endswith(end)), path)
         self.root, self.names_v1 = path.removesuffix("/v1"), path.endswith("/v1")
@@ -82,18 +82,23 @@ class Endpoint:
         return cls(url, {"Authorization": f"Bearer {key}"} if key else {})
 
     @property
+    def chat_path(self) -> str:
+        return f"{self.api}/chat/completions"
+
+    @property
     def has_key(self) -> bool:
         return "Authorization" in self._headers
 
     def ask(self, path: str, body: Object | None = None, seconds: float | None = None) -> Any:
         """Ask for something that a server may lack, under the root. Return the JSON answer, or None."""
         try:
-            return self.send(self.root + path, body, min(seconds or self.patience, self.patience)).json
+            return self.send(self.root + path, body, seconds and min(seconds, self.quick_seconds)).json
         except UnavailableError:
             return None
 
-    def send(self, path: str, body: Object | None, seconds: float) -> Reply:
+    def send(self, path: str, body: Object | None = None, seconds: float | None = None) -> Reply:
         """POST the body, or GET if there is none. The complete reply must arrive within `seconds`."""
+        seconds = seconds or self.quick_seconds
         deadline = time.monotonic() + seconds
         kind = http.client.HTTPSConnection if self._is_secure else http.client.HTTPConnection
         target = f"{path}{'&' if '?' in path else '?'}{self._query}" if self._query else path

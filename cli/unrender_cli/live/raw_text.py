@@ -58,22 +58,12 @@ def with_raw_text(generation: Generation, events: list[Object], detokenize: Deto
     if response := next((each for event in events if (each := _with_messages(event))), None):
         asked, written = (text_at(response, key, 0, "message") for key in ("input_messages", "output_messages"))
         return None if written is None else generation._replace(text=Text(written)).with_request(prompt=asked)
-    is_ids = any(list_at(event, "choices", 0, "token_ids") for event in events)
-    hidden: list[str] = []
-    if is_ids:
-        ids = [id for event in events for id in list_at(event, "choices", 0, "token_ids")]
-        count, pieces = len(ids), [detokenize(ids)]
-    else:
-        entries = [entry for event in events for entry in _listed_tokens(event)]
-        count = len(entries)
-        if entries and generation.finish == "stop" and not _token_text(entries[-1]):
-            entries.pop()  # The end token.
-        spell = cache(lambda id: detokenize([id]))
-        # llama.cpp gives no text for a control token that it hides from its parser.
-        pieces = [
-            _token_text(entry) or (spell(entry["id"]) if isinstance(entry.get("id"), int) else "") for entry in entries
-        ]
-        hidden = [piece for piece, entry in zip(pieces, entries, strict=True) if piece and not _token_text(entry)]
+    ids = [id for event in events for id in list_at(event, "choices", 0, "token_ids")]
+    entries = [] if ids else [entry for event in events for entry in _listed_tokens(event)]
+    count = len(ids or entries)
+    if entries and generation.finish == "stop" and not _token_text(entries[-1]):
+        entries.pop()  # The end token.
+    pieces, hidden = ([detokenize(ids)], []) if ids else _spelled(entries, detokenize)
     if None in pieces:
         return generation  # `detokenize` has reported the cause.
     chunks = [piece for piece in whole_characters([piece or "" for piece in pieces]) if piece]
@@ -83,7 +73,7 @@ def with_raw_text(generation: Generation, events: list[Object], detokenize: Deto
         return None
     is_chunked = len(chunks) > 1 and raw == "".join(chunks)
     text = Text(raw, chunks if is_chunked else None, hidden_tokens=" ".join(dict.fromkeys(hidden)))
-    if is_ids and (prompt := list_at(events[0], "prompt_token_ids")):
+    if ids and (prompt := list_at(events[0], "prompt_token_ids")):
         generation = generation.with_request(prompt=detokenize(prompt[-_PROMPT_TOKENS:]), is_prompt_partial=True)
     elif raw.strip() and raw.strip() == sent.reasoning.strip():
         # Nothing else shows that the prompt opened reasoning.
@@ -91,6 +81,13 @@ def with_raw_text(generation: Generation, events: list[Object], detokenize: Deto
     stops = dig(generation.request.body, "stop") or dig(generation.request.body, "options", "stop")
     hit = (stop for stop in (stops if isinstance(stops, list) else [stops]) if isinstance(stop, str) and stop in raw)
     return generation._replace(text=text, stop_string=generation.stop_string or next(filter(None, hit), None))
+
+
+def _spelled(entries: list[Object], detokenize: Detokenize) -> tuple[list[str | None], list[str]]:
+    """Return the text of each token, and the control tokens that llama.cpp hid from its parser by giving no text."""
+    spell = cache(lambda id: detokenize([id]))
+    pieces = [_token_text(each) or (spell(each["id"]) if isinstance(each.get("id"), int) else "") for each in entries]
+    return pieces, [piece for piece, entry in zip(pieces, entries, strict=True) if piece and not _token_text(entry)]
 
 
 def _with_messages(event: Object) -> Object | None:
@@ -133,10 +130,12 @@ def _is_complete(raw: str, listed: int, events: list[Object], generation: Genera
     """Test that all tokens are listed. Hosted APIs list only the content, and some servers only what they parsed."""
     counts = (dig(event, "usage", "completion_tokens") or event.get("eval_count") for event in reversed(events))
     if isinstance(generated := next(filter(None, counts), None), int):
-        # The end token may be missing, and the tokens of one character may be listed as one.
+        if listed + 1 >= generated:  # The end token may be missing.
+            return True
+        # The tokens of one character may be listed as one token, and those of a stop string may be left out.
         slack = 1 + len(raw.encode(errors="replace")) - len(raw)
-        if listed + 1 >= generated or (listed + slack < generated and "stop" not in (generation.request.body or ())):
-            return listed + 1 >= generated
+        if listed + slack < generated and "stop" not in (generation.request.body or ()):
+            return False
     elif not generation.server.known.lists_tokens_in_streams:
         return False
     sent = generation.received or Message()

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
-from typing import Protocol
+from functools import partial
+from typing import Protocol, Self
 
 from unrender import Result, UnrenderError
 from unrender_cli.checks import Examiner, rendered_request
@@ -26,6 +27,8 @@ _LONGEST_PAUSE = 30  # Of all the pauses for one request together.
 _BUSY = {429: "limits the rate of requests", 503: "is busy or is still loading a model"}
 _MODELS_LISTED = 30
 
+Revise = Callable[[list[Finding]], list[Finding]]
+
 
 class Listener(Protocol):
     def step(self, text: str) -> None: ...
@@ -34,38 +37,45 @@ class Listener(Protocol):
 
 
 class Session:
+    """If the server stops answering inside a `with` block, the block ends, and the report says why."""
+
     def __init__(
         self, url: str, timeout: float | None, pipeline: Pipeline, examiner: Examiner, listener: Listener
     ) -> None:
         self.endpoint, self._timeout = Endpoint.with_users_key(url), timeout
-        self.endpoint.patience = min(self.endpoint.patience, timeout or SHORT_WAIT)
+        self.endpoint.quick_seconds = min(self.endpoint.quick_seconds, timeout or SHORT_WAIT)
         self.pipeline, self._examiner, self.listener = pipeline, examiner, listener
         self.run = examiner.report().live = LiveRun()
         self.about = about.AnyServer(self.endpoint, [])
-        self.requests_left: float = float("inf")  # Of those that may generate.
+        self.requests_left: float = float("inf")  # Counts only the requests that may generate.
         self._servers: dict[str, Server] = {}
-        self._is_loaded: set[str] = set()
-        self._takes_keys: dict[tuple[str, bool], bool] = {}  # For a path, whole or streamed, once that is settled.
+        self._loaded_models: set[str] = set()
+        self._takes_keys: dict[tuple[str, bool], bool] = {}  # Whether a path, streamed or not, accepts added keys.
         self._can_render = True
         self._count = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
+        if isinstance(error, KeyboardInterrupt):
+            self.run.stopped = "it was stopped with Ctrl-C"
+        elif isinstance(error, UnavailableError):
+            stdio.flush()
+            stdio.say(f"unrender: error: {self.endpoint.origin}: {error}")
+            self.run.stopped = str(error).partition(". ")[0]
+        return isinstance(error, UnavailableError)
 
     # The server and its models
 
     def connect(self) -> None:
         """Make sure that the URL is a model API. This sends only GET requests."""
         self.listener.step("Asking the server about itself")
-        models: list[Object] | None = None
-
-        def get_models() -> Reply:
-            nonlocal models
-            models, reply = about.list_models(self.endpoint)
-            return reply
-
-        reply = self._patiently(get_models)
-        if models is None:
+        reply = self._with_retries(lambda: about.ask_for_models(self.endpoint))
+        if not (server := about.identify(self.endpoint, reply)):
             answer = "is no list of models" if reply.status == 200 else f"has the status {reply.status}"
             raise UnavailableError(f"this is not a model API: the answer to GET /v1/models {answer}. Nothing was sent")
-        self.about = about.identify(self.endpoint, models)
+        self.about = server
 
     def choose_model(self, wanted: str | None) -> str:
         names = self.about.models()
@@ -89,11 +99,11 @@ class Session:
         self.run.server = self._servers[model]
         return self.run.server
 
-    def _learn(self, model: str, generation: Generation) -> Server:
-        """Some servers tell the context size only once the model is loaded, and their name only in a reply."""
+    def _server_after(self, model: str, generation: Generation) -> Server:
+        """Add what a reply shows. Some servers give their name only in a reply, or know the context size only now."""
         server = self.server(model)
-        if model not in self._is_loaded and not generation.was_refused:
-            self._is_loaded.add(model)
+        if model not in self._loaded_models and not generation.was_refused:
+            self._loaded_models.add(model)
             if server.context_size is None and (context := self.about.loaded_context(model)):
                 server = self.about.describe(model)._replace(context_size=context)
         # Several servers word an error alike, so only a reply shows which server this is.
@@ -142,7 +152,7 @@ class Session:
             except TimedOutError as error:
                 raise TimedOutError(f"{error}. To wait longer, pass --timeout SECONDS") from None
 
-        reply = self._patiently(send)
+        reply = self._with_retries(send)
         is_unlisted = self.about.models() and self.about.listed_name(model := request["model"]) is None
         if is_unlisted and (reply.status == 404 or (reply.status == 400 and model in reply.text)):
             raise self._which_model(f"the server has no model {model}")
@@ -153,8 +163,8 @@ class Session:
             raise UnavailableError("the server was busy so often that the limit on requests is reached")
         self.requests_left -= 1
 
-    def _patiently(self, send: Callable[[], Reply]) -> Reply:
-        """Send, and wait a little for a busy server. Raises UnavailableError if no later request could work either."""
+    def _with_retries(self, send: Callable[[], Reply]) -> Reply:
+        """Send, and try again if the server is busy. Raises UnavailableError if no later request could work either."""
         left: float = _LONGEST_PAUSE
         for usual in (*_PAUSES, None):
             if (reply := send()).status not in _BUSY:
@@ -163,19 +173,19 @@ class Session:
             pause = int(asked) if asked.isdecimal() and len(asked) < 10 else usual
             if usual is None or pause is None or (left := left - pause) < 0:
                 when = f"in {pause:,} s" if pause else "later"
-                raise UnavailableError(f"the server {_BUSY[reply.status]} ({self._words(reply)}). Try again {when}")
+                raise UnavailableError(f"the server {_BUSY[reply.status]} ({self._refusal(reply)}). Try again {when}")
             stdio.say(f"unrender: note: the server {_BUSY[reply.status]}; trying again in {pause} s")
             time.sleep(pause)
         if reply.status in (401, 402, 403):
             problem = "did not accept the key" if self.endpoint.has_key else "asks for a key"
-            raise UnavailableError(f"the server {problem} ({self._words(reply)}). Put the key in {KEY_VARIABLE}")
+            raise UnavailableError(f"the server {problem} ({self._refusal(reply)}). Put the key in {KEY_VARIABLE}")
         if reply.status // 100 == 3:
             target = stdio.shortened(reply.headers.get("Location", "another address").partition("?")[0])
             target = secrets.hide_credentials(target, secrets.Known(self.endpoint.keys))
             raise UnavailableError(f"the server redirects to {target}, and unrender follows no redirect")
         return reply
 
-    def _words(self, reply: Reply) -> str:
+    def _refusal(self, reply: Reply) -> str:
         return secrets.hide_credentials(refusal(reply.status, reply.text), secrets.Known(self.endpoint.keys))
 
     def generate(self, path: str, request: Object, seconds: float) -> tuple[list[Generation], list[Object]]:
@@ -193,7 +203,8 @@ class Session:
         events = list(events_in(reply.text))
         generations = self.read(request, reply)
         if keys and len(generations) == 1 and generations[0].text is None and generations[0].finish:
-            generations = [raw_text.with_raw_text(generations[0], events, self._detokenizer(model)) or generations[0]]
+            detokenize = partial(self._detokenize, model)
+            generations = [raw_text.with_raw_text(generations[0], events, detokenize) or generations[0]]
         return generations, events
 
     def read(self, request: Object, reply: Reply) -> list[Generation]:
@@ -201,27 +212,22 @@ class Session:
         source = Source(f"<{LIVE}>", self._count + 1)
         generations = read_exchange(request, events_in(reply.text), LIVE, source, ending, self.endpoint.keys)
         if not generations:
-            raise UnavailableError(f"the server's reply is that of no known API ({self._words(reply)})")
+            raise UnavailableError(f"the server's reply is that of no known API ({self._refusal(reply)})")
         if reply.status >= 400:  # An API's error need not repeat its status.
             events = tuple(event._replace(status=reply.status) for event in generations[0].events)
             generations = [generations[0]._replace(events=events)]
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         return [
-            with_limit(each._replace(server=self._learn(request["model"], each), time=now, id_given=False))
+            with_limit(each._replace(server=self._server_after(request["model"], each), time=now, id_given=False))
             for each in generations
         ]
 
-    def _detokenizer(self, model: str) -> raw_text.Detokenize:
-        return lambda ids: raw_text.detokenized(self.endpoint.ask("/detokenize", {"model": model, "tokens": ids}))
+    def _detokenize(self, model: str, ids: list[int]) -> str | None:
+        return raw_text.detokenized(self.endpoint.ask("/detokenize", {"model": model, "tokens": ids}))
 
     # Checking
 
-    def check(
-        self,
-        generation: Generation,
-        id: str,
-        revise: Callable[[list[Finding]], list[Finding]] | None = None,
-    ) -> list[Finding]:
+    def check(self, generation: Generation, id: str, revise: Revise = list) -> list[Finding]:
         """Add a generation to the report. `revise` may add to its findings, or take some away."""
         self._count += 1
         generation = secrets.conceal(generation._replace(id=id, source=Source(f"<{LIVE}>", self._count)))
@@ -232,8 +238,7 @@ class Session:
         def revised(found: list[Finding]) -> list[Finding]:
             # A saved input may lack the end of a reply, but this reply was read to its end.
             no_end = Finding(FAULTS["broken-stream.no_end"], "a client gets an incomplete reply")
-            found = [no_end if each.fault.kind == "unfinished" else each for each in found]
-            return revise(found) if revise else found
+            return revise([no_end if each.fault.kind == "unfinished" else each for each in found])
 
         for _, result in self.pipeline.each_of([generation], self.pipeline.parse):
             found = self._examiner.examine(generation, result, revised)

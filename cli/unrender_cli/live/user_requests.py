@@ -19,6 +19,7 @@ from unrender_cli.live.session import LONG_WAIT, Session
 from unrender_cli.parsing.pipeline import Pipeline
 
 _SAMPLING_KEYS = ("temperature", "top_p", "seed", "stop", "chat_template_kwargs")
+_NO_SUCH_API = "this server does not have its API, so "
 
 
 class UserRequest(NamedTuple):
@@ -26,7 +27,7 @@ class UserRequest(NamedTuple):
     api: str | None  # A key of `API_PATHS`.
 
 
-def read_requests(pipeline: Pipeline, files: Sequence[str]) -> list[UserRequest]:
+def _read_requests(pipeline: Pipeline, files: Sequence[str]) -> list[UserRequest]:
     """Read the requests that the input holds alone, and those that it holds with their replies."""
     requests: dict[int, UserRequest] = {}  # By the body's identity, since several items may share a request.
     without_request = 0
@@ -92,26 +93,28 @@ class RequestsRun:
         self._session, self._model, self._repeat, self._only_chat = session, model, repeat, only_chat
         self._without_raw_text = 0
 
-    def run(self, requests: list[UserRequest]) -> None:
+    def run(self, files: Sequence[str]) -> None:
         session = self._session
+        requests = _read_requests(session.pipeline, files)
+        session.connect()
         session.run.has_rates = True
-        bodies = [request.body | {"model": self._model_for(request.body)} for request in requests]
-        for number, (request, body) in enumerate(zip(requests, bodies, strict=True), 1):
-            session.server(body["model"])
+        requests = list(map(self._with_model, requests))
+        for number, request in enumerate(requests, 1):
+            session.server(request.body["model"])
             for round in range(1, self._repeat + 1):
                 times = f", try {round:,} of {self._repeat:,}" * (self._repeat > 1)
                 session.listener.step(f"Sending request {number:,} of {len(requests):,}{times}")
-                self._send(request._replace(body=body), f"{number}.{round}" if self._repeat > 1 else str(number))
-        for model in dict.fromkeys(body["model"] for body in bodies):
+                self._send(request, f"{number}.{round}" if self._repeat > 1 else str(number))
+        for model in dict.fromkeys(request.body["model"] for request in requests):
             session.lint(model)
         if self._without_raw_text:
             how = "--as-chat sends each request as a whole chat request, which is a new generation"
             session.run.not_checked.append(f"the model's raw text in streams and in other APIs: {how}")
 
-    def _model_for(self, body: Object) -> str:
+    def _with_model(self, request: UserRequest) -> UserRequest:
         """A request keeps its own model if the server has that model, unless --model is given."""
-        own = None if self._model else self._session.about.listed_name(text_at(body, "model") or "")
-        return own or self._session.choose_model(self._model)
+        own = None if self._model else self._session.about.listed_name(text_at(request.body, "model") or "")
+        return request._replace(body=request.body | {"model": own or self._session.choose_model(self._model)})
 
     def _path_of(self, request: UserRequest) -> str | None:
         """The path of the request's own API, or None if this server does not have that API."""
@@ -126,19 +129,18 @@ class RequestsRun:
 
     def _send(self, request: UserRequest, id: str) -> None:
         session, body, path = self._session, request.body, self._path_of(request)
-        chat_path, chat = f"{session.endpoint.api}/chat/completions", None
-        if messages_of(body) and (path != chat_path or body.get("stream")):
-            chat = as_chat(body)
+        is_chat = path == session.endpoint.chat_path
+        chat = as_chat(body) if (not is_chat or body.get("stream")) and messages_of(body) else None
         if chat and (self._only_chat or path is None):
-            self._send_as_chat(chat, id, "" if self._only_chat else "this server does not have its API, so ")
+            self._send_as_chat(chat, id, "" if self._only_chat else _NO_SUCH_API)
             return
         path = path or f"{session.endpoint.api}/completions"
         generations = session.generate(path, body, LONG_WAIT)[0]
         error = generations[0].client_error
-        if chat and path != chat_path and error and error.status in (404, 405):
-            self._send_as_chat(chat, id, "this server does not have its API, so ")
+        if chat and not is_chat and error and error.status in (404, 405):
+            self._send_as_chat(chat, id, _NO_SUCH_API)
             return
-        found = [finding for each in generations for finding in self._check(each, id, path == chat_path)]
+        found = [finding for each in generations for finding in self._check(each, id, is_chat)]
         server = session.run.server
         if chat and server.known.engine and raw_text.keys_to_add(path, body, server.known)[1]:
             if is_faulty(found) and not error and self._repeat == 1:  # With --repeat, it would distort the rates.
@@ -148,7 +150,7 @@ class RequestsRun:
 
     def _send_as_chat(self, chat: Object, id: str, why: str) -> None:
         stdio.say(f"unrender: note: [{id}] {why}the request is sent as a whole chat request. This is a new generation")
-        for generation in self._session.generate(f"{self._session.endpoint.api}/chat/completions", chat, LONG_WAIT)[0]:
+        for generation in self._session.generate(self._session.endpoint.chat_path, chat, LONG_WAIT)[0]:
             self._check(generation, id, True)
 
     def _check(self, generation: Generation, id: str, is_chat: bool) -> list[Finding]:

@@ -86,28 +86,19 @@ class ProbingTransport:
             self._is_in_chunk_size = True
 
 
-class ClientConnection(asyncio.Protocol):
+class ClientConnection:
     """Passes a connection's events to aiohttp's protocol, except for the end of the input."""
 
     def __init__(self, http: asyncio.Protocol) -> None:
         self._http = http
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = ProbingTransport(cast(asyncio.Transport, transport))
-        self._http.connection_made(cast(asyncio.Transport, self._transport))
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._http, name)
 
-    def data_received(self, data: bytes) -> None:
-        self._http.data_received(data)
+    def connection_made(self, transport: asyncio.Transport) -> None:
+        self._transport = ProbingTransport(transport)
+        self._http.connection_made(cast(asyncio.Transport, self._transport))
 
     def eof_received(self) -> bool:
         self._finishing = asyncio.create_task(self._transport.finish_requests())  # The loop keeps no reference.
         return True
-
-    def pause_writing(self) -> None:
-        self._http.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._http.resume_writing()
-
-    def connection_lost(self, error: Exception | None) -> None:
-        self._http.connection_lost(error)

@@ -11,7 +11,7 @@ _SECONDS = 5
 _MOST_MODELS = 64
 _TRY_LATER = (401, 403, 429, 503)  # A later call may have the right key, or find the server ready.
 _MOST_TRIES = 3
-_OF_ONE_REQUEST = ("content-", "accept", "idempotency-")  # The starts of such headers' names.
+_OF_ONE_REQUEST = ("content-", "accept", "idempotency-")  # Headers that start like this are for one request only.
 
 
 def endpoint_of(call: ProxiedCall) -> Endpoint:
@@ -30,7 +30,7 @@ class Inquiry:
         self._by_model: dict[str, Server] = {}
 
     def name(self, call: ProxiedCall) -> str | None:
-        """Tell which server it is."""
+        """Return the name of the server, if it is a known server."""
         with self._lock:
             if self._tries_left:
                 self._tries_left -= 1
@@ -39,14 +39,14 @@ class Inquiry:
 
     def _identify(self, endpoint: Endpoint) -> None:
         try:
-            models, reply = about.list_models(endpoint)
+            reply = about.ask_for_models(endpoint)
         except UnavailableError as error:
-            self._tries_left *= not isinstance(error, TimedOutError)  # Do not make another request wait as long.
+            if isinstance(error, TimedOutError):
+                self._tries_left = 0  # Do not make another request wait as long.
             return
         if reply.status not in _TRY_LATER:
             self._tries_left = 0
-        if models is not None:
-            self._about = about.identify(endpoint, models)
+        self._about = about.identify(endpoint, reply)
 
     def server(self, call: ProxiedCall, model: str) -> Server:
         """Describe the server and a model that has just answered."""

@@ -5,12 +5,14 @@ import re
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Hashable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from multidict import CIMultiDict
 
 from unrender.text.json_text import dumps
-from unrender_cli.core.lookup import Object, decode_at, dig, json_object, list_at
+from unrender_cli.core.generation import Generation
+from unrender_cli.core.lookup import Object, decode_at, dig, json_object, list_at, text_at
 from unrender_cli.core.servers import SERVERS, known_server
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.inputs.captures.bodies import says_something
@@ -25,9 +27,8 @@ _PATHS = ("/chat/completions", "/responses", "/messages")
 _SERVER_BY_PATH = {known.own_chat_path: name for name, known in SERVERS.items() if known.own_chat_path}
 _MOST_UNCLEAR_REFUSALS = 2  # A single failure may have had another cause, such as a rate limit.
 _NO_SUCH_PATH = (404, 405, 501)
-NO_RAW_TEXT = "such replies are recorded without raw text"
 
-# A key of the request, and those that it fills in a reply or its choice.
+# For each key of a request, the keys that the server then fills in the reply or in its choice.
 _FILLED = {
     "logprobs": ("logprobs",),
     "return_token_ids": ("token_ids", "prompt_token_ids"),
@@ -51,7 +52,7 @@ class RawRequest(NamedTuple):
 class RawRequests:
     def __init__(self, inquiry: Inquiry, recordings: RecordingQueue) -> None:
         self._inquiry, self._recordings = inquiry, recordings
-        self._accepted: set[Hashable] = set()
+        self.accepted: set[Hashable] = set()  # The kinds of request in which the server has accepted the keys.
         self._refused: set[Hashable] = set()
         self._unclear_refusals: Counter[Hashable] = Counter()
         self._can_detokenize = True
@@ -68,7 +69,7 @@ class RawRequests:
         kind = path, str(request.get("model")), bool(request.get("stream")), bool(request.get("tools"))
         keys, reason = raw_text.keys_to_add(path, request, known_server(call.server))
         if reason:
-            self._recordings.say_once(f"--raw: {reason}; {NO_RAW_TEXT}")
+            self._explain(reason)
         if reason or kind in self._refused or ("return_token_ids" in keys and not self._can_detokenize):
             return None
         if any(request.get(key) for key in keys):
@@ -78,19 +79,10 @@ class RawRequests:
             body = dumps(request | keys, compact=True).encode(errors="backslashreplace")
         except (ValueError, RecursionError):
             return None
-        return RawRequest(keys, body, _own_headers(call), kind)
-
-    def may_be_refused(self, request: RawRequest, failed: ReplyStart) -> bool:
-        """Whether the added keys may have caused an error, so that the request is worth sending again without them."""
-        if raw_text.came_after_generating(failed.error):
-            return False
-        return not self.was_accepted(request) or request.is_clearly_refused(failed)
-
-    def was_accepted(self, request: RawRequest) -> bool:
-        return request.kind in self._accepted
-
-    def mark_accepted(self, request: RawRequest) -> None:
-        self._accepted.add(request.kind)
+        headers = call.headers.copy()
+        headers.popall("Content-Length", None)
+        headers["Accept-Encoding"] = "identity"  # Tokens cannot be removed from a compressed reply.
+        return RawRequest(keys, body, headers, kind)
 
     def mark_refused(self, request: RawRequest, failed: ReplyStart) -> None:
         """Note that a request failed with the added keys and worked without them."""
@@ -98,37 +90,38 @@ class RawRequests:
         self._unclear_refusals[request.kind] += 1
         if request.is_clearly_refused(failed) or self._unclear_refusals[request.kind] >= _MOST_UNCLEAR_REFUSALS:
             self._refused.add(request.kind)
-            self._recordings.say_once(f"--raw: the server refuses `{key}`; {NO_RAW_TEXT}")
+            self._explain(f"the server refuses `{key}`")
         else:
-            self._recordings.say_once(f"--raw: a request failed with `{key}` and worked without it; {NO_RAW_TEXT}")
+            self._explain(f"a request failed with `{key}` and worked without it")
 
-    def detokenize(self, call: ProxiedCall, model: str | None, ids: list[int]) -> str | None:
-        """Ask llama.cpp or vLLM for the text of tokens, including control tokens. This is for the recorder's thread."""
+    def add_raw_text(self, generation: Generation, call: ProxiedCall, events: list[Object]) -> Generation:
+        """Rebuild the raw text from a reply's tokens. This may wait for the server, so only the recorder calls it."""
+        detokenize = partial(self._detokenize, call, text_at(generation.request.body, "model"))
+        if (with_text := raw_text.with_raw_text(generation, events, detokenize)) is None:
+            self._explain("the server does not list all the tokens of a reply")
+        return with_text or generation
+
+    def _detokenize(self, call: ProxiedCall, model: str | None, ids: list[int]) -> str | None:
+        """Ask llama.cpp or vLLM for the text of tokens, including control tokens."""
         if not self._can_detokenize:
             return None
         endpoint, reply = endpoint_of(call), None
         with suppress(UnavailableError):
-            reply = endpoint.send(f"{endpoint.root}/detokenize", {"model": model, "tokens": ids}, endpoint.patience)
+            reply = endpoint.send(f"{endpoint.root}/detokenize", {"model": model, "tokens": ids})
+        text = raw_text.detokenized(reply and reply.json)
         if reply and reply.status in _NO_SUCH_PATH:
             self._can_detokenize = False
-            self._recordings.say_once(f"--raw: the server gives token ids and has no /detokenize; {NO_RAW_TEXT}")
-        elif (text := raw_text.detokenized(reply and reply.json)) is not None:
-            return text
-        else:
-            self._recordings.say_once(f"--raw: a request to /detokenize failed or took too long; {NO_RAW_TEXT}")
-        return None
+            self._explain("the server gives token ids and has no /detokenize")
+        elif text is None:
+            self._explain("a request to /detokenize failed or took too long")
+        return text
 
-
-def _own_headers(call: ProxiedCall) -> CIMultiDict[str]:
-    """Return the client's headers, adjusted for a different body and an uncompressed reply."""
-    headers = call.headers.copy()
-    headers.popall("Content-Length", None)
-    headers["Accept-Encoding"] = "identity"
-    return headers
+    def _explain(self, reason: str) -> None:
+        self._recordings.say_once(f"--raw: {reason}; such replies are recorded without raw text")
 
 
 class Stripper:
-    """Strips a reply chunk by chunk. It holds back an incomplete line of a stream, or all of any other reply."""
+    """Removes the listed tokens from a reply. It holds back an incomplete line of a stream, or all of a whole reply."""
 
     def __init__(self, added: Collection[str], is_stream: bool, server: str | None) -> None:
         self._keys = [key for name in added for key in _FILLED.get(name, ())]

@@ -7,6 +7,7 @@ from multidict import CIMultiDict
 
 from unrender_cli.core.stdio import to_json
 from unrender_cli.inputs.captures.exchange import refusal
+from unrender_cli.live.raw_text import came_after_generating
 from unrender_cli.proxy.raw import RawRequest, RawRequests, Stripper
 from unrender_cli.proxy.reply_start import ReplyStart
 from unrender_cli.proxy.traffic import ProxiedCall
@@ -30,7 +31,7 @@ class RawExchange:
         self._call.lists_tokens = True
         if not first.reply.ok:
             await first.wait()
-        elif not self._requests.was_accepted(self._request):
+        elif self._request.kind not in self._requests.accepted:
             await first.wait(_REFUSAL_SECONDS)
         if self._may_be_refusal(first):
             second = await self._resend(first, self._call.headers)
@@ -41,7 +42,10 @@ class RawExchange:
         return first.reply, chunks, True
 
     def _may_be_refusal(self, first: ReplyStart) -> bool:
-        return first.has_failed and self._requests.may_be_refused(self._request, first)
+        """Whether the added keys may have caused an error, so that the request is worth sending again without them."""
+        if not first.has_failed or came_after_generating(first.error):
+            return False
+        return self._request.kind not in self._requests.accepted or self._request.is_clearly_refused(first)
 
     async def _resend(self, first: ReplyStart, headers: CIMultiDict[str]) -> ReplyStart:
         first.reply.close()
@@ -53,7 +57,7 @@ class RawExchange:
         async for chunk in first.preamble():
             yield chunk
         if not first.has_failed:
-            self._requests.mark_accepted(self._request)
+            self._requests.accepted.add(self._request.kind)
         if not self._may_be_refusal(first):
             chunks = first.rest()
         elif (second := await self._resend(first, self._request.headers)).is_stream or not first.is_stream:

@@ -8,8 +8,6 @@ from unrender_cli.core.servers import Server
 from unrender_cli.core.usage import with_limit
 from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.captures.exchange import Ending, events_in, read_exchange, refusal
-from unrender_cli.live.raw_text import with_raw_text
-from unrender_cli.proxy.raw import NO_RAW_TEXT
 from unrender_cli.proxy.server import ProxyServer
 from unrender_cli.proxy.traffic import Body, ProxiedCall
 
@@ -47,8 +45,8 @@ class Recorder:
         )
         if generation.finish:  # The model is loaded, and the client's key works.
             generation = generation._replace(server=self._described(generation, call))
-        if call.lists_tokens and generation.text is None and generation.finish:
-            generation = self._with_raw_text(generation, call, events)
+            if self._server.raw and call.lists_tokens and generation.text is None:
+                generation = self._server.raw.add_raw_text(generation, call, events)
         return secrets.conceal(with_limit(generation))
 
     def _described(self, generation: Generation, call: ProxiedCall) -> Server:
@@ -63,16 +61,6 @@ class Recorder:
             self._repeats.clear()
         count = self._repeats[id] = self._repeats.get(id, 0) + 1
         return id if count == 1 else f"{id}#{count}"
-
-    def _with_raw_text(self, generation: Generation, call: ProxiedCall, events: list[Object]) -> Generation:
-        server = self._server
-
-        def detokenize(ids: list[int]) -> str | None:
-            return server.raw.detokenize(call, text_at(generation.request.body, "model"), ids)
-
-        if (with_text := with_raw_text(generation, events, detokenize)) is None:
-            server.recordings.say_once(f"--raw: the server does not list all the tokens of a reply; {NO_RAW_TEXT}")
-        return with_text or generation
 
 
 def _text_of(body: Body, name: str) -> str:

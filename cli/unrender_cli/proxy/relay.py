@@ -15,7 +15,15 @@ from unrender_cli.proxy.addresses import Upstream, is_web_page, names_loopback
 from unrender_cli.proxy.raw import RawRequests
 from unrender_cli.proxy.raw_exchange import RawExchange
 from unrender_cli.proxy.repair import Repairs
-from unrender_cli.proxy.traffic import NETWORK_ERRORS, Body, ProxiedCall, RecordingQueue, body_chunks, read_up_to_limit
+from unrender_cli.proxy.traffic import (
+    NETWORK_ERRORS,
+    Body,
+    ProxiedCall,
+    RecordingQueue,
+    body_chunks,
+    joined,
+    read_up_to_limit,
+)
 
 RequestBody = bytes | AsyncIterator[bytes] | None
 
@@ -74,7 +82,7 @@ class Relay:
         body = await read_up_to_limit(request.content)
         call.request.add(body)
         try:
-            data = body_chunks(body, request.content) if len(body) > LIMIT else body
+            data = joined(body, body_chunks(request.content)) if len(body) > LIMIT else body
             return await self._pass(request, call, data, True)
         except asyncio.CancelledError:
             call.was_stopped, call.client_left = self.is_stopping, not self.is_stopping
@@ -125,7 +133,7 @@ class Relay:
         raw_request = await self._raw.prepare(call) if self._raw and isinstance(body, bytes) else None
         if not (self._raw and raw_request):
             reply = await send(call.headers, body)
-            return RelayedResponse(reply), body_chunks(b"", reply.content, call.reply if is_recorded else None)
+            return RelayedResponse(reply), body_chunks(reply.content, call.reply if is_recorded else None)
         reply, chunks, length_may_differ = await RawExchange(self._raw, raw_request, call, send).start()
         response = RelayedResponse(reply)
         if length_may_differ:

@@ -12,7 +12,7 @@ from unrender_cli.core.lookup import Object, json_object, list_at, text_at
 from unrender_cli.parsing.repair.decision import Judge
 from unrender_cli.proxy.repair_apis import APIS, Api
 from unrender_cli.proxy.rewriter import Rewriter, StreamRewriter, WholeRewriter
-from unrender_cli.proxy.traffic import NETWORK_ERRORS, STREAM_TYPES, ProxiedCall
+from unrender_cli.proxy.traffic import NETWORK_ERRORS, STREAM_TYPES, ProxiedCall, joined
 
 KEEP_ALIVE_SECONDS = 5.0
 
@@ -63,7 +63,7 @@ class Repair:
         if self._call.repaired:
             response.headers.popall("Content-Encoding", None)
             response.content_length = len(first)
-        return _joined(first, body)
+        return joined(first, body)
 
     async def _body(self, rewriter: Rewriter, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         """Yield the rewritten body. At least one chunk comes before the end or an error."""
@@ -101,9 +101,3 @@ class Repair:
         if decision := rewriter.decision:
             self._call.repaired = bool(decision.calls)
             self._call.not_repaired = decision.reason or "the reply does not end with a tool call in a known format"
-
-
-async def _joined(first: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    yield first
-    async for chunk in rest:
-        yield chunk

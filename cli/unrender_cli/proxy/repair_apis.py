@@ -16,13 +16,9 @@ from unrender_cli.parsing.repair.decision import Judge
 
 Slot = tuple[Object, str]  # An object, and its key that holds a piece of the content.
 
-OWN_CALL = "the server already sent a tool call"
+_OWN_CALL = "the server already sent a tool call"
 _TEXTS = ("text", "output_text")
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning")
-
-
-class CannotRewrite(Exception):
-    """The events do not have the shape that a repair needs."""
 
 
 class Api(ABC):
@@ -66,14 +62,14 @@ class Api(ABC):
         if sent.reasoning:
             self.judge.add_reasoning(sent.reasoning)
         if sent.calls or dig(message, "refusal"):
-            self.judge.obstacle = OWN_CALL if sent.calls else "the model refused"
+            self.judge.obstacle = _OWN_CALL if sent.calls else "the model refused"
 
     def _read_blocks(self, blocks: list[Any]) -> None:
         for block in blocks:
             if dig(block, "type") in _THOUGHTS:
                 self._read_message({"content": [block]})
             elif dig(block, "type") not in (*_TEXTS, "message"):
-                self.judge.obstacle = OWN_CALL  # Or it ran a tool, whose result the request does not show.
+                self.judge.obstacle = _OWN_CALL  # Or the server ran a tool, whose result is not in the request.
 
     def _end(self, reason: Any, usage: Any) -> None:
         if reason and self.judge.finish not in (None, reason):
@@ -242,7 +238,7 @@ class Responses(Api):
         repeats = [slot for event in events for slot in _repeats_in(event)]
         ending = [(holder, key) for holder, key in repeats if holder[key].rstrip().endswith(removed.strip())]
         if removed.strip() and repeats and not ending:
-            raise CannotRewrite
+            raise ValueError("the closing events do not repeat the call")  # The rewriter then changes nothing.
         for holder, key in ending if removed.strip() else ():
             text = holder[key]
             holder[key] = text.removesuffix(removed if text.endswith(removed) else text[text.rindex(removed.strip()) :])

@@ -11,7 +11,8 @@ from unrender_cli.inputs.api_shapes import api_of
 from unrender_cli.inputs.blocks import LIMIT
 from unrender_cli.inputs.captures.bodies import says_something
 from unrender_cli.inputs.captures.exchange import events_in
-from unrender_cli.proxy.traffic import NETWORK_ERRORS, STREAM_TYPES, Body, body_chunks
+from unrender_cli.proxy.frames import FrameFinder
+from unrender_cli.proxy.traffic import NETWORK_ERRORS, STREAM_TYPES, Body, body_chunks, joined
 
 
 class ReplyStart:
@@ -28,7 +29,7 @@ class ReplyStart:
         self.has_role = False
         self.held = bytearray()  # What has been read after the preamble.
         self._preamble = bytearray()
-        self._scanned = 0  # The bytes of `held` that are complete lines.
+        self._frames = FrameFinder()
         self._is_decided = reply.ok and bool(copy.encoding)
 
     async def wait(self, seconds: float | None = None) -> None:
@@ -49,38 +50,25 @@ class ReplyStart:
 
     def rest(self) -> AsyncIterator[bytes]:
         """Yield all that `preamble` has not yielded, as it arrives."""
-        return body_chunks(bytes(self._preamble + self.held), self.reply.content, self._copy)
+        return joined(bytes(self._preamble + self.held), body_chunks(self.reply.content, self._copy))
 
     async def _read(self) -> None:
         chunk = await self.reply.content.readany()
         self._copy.add(chunk)
         self.held += chunk
-        if self.is_stream and b"\n" in chunk:
-            self._scan_lines()
+        while self.is_stream and not self._is_decided and (frame := self._frames.first_in(self.held)):
+            self._examine(self.held[: frame.size])
+            if not self._is_decided:
+                self._preamble += self.held[: frame.size]
+                del self.held[: frame.size]
         if not chunk:
             self._examine(self.held)
         self._is_decided |= not chunk or len(self._preamble) + len(self.held) > LIMIT
 
-    def _scan_lines(self) -> None:
-        while not self._is_decided and (end := self.held.find(b"\n", self._scanned) + 1):
-            line = self.held[self._scanned : end]
-            if line.strip():
-                # An event's name, or a part of its JSON, stays held until the event is complete.
-                is_complete = self._examine(line) or not (self._scanned or line.startswith((b"event:", b"data:")))
-            else:
-                self._examine(self.held[:end])
-                is_complete = True
-            self._scanned = end
-            if is_complete and not self._is_decided:
-                self._preamble += self.held[:end]
-                del self.held[:end]
-                self._scanned = 0
-
-    def _examine(self, data: bytearray) -> bool:
-        """Note what the first event in the data shows. Return whether there is an event."""
-        event = next(events_in(data.decode(errors="surrogateescape")), {})
-        if not event:
-            return False
+    def _examine(self, data: bytearray) -> None:
+        """Note what the first event in the data shows."""
+        if not (event := next(events_in(data.decode(errors="surrogateescape")), {})):
+            return
         choice = dig(event, "choices", 0)
         if _has_output(event):
             self._is_decided = True
@@ -91,7 +79,6 @@ class ReplyStart:
             self._is_decided = True
         else:
             self.has_role |= bool(dig(choice, "delta", "role"))
-        return True
 
 
 def _has_output(event: Object) -> bool:

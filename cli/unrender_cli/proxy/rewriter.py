@@ -8,12 +8,12 @@ from unrender_cli.core.lookup import Object, decode
 from unrender_cli.core.stdio import to_json
 from unrender_cli.parsing.repair.decision import Decision
 from unrender_cli.parsing.repair.search import TOO_LONG
+from unrender_cli.proxy.frames import DONE, FrameFinder, read_frame
 from unrender_cli.proxy.repair_apis import Api
 from unrender_cli.proxy.traffic import Body
 
 MOST_HELD_BYTES = 16 << 20  # A server that sends an event for each token needs this for about 60,000 tokens.
 _BYTES_PER_FRAME = 128  # Roughly what holding a frame costs beside its bytes.
-_DONE = b"[DONE]"
 _UNREADABLE = "the reply has a structure that --repair does not support"
 
 
@@ -52,7 +52,7 @@ class Rewriter(ABC):
 
     @abstractmethod
     def _advance(self, is_end: bool) -> None:
-        """Read on. Move bytes to `_ready`, or set the decision."""
+        """Read `_unread`. Move bytes to `_ready`, or set the decision."""
 
     def _release_all(self) -> None:
         self._ready += self._unread
@@ -100,8 +100,8 @@ class WholeRewriter(Rewriter):
             self.decision = decision
 
 
-class _Frame(NamedTuple):
-    """The bytes of an event, or of the lines between events, and the length of the content before and after them."""
+class _HeldFrame(NamedTuple):
+    """The bytes of a frame, and the length of the content before and after that frame."""
 
     data: bytes
     start: int
@@ -113,41 +113,24 @@ class StreamRewriter(Rewriter):
 
     def __init__(self, api: Api) -> None:
         super().__init__(api)
-        self._held: list[_Frame] = []
+        self._held: list[_HeldFrame] = []
         self._held_bytes = 0
-        self._line_start = self._searched = 0  # In `_unread`, which starts with a frame.
-        self._data_lines = 0
+        self._frames = FrameFinder()
 
     def _advance(self, is_end: bool) -> None:
-        while not self.decision and (frame := self._next_frame(is_end)):
+        while not self.decision and (frame := self._frames.first_in(self._unread, is_end)):
             self._take(*frame)
         if not self.decision and self._held_bytes + len(self._unread) > MOST_HELD_BYTES:
             self.decision = Decision(reason=TOO_LONG)
         if is_end and not self.decision:
             self._decide()
 
-    def _next_frame(self, is_end: bool) -> tuple[int, bytes | None, Object | None] | None:
-        """Find the size, the payload and the event of the next frame. Some servers leave out the blank lines."""
-        unread = self._unread
-        while (end := unread.find(b"\n", self._searched) + 1 or len(unread) * is_end) > self._line_start:
-            line, is_first = unread[self._line_start : end], self._line_start == 0
-            self._line_start = self._searched = end
-            self._data_lines += (has_data := line.startswith((b"data:", b"{")))
-            is_last = not line.strip() or (is_first and line.startswith(b":")) or (is_end and end == len(unread))
-            if is_last or (has_data and self._data_lines == 1):
-                payload = _payload(bytes(unread[:end]))
-                if (event := _event(payload)) is not None or is_last or payload == _DONE or line.startswith(b"{"):
-                    self._line_start = self._searched = self._data_lines = 0
-                    return end, payload, event
-        self._searched = len(unread)
-        return None
-
     def _take(self, size: int, payload: bytes | None, event: Object | None) -> None:
         judge, start = self._judge, self._judge.size
-        is_last = payload == _DONE or (event is not None and self._read(event))
+        is_last = payload == DONE or (event is not None and self._read(event))
         if payload and event is None and not is_last:
             judge.obstacle = _UNREADABLE
-        self._held.append(_Frame(bytes(self._unread[:size]), start, judge.size))
+        self._held.append(_HeldFrame(bytes(self._unread[:size]), start, judge.size))
         self._held_bytes += size + _BYTES_PER_FRAME
         del self._unread[:size]
         if is_last or judge.obstacle:
@@ -156,7 +139,7 @@ class StreamRewriter(Rewriter):
             self._release(judge.hold_from)
 
     def _release(self, hold_from: int | None) -> None:
-        """Release the frames before the one in which the content reaches that offset, or else the reply ends."""
+        """Release the frames that cannot change, given `Judge.hold_from`. None releases all frames."""
         count = 0
         for frame in self._held:
             if hold_from is not None and (frame.end > hold_from or hold_from == self._judge.size):
@@ -181,28 +164,11 @@ class StreamRewriter(Rewriter):
         self.decision = decision
 
     def _repaired(self, decision: Decision) -> Iterator[bytes]:
-        api, payloads = self._api, [_payload(frame.data) for frame in self._held]
-        read = [(event, frame) for frame, event in zip(self._held, map(_event, payloads), strict=True) if event]
+        api = self._api
+        read = [(event, held) for held in self._held if (event := read_frame(held.data).event)]
         removed = self._cut([event for event, _ in read], decision.start - self._held[0].start)
         api.first_held = read[0][0].copy()
-        events = [event for event, frame in read if frame.start == frame.end or not api.is_empty(event)]
+        events = [event for event, held in read if held.start == held.end or not api.is_empty(event)]
         yield from map(api.encode, api.put_in_stream(events, decision.calls, removed))
-        if payloads[-1] == _DONE:
-            yield self._held[-1].data
-
-
-def _payload(frame: bytes) -> bytes | None:
-    if frame.startswith(b"{"):
-        return frame
-    lines = [line[5:] for line in frame.split(b"\n") if line.startswith(b"data:")]
-    if not lines and frame.startswith(b"error:"):  # Older builds of llama.cpp.
-        return frame
-    return b"\n".join(lines).strip() if lines else None
-
-
-def _event(payload: bytes | None) -> Object | None:
-    try:
-        value = decode(payload.decode(errors="surrogateescape")) if payload else None
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
+        if read_frame(last := self._held[-1].data).payload == DONE:
+            yield last

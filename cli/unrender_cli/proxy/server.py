@@ -6,9 +6,8 @@ import gc
 import logging
 import os
 import sys
-from collections.abc import Coroutine
 from threading import Thread
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 from aiohttp import ClientSession, ClientTimeout, DummyCookieJar, TCPConnector, web
 from yarl import URL
@@ -21,8 +20,6 @@ from unrender_cli.proxy.raw import RawRequests
 from unrender_cli.proxy.relay import Relay, drop_default_headers, keep_header_bytes
 from unrender_cli.proxy.repair import Repairs
 from unrender_cli.proxy.traffic import RecordingQueue
-
-T = TypeVar("T")
 
 _LONGEST_HEADER = 1 << 16
 _HEADER_LIMITS: dict[str, Any] = {"max_line_size": _LONGEST_HEADER, "max_field_size": _LONGEST_HEADER}
@@ -38,8 +35,9 @@ class ProxyServer:
         self.upstream, self.recordings = upstream, RecordingQueue()
         self.url = URL.build(scheme="http", host=host, port=port)
         self.inquiry = Inquiry()
+        self.raw = RawRequests(self.inquiry, self.recordings) if raw else None
         self.is_local = is_loopback(host)
-        self._host, self._port, self._wants_raw, self._repairs = host, port, raw, repairs
+        self._host, self._port, self._repairs = host, port, repairs
         self._loop = asyncio.new_event_loop()
 
     def __enter__(self) -> Self:
@@ -48,15 +46,11 @@ class ProxyServer:
         gc.set_threshold(_GC_THRESHOLD_OBJECTS)
         sys.setswitchinterval(_SWITCH_INTERVAL_SECONDS)
         Thread(target=self._loop.run_forever, daemon=True).start()
-        self.run(self._start())
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.run(self._session.close())
-
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """Run a coroutine in the traffic's thread, and wait for its result."""
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        asyncio.run_coroutine_threadsafe(self._session.close(), self._loop).result()
 
     def stop(self) -> None:
         """Cancel the running calls. They are still recorded."""
@@ -71,9 +65,7 @@ class ProxyServer:
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
             **_HEADER_LIMITS,
         )
-        self.raw = RawRequests(self.inquiry, self.recordings)
-        raw = self.raw if self._wants_raw else None
-        self._relay = Relay(self.upstream, self._session, self.recordings, raw, self._repairs, self.is_local)
+        self._relay = Relay(self.upstream, self._session, self.recordings, self.raw, self._repairs, self.is_local)
 
         @web.middleware  # Not a route, so that it gets every path as it was sent.
         async def everything(request: web.Request, handler: object) -> web.StreamResponse:
@@ -102,7 +94,7 @@ class ProxyServer:
         http = cast(web.Server, self._runner.server)
         try:
             self._listener = await self._loop.create_server(
-                lambda: ClientConnection(http()), self._host, self._port, backlog=1024
+                lambda: cast(asyncio.Protocol, ClientConnection(http())), self._host, self._port, backlog=1024
             )
         except OSError as error:
             advice = "; choose another with --port" if error.errno == errno.EADDRINUSE else ""

@@ -78,13 +78,19 @@ async def read_up_to_limit(content: StreamReader) -> bytes:
     return bytes(data)
 
 
-async def body_chunks(start: bytes, rest: StreamReader, copy: Body | None = None) -> AsyncIterator[bytes]:
-    """Yield what has been read of a body, and then the rest as it arrives. Only the rest is added to the copy."""
-    if start:
-        yield start
-    while chunk := await rest.readany():
+async def body_chunks(content: StreamReader, copy: Body | None = None) -> AsyncIterator[bytes]:
+    """Yield the rest of a body as it arrives, and add it to the copy."""
+    while chunk := await content.readany():
         if copy:
             copy.add(chunk)
+        yield chunk
+
+
+async def joined(start: bytes, rest: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Yield the part of a body that has already been read, and then the rest."""
+    if start:
+        yield start
+    async for chunk in rest:
         yield chunk
 
 

@@ -13,6 +13,7 @@ from unrender_cli.checks.coverage import TEMPLATE_NOT_GIVEN
 from unrender_cli.checks.report import Example, LiveRun, Report, Tally
 from unrender_cli.core.generation import LIVE
 from unrender_cli.core.stdio import as_text, printable, shortened
+from unrender_cli.views import terminal
 from unrender_cli.views.terminal import counted, head, place, plain, print_wrapped, tail
 
 _MAX_NAMES = 12
@@ -28,11 +29,12 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
         _draw_counts(console, report)
     has_sides = len({tally.fault.side for tally in tallies}) > 1
     for tally in tallies:
-        is_effect = leading is not None and tally is not leading and tally.fault.kind in leading.fault.causes
-        is_brief = not full and (is_effect or (leading is not None and tally.fault.is_note))
-        if report.live and tally.fault.is_note and not (full or tally.fix or tally is tallies[0]):
-            is_brief = True
-        is_brief = is_brief and not (tally.tried and leading and not leading.tried)
+        if leading:
+            is_effect = tally is not leading and tally.fault.kind in leading.fault.causes
+            is_minor = (is_effect or tally.fault.is_note) and not (tally.tried and not leading.tried)
+        else:  # All findings are notes.
+            is_minor = bool(report.live) and not tally.fix and tally is not tallies[0]
+        is_brief = is_minor and not full
         _draw_tally(console, tally, lines=None if full else 1 if is_brief else 2)
         if how_often := report.how_often(tally):
             console.print(f"  {how_often}", style="bold")
@@ -137,10 +139,11 @@ def _draw_advice(console: Console, tally: Tally) -> None:
 
 
 @contextmanager
-def progress_bar(console: Console, total: int) -> Iterator[Callable[[int], None]]:
+def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
     """Show a progress bar, and yield a function to call with each number of bytes read."""
     from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn
 
-    with Progress(BarColumn(), DownloadColumn(), TimeRemainingColumn(), console=console, transient=True) as progress:
+    columns = BarColumn(), DownloadColumn(), TimeRemainingColumn()
+    with Progress(*columns, console=terminal.console(stderr=True), transient=True) as progress:
         task = progress.add_task("", total=total)
         yield lambda size: progress.advance(task, size)

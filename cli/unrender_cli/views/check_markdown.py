@@ -5,13 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from itertools import groupby
-from typing import Any
 
 from unrender import Result
 from unrender_cli.checks.findings import Fault, Finding
 from unrender_cli.checks.report import Report, Tally
 from unrender_cli.core.generation import Generation
-from unrender_cli.core.lookup import dig
+from unrender_cli.core.lookup import dig, strings_in
 from unrender_cli.core.secrets import Known, mask_private
 from unrender_cli.core.secrets.posting import credentials_in
 from unrender_cli.core.servers import Server
@@ -24,6 +23,7 @@ _SHORTEST_MESSAGE = 4
 # The details of these kinds quote the conversation.
 _ABOUT_THE_HISTORY = ("broken-history", "repeated-call", "split-turn", "reasoning-not-sent-back")
 _PROMPT_KEYS = ("messages", "input", "prompt", "system", "instructions")
+_NOT_TEXT_KEYS = ("role", "type", "name", "tool_calls")
 # An error in a log may print the request that it refuses.
 _PRINTED_REQUEST = re.compile(
     r"""\b((?:messages|content|prompt|input|input_value|text|instructions|system)\\?["']?\s*[:=]\s*)\\?["'\[{].*""",
@@ -97,24 +97,13 @@ def _evidence(finding: Finding, generation: Generation | None, result: Result | 
         body = generation.request.body
         sent = generation.received.to_openai() if generation.received else None
         known = credentials_in(body, sent, result and result.message)
-        prompts = list(_texts([dig(body, key) for key in _PROMPT_KEYS])) or [generation.request.prompt or ""]
+        prompts = list(strings_in([dig(body, key) for key in _PROMPT_KEYS], _NOT_TEXT_KEYS))
+        prompts = prompts or [generation.request.prompt or ""]
     for label, text in (("evidence", finding.detail), ("quote", finding.quote)):
         if text:
             text = _PRINTED_REQUEST.sub(rf"\1{_PROMPT}", text) if label == "quote" else text
             shown = _without_passages(mask_private(text, known)[:400], prompts)
             yield f"  {label}: {shown}".replace("\n", "↵")
-
-
-def _texts(value: Any) -> Iterator[str]:
-    """Yield the texts of messages, without their roles and the names of tools."""
-    waiting = [value]
-    while waiting:
-        if isinstance(value := waiting.pop(), str):
-            yield value
-        elif isinstance(value, list):
-            waiting += value
-        elif isinstance(value, dict):
-            waiting += (item for key, item in value.items() if key not in ("role", "type", "name", "tool_calls"))
 
 
 def _without_passages(text: str, prompts: list[str]) -> str:

@@ -3,9 +3,8 @@
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 
 from unrender import Result
 from unrender.message import Message
@@ -14,7 +13,6 @@ from unrender_cli.checks.findings import Fault, Finding, is_faulty
 from unrender_cli.checks.report import Report
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import LIVE, Generation, RowEnd, RowStart, Source
-from unrender_cli.core.lookup import Object
 from unrender_cli.core.records import column_fields, record, row_with_findings
 from unrender_cli.parsing.call_ids import with_server_ids
 
@@ -22,7 +20,7 @@ REPORTS = ("pretty", "json", "markdown")  # The other shapes list the generation
 _LIVE_AFTER_SECONDS = 0.4  # A pipe that ends sooner is not a live log, and gets only the report.
 _MAX_HELD_LINES = 100
 
-History = list[Object] | None
+OnGeneration = Callable[[Generation, Sequence[Finding]], None]
 
 
 def show_report(report: Report, output: str | None, *, full: bool = False) -> None:
@@ -37,10 +35,11 @@ def show_report(report: Report, output: str | None, *, full: bool = False) -> No
 class CheckView:
     """Takes what `check` finds as it goes, and writes the report at the end."""
 
-    def __init__(self, shape: str, examiner: Examiner, listing: "Listing", *, full: bool) -> None:
-        self._shape, self._examiner, self._full = shape, examiner, full
+    def __init__(
+        self, shape: str, examiner: Examiner, listing: "Listing", on_generation: OnGeneration | None, *, full: bool
+    ) -> None:
+        self._shape, self._examiner, self._on_generation, self._full = shape, examiner, on_generation, full
         self.listing, self.live = listing, LiveFindings(at_once=shape not in REPORTS)
-        self.on_generation: Callable[[Generation, Sequence[Finding]], None] | None = None
         self._has_shown_steps = False
         self._markdown = None
         if shape == "markdown":
@@ -58,15 +57,14 @@ class CheckView:
             self._has_shown_steps = True
 
     def generation(self, generation: Generation, result: Result, found: Sequence[Finding]) -> None:
-        if self.on_generation:
-            self.on_generation(generation, found)
+        if self._on_generation:
+            self._on_generation(generation, found)
         if self._markdown:
             self._markdown.add(found, generation, result)
         if self._shape in REPORTS:
             self.live.add(generation.id, generation.source, found)
         else:
-            history = partial(self._examiner.conversation, generation, result)
-            self.listing.add_generation(generation, result, found, history)
+            self.listing.add_generation(generation, result, found)
 
     def findings(self, source: Source, found: Sequence[Finding], id: str = "") -> None:
         """Take findings that belong to no generation."""
@@ -77,7 +75,7 @@ class CheckView:
     def conclude(self) -> None:
         report = self._examiner.report()
         if report.live and report.live.stopped and report.is_empty and self._shape != "json":
-            return  # The error says it all.
+            return  # The error message has already said why.
         if self._has_shown_steps:
             stdio.say("")
         if self._markdown:
@@ -95,20 +93,21 @@ class Listing:
     With `-o record`, a row that holds a conversation is written once, with the findings of all its turns.
     """
 
-    def __init__(self, shape: str, kinds: Collection[str], tools: Collection[str], *, full: bool) -> None:
-        self._shape, self._kinds, self._tools, self._full = shape, set(kinds), set(tools), full
+    def __init__(
+        self, shape: str, examiner: Examiner, kinds: Sequence[str], tools: Sequence[str], *, full: bool
+    ) -> None:
+        self._shape, self._examiner, self._full = shape, examiner, full
+        self._kinds, self._tools = set(kinds), set(tools)
         self._row: _OpenRow | None = None
 
-    def add_generation(
-        self, generation: Generation, result: Result, findings: Sequence[Finding], history: Callable[[], History]
-    ) -> None:
+    def add_generation(self, generation: Generation, result: Result, findings: Sequence[Finding]) -> None:
         called = {call.name for call in Message.read(result.message).calls}
         if self._row:
             self._row.findings += findings
             self._row.called |= called
             self._row.has_generation = True
         elif self._is_chosen(findings, called):
-            self._show(generation, with_server_ids(generation, result), findings, history)
+            self._show(generation, result, findings)
 
     def add_findings(self, findings: Sequence[Finding]) -> None:
         """Add findings on a message that is not the assistant's."""
@@ -126,9 +125,8 @@ class Listing:
         found = {"any" if is_faulty(findings) else "none", *(each.fault.kind for each in findings)}
         return bool((not self._kinds or self._kinds & found) and (not self._tools or self._tools & called))
 
-    def _show(
-        self, generation: Generation, result: Result, findings: Sequence[Finding], history: Callable[[], History]
-    ) -> None:
+    def _show(self, generation: Generation, parsed: Result, findings: Sequence[Finding]) -> None:
+        result = with_server_ids(generation, parsed)
         if self._shape == "record":
             own = {"findings": [finding.to_dict() for finding in findings]}
             stdio.write_json(record(generation, result) | own | column_fields(generation))
@@ -138,7 +136,8 @@ class Listing:
         if self._shape == "lines":
             check_lines.draw_generation(terminal.console(), generation, result, findings)
         else:
-            check_lines.draw_conversation(terminal.console(), generation, result, findings, history(), full=self._full)
+            history = self._examiner.conversation(generation, parsed)
+            check_lines.draw_conversation(terminal.console(), generation, result, findings, history, full=self._full)
 
 
 @dataclass

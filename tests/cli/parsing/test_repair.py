@@ -209,6 +209,13 @@ def test_calls_copied_from_a_tool_result(result):
     assert "tool result" in decide(f"{other}\n{CALL}", result=result).reason
 
 
+@pytest.mark.parametrize("shared", ["", "Bergen " * 60])
+def test_one_copied_call_is_found_among_calls_that_start_alike(shared):
+    calls = [CALL.replace("Bergen", f"{shared}{10**number}") for number in range(4)]
+    assert len(decide("\n".join(calls[:3]), result=calls[3]).calls) == 3
+    assert "tool result" in decide("\n".join(calls[:3]), result=calls[3] + calls[1]).reason
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -2,7 +2,6 @@
 
 import html
 import re
-from collections.abc import Iterator
 from secrets import token_hex
 from typing import Any, NamedTuple
 
@@ -11,7 +10,8 @@ from unrender.events import FINISHES
 from unrender.message import Call, Message
 from unrender.tools import required_arguments
 from unrender_cli.core.generation import Generation
-from unrender_cli.core.lookup import Object, dig, list_at, text_at
+from unrender_cli.core.lookup import Object, dig, list_at, strings_in, text_at
+from unrender_cli.core.stdio import to_utf8
 from unrender_cli.core.usage import limit_of
 from unrender_cli.parsing.repair.search import CallSearch
 
@@ -23,6 +23,7 @@ _FORMATS = (
 _JSON_CALL = re.compile(r"""[^{]*+\{\s*+["'](?:tool_)?name\b""")
 _CHARACTER_CODE = re.compile(r"\\u([0-9a-fA-F]{4})")
 _SPACE_OR_ESCAPE = re.compile(r"\\++[nrt]?|\s++")
+_COMPARED_BYTES = 256  # A place in a tool result is looked up by this many bytes, at most.
 
 
 class Decision(NamedTuple):
@@ -34,7 +35,7 @@ class Decision(NamedTuple):
 
 
 class Judge:
-    """Takes the parts of one reply. `tools` is None only if it is not known which tools were offered."""
+    """Collects the parts of one reply, and decides on its repair. `tools` is None if the offered tools are unknown."""
 
     def __init__(self, request: Object, tools: list[Any] | None, format: Format | None, hint: str | None) -> None:
         self._request, self._hint = request, hint
@@ -42,7 +43,7 @@ class Judge:
         self._content = CallSearch(format, self._tools, is_answer=True)
         self._reasoning = CallSearch(format, self._tools, is_answer=False)
         self._has_content = False
-        self.finish: str | None = None  # In the API's own word.
+        self.finish: str | None = None  # As the API spells it.
         self.output_tokens, self.limit = 0, limit_of(request)
         self.obstacle = _obstacle_in(request, self._tools)  # Why nothing in this reply can be repaired.
 
@@ -63,7 +64,7 @@ class Judge:
 
     @property
     def hold_from(self) -> int | None:
-        """The offset of the content from which on the reply may have to change."""
+        """The offset in the content from which the reply may have to change, or None."""
         if self.obstacle:
             return None
         if self._has_content:
@@ -105,13 +106,13 @@ class Judge:
         """Look for each call in the tool results. A JSON call also counts without its opener."""
         items = [*list_at(self._request, "messages"), *list_at(self._request, "input")]
         parts = [part for item in items for part in (item, *list_at(item, "content"))]
-        results = _plain("".join(_strings([part for part in parts if _is_result(part)])))
+        results = _plain("".join(strings_in(list(filter(_is_result, parts)), ["type"])))  # A text's parts must join.
         calls = {_plain(text[text.find("{") :] if _JSON_CALL.match(text) else text) for text in texts}
-        return "the call may be copied from a tool result" if any(call in results for call in calls) else ""
+        return "the call may be copied from a tool result" if _has_any(results, calls) else ""
 
     def _with_new_ids(self, calls: tuple[Call, ...]) -> tuple[Call, ...]:
         """Keep the format's ids, which some templates need, unless the conversation already has them."""
-        used, result = set(_strings([self._request.get("messages"), self._request.get("input")])), []
+        used, result = set(strings_in([self._request.get("messages"), self._request.get("input")], ["type"])), []
         for call in calls:
             result.append(call._replace(id=f"call_{token_hex(12)}") if call.id in used else call)
             used.add(call.id)
@@ -164,19 +165,18 @@ def _is_result(item: Any) -> bool:
     return dig(item, "role") in ("tool", "function") or (text_at(item, "type") or "").endswith(("_output", "_result"))
 
 
-def _strings(value: Any) -> Iterator[str]:
-    """Yield the strings in a JSON value, in order. Names of types are left out, so that a text's parts join."""
-    waiting = [value]
-    while waiting:
-        if isinstance(value := waiting.pop(), str):
-            yield value
-        elif isinstance(value, dict):
-            waiting += [item for key, item in reversed(value.items()) if key != "type"]
-        elif isinstance(value, list):
-            waiting += reversed(value)
-
-
 def _plain(text: str) -> bytes:
     """Remove spacing and escapes, since a tool result often holds a page as JSON or as HTML."""
     text = _CHARACTER_CODE.sub(lambda code: chr(int(code[1], 16)), html.unescape(text))
-    return _SPACE_OR_ESCAPE.sub("", text).encode("utf-16-le", "surrogatepass")
+    return to_utf8(_SPACE_OR_ESCAPE.sub("", text))
+
+
+def _has_any(text: bytes, calls: set[bytes]) -> bool:
+    """Whether the text contains any of the calls. The text is read once, since a reply may have thousands of calls."""
+    size = min(_COMPARED_BYTES, *map(len, calls))
+    by_start: dict[bytes, list[bytes]] = {}
+    for call in calls:
+        by_start.setdefault(call[:size], []).append(call)
+    first_bytes = re.escape(bytes({call[0] for call in calls}))
+    places = (found.start() for found in re.finditer(b"[%s]" % first_bytes, text))
+    return any(text.startswith(call, at) for at in places for call in by_start.get(text[at : at + size], ()))

@@ -34,7 +34,7 @@ class _Candidate:
     start: int
     is_unmarked: bool = False
     is_mid_sentence: bool = False
-    means_call: bool = False  # Its marker has no other use, so a call is broken if none follows.
+    means_call: bool = False  # The marker only opens calls, so any other text after it is a broken call.
     fence: str = ""
     beginning: str = ""
     pieces: list[str] = field(default_factory=list)
@@ -56,7 +56,10 @@ class _Candidate:
 
 
 class CallSearch:
-    """The first call that is not quoted decides. If it cannot be repaired, no later call is, as it may be a value."""
+    """The first call that is not quoted decides.
+
+    If that call cannot be repaired, no later call is repaired, since a later call may be a value of the first.
+    """
 
     def __init__(self, format: Format | None, tools: Tools | None, *, is_answer: bool) -> None:
         self._markers, self._tools = markers_of(format), tools
@@ -109,7 +112,7 @@ class CallSearch:
         return None if "".join(candidate.unread).strip() == candidate.fence else "incomplete"
 
     def _search(self, text: str) -> str:
-        """Pass text up to the next place where calls may start. Return the text from that place on."""
+        """Skip to the next place where calls may start. Return the text from that place on."""
         self._rest, self.start, at = "", None, 0
         while at < len(text) and self._tries < _MOST_TRIES:
             marker = self._markers.search(text, at)
@@ -124,8 +127,9 @@ class CallSearch:
             self._markdown.add(text[at : marker.start])
             if marker.kind == "partial":
                 self._rest = text[marker.start :]
-                may_open = self._markers.may_open(self._rest) and self._is_in_place(self._rest)
-                if (may_open or (self._is_at_answer_start and self._fits(self._rest))) and not self._quotation():
+                may_open = self._markers.may_open(self._rest) and self._may_start_here(self._rest)
+                may_be_unmarked = self._is_at_answer_start and self._may_be_unmarked(self._rest)
+                if (may_open or may_be_unmarked) and not self._quotation():
                     self.start = self.size - len(self._rest)
                 break
             self._is_at_answer_start, at = False, marker.end
@@ -143,7 +147,7 @@ class CallSearch:
         """Return the text to read as a call with no markers, "" to wait for more text, or None if it is no call."""
         fence = _FENCE.match(text)
         opener, body = (fence[0], text[fence.end() :]) if fence else ("", text)
-        if not (self._fits(body) or _START_OF_FENCE.match(text)) or self._quotation():
+        if not (self._may_be_unmarked(body) or _START_OF_FENCE.match(text)) or self._quotation():
             self._is_at_answer_start = False
             return None
         self.start = self.size - len(text)
@@ -155,12 +159,12 @@ class CallSearch:
         self._is_at_answer_start = False
         return body
 
-    def _fits(self, text: str) -> bool:
-        """Whether a text starts like a call with no markers, or may still grow into one."""
+    def _may_be_unmarked(self, text: str) -> bool:
+        """Whether a text starts like a call with no markers, or may still grow into such a start."""
         return any(text.startswith(start) or start.startswith(text) for start in self._unmarked_starts)
 
     def _try_opener(self, marker: Marker, opener: str, start: int) -> bool:
-        is_in_place, is_word = self._is_in_place(opener), opener[0].isalpha()
+        is_in_place, is_word = self._may_start_here(opener), opener[0].isalpha()
         if self._is_refused or (is_word and not is_in_place):
             self._markdown.add(opener)
         elif quotation := self._quotation():
@@ -177,10 +181,10 @@ class CallSearch:
         """Whether a marker of a turn is in the middle of a sentence. The calls of that turn are then quoted too."""
         is_header = any(each.spec.messages.open for each in marker.formats)
         is_of_turn = is_header or marker.kind in ("think", "think-close", "answer")
-        is_after_word = self._markdown.ends_with(" ") and not self._is_in_place(tag)
+        is_after_word = self._markdown.ends_with(" ") and not self._may_start_here(tag)
         return is_of_turn and tag[0] in "<[" and is_after_word and not (self._is_refused or self._quotation())
 
-    def _is_in_place(self, opener: str) -> bool:
+    def _may_start_here(self, opener: str) -> bool:
         """Whether calls may start here. A word such as `Action:` must start a line, as any sentence may start so."""
         markdown = self._markdown
         is_in_place = markdown.is_at_line_start or (markdown.is_after_sentence and not opener[0].isupper())
@@ -204,7 +208,7 @@ class CallSearch:
             self._markdown.add("\n" if ends_line and not (is_text or tag[0].isalpha()) else tag)
 
     def _drop(self, candidate: _Candidate, flaw: Flaw) -> str:
-        """Give up a place. Return the text that has to be searched again."""
+        """Give up a candidate. Return the text that has to be searched again."""
         if candidate.reader.has_call or candidate.means_call:
             self._refuse(_MID_SENTENCE if candidate.is_mid_sentence else _REASONS[flaw])
         self._candidate, self.start, self._tries = None, None, self._tries + 1
