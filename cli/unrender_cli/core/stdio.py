@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -77,8 +78,9 @@ def say(message: str) -> None:
     if sys.stderr.isatty():
         from unrender_cli.core.wrapping import wrapped
 
-        width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-        lines = [wrapped(line, width) for line in lines]
+        with suppress(OSError):  # On Windows, the null device is a terminal that has no size.
+            width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
+            lines = [wrapped(line, width) for line in lines]
     sys.stderr.write("\n".join(lines) + "\n")
 
 

@@ -28,7 +28,7 @@ def draw_generation(console: Console, generation: Generation, result: Result, fi
         *dict.fromkeys((finding.fault.kind, finding.fault.severity) for finding in findings),
     ]
     line = Text("  ").join(plain(text.replace("\n", "↵"), style) for text, style in cells if text)
-    if console.file.isatty():
+    if line.cell_len > console.width and console.file.isatty():
         print_wrapped(console, line, "")
     else:
         console.print(line, soft_wrap=True)
