@@ -2,6 +2,8 @@
 
 A cut can trigger another bug that looks the same. So the shrinker finds the fault's trigger: a span of the text
 without which the fault is gone. A cut is accepted only if removing the trigger still removes the fault.
+
+The search for the trigger parses the text hundreds of times, so large parts of a long text are cut out before it.
 """
 
 import json
@@ -17,6 +19,11 @@ from unrender.text.markers import any_of
 
 _EXHAUSTIVE_SEARCH_PIECES = 120  # With this many pieces or fewer, every span is tried.
 _MOST_EDGES = 40  # A trigger is searched for between any two of this many marker edges.
+_TRIGGER_SEARCH_CHARS = 2_000  # A longer text is cut before its trigger is searched for.
+_SHORT_TEXT_CHARS = 300  # A shorter text is only cut piece by piece.
+_PARTS = (2, 4, 8, 16)  # A large cut removes half of the text, or else a quarter, and so on.
+_CONTEXT_CHARS = 24  # The most text that is compared at the two ends of such a cut.
+_LONGEST_MARKER_CHARS = 50
 _PREFETCH_CANDIDATES = 48
 _SCHEMA_WORDS = frozenset({
     "type", "function", "name", "parameters", "input_schema", "properties",
@@ -86,12 +93,14 @@ class Shrinker:
         self._piece = re.compile(rf"(?s){marker}|>\n|\\.|(?P<word>[^\W_]+(?:_[^\W_]+)*)|.")
 
     def run(self) -> None:
+        self._cut_large_parts(_TRIGGER_SEARCH_CHARS)
         before = None
         while before != self.best:
             before = self.best
             self._cut_request()
             self._join_chunks()
             self._find_trigger()
+            self._cut_large_parts(_SHORT_TEXT_CHARS)
             self._cut_text()
             self._cut_tools()
         self._anonymize()
@@ -119,9 +128,37 @@ class Shrinker:
         while taken:
             taken = self._accept_first((span, without(*span)) for span in _spans(size(), *taken))
 
+    def _accept_any(self, candidates: Iterable[Candidate], *, is_new_text: bool = True) -> bool:
+        return self._accept_first(enumerate(candidates), is_new_text=is_new_text) is not None
+
+    def _cut_large_parts(self, down_to_chars: int) -> None:
+        """Each cut removes a fixed share of the text, so the total time is in proportion to the text's length."""
+        while len(self.best.raw) > down_to_chars and self._accept_any(self._large_cuts()):
+            pass
+
+    def _large_cuts(self) -> Iterator[Candidate]:
+        raw = self.best.raw
+        for parts in _PARTS:
+            width = len(raw) // parts
+            for position in range(0, len(raw) - width + 1, width // 2):
+                yield self.best.edited(*self._aligned(position, width))
+
+    def _aligned(self, position: int, width: int) -> Span:
+        """Move a span so that the same text follows both its ends. In a list, it then holds complete items."""
+        raw, start = self.best.raw, self._piece_start(position)
+        for length in range(_CONTEXT_CHARS, 0, -1):
+            if (end := raw.find(raw[start : start + length], start + width, start + 2 * width)) > 0:
+                return start, end
+        return start, self._piece_start(position + width)
+
+    def _piece_start(self, position: int) -> int:
+        """Move a position back to the start of its marker or word. Only the text near the position is read."""
+        nearby = self._piece.finditer(self.best.raw, position - _LONGEST_MARKER_CHARS, position + _LONGEST_MARKER_CHARS)
+        return next((piece.start() for piece in nearby if piece.end() > position), position)
+
     def _find_trigger(self) -> None:
         """Narrow the trigger for as long as a part of it is enough."""
-        while self._accept_first(enumerate(self._narrower_triggers()), is_new_text=False) is not None:
+        while self._accept_any(self._narrower_triggers(), is_new_text=False):
             pass
 
     def _narrower_triggers(self) -> Iterator[Candidate]:
@@ -139,7 +176,7 @@ class Shrinker:
         """Remove the request, or else each of its keys, unless the fault needs it."""
         while body := self.best.body:
             smaller = [None, *({name: value for name, value in body.items() if name != key} for key in body)]
-            if self._accept_first(enumerate(replace(self.best, body=each) for each in smaller)) is None:
+            if not self._accept_any(replace(self.best, body=each) for each in smaller):
                 return
 
     def _join_chunks(self) -> None:
@@ -163,7 +200,7 @@ class Shrinker:
             return replace(self.best, tools=tools[:start] + tools[end:])
 
         def accept_any(choices: Iterable[Any]) -> bool:
-            return self._accept_first(enumerate(replace(self.best, tools=tools) for tools in choices)) is not None
+            return self._accept_any(replace(self.best, tools=tools) for tools in choices)
 
         if self.best.tools and not accept_any([None]):
             self._sweep(lambda: len(self.best.tools or []), without)
@@ -193,7 +230,7 @@ class Shrinker:
             body = body | {"tool_choice": _renamed(body["tool_choice"], pattern, neutral)}
         with_tools = replace(candidate, tools=_renamed(candidate.tools, pattern, neutral), body=body)
         choices = [candidate] if word in _SCHEMA_WORDS or with_tools == candidate else [with_tools, candidate]
-        return self._accept_first(enumerate(choices)) is not None
+        return self._accept_any(choices)
 
 
 def _spans(total: int, start: int, end: int) -> Iterator[Span]:

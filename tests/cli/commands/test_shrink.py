@@ -94,12 +94,13 @@ def test_nothing_to_shrink_is_an_error(run, flags, cause):
 
 class Matches(Oracle):
     def __init__(self, fault, valid=".*"):
-        self.fault, self.valid = fault, valid
+        self.fault, self.valid, self.chars_read = fault, valid, 0
 
     def shows_fault(self, candidate):
         return bool(re.fullmatch(self.fault, candidate.raw))
 
     def is_valid(self, candidate):
+        self.chars_read += len(candidate.raw)
         return bool(re.fullmatch(self.valid, candidate.raw))
 
 
@@ -108,6 +109,17 @@ def test_the_shrinker_removes_stretches_that_must_go_together():
     shrinker = Shrinker(Candidate.of(["(one two)" * 9 + "(three !)" + "(four five)" * 9], None), (), oracle)
     shrinker.run()
     assert shrinker.best.raw == "(a !)"
+
+
+@pytest.mark.parametrize("place", [0, 7_001, 20_000])
+def test_a_long_list_is_read_only_a_few_times(place):
+    items = [f"(item {number})" for number in range(20_000)]
+    items.insert(place, "(fault !)")
+    oracle = Matches(".*!.*", valid=r"(\(\w+ [\w!]+\))*")
+    shrinker = Shrinker(Candidate.of(["".join(items)], None), (), oracle)
+    shrinker.run()
+    assert shrinker.best.raw == "(a !)"
+    assert oracle.chars_read < 20 * len("".join(items))
 
 
 def test_an_argument_named_description_is_no_prose():
