@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from unrender.comparison import Difference, Kind
+from unrender_cli.backends.adapters.base import delta_of
 from unrender_cli.backends.requests import Api
 from unrender_cli.core.generation import Generation, Source
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
@@ -26,22 +27,13 @@ def deltas_of(api: Api, events: Sequence[Object]) -> tuple[list[Object], str | N
     return [delta_of({"message": message}) for message in messages], next(errors, None)
 
 
-def delta_of(choice: Object) -> Object:
-    """Return a choice's delta with its finish reason. A complete message counts as one delta."""
-    delta = choice.get("delta") or {}
-    if message := choice.get("message"):  # Its calls are separate, whatever index the server gives them.
-        calls = [call | {"index": index} for index, call in enumerate(list_at(message, "tool_calls"))]
-        delta = message | {"tool_calls": calls}
-    return delta | ({"finish_reason": choice["finish_reason"]} if choice.get("finish_reason") else {})
-
-
 def flaws_in(deltas: Sequence[Object]) -> tuple[Difference, ...]:
     """Check each call's `index` and `id`, and the finish reason. The left side of a flaw is what clients need."""
     parts = [call for delta in deltas for call in list_at(delta, "tool_calls")]
     finish = next((delta["finish_reason"] for delta in reversed(deltas) if "finish_reason" in delta), None)
     flaws = [*_index_flaws(parts), *_id_flaws(part for part in parts if "index" in part)]
-    if finish in ("stop", "tool_calls") and (due := "tool_calls" if parts else "stop") != finish:
-        flaws.append(Difference(Kind.BAD_FINISH, "finish_reason", due, finish))
+    if finish in ("stop", "tool_calls") and (expected := "tool_calls" if parts else "stop") != finish:
+        flaws.append(Difference(Kind.BAD_FINISH, "finish_reason", expected, finish))
     return tuple(flaws)
 
 
@@ -57,8 +49,8 @@ def _index_flaws(parts: list[Object]) -> Iterator[Difference]:
         seen |= {index, text_at(part, "id")}
     if None in indexes:
         yield Difference(Kind.BAD_INDEX, "tool_calls[].index", "an index in each delta", None)
-    elif starts != (due := list(range(len(starts)))):
-        yield Difference(Kind.BAD_INDEX, "tool_calls[].index", str(due), str(starts))
+    elif starts != (expected := list(range(len(starts)))):
+        yield Difference(Kind.BAD_INDEX, "tool_calls[].index", str(expected), str(starts))
 
 
 def _id_flaws(parts: Iterable[Object]) -> Iterator[Difference]:

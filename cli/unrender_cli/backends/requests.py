@@ -1,14 +1,12 @@
 """Reads what a client asked for, and writes that request again for the server under test."""
 
-import tomllib
 from enum import StrEnum
-from pathlib import Path
 from typing import NamedTuple
 
 from unrender.message import Call, Message
-from unrender_cli.core.lookup import Object, dig, list_at, text_at
+from unrender_cli.core.lookup import Object, dig, list_at, load_table, text_at
 
-_KEYS = tomllib.loads(Path(__file__).with_name("request_keys.toml").read_text())
+_KEYS = load_table(__file__, "request_keys.toml")
 _FILLER = "x"  # Replaces each text of the history. Parsers read the roles and the calls, not the words.
 
 
@@ -35,10 +33,9 @@ class ClientRequest(NamedTuple):
     def read(cls, body: Object | None) -> "ClientRequest":
         if not body:
             return cls(None, {})
-        given = {
-            key: value for key, value in body.items() if value not in (None, [], {}) and key not in _KEYS["unused"]
-        }
-        options = {key: value for key, value in given.items() if key in _KEYS["sent"] or key in _KEYS["thinking"]}
+        with_values = (key for key, value in body.items() if value not in (None, [], {}))
+        given = [key for key in with_values if key not in _KEYS["unused"]]
+        options = {key: body[key] for key in given if key in _KEYS["sent"] or key in _KEYS["thinking"]}
         omitted = [f"`{key}`" for key in given if key not in options]
         history = _outline(body)
         while history and history[-1]["role"] == "assistant":
@@ -63,16 +60,16 @@ class ClientRequest(NamedTuple):
         return self._replace(options={key: value for key, value in self.options.items() if key not in keys})
 
     def to_body(self) -> Object | None:
-        """Write a small request that `read` reads as this one. Return None if there is nothing to keep."""
+        """Write a small request from which `read` gives these same parts. Return None if there is nothing to keep."""
         if not (self.api or self.options or self.history):
             return None
-        signs: dict[Api | None, Object] = {
+        keys_of_api: dict[Api | None, Object] = {
             Api.CHAT: {"temperature": 0},
             Api.ANTHROPIC: {"system": _FILLER},
             Api.OLLAMA: {"options": {}},
         }
         body = conversation(self.api or Api.CHAT, _FILLER, self.history) | self.options
-        return body if _api_of(body) is self.api else body | signs.get(self.api, {})
+        return body if _api_of(body) is self.api else body | keys_of_api.get(self.api, {})
 
 
 def _api_of(body: Object) -> Api | None:
@@ -82,6 +79,7 @@ def _api_of(body: Object) -> Api | None:
 
 
 def _outline(body: Object) -> list[Object]:
+    """List the messages from the first assistant message on, with a filler in place of their words."""
     if len(list_at(body, "messages") or list_at(body, "input")) < 2:
         return []
     from unrender_cli.inputs.transcripts.requests import messages_of
@@ -123,9 +121,8 @@ def _items(api: Api, message: Object) -> list[Object]:
         case Api.ANTHROPIC if answered:
             return [{"role": "user", "content": [{"type": "tool_result", "tool_use_id": answered, "content": _FILLER}]}]
         case Api.OLLAMA if calls:
-            return [
-                message | {"tool_calls": [{"id": c.id, "function": {"name": c.name, "arguments": {}}} for c in calls]}
-            ]
+            listed = [{"id": call.id, "function": {"name": call.name, "arguments": {}}} for call in calls]
+            return [message | {"tool_calls": listed}]
     return [message]
 
 

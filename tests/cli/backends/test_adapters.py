@@ -4,7 +4,6 @@ import logging
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import gguf
 import pytest
@@ -12,7 +11,7 @@ import pytest
 from cli.generations import generation_of
 from unrender_cli import backends
 from unrender_cli.backends import environments
-from unrender_cli.backends.adapters import base, run_job, serving
+from unrender_cli.backends.adapters import base, run_job
 from unrender_cli.backends.adapters.tokenizer import Tokenizer, keep_whole
 from unrender_cli.backends.exchange import engine_job
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
@@ -32,7 +31,8 @@ class Mock(base.Adapter):
     def parser_names():
         return ["hermes", "glm45", "glm47"], ["qwen3", "deepseek_r1"]
 
-    def whole(self, text):
+    def reply(self, chunks, *, stream):
+        text = "".join(chunks)
         if self.setup.tool_parser == "glm45":
             raise ValueError("needs the checkpoint")
         if "raise" in text:
@@ -44,10 +44,9 @@ class Mock(base.Adapter):
                 logging.getLogger("mock").exception("swallowed")
         parser = self.setup.reasoning_parser
         reasons = parser == "deepseek_r1" or (parser == "qwen3" and "<think>" in text)
-        return [(0, {"reasoning_content" if reasons else "content": text})]
-
-    def stream(self, chunks):
-        return self.whole("".join(chunks))
+        if "refuse" in text:
+            return [(1, {"choices": [{"delta": {"content": "r"}}]}), (2, {"error": {"message": "no more"}})]
+        return [(0, {"choices": [{"delta": {"reasoning_content" if reasons else "content": text}}]})]
 
 
 def job(raw, chunks=None, settings=None, **known):
@@ -83,7 +82,7 @@ def test_an_engine_gets_no_end_token_and_a_tool_for_each_call():
     assert [tool["function"]["name"] for tool in made["body"]["tools"]] == ["ping"]
 
 
-def test_only_the_engines_own_exception_is_laid_at_its_door():
+def test_an_engine_is_blamed_only_for_its_own_exception():
     factory = logging.getLogRecordFactory()
     run_job.watch_logged_errors()
     try:
@@ -95,10 +94,16 @@ def test_only_the_engines_own_exception_is_laid_at_its_door():
         logging.setLogRecordFactory(factory)
 
 
+def test_an_error_in_a_stream_keeps_the_deltas_before_it():
+    assert answer(job("refuse", ["refuse"], format="hermes"))[0] == {
+        "error": "no more",
+        "deltas": [(1, {"content": "r"})],
+    }
+
+
 def test_calls_of_a_whole_message_are_not_joined_by_index():
     calls = [{"index": 0, "function": {"name": "ping", "arguments": text}} for text in ("{}", '{"n": 2}')]
-    response = SimpleNamespace(model_dump=lambda mode: {"choices": [{"message": {"tool_calls": calls}}]})
-    message = client_message(delta for _, delta in serving.message_of(response))
+    message = client_message([base.delta_of({"message": {"tool_calls": calls}})])
     assert [call["function"] for call in message.to_openai()["tool_calls"]] == [c["function"] for c in calls]
 
 

@@ -7,20 +7,8 @@ from typing import Any
 
 CHAT, RESPONSES, ANTHROPIC = "/v1/chat/completions", "/v1/responses", "/v1/messages"
 
-# As a client gets them, each after the number of characters that the parser had by then. A whole message counts as one.
-Deltas = list[tuple[int, dict[str, Any]]]
-
-
-class Unsupported(Exception):
-    """The engine has no parser for the format."""
-
-
-class EngineError(Exception):
-    """The engine's server would answer with this error, after these deltas."""
-
-    def __init__(self, message: str, deltas: Deltas | None = None) -> None:
-        super().__init__(message)
-        self.deltas = deltas or []
+# JSON objects, each with the number of characters that the parser had been given by then.
+Timed = list[tuple[int, dict[str, Any]]]
 
 
 @dataclass
@@ -33,14 +21,14 @@ class Setup:
     markers: Sequence[str] = ()  # The format's, for the stub tokenizer.
     special_tokens: Sequence[str] = ()  # The markers that are left out of the text, unless the request keeps them.
     marker_suffix: str = ""
-    prompt: str = ""  # Its tail.
+    prompt: str = ""  # Only the end of the prompt.
     thinking: bool = False  # The request's switch for reasoning.
     template_switches: dict[str, Any] = field(default_factory=dict)  # That switch, as chat templates take it.
     in_reasoning: bool = False
     finish: str = "stop"
     chat_template: str | None = None  # If given, the engine finds out by itself whether the prompt opens reasoning.
     api: str = CHAT
-    body: dict[str, Any] | None = None  # The request. Without it, `tools` and `template_switches` make a plain one.
+    body: dict[str, Any] | None = None  # The request. By default it is made of `tools` and `template_switches`.
     finishes_with_text: bool = False  # The last step of a stream has both text and the finish.
 
     def request(self) -> dict[str, Any]:
@@ -53,9 +41,10 @@ class Setup:
 
 
 class Adapter(ABC):
-    """An engine's parsers behind its own server code. Each call is one request, and starts afresh."""
+    """An engine's parsers behind its own server code. Each reply is a new request."""
 
-    plain_answer = "Hello."  # A generation that no parser can fail on, to tell a fault of the harness.
+    apis: tuple[str, ...] = (CHAT,)
+    plain_answer = "Hello."  # No parser fails on this text, so a failure on it is a fault of the harness.
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -66,16 +55,17 @@ class Adapter(ABC):
         """List the tool parsers and the reasoning parsers that this version has."""
 
     @abstractmethod
-    def whole(self, text: str) -> Deltas:
-        """Return the response without streaming."""
-
-    @abstractmethod
-    def stream(self, chunks: Sequence[str]) -> Deltas:
-        """Return the streamed response."""
+    def reply(self, chunks: Sequence[str], *, stream: bool) -> Timed:
+        """Return the events of the stream, or else the response body. Without `stream`, the text is one chunk."""
 
     def check_request(self) -> None:  # noqa: B027
-        """Raise an exception if the engine refuses the chat request, or cannot follow its options."""
+        """Raise an exception if the engine refuses the request, or cannot follow its options."""
 
-    def events(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
-        """Answer a request to another API than chat. Return the response body, or the events of the stream."""
-        raise NotImplementedError("unrender runs only its chat API")
+
+def delta_of(choice: dict[str, Any]) -> dict[str, Any]:
+    """Return a choice's delta with its finish reason. A complete message counts as one delta."""
+    delta = choice.get("delta") or {}
+    if message := choice.get("message"):  # Its calls are separate, whatever index the server gives them.
+        calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
+        delta = message | {"tool_calls": calls}
+    return delta | ({"finish_reason": choice["finish_reason"]} if choice.get("finish_reason") else {})

@@ -1,4 +1,4 @@
-"""Run one job on an engine, and tell the engine's failures from those of this harness."""
+"""Runs one job on an engine, and separates the engine's failures from the failures of this harness."""
 
 import json
 import logging
@@ -10,10 +10,22 @@ from functools import lru_cache
 from typing import Any
 
 from . import stubs
-from .base import CHAT, Adapter, EngineError, Setup, Unsupported
+from .base import CHAT, Adapter, Setup, Timed, delta_of
 from .tokenizer import Tokenizer
 
 JobResult = dict[str, Any]
+
+
+class Unsupported(Exception):
+    """The engine has no parser for the format."""
+
+
+class EngineError(Exception):
+    """The engine's server answers with this error, after these deltas."""
+
+    def __init__(self, message: str, deltas: Timed) -> None:
+        super().__init__(message)
+        self.deltas = deltas
 
 
 def describe(error: BaseException) -> str:
@@ -21,13 +33,14 @@ def describe(error: BaseException) -> str:
 
 
 def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str]], None]) -> JobResult:
-    """Parse the job's text, or its chunks if it has any. `begin` gets the parsers' names as their time starts."""
+    """Parse the job's text, or its chunks if it has any. `begin` gets the parsers' names before they run."""
     if "test" in job:
         begin([])
         return _run_test(job["test"])
-    chunks, api = job.get("chunks"), job["server"]["api"]
+    api, stream = job["server"]["api"], job["chunks"] is not None
+    chunks = job["chunks"] if stream else [job["raw"]]
     try:
-        adapter, setup = _ready(engine, json.dumps(job["server"]), chunks is not None)
+        adapter, setup = _ready(engine, json.dumps(job["server"]), stream)
     except Unsupported as error:
         return {"failure": "unsupported", "error": str(error)}
     except Exception as error:
@@ -37,22 +50,30 @@ def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str
     try:
         adapter.check_request()
     except Exception as error:
-        return {"failure": "not-run", "error": f"it does not accept the request: {describe(error)}"}
+        return {"failure": "not-run", "error": f"the engine does not accept the request: {describe(error)}"}
     stubs.misused.clear()
     begin([name for name in (setup.tool_parser, setup.reasoning_parser) if name])
     reply: JobResult
     try:
         if api == CHAT:
-            reply = {"deltas": adapter.whole(job["raw"]) if chunks is None else adapter.stream(chunks)}
+            reply = {"deltas": _chat_deltas(adapter, chunks, stream=stream)}
         else:
-            pieces = [job["raw"]] if chunks is None else chunks
-            reply = {"api": api, "events": adapter.events(pieces, stream=chunks is not None)}
+            reply = {"api": api, "events": [event for _, event in adapter.reply(chunks, stream=stream)]}
     except Exception as error:
-        _note_if_ours(error)
+        _note_harness_fault(error)
         reply = {"error": describe(error), "deltas": error.deltas if isinstance(error, EngineError) else []}
     if stubs.misused:
         return {"failure": "harness-fault", "error": f"the parser needs what unrender left out: {stubs.misused[0]}"}
     return reply
+
+
+def _chat_deltas(adapter: Adapter, chunks: Sequence[str], *, stream: bool) -> Timed:
+    deltas: Timed = []
+    for fed, event in adapter.reply(chunks, stream=stream):
+        if "choices" not in event:
+            raise EngineError(event.get("error", event).get("message") or "the server answered with an error", deltas)
+        deltas += ((fed, delta_of(choice)) for choice in event["choices"])
+    return deltas
 
 
 def _run_test(source: str) -> JobResult:
@@ -85,14 +106,15 @@ def _ready(engine: type[Adapter], server: str, streamed: bool) -> tuple[Adapter,
     if not (setup.tool_parser or setup.reasoning_parser):
         raise Unsupported(f"it has no parser for the format {wanted['format']}")
     adapter = engine(setup)
-    adapter.whole(adapter.plain_answer)
-    if streamed:
-        adapter.stream([adapter.plain_answer])
+    for stream in (False, True) if streamed else (False,):
+        _chat_deltas(adapter, [adapter.plain_answer], stream=stream)
+    if wanted["api"] not in adapter.apis:
+        raise NotImplementedError("unrender runs only the chat API of this engine")
     if wanted["api"] != CHAT:
         adapter.setup = replace(setup, api=wanted["api"], body=wanted["test_body"])
-        events = json.dumps(adapter.events([wanted["probe"] or adapter.plain_answer], stream=streamed))
-        if "Hello." not in events:
-            raise EngineError(f"a plain answer gives {events[-300:]}")
+        reply = adapter.reply([wanted["probe"] or adapter.plain_answer], stream=streamed)
+        if "Hello." not in (events := json.dumps([event for _, event in reply])):
+            raise EngineError(f"a plain answer gives {events[-300:]}", [])
     return adapter, setup
 
 
@@ -107,13 +129,13 @@ def _fits(engine: type[Adapter], setup: Setup, probe: str) -> bool:
     """Test whether a reasoning parser finds reasoning in a simple reply exactly when there is some."""
     try:
         adapter = engine(setup)
-        replies = [adapter.whole(probe or adapter.plain_answer)]
+        replies = [_chat_deltas(adapter, [probe or adapter.plain_answer], stream=False)]
         if not setup.thinking:
-            replies.append(adapter.stream([adapter.plain_answer]))
+            replies.append(_chat_deltas(adapter, [adapter.plain_answer], stream=True))
     except Exception:
         return False
     if not setup.thinking and any("<" in (delta.get("content") or "") for _, delta in replies[0]):
-        return False  # It adds a tag to the answer, for a model that always reasons.
+        return False  # This parser is for a model that always reasons, and adds a tag to the answer.
     return all(any(_has_reasoning(delta) for _, delta in deltas) == setup.thinking for deltas in replies)
 
 
@@ -121,7 +143,7 @@ def _has_reasoning(delta: dict[str, Any]) -> bool:
     return bool(delta.get("reasoning_content") or delta.get("reasoning"))
 
 
-def _note_if_ours(error: BaseException | None) -> None:
+def _note_harness_fault(error: BaseException | None) -> None:
     lacks_method = isinstance(error, AttributeError) and isinstance(error.obj, Tokenizer)
     if error and (lacks_method or isinstance(error, ImportError) or "'Inert'" in str(error)):
         stubs.misused.append(describe(error))
@@ -134,7 +156,7 @@ def watch_logged_errors() -> None:
     def watching(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)
         if record.levelno >= logging.ERROR:
-            _note_if_ours(sys.exc_info()[1])
+            _note_harness_fault(sys.exc_info()[1])
         return record
 
     logging.setLogRecordFactory(watching)

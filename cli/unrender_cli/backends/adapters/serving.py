@@ -1,4 +1,4 @@
-"""Helpers to call the chat endpoint of a server that has no model."""
+"""Helpers to call the endpoints of a server that has no model."""
 
 import asyncio
 import inspect
@@ -6,7 +6,7 @@ import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
-from .base import Deltas, EngineError
+from .base import Timed
 from .stubs import Inert
 
 T = TypeVar("T")
@@ -41,48 +41,21 @@ def wait(work: Awaitable[T]) -> T:
     return _loop.run_until_complete(work)
 
 
-def message_of(response: Any) -> Deltas:
-    """Read the message in a response body, which is a pydantic model or JSON."""
-    choice = _choices(body_of(response))[0]
-    # The calls of a complete message are separate, whatever index the engine gives them.
-    calls = [call | {"index": index} for index, call in enumerate(choice["message"].get("tool_calls") or ())]
-    return [(0, choice["message"] | {"tool_calls": calls} | _finish(choice))]
+def read_response(response: Any) -> Timed:
+    """Read a response, which is a pydantic model or has a JSON body."""
+    return [(0, json.loads(response.body) if hasattr(response, "body") else response.model_dump(mode="json"))]
 
 
-def body_of(response: Any) -> Any:
-    return json.loads(response.body) if hasattr(response, "body") else response.model_dump(mode="json")
-
-
-def events_of(stream: AsyncIterator[Any]) -> list[dict[str, Any]]:
+def read_stream(stream: AsyncIterator[Any], model_outputs: ModelOutputs) -> Timed:
     """Read a stream of server-sent events, or of pydantic models."""
-
-    async def collect() -> list[dict[str, Any]]:
-        texts = [event if isinstance(event, str) else f"data: {event.model_dump_json()}" async for event in stream]
-        lines = (line for text in texts for line in text.split("\n"))
-        return [json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: {")]
-
-    return wait(collect())
-
-
-def _finish(choice: dict[str, Any]) -> dict[str, Any]:
-    return {"finish_reason": choice["finish_reason"]} if choice.get("finish_reason") else {}
-
-
-def deltas_of(events: AsyncIterator[str], model_outputs: ModelOutputs) -> Deltas:
-    """Read the deltas in server-sent events."""
-    deltas: Deltas = []
+    events: Timed = []
 
     async def collect() -> None:
-        async for event in events:
-            if event.startswith("data: {"):
-                choices = _choices(json.loads(event.removeprefix("data: ")), deltas)
-                deltas.extend((model_outputs.fed, choice["delta"] | _finish(choice)) for choice in choices)
+        async for event in stream:
+            text = event if isinstance(event, str) else f"data: {event.model_dump_json()}"
+            for line in text.split("\n"):
+                if line.startswith("data: {"):
+                    events.append((model_outputs.fed, json.loads(line.removeprefix("data: "))))
 
     wait(collect())
-    return deltas
-
-
-def _choices(body: dict[str, Any], before: Deltas | None = None) -> Any:
-    if "choices" not in body:
-        raise EngineError(body.get("error", body).get("message") or "the server answered with an error", before)
-    return body["choices"]
+    return events

@@ -6,8 +6,8 @@ from itertools import accumulate, chain
 from typing import Any
 
 from . import base
-from .base import ANTHROPIC, CHAT, Deltas, Setup
-from .serving import ModelOutputs, body_of, call_with, deltas_of, events_of, message_of, wait
+from .base import ANTHROPIC, CHAT, RESPONSES, Setup, Timed
+from .serving import ModelOutputs, call_with, read_response, read_stream, wait
 from .stubs import Inert
 from .tokenizer import Tokenizer, without_tokens
 
@@ -25,6 +25,8 @@ def _stub_globals(*modules: Any) -> None:
 
 
 class Adapter(base.Adapter):
+    apis = (CHAT, RESPONSES, ANTHROPIC)
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.tokenizer = Tokenizer(setup)
@@ -47,21 +49,23 @@ class Adapter(base.Adapter):
     def check_request(self) -> None:
         self._request(stream=False)
 
-    def whole(self, text: str) -> Deltas:
-        return message_of(self._response(text))
-
-    def stream(self, chunks: Sequence[str]) -> Deltas:
-        model_outputs, request = self._generate(chunks), self._request(stream=True)
-        return deltas_of(call_with(self.server._generate_chat_stream, request=request, raw_request=None), model_outputs)
-
-    def events(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
-        if self.setup.api != ANTHROPIC:
+    def reply(self, chunks: Sequence[str], *, stream: bool) -> Timed:
+        if self.setup.api == RESPONSES:
             return self._responses(chunks, stream=stream)
-        server, request = self._anthropic(stream=stream)
+        request = self._request(stream=stream)
         if not stream:
-            return [body_of(server._convert_response(self._response(chunks[0])))]
-        self._generate(chunks)
-        return events_of(server._generate_anthropic_stream(Inert(), self._request(stream=True), request, None))
+            output = self._output(chunks[0] + self._kept_end_token(chunks[0]), finished=True)
+            response = call_with(self.server._build_chat_response, request=request, ret=[output], created=0)
+            if self.setup.api == ANTHROPIC:
+                response = self._anthropic(stream=False)[0]._convert_response(response)
+            return read_response(response)
+        model_outputs = self._generate(chunks)
+        if self.setup.api == ANTHROPIC:
+            server, own_request = self._anthropic(stream=True)
+            return read_stream(server._generate_anthropic_stream(Inert(), request, own_request, None), model_outputs)
+        return read_stream(
+            call_with(self.server._generate_chat_stream, request=request, raw_request=None), model_outputs
+        )
 
     def _anthropic(self, *, stream: bool) -> tuple[Any, Any]:
         module = import_module("sglang.srt.entrypoints.anthropic.serving")
@@ -70,31 +74,27 @@ class Adapter(base.Adapter):
             body.pop("thinking", None)
         return module.AnthropicServing(self.server), module.AnthropicMessagesRequest(**body)
 
-    def _responses(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
+    def _responses(self, chunks: Sequence[str], *, stream: bool) -> Timed:
         if self.setup.tool_parser == "gpt-oss":
-            raise NotImplementedError("its code for Harmony needs a running engine")
+            raise NotImplementedError("the code for Harmony needs a running engine")
         module = import_module("sglang.srt.entrypoints.openai.serving_responses")
         _stub_globals(module)
         server, context = module.OpenAIServingResponses(self.manager, self.server.template_manager), None
         if not stream:
             context = module.SimpleContext()
             context.append_output(self._output(chunks[0], finished=True))
+        model_outputs = self._generate(chunks)
         reply = call_with(
             server.responses_stream_generator_non_harmony if stream else server.responses_full_generator,
             request=self._request(stream=stream),
             sampling_params={},
-            result_generator=self._generate(chunks).generate(),
+            result_generator=model_outputs.generate(),
             context=context,
             model_name="model",
             tokenizer=self.tokenizer,
             require_reasoning=self.setup.thinking,
         )
-        return events_of(reply) if stream else [body_of(wait(reply))]
-
-    def _response(self, text: str) -> Any:
-        output = self._output(text + self._kept_end_token(text), finished=True)
-        request = self._request(stream=False)
-        return call_with(self.server._build_chat_response, request=request, ret=[output], created=0)
+        return read_stream(reply, model_outputs) if stream else read_response(wait(reply))
 
     def _generate(self, chunks: Sequence[str]) -> ModelOutputs:
         """Make the server's next request yield the chunks. Each output holds all the text so far."""
@@ -124,9 +124,8 @@ class Adapter(base.Adapter):
         facts = {"id": "request", "prompt_tokens": 1, "completion_tokens": 1, "weight_version": "1"}
         body = self.setup.request()
         uses_tools = "tools" in body and body.get("tool_choice") != "none"
-        if not (
-            uses_tools or body.get("skip_special_tokens") is False or self.setup.tool_parser in _KEEP_SPECIAL_TOKENS
-        ):
+        is_asked_for = body.get("skip_special_tokens") is False
+        if not (uses_tools or is_asked_for or self.setup.tool_parser in _KEEP_SPECIAL_TOKENS):
             text = without_tokens(text, self.setup.special_tokens)
         return {"text": text, "output_ids": [], "meta_info": {**facts, "finish_reason": finish}}
 

@@ -14,10 +14,10 @@ from importlib.util import find_spec, resolve_name
 from types import FrameType
 from typing import Any
 
-# Modules that decide what a parse gives. A stub may neither replace one nor be called from one.
+# Modules that decide what a parse gives. A stub must not replace these modules, and they must not call a stub.
 _PARSER_MODULES = ("parser", "parsing", "reasoning", "function_call")
 
-misused: list[str] = []  # Why each stub that a parser called is there.
+misused: list[str] = []  # For each call of a stub by a parser, the reason why that stub exists.
 
 
 def is_parser(module: str) -> bool:

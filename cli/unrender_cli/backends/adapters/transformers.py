@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from . import base
-from .base import Deltas, Setup
+from .base import Setup, Timed
 from .stubs import Inert
 
 serving = import_module("transformers.cli.serving.utils")
@@ -37,7 +37,11 @@ class Adapter(base.Adapter):
         if self.setup.request().get("tool_choice", "auto") != "auto":
             raise ValueError("unrender runs only its parser, which is not given `tool_choice`")
 
-    def whole(self, text: str) -> Deltas:
+    def reply(self, chunks: Sequence[str], *, stream: bool) -> Timed:
+        deltas = self._stream(chunks) if stream else self._whole(chunks[0])
+        return [(fed, {"choices": [{"delta": delta}]}) for fed, delta in deltas]
+
+    def _whole(self, text: str) -> Timed:
         def parse_response(text: str, template: Any, *, prefix: Any, **options: Any) -> Any:
             return parsing.parse_response(text, template, prefix=self.prefix, **options)
 
@@ -46,7 +50,7 @@ class Adapter(base.Adapter):
         indexes, texts = count(), {"content": content, "reasoning_content": reasoning}
         return [(0, texts), *((0, _delta(call, indexes)) for call in calls or ())]
 
-    def stream(self, chunks: Sequence[str]) -> Deltas:
+    def _stream(self, chunks: Sequence[str]) -> Timed:
         steps = ((fed, serving.response_events_to_chunks(events)) for fed, events in self._events(chunks))
         indexes = count()
         return [(fed, _delta(item, indexes)) for fed, items in steps for item in items]

@@ -7,8 +7,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from . import base
-from .base import ANTHROPIC, CHAT, Deltas, Setup
-from .serving import ModelOutputs, body_of, call_with, deltas_of, events_of, message_of, wait
+from .base import ANTHROPIC, CHAT, RESPONSES, Setup, Timed
+from .serving import ModelOutputs, call_with, read_response, read_stream, wait
 from .stubs import Inert
 from .tokenizer import Tokenizer, keep_whole, without_tokens
 
@@ -55,6 +55,8 @@ def _switches(request: Any) -> dict[str, Any]:
 
 
 class Adapter(base.Adapter):
+    apis = (CHAT, RESPONSES, ANTHROPIC)
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.tokenizer: Any = Tokenizer(setup)
@@ -91,26 +93,23 @@ class Adapter(base.Adapter):
     def check_request(self) -> None:
         self._request(stream=False)
 
-    def whole(self, text: str) -> Deltas:
-        return message_of(self._chat([text], stream=False)[0])
-
-    def stream(self, chunks: Sequence[str]) -> Deltas:
-        return deltas_of(*self._chat(chunks, stream=True))
-
-    def events(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
-        if self.setup.api != ANTHROPIC:
-            return self._responses(chunks, stream=stream)
-        server, reply = _anthropic_server(), self._chat(chunks, stream=stream)[0]
-        if stream:
-            return events_of(server.message_stream_converter(reply))
-        return [body_of(server.messages_full_converter(reply) if hasattr(reply, "choices") else reply)]
+    def reply(self, chunks: Sequence[str], *, stream: bool) -> Timed:
+        model_outputs = ModelOutputs(self._steps(chunks, stream=stream))
+        endpoint = self._responses if self.setup.api == RESPONSES else self._chat
+        reply = endpoint(model_outputs, stream=stream)
+        reply = reply if stream else wait(reply)
+        if self.setup.api == ANTHROPIC and stream:
+            reply = _anthropic_server().message_stream_converter(reply)
+        elif self.setup.api == ANTHROPIC and hasattr(reply, "choices"):
+            reply = _anthropic_server().messages_full_converter(reply)
+        return read_stream(reply, model_outputs) if stream else read_response(reply)
 
     def _request(self, *, stream: bool) -> Any:
         """Make the request that the parsers get. vLLM converts a request for Anthropic's API to a chat request."""
         body = self.setup.request() | {"stream": stream}
         if self.setup.api == CHAT:
             return serving.ChatCompletionRequest(**body)
-        if self.setup.api != ANTHROPIC:
+        if self.setup.api == RESPONSES:
             return _responses_module().ResponsesRequest(**body)
         server = _anthropic_server()
         convert = getattr(server, "to_chat_completion_request", None) or server._convert_anthropic_to_openai_request
@@ -131,9 +130,9 @@ class Adapter(base.Adapter):
                 request = parser(self.tokenizer).adjust_request(request)
         return () if request.skip_special_tokens is False else self.setup.special_tokens
 
-    def _chat(self, chunks: Sequence[str], *, stream: bool) -> tuple[Any, ModelOutputs]:
-        """Return the chat endpoint's response or stream, and the model's outputs that it reads."""
-        request, model_outputs = self._request(stream=stream), ModelOutputs(self._steps(chunks, stream=stream))
+    def _chat(self, model_outputs: ModelOutputs, *, stream: bool) -> Any:
+        """Call the chat endpoint's generator of the stream, or of the response."""
+        request = self._request(stream=stream)
         switches = _switches(request)
         made_by_endpoint: dict[str, Any] = {"chat_template_kwargs": switches}
         if getattr(self.server, "parser_cls", None) and not stream:
@@ -144,7 +143,7 @@ class Adapter(base.Adapter):
         generator = self.server.chat_completion_stream_generator
         if self.setup.api == ANTHROPIC:  # Newer releases convert the chunks before they become text.
             generator = getattr(self.server, "chat_completion_stream_generator_raw", generator)
-        reply = call_with(
+        return call_with(
             generator if stream else self.server.chat_completion_full_generator,
             request=request,
             result_generator=model_outputs.generate(),
@@ -154,11 +153,10 @@ class Adapter(base.Adapter):
             tokenizer=self.tokenizer,
             **made_by_endpoint,
         )
-        return reply if stream else wait(reply), model_outputs
 
-    def _responses(self, chunks: Sequence[str], *, stream: bool) -> list[dict[str, Any]]:
+    def _responses(self, model_outputs: ModelOutputs, *, stream: bool) -> Any:
         if self.is_harmony:
-            raise NotImplementedError("its code for Harmony needs a running engine")
+            raise NotImplementedError("the code for Harmony needs a running engine")
         module, request = _responses_module(), self._request(stream=stream)
         server = call_with(module.OpenAIServingResponses, **self.flags)
         has_parser = hasattr(server, "_make_response_parser")
@@ -166,11 +164,11 @@ class Adapter(base.Adapter):
         context = call_with(module.SimpleContext, response_parser=parser)
 
         async def contexts() -> AsyncIterator[Any]:
-            for _, output in self._steps(chunks, stream=stream):
+            async for output in model_outputs.generate():
                 context.append_output(output)
                 yield context
 
-        reply = call_with(
+        return call_with(
             server.responses_stream_generator if stream else server.responses_full_generator,
             request=request,
             sampling_params=request.to_sampling_params(64_000, {}),
@@ -179,7 +177,6 @@ class Adapter(base.Adapter):
             model_name="model",
             tokenizer=self.tokenizer,
         )
-        return events_of(reply) if stream else [body_of(wait(reply))]
 
     def _steps(self, chunks: Sequence[str], *, stream: bool) -> Iterable[tuple[int, Any]]:
         """Yield the model's output. An end token has an id and no text, and is usually a separate step."""

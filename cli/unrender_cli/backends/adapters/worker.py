@@ -1,4 +1,4 @@
-"""The worker process: a job a line on standard input, and its reply on standard output."""
+"""The worker process. It reads one job per line from standard input, and writes each reply to standard output."""
 
 import json
 import os

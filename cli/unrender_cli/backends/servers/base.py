@@ -10,7 +10,6 @@ from itertools import accumulate, dropwhile
 from pathlib import Path
 
 from unrender import UnrenderError
-from unrender.templates.markup import shared_length
 from unrender.text.markers import MARKER, any_of
 from unrender_cli.backends.adapters.tokenizer import keep_whole
 from unrender_cli.backends.contract import Backend, Failure, Outcome, PrefetchJob, Refusal, TimedDelta
@@ -22,14 +21,14 @@ from unrender_cli.backends.servers.local_server import HttpReply, LocalServer
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
 from unrender_cli.core.lookup import Object
 from unrender_cli.core.options import Settings
-from unrender_cli.core.stdio import shortened, to_utf8
+from unrender_cli.core.stdio import to_utf8
 from unrender_cli.core.usage import read_usage
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.parsed import Parsed
 
 QUESTION = "Go"
 _LONGEST_TEXT = 32_000  # Tokens. Attention makes the model's time grow with the square of that.
-_SECONDS_PER_TOKEN = 0.002  # The model's time, which is not the parser's.
+_SECONDS_PER_TOKEN = 0.002  # Added to the timeout, since this time is the model's and not the parser's.
 _HISTORY_TURNS = 2  # Each byte of a prompt is a token, so only the last turns of the assistant are sent.
 _DEFAULT_BOS, _DEFAULT_EOS = "<|begin_of_script|>", "<|end_of_script|>"
 
@@ -41,7 +40,7 @@ class RequestPlan:
     request: Object  # Without the messages and the limit.
     names: tuple[str, ...]
     longest_prompt: int  # In tokens, with no padding.
-    opens_reasoning: bool | None = None  # Whether the server assumes that the prompt did, if that matters.
+    opens_reasoning: bool | None = None  # Whether the server's parser starts inside reasoning, if that matters.
     api: Api = Api.CHAT
     history: tuple[Object, ...] = ()
     omitted: tuple[str, ...] = ()
@@ -56,7 +55,7 @@ class ScriptEntry:
     """A text in the script. `ends` has the character offset after each token."""
 
     tokens: tuple[str, ...]
-    earliest: int
+    earliest: int  # The first position in the script at which the text may start.
     is_cut: bool = False  # The token limit ends it, and not the end token.
     ends: tuple[int, ...] = field(default=(), compare=False)
     special: Mapping[str, bool] = field(default_factory=dict, compare=False)
@@ -86,11 +85,15 @@ class ScriptedServer(Backend):
         self._template: str | None = None
         self._server: LocalServer | None = None
         self._upcoming: Sequence[PrefetchJob] = ()
-        self._measured_prompts: dict[str, int] = {}
+        self._prompt_sizes: dict[tuple[Api, str], int] = {}
 
     @abstractmethod
     def start(self, server: LocalServer) -> None:
         """Start the server with `self.model`."""
+
+    @abstractmethod
+    def model_changed(self) -> None:
+        """Make sure that the next request uses the new `self.model`."""
 
     @abstractmethod
     def plan(self, exchange: Exchange) -> RequestPlan:
@@ -103,6 +106,10 @@ class ScriptedServer(Backend):
     @abstractmethod
     def verify(self, entry: ScriptEntry, reply: HttpReply) -> None:
         """Raise a Refusal if the server generated other text, for a reply of another API than `own_api`."""
+
+    @abstractmethod
+    def measure_prompt(self, plan: RequestPlan) -> int:
+        """Count the tokens in the prompt of a request to `own_api`, with no padding."""
 
     def prepare(self, plan: RequestPlan) -> None:
         """Make the server ready for the request."""
@@ -141,18 +148,18 @@ class ScriptedServer(Backend):
         self, plan: RequestPlan, entry: ScriptEntry, streamed: bool
     ) -> tuple[list[TimedDelta], str | None]:
         """These APIs list no tokens, so the place of each delta in the text is unknown."""
-        if (key := json.dumps(plan.body())) not in self._measured_prompts:
-            reply = self.server.post(plan.api, plan.body() | {plan.api.limit_key: 1, "stream": False})
-            if reply.error or not (size := read_usage(reply.body.get("usage")).prompt_tokens):
-                raise request_refused(f"{plan.api}: {reply.error or 'it gives no count of tokens'}")
-            self._measured_prompts[key] = size
-        more = {plan.api.limit_key: entry.limit, "stream": streamed}
-        reply = self.chat(plan, more, entry, self._measured_prompts[key])
+        reply = self.chat(plan, {plan.api.limit_key: entry.limit, "stream": streamed}, entry)
         if not streamed:
             self.check_position(entry, read_usage(reply.body.get("usage")).prompt_tokens)
         self.verify(entry, reply)
         deltas, error = deltas_of(plan.api, reply.objects)
         return [(entry.fed(entry.limit), delta) for delta in deltas], reply.error or error
+
+    def _measure_on_other_api(self, plan: RequestPlan) -> int:
+        reply = self.server.post(plan.api, plan.body() | {plan.api.limit_key: 1, "stream": False})
+        if reply.error or not (size := read_usage(reply.body.get("usage")).prompt_tokens):
+            raise request_refused(f"{plan.api}: {reply.error or 'the reply has no count of tokens'}")
+        return size
 
     @property
     def server(self) -> LocalServer:
@@ -175,17 +182,17 @@ class ScriptedServer(Backend):
         self.model = ScriptedModel(special, named.get("bos_token") or _DEFAULT_BOS, eos, self._template)
         in_order = sorted(dict.fromkeys(entries), key=lambda entry: entry.earliest)
         self.starts = {entry: self.model.add(entry.tokens, entry.earliest) for entry in in_order}
-        self._measured_prompts.clear()
+        self._prompt_sizes.clear()
         self.model_changed()
 
-    def model_changed(self) -> None:
-        self.close()
-
-    def chat(self, plan: RequestPlan, more: Object, entry: ScriptEntry, shortest_prompt: int) -> HttpReply:
+    def chat(self, plan: RequestPlan, more: Object, entry: ScriptEntry) -> HttpReply:
         """Request an entry. The message is padded so that the prompt ends where the entry starts."""
+        if (key := (plan.api, json.dumps(plan.body()))) not in self._prompt_sizes:
+            measure = self.measure_prompt if plan.api is self.own_api else self._measure_on_other_api
+            self._prompt_sizes[key] = measure(plan)
         start = self.starts[entry]
         seconds = self.settings.timeout + (start + entry.limit) * _SECONDS_PER_TOKEN
-        return self.server.post(plan.api, plan.body(start - shortest_prompt) | more, seconds)
+        return self.server.post(plan.api, plan.body(start - self._prompt_sizes[key]) | more, seconds)
 
     def check_position(self, entry: ScriptEntry, prompt_tokens: int | None) -> None:
         if prompt_tokens not in (None, self.starts[entry]):
@@ -216,15 +223,11 @@ def last_turns(history: tuple[Object, ...]) -> tuple[Object, ...]:
 
 
 def request_refused(error: str | None) -> Refusal:
-    return Refusal(Failure.NOT_RUN, f"it refuses the request before any text is generated: {error}")
+    return Refusal(Failure.NOT_RUN, f"the server refuses the request before any text is generated: {error}")
 
 
-def off_script(emitted: str, meant: str) -> Refusal:
-    """Say where the server made the model depart from the generation."""
-    same = shared_length(emitted, meant)
-    wrote, instead = (repr(shortened(text[same:], 60)) if text[same:] else "the end" for text in (emitted, meant))
-    place = f"after {meant[max(same - 30, 0) : same]!r}" if same else "at the start"
-    return Refusal(Failure.CONSTRAINED, f"it lets no model write this text: {place} it forced {wrote} for {instead}")
+def text_forbidden(reason: str) -> Refusal:
+    return Refusal(Failure.CONSTRAINED, f"the server does not let a model write this text: {reason}")
 
 
 def _script_entry(
@@ -232,9 +235,7 @@ def _script_entry(
 ) -> ScriptEntry:
     """Split a text into tokens: one for each chunk, except that a marker is always a separate token."""
     case = exchange.case
-    special = {
-        marker: is_control for marker, is_control in exchange.added_tokens.items() if marker not in split_markers
-    }
+    special = {marker: flag for marker, flag in exchange.added_tokens.items() if marker not in split_markers}
     chunks = exchange.without_end(list(chunker()(case.generation, exchange.format)) if chunks is None else chunks)
     lead, skipped = exchange.adapted_to(plan.opens_reasoning)
     starts = accumulate(map(len, chunks), initial=0)
@@ -242,7 +243,7 @@ def _script_entry(
     tokens = []
     for chunk in keep_whole(chunks, special):
         for piece in filter(None, re.split(f"({any_of(special)})", chunk)):
-            # llama.cpp ends a generation at any token with the name of an end token, so spell such a text.
+            # llama.cpp ends a generation at any token with the name of an end token, so split such a piece.
             is_lookalike = piece not in special and MARKER.fullmatch(piece)
             tokens += [piece[0], piece[1:]] if is_lookalike else [piece]
     if len(tokens) > _LONGEST_TEXT:

@@ -6,10 +6,11 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
+from unrender.templates.markup import shared_length
 from unrender.templates.turns import THINKING
+from unrender_cli.backends.adapters.base import delta_of
 from unrender_cli.backends.contract import Failure, Outcome, Refusal, TimedDelta
 from unrender_cli.backends.exchange import Exchange, chat_template_of
-from unrender_cli.backends.replies import delta_of
 from unrender_cli.backends.requests import Api, conversation, offer
 from unrender_cli.backends.servers.base import (
     QUESTION,
@@ -17,12 +18,13 @@ from unrender_cli.backends.servers.base import (
     ScriptedServer,
     ScriptEntry,
     last_turns,
-    off_script,
     request_refused,
+    text_forbidden,
 )
 from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.options import Settings
+from unrender_cli.core.stdio import shortened
 from unrender_cli.parsing.parsed import Parsed
 
 _ROOM_FOR_EACH_TOOL = 100  # Characters that the server may add to a tool when it converts a request to chat.
@@ -39,7 +41,6 @@ class LlamaCpp(ScriptedServer):
     def __init__(self, name: str, binary: Path, settings: Settings) -> None:
         super().__init__(name, binary, settings)
         self._prompts: dict[tuple[str | None, str], HttpReply] = {}
-        self._prompt_sizes: dict[str, int] = {}
         self._switch_works: dict[tuple[str | None, Api], bool] = {}
         self._verified: set[tuple[ScriptEntry, str]] = set()
 
@@ -57,14 +58,12 @@ class LlamaCpp(ScriptedServer):
             return template
         raise Refusal(
             Failure.NOT_RUN,
-            "it takes its parser from the model's chat template, which this input does not show whole; "
+            "llama.cpp builds its parser from the model's chat template, and this input lacks the complete template; "
             "pass --template with the model's Hugging Face id, its GGUF file or a .jinja file",
         )
 
     def start(self, server: LocalServer) -> None:
         self.model.write(server.folder / "model.gguf")
-        self._verified.clear()
-        self._prompt_sizes.clear()
         options = {
             "--model": "model.gguf",
             "--host": HOST,
@@ -85,6 +84,14 @@ class LlamaCpp(ScriptedServer):
         }
         server.start(self.name, [str(self.binary), *words, "--jinja", "--no-warmup"], variables, "/health")
 
+    def model_changed(self) -> None:
+        self.close()  # The server loads its model only when it starts.
+        self._verified.clear()
+
+    def measure_prompt(self, plan: RequestPlan) -> int:
+        tokenized = self.server.post("/tokenize", {"content": self._prompt(plan.body()), "add_special": True})
+        return len(list_at(tokenized.body, "tokens"))
+
     def plan(self, exchange: Exchange) -> RequestPlan:
         asked = exchange.openai_request(self.settings)
         api, history, tools = asked.api or Api.CHAT, last_turns(asked.history), exchange.bare_tools
@@ -95,33 +102,21 @@ class LlamaCpp(ScriptedServer):
             as_chat = {_SWITCHES: request.get(_SWITCHES, {}) if self._passes_switches(api) else {}}
         prompt = self._prompt(as_chat | offer(Api.CHAT, tools) | conversation(Api.CHAT, QUESTION, history))
         longest = len(prompt.encode()) + 1 + (0 if api is Api.CHAT else _ROOM_FOR_EACH_TOOL * (len(tools) + 1))
-        used = {marker: is_control for marker, is_control in exchange.added_tokens.items() if marker in exchange.text}
-        kinds = {"control tokens": True, "user-defined tokens": False}
-        names = tuple(
-            f"{kind} {' '.join(markers)}" if len(set(used.values())) > 1 else kind
-            for kind, is_control in kinds.items()
-            if (markers := [marker for marker in used if used[marker] == is_control])
-        )
-        return RequestPlan(
-            request, names, longest, exchange.format.opens_reasoning(prompt), api, history, asked.omitted
-        )
+        opens_reasoning = exchange.format.opens_reasoning(prompt)
+        return RequestPlan(request, _token_types(exchange), longest, opens_reasoning, api, history, asked.omitted)
 
     def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
-        server, prompt = self.server, self._prompt(plan.body())
-        if prompt not in self._prompt_sizes:
-            tokenized = server.post("/tokenize", {"content": prompt, "add_special": True})
-            self._prompt_sizes[prompt] = len(list_at(tokenized.body, "tokens"))
-        shortest, limit = self._prompt_sizes[prompt], {"max_tokens": entry.limit}
+        limit = {"max_tokens": entry.limit}
         # Only a whole reply lists its tokens, so it also verifies the stream.
         key = entry, json.dumps(plan.body())
         if not streamed or key not in self._verified:
-            reply = self.chat(plan, limit | {"logprobs": True, "top_logprobs": 1}, entry, shortest)
+            reply = self.chat(plan, limit | {"logprobs": True, "top_logprobs": 1}, entry)
             self.check_position(entry, dig(reply.body, "usage", "prompt_tokens"))
             self.verify(entry, reply)
             self._verified.add(key)
             if not streamed:
                 return [(entry.fed(entry.limit), delta_of(dig(reply.body, "choices", 0) or {}))], reply.error
-        reply = self.chat(plan, limit | {"stream": True, "timings_per_token": True}, entry, shortest)
+        reply = self.chat(plan, limit | {"stream": True, "timings_per_token": True}, entry)
         deltas, generated = [], entry.limit
         for event in reversed(reply.objects):  # Of one token's events, the last has the count.
             generated = dig(event, "timings", "predicted_n") or generated
@@ -160,14 +155,13 @@ class LlamaCpp(ScriptedServer):
         is_closer = left_out in entry.special and not entry.is_cut
         is_unsaved = not is_listed and entry.is_cut and meant.startswith(emitted)
         if not (meant.startswith(emitted) and (not left_out or is_closer or is_unsaved)):
-            raise off_script(emitted, meant)
+            raise text_forbidden(_describe_departure(emitted, meant))
 
     def _listed_text(self, reply: HttpReply) -> str:
         """Join the listed tokens. A hidden marker has no bytes, and the tokens of one character are merged."""
-        entries = [
-            each for each in list_at(reply.body, "choices", 0, "logprobs", "content") if each["id"] != self.model.eos
-        ]
-        pieces = (bytes(entry["bytes"]) or self.model.tokens[entry["id"]] for entry in entries)
+        listed = list_at(reply.body, "choices", 0, "logprobs", "content")
+        tokens = (token for token in listed if token["id"] != self.model.eos)
+        pieces = (bytes(token["bytes"]) or self.model.tokens[token["id"]] for token in tokens)
         return b"".join(pieces).decode(errors="replace")
 
     def _saved_text(self, entry: ScriptEntry, error: str | None) -> str | None:
@@ -187,3 +181,21 @@ class LlamaCpp(ScriptedServer):
             saved = (self.server.folder / "slot").read_bytes()
             return struct.unpack_from(f"<{_SLOT_HEADER.unpack_from(saved)[2]}I", saved, _SLOT_HEADER.size)
         return None
+
+
+def _token_types(exchange: Exchange) -> tuple[str, ...]:
+    """Name the token type of the text's markers. If the text has both types, list the markers of each type."""
+    markers: dict[str, list[str]] = {"control tokens": [], "user-defined tokens": []}
+    for marker, is_control in exchange.added_tokens.items():
+        if marker in exchange.text:
+            markers["control tokens" if is_control else "user-defined tokens"].append(marker)
+    has_both = all(markers.values())
+    return tuple(" ".join([name, *found]) if has_both else name for name, found in markers.items() if found)
+
+
+def _describe_departure(emitted: str, meant: str) -> str:
+    """Say where the server made the model depart from the generation."""
+    same = shared_length(emitted, meant)
+    wrote, instead = (repr(shortened(text[same:], 60)) if text[same:] else "the end" for text in (emitted, meant))
+    place = f"after {meant[max(same - 30, 0) : same]!r}" if same else "at the start"
+    return f"{place} it forced {wrote} in place of {instead}"

@@ -17,6 +17,7 @@ from unrender_cli.backends.servers.base import (
     ScriptEntry,
     last_turns,
     request_refused,
+    text_forbidden,
 )
 from unrender_cli.backends.servers.local_server import HOST, HttpReply, LocalServer
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
@@ -51,7 +52,6 @@ class Ollama(ScriptedServer):
         self._modelfiles: dict[str, _Modelfile] = {}
         self._capabilities: dict[_Modelfile, list[str]] = {}
         self._start_states: dict[tuple[_Modelfile, bool, str, str], bool | None] = {}
-        self._prompt_sizes: dict[str, int] = {}
 
     def start(self, server: LocalServer) -> None:
         self.model_changed()
@@ -67,7 +67,6 @@ class Ollama(ScriptedServer):
     def model_changed(self) -> None:
         self._digest = ""
         self._created.clear()
-        self._prompt_sizes.clear()
 
     def plan(self, exchange: Exchange) -> RequestPlan:
         modelfile = self._choose(exchange)
@@ -98,14 +97,10 @@ class Ollama(ScriptedServer):
         if reply.error:
             self.close()  # After a parser's error, the next request can hang forever.
         elif reply.body.get("done") is False:
-            raise Refusal(
-                Failure.CONSTRAINED, "it lets no model write this text: it stops a model that repeats a token"
-            )
+            raise text_forbidden("it stops a model that repeats a token")
         elif generated is not None and generated < len(entry.tokens):
             written = "".join(entry.tokens[:generated])[-30:]
-            raise Refusal(
-                Failure.CONSTRAINED, f"it lets no model write this text: it stopped the model after {written!r}"
-            )
+            raise text_forbidden(f"it stopped the model after {written!r}")
 
     def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
         self.verify(entry, reply := self._ask(plan, entry, streamed))
@@ -122,23 +117,20 @@ class Ollama(ScriptedServer):
     def _ask(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> HttpReply:
         self.prepare(plan)
         more = {"stream": streamed, "logprobs": streamed, "options": {"num_predict": entry.limit}}
-        reply = self.chat(plan, more, entry, self._prompt_size(plan))
+        reply = self.chat(plan, more, entry)
         if reply.status == 400:
             raise request_refused(reply.error)
         self.check_position(entry, reply.body.get("prompt_eval_count"))
         return reply
 
-    def _prompt_size(self, plan: RequestPlan) -> int:
+    def measure_prompt(self, plan: RequestPlan) -> int:
         modelfile = self._modelfiles[plan.request["model"]]
         if modelfile.parser and not (modelfile.renderer or plan.history):
             return len(QUESTION)
-        key = json.dumps(plan.body())
-        if key not in self._prompt_sizes:
-            reply = self.server.post(plan.api, plan.body() | {"stream": False, "options": {"num_predict": 1}})
-            if reply.error:
-                raise request_refused(reply.error)
-            self._prompt_sizes[key] = reply.body["prompt_eval_count"]
-        return self._prompt_sizes[key]
+        reply = self.server.post(plan.api, plan.body() | {"stream": False, "options": {"num_predict": 1}})
+        if reply.error:
+            raise request_refused(reply.error)
+        return int(reply.body["prompt_eval_count"])
 
     def _choose(self, exchange: Exchange) -> _Modelfile:
         """Choose the first Modelfile that supports tools in this release, and reasoning too if the model reasons."""
@@ -149,9 +141,8 @@ class Ollama(ScriptedServer):
         template = own or _go_template(exchange)
         choices = [_Modelfile(name, renderer=self.settings.renderer) for name in names if name != FROM_TEMPLATE]
         if template and (FROM_TEMPLATE in names or not self.settings.tool_parsers):
-            is_for_others = exchange.case.model and not any(
-                map(exchange.name_similarity, names)
-            )  # As `qwen3` to Qwen 2.5.
+            # A built-in parser may be for other models of the format: `qwen3` is not for Qwen 2.5.
+            is_for_others = exchange.case.model and not any(map(exchange.name_similarity, names))
             place = 0 if is_for_others and not (self.settings.tool_parsers or exchange.case.alias) else len(choices)
             choices.insert(place, _Modelfile(template=template))
         usable = [choice for choice in choices if "tools" in self._capabilities_of(choice)]
@@ -196,13 +187,11 @@ class Ollama(ScriptedServer):
             server.post(f"/api/blobs/{self._digest}", path.read_bytes())
         if modelfile not in self._created:
             parameters = {"temperature": 0, "top_k": 1, "repeat_penalty": 1, "num_thread": 1, "num_gpu": 0}
-            model = {
-                "files": {"model.gguf": self._digest},
-                "parameters": parameters | {"num_ctx": self.model.context_size},
-            }
-            reply = server.post("/api/create", {"model": modelfile.name, **model, **modelfile._asdict()})
+            parameters["num_ctx"] = self.model.context_size
+            model = {"model": modelfile.name, "files": {"model.gguf": self._digest}, "parameters": parameters}
+            reply = server.post("/api/create", model | modelfile._asdict())
             if reply.error or dig(reply.body, "status") != "success":
-                raise Refusal(Failure.NOT_RUN, f"it cannot create the model: {reply.error or reply.body}")
+                raise Refusal(Failure.NOT_RUN, f"Ollama cannot create the model: {reply.error or reply.body}")
             self._created.add(modelfile)
 
 
