@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from unrender import UnrenderError
 from unrender_cli.backends import environments
@@ -15,13 +16,21 @@ from unrender_cli.backends.external import Command, Worker
 from unrender_cli.core.options import Settings
 from unrender_cli.core.servers import SERVERS
 
-FORMS = (
+_FORMS = (
     f"{', '.join(ENGINES)} (each also with ==VERSION or @PATH), "
     "unrender, recorded, unrender@GIT-URL[@REF] or cmd:COMMAND"
 )
 _BUILT_IN: dict[str, type[Backend]] = {"unrender": Ours, "recorded": Recorded}
 _SPELLINGS = {spelling: known.engine for known in SERVERS.values() for spelling in known.engine_spellings}
 _ENGINE = re.compile(r"([\w.-]+)(?:==([\w.+]+)|@(.+))?", re.DOTALL)
+
+
+class EngineName(NamedTuple):
+    """The parts of a value of `--with` that names an engine."""
+
+    engine: Engine
+    version: str | None
+    path: str | None
 
 
 def known_names() -> list[str]:
@@ -33,13 +42,13 @@ def known_names() -> list[str]:
 @contextmanager
 def open_backends(names: Sequence[str], settings: Settings) -> Iterator[list[Backend]]:
     """Open the parsers, the reference first. A single name is compared with ours; no name means `recorded`."""
+    if list(names) in ([], ["recorded"]):
+        names = ["recorded", "unrender"]
     with ExitStack() as stack:
-        if len(names) == 1 and names[0] != "recorded":
-            ours = Ours(is_default_reference=True)
-            yield [ours, stack.enter_context(closing(open_backend(names[0], settings)))][: 1 + (names[0] != ours.name)]
-        else:
-            names = names if len(names) > 1 else ["recorded", "unrender"]
-            yield [stack.enter_context(closing(open_backend(name, settings))) for name in dict.fromkeys(names)]
+        backends = [stack.enter_context(closing(open_backend(name, settings))) for name in dict.fromkeys(names)]
+        if len(names) == 1:
+            backends = [Ours(is_default_reference=True), *(each for each in backends if each.name != Ours.name)]
+        yield backends
 
 
 def open_backend(name: str, settings: Settings) -> Backend:
@@ -50,18 +59,18 @@ def open_backend(name: str, settings: Settings) -> Backend:
     if name.startswith("unrender@"):
         return _other_unrender(name, settings)
     if not (named := engine_named(name)):
-        raise UnrenderError(f"--with takes {FORMS}, not {name!r}")
+        raise UnrenderError(f"--with takes {_FORMS}, not {name!r}")
     engine, version, place = named
     if place:
         return engine.open_path(name, Path(place).expanduser().absolute(), settings)
     return engine.open_release(engine.version(version) if version else None, settings)
 
 
-def engine_named(name: str) -> tuple[Engine, str | None, str | None] | None:
+def engine_named(name: str) -> EngineName | None:
     """Split a value of `--with` into its engine, version and path. Return None if it names no engine."""
     found = _ENGINE.fullmatch(name)
     engine = found and ENGINES.get(_SPELLINGS.get(found[1].lower(), found[1].lower()))
-    return (engine, found[2], found[3]) if found and engine else None
+    return EngineName(engine, found[2], found[3]) if found and engine else None
 
 
 def _other_unrender(name: str, settings: Settings) -> Backend:

@@ -1,4 +1,4 @@
-"""What a parser under comparison is given, and what it gives back."""
+"""The interface of a parser that `--with` names, and the result that such a parser gives."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -70,7 +70,9 @@ class Outcome:
     finishes_with_text: bool = False  # The stream had no separate last step for the finish.
 
     @classmethod
-    def failed(cls, parser: str, streamed: bool, failure: Failure, error: str, names: tuple[str, ...]) -> "Outcome":
+    def failed(
+        cls, parser: str, streamed: bool, failure: Failure, error: str, names: tuple[str, ...] = ()
+    ) -> "Outcome":
         return cls(parser, streamed, None, failure, shortened(hide_credentials(error), _LONGEST_ERROR), names)
 
     @classmethod
@@ -109,7 +111,7 @@ class Backend(ABC):
     """A parser that `--with` can name."""
 
     name: str  # The value of `--with` that selects it.
-    settings: Settings  # Only of another program. They may be changed between two parses.
+    settings: Settings  # Only for a parser in another process. They may be changed between two parses.
     version = ""  # Set if the name has no version.
     runs = True  # Can parse new text, unlike a recorded parse.
     needs_text = False  # Cannot use a capture that holds only a parse.

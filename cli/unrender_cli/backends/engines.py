@@ -1,10 +1,10 @@
-"""The engines that `--with` can name, each with its releases and the two ways to open it."""
+"""The engines that `--with` can name, with their releases. An engine is opened by release or by path."""
 
 import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 
@@ -17,24 +17,25 @@ from unrender_cli.backends.environments import Environment
 from unrender_cli.backends.external import Worker
 from unrender_cli.core.options import Settings
 
-_NEAREST = 2  # Releases named on each side of one that is missing.
+_NEAREST = 2  # How many older and newer releases an error suggests.
 
 
 @dataclass(frozen=True)
 class Engine(ABC):
     name: str
     repository: str  # On GitHub.
+    version_prefix: str = field(default="", kw_only=True)
 
     def version(self, text: str) -> Version:
         """Read a version such as `0.24.0`, `v0.24.0` or `b9222`."""
         try:
             return Version(re.sub("^[bv]", "", text, flags=re.IGNORECASE))
         except InvalidVersion:
-            raise UnrenderError(f"{text!r} is no version of {self.name}") from None
+            raise UnrenderError(f"{text!r} is not a version of {self.name}") from None
 
     def release_name(self, version: Version) -> str:
         """Return the release's name for `--with`."""
-        return f"{self.name}=={version}"
+        return f"{self.name}=={self.version_prefix}{version}"
 
     def changes_url(self, *releases: str) -> str:
         """Return the URL of the commits between two releases."""
@@ -89,10 +90,6 @@ class ServerEngine(Engine):
 
     program: str
     backend: str  # The module and the class, which are imported only when they run.
-    version_prefix: str = ""
-
-    def release_name(self, version: Version) -> str:
-        return f"{self.name}=={self.version_prefix}{version}"
 
     def releases_between(self, oldest: Version, newest: Version) -> list[Version]:
         return [version for version in self._releases() if oldest < version < newest]
@@ -117,16 +114,16 @@ class ServerEngine(Engine):
 
     def _available(self, wanted: Version | None) -> Version:
         releases = self._releases()
-        own = f"{self.name}@PATH runs a build of your own"
+        advice = f"{self.name}@PATH runs a build of your own"
         if not releases:
-            raise UnrenderError(f"conda-forge has no CPU build of {self.name} for this machine; {own}")
+            raise UnrenderError(f"conda-forge has no CPU build of {self.name} for this machine; {advice}")
         if not wanted:
             return releases[-1]
         if wanted in releases:
             return releases[releases.index(wanted)]
         older = sum(release < wanted for release in releases)
         nearest = ", ".join(map(self.release_name, releases[max(older - _NEAREST, 0) : older + _NEAREST]))
-        raise UnrenderError(f"conda-forge has no {self.release_name(wanted)}; the nearest are {nearest}; {own}")
+        raise UnrenderError(f"conda-forge has no {self.release_name(wanted)}; the nearest are {nearest}; {advice}")
 
 
 ENGINES: dict[str, Engine] = {

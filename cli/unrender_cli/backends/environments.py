@@ -24,7 +24,7 @@ from unrender import UnrenderError
 from unrender_cli.backends.installer import run_installer
 from unrender_cli.core import extras, stdio
 
-# Those of an engine's requirements that its parsers and its chat endpoint use. None of them leads to a GPU library.
+# The requirements that an engine's parsers and chat endpoint use. None of them depends on a GPU library.
 # Everything else gets a stub, and a parser that calls one is reported as a fault of the harness.
 _NEEDED = frozenset({
     "cachetools", "fastapi", "ijson", "jinja2", "json-repair", "jsonschema", "meteorjson", "mistral-common", "msgspec",
@@ -58,7 +58,7 @@ class Environment:
 
     def remove(self) -> None:
         """Remove the folder. It is renamed first, so that a half-removed folder is not taken for an environment."""
-        with locked(self.path):  # Or a build that starts now would also try to remove it.
+        with locked(self.path):  # Otherwise a build that starts now would also try to remove the folder.
             path = self.path if UNFINISHED in self.name else self.path.rename(f"{self.path}{UNFINISHED}{os.getpid()}")
             shutil.rmtree(path)
 
@@ -130,8 +130,8 @@ def built(name: str, fill: Callable[[Environment], None], works: Callable[[Envir
     if environment.path.exists():
         if works(environment):
             return environment
-        environment.remove()  # The Python that it was built on is gone.
-    with build_folder(cache_folder(), name) as folder:
+        environment.remove()  # The Python that the environment was built with is gone.
+    with _build_folder(cache_folder(), name) as folder:
         unfinished = Environment(folder / "unfinished")
         fill(unfinished)
         try:
@@ -174,12 +174,12 @@ def _uv(*arguments: str, requirement: str = "", temporary_folder: Path | None = 
         needs_terminal=any(" @ git+" in argument for argument in (requirement, *arguments)),
     )
     if done.returncode:
-        raise UnrenderError(f"uv could not install it:\n{done.stderr.strip()}")
+        raise UnrenderError(f"uv could not install the packages:\n{done.stderr.strip()}")
     return done.stdout
 
 
 @contextmanager
-def build_folder(cache: Path, name: str) -> Iterator[Path]:
+def _build_folder(cache: Path, name: str) -> Iterator[Path]:
     """Make a folder for one build, and remove it afterwards. Also remove the folders of builds that were killed."""
     cache.mkdir(parents=True, exist_ok=True)
     with _exit_on_signals(), ExitStack() as stack:

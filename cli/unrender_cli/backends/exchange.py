@@ -10,10 +10,8 @@ from unrender import Format, Tools, UnrenderError
 from unrender.message import Call
 from unrender.templates.turns import THINKING
 from unrender.text.end_tokens import EndTokens
-from unrender.text.markers import MARKER
 from unrender.writing.schemas import tools_for
-from unrender_cli.backends.adapters.tokenizer import keep_whole
-from unrender_cli.backends.requests import Api, ClientRequest, conversation, offer, thinking_switch
+from unrender_cli.backends.requests import Api, ClientRequest, thinking_switch
 from unrender_cli.core import stdio
 from unrender_cli.core.lookup import Object, json_object
 from unrender_cli.core.options import Settings
@@ -23,18 +21,17 @@ if TYPE_CHECKING:
     from unrender_cli.models import Model
 
 _SUFFIX = re.compile(r"</?\w+(:\w+)>")
-# Markers that are special tokens for every model that writes them, by each model's tokenizer_config.json. Any other
-# counts as special only where the model's files say so, since a wrong guess would hide it from a correct parser.
+# Markers that are special tokens in the tokenizer_config.json of every model that writes them. Any other marker
+# is special only if the model's files say so, since a wrong guess would hide the marker from a correct parser.
 _ALWAYS_SPECIAL = {"<|python_tag|>": "Llama 3", "<|python_start|>": "Llama 4", "<|python_end|>": "Llama 4"}
 
-_PLAIN_THINK_TAGS = "deepseek_r1"
-
-_TEST_TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object", "properties": {}}}}]
 _PROSE_KEYS = ("description", "title", "examples")
 _MAX_SCHEMA_DEPTH = 16
 
 
 class Exchange:
+    """One generation, with the facts that are needed to set up another parser for it."""
+
     def __init__(self, case: Parsed) -> None:
         generation, format = case.generation, case.detection.format
         self.case, self.format, self.in_reasoning = case, format, case.detection.in_reasoning
@@ -202,60 +199,6 @@ def _think_tags(format: Format, text: str, suffix: str) -> tuple[str, ...]:
     pairs = (block.pair for block in format.grammar.blocks if block.pair.close)
     spellings = (tuple(tags[0].text.replace("{suffix}", suffix) for tags in (p.open, p.close)) for p in pairs)
     return max(spellings, key=lambda tags: any(tag.strip() in text for tag in tags), default=("", ""))
-
-
-def engine_job(engine: str, case: Parsed, chunks: list[str] | None, settings: Settings) -> dict[str, Any]:
-    """Build a worker's job: how a user would start the engine, and the text. `adapters.run_job` reads it."""
-    exchange = Exchange(case)
-    format, raw, in_reasoning, thinking = exchange.format, exchange.text, exchange.in_reasoning, exchange.thinking
-    opener, closer = exchange.opener, exchange.closer
-
-    tool_parsers, reasoning_parsers = exchange.parser_names(engine)
-    tool_parsers = [*exchange.own_tool_parser(engine), *tool_parsers]
-    tags = [opener.strip(), closer.strip(), *(layout.text.strip() for layout in format.spec.content.open)]
-    is_switched_off = exchange.request.thinking is False and case.generation.server.reasoning_parser != ""
-    can_reason = thinking or (is_switched_off and bool(closer) and not settings.is_exact)
-    if format.spec.calls and not (tool_parsers or settings.tool_parsers):
-        reasoning_parsers = []  # Without a tool parser, the result would look like a lost call.
-    elif tool_parsers and not (can_reason or format.spec.messages.open or any(tag and tag in raw for tag in tags)):
-        reasoning_parsers = []  # As for a model that does not reason.
-    elif thinking and opener.strip() == "<think>" and not format.spec.content.open:
-        reasoning_parsers += unrender.get_format(_PLAIN_THINK_TAGS).engine_names(engine)[1]
-    probe = f"{'' if in_reasoning else opener}Hm.{closer}Hello." if thinking and closer else ""
-    setup = {
-        "tools": _TEST_TOOLS if exchange.tools else [],
-        "markers": exchange.markers,
-        "special_tokens": [marker for marker, is_special in exchange.added_tokens.items() if is_special],
-        "marker_suffix": exchange.suffix,
-        "prompt": exchange.engine_prompt,
-        "thinking": thinking,
-        "template_switches": exchange.default_switches(settings),
-        "in_reasoning": in_reasoning,
-        "finish": case.generation.finish or "stop",
-    }
-    if settings.is_exact:
-        prompt, template = case.generation.request.prompt or "", chat_template_of(case, may_fetch=False)
-        setup |= {"prompt": prompt, "markers": [*exchange.markers, *MARKER.findall(prompt)], "chat_template": template}
-    request = exchange.openai_request(settings)
-    api = request.api or Api.CHAT
-    body = {"model": "model"} | ({"max_tokens": 64_000} if api is Api.ANTHROPIC else {})
-    server = {
-        "api": api,
-        "test_body": body | conversation(api, "Hello.") | offer(api, _TEST_TOOLS),
-        "format": format.name,
-        "tool_parsers": [name for name in settings.tool_parsers or tool_parsers if name != "none"],
-        "reasoning_parsers": [name for name in settings.reasoning_parsers or reasoning_parsers if name != "none"],
-        "needs_reasoning_parser": thinking or bool(can_reason and case.generation.server.reasoning_parser),
-        "probe": None if settings.reasoning_parsers else probe,
-        "setup": setup,
-    }
-    if chunks is not None:
-        chunks = keep_whole(exchange.without_end(chunks), exchange.markers if exchange.suffix else ())
-    body |= conversation(api, "Hello.", request.history) | offer(api, exchange.tools) | request.options
-    stops = request.options.get("stop") or request.options.get("stop_sequences")
-    is_stopped = any(isinstance(stop, str) and stop in raw for stop in (stops if isinstance(stops, list) else [stops]))
-    omitted = [*request.omitted, *["the stop string that is in the text"] * is_stopped]
-    return {"server": server, "body": body, "omitted": omitted, "raw": raw, "chunks": chunks}
 
 
 def _invented_tools(case: Parsed) -> list[Object]:

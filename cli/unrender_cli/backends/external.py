@@ -4,7 +4,6 @@ import json
 import shlex
 import shutil
 import sys
-from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ from unrender import UnrenderError
 from unrender.message import Message
 from unrender_cli.backends.contract import Backend, CannotStart, Failure, Outcome
 from unrender_cli.backends.environments import Environment
-from unrender_cli.backends.exchange import engine_job
+from unrender_cli.backends.jobs import engine_job
 from unrender_cli.backends.process import Ended, Process
 from unrender_cli.backends.replies import deltas_of
 from unrender_cli.backends.requests import Api, ClientRequest
@@ -40,10 +39,8 @@ class _External(Backend):
         self.name, self.settings = name, settings
         self.process: Process | None = None
 
-    def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
-        return self._outcome(self.ask(case, chunks), chunks is not None)
-
     def _outcome(self, parts: Iterator[dict[str, Any]], streamed: bool) -> Outcome:
+        """Collect the parts of a reply. A reply has a `message`, `deltas`, `events`, or an `error` and `failure`."""
         reply: dict[str, Any] = {}
         try:
             for part in parts:
@@ -66,10 +63,6 @@ class _External(Backend):
         outcome = Outcome.of_deltas(self.name, streamed, deltas, error, names)
         return replace(outcome, omitted=tuple(reply.get("omitted", ())))
 
-    @abstractmethod
-    def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
-        """Yield the parts of a reply. A reply has a `message`, `deltas`, `events`, or an `error` and its `failure`."""
-
     def close(self) -> None:
         if self.process:
             self.process.stop()
@@ -89,8 +82,8 @@ class Worker(_External):
         self.command += [str(source)] if source else []
         self._has_noted_grammar = False
 
-    def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
-        return self._send(self._job(case, chunks))
+    def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
+        return self._outcome(self._send(self._job(case, chunks)), chunks is not None)
 
     def stream_finishing_with_text(self, case: Parsed, chunks: list[str]) -> Outcome | None:
         if self.engine == "unrender":
@@ -143,6 +136,8 @@ class Worker(_External):
 
 
 class Command(_External):
+    """The user's own program, which answers each record with one line."""
+
     def __init__(self, name: str, command: str, settings: Settings) -> None:
         super().__init__(name, settings)
         try:
@@ -153,7 +148,10 @@ class Command(_External):
             raise UnrenderError(f"{name}: there is no such program")
         self.answers_at_once = True
 
-    def ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
+    def parse(self, case: Parsed, chunks: list[str] | None = None) -> Outcome:
+        return self._outcome(self._ask(case, chunks), chunks is not None)
+
+    def _ask(self, case: Parsed, chunks: list[str] | None) -> Iterator[dict[str, Any]]:
         body = ClientRequest.read(case.generation.request.body).to_body()
         record = case.record(chunks) | ({"request": body} if body else {})
         yield self._read(self._exchange(json.dumps(record).encode()))
@@ -169,7 +167,7 @@ class Command(_External):
         except (ValueError, RecursionError) as error:
             self.close()  # The command's next line could be the rest of this answer.
             said = shortened(line.decode(errors="replace").strip())
-            return {"failure": Failure.HARNESS_FAULT, "error": f"its answer is no record ({error}): {said}"}
+            return {"failure": Failure.HARNESS_FAULT, "error": f"the answer is not a record ({error}): {said}"}
 
     def _exchange(self, record: bytes) -> bytes:
         if self.process:

@@ -1,4 +1,4 @@
-"""A child process that answers lines with lines, and never keeps us waiting past a time limit."""
+"""A child process that reads and writes lines. Each wait for a line has a time limit."""
 
 import os
 import signal
@@ -48,8 +48,10 @@ class Process:
         self._stderr_reader.join(1)
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(1)
-        words = b"".join(self._stderr_tail).decode(errors="replace").strip()
-        raise Ended(f"it ended with status {self._child.returncode} and no answer{': ' if words else ''}{words}")
+        stderr = b"".join(self._stderr_tail).decode(errors="replace").strip()
+        raise Ended(
+            f"the process ended with status {self._child.returncode} and no answer: {stderr}".removesuffix(": ")
+        )
 
     def stop(self) -> None:
         """End the process and whatever it started."""

@@ -10,7 +10,7 @@ from unrender_cli.diffing import cases
 from unrender_cli.diffing.discrepancies import DiffCounts
 from unrender_cli.parsing.chunking import chunker
 from unrender_cli.parsing.pipeline import Pipeline
-from unrender_cli.views.diff_lines import Examples, discrepancy_record
+from unrender_cli.views.diff_lines import discrepancy_record
 
 
 def diff(
@@ -37,27 +37,23 @@ def diff(
 
     Example: unrender diff server.log --with vllm==0.11.0 --with vllm==0.36.0
     """
-    pipeline, counts, examples, cut = Pipeline(options), DiffCounts(strict), Examples(full), chunker(chunk, tokenizer)
-    is_pretty = (output or stdio.default_output("json")) == "pretty"
+    pipeline, counts, cut = Pipeline(options), DiffCounts(strict), chunker(chunk, tokenizer)
     with ExitStack() as stack:
         if parsers or len(files or ()) < 2:
             backends = stack.enter_context(open_backends(parsers or [], settings))
             comparisons = cases.compare_parsers(pipeline, files, backends, cut if parsers else None)
         else:
             comparisons = cases.compare_inputs(pipeline, files or [])
-        if is_pretty:
+        discrepancies = (found for comparison in comparisons for found in counts.add(comparison))
+        if (output or stdio.default_output("json")) == "pretty":
             from unrender_cli.views import diff as view
 
-            stack.enter_context(view.drawing(counts, examples))
-        for comparison in comparisons:
-            for discrepancy in counts.add(comparison):
-                if is_pretty:
-                    examples.add(discrepancy)
-                else:
-                    stdio.write_json(discrepancy_record(discrepancy, strict))
-                    stdio.flush()
-    if not is_pretty:
-        stdio.say(str(counts))
+            view.draw(discrepancies, counts, full)
+        else:
+            for discrepancy in discrepancies:
+                stdio.write_json(discrepancy_record(discrepancy, strict))
+                stdio.flush()
+            stdio.say(str(counts))
     if not counts.compared and not pipeline.status:
         stdio.say(f"unrender: error: {counts.why_nothing_compared(bool(parsers))}")
     return max(pipeline.status, counts.status)

@@ -82,10 +82,10 @@ def fuzz(
         raise UnrenderError(counts.why_nothing_compared(ran_parsers=True))
     if is_pretty:
         view.draw_causes(causes, format, None if full else _MOST_DRAWN)
-    for cause in () if is_pretty else causes:
-        others = [_case_record(other, format) for other in cause.others]
-        line = discrepancy_record(cause.case.discrepancy, strict) | _case_record(cause.case, format)
-        stdio.write_json(line | ({"also": others} if others else {}))
+    else:
+        for case, others in causes:
+            line = discrepancy_record(case.discrepancy, strict) | _case_record(case, format)
+            stdio.write_json(line | ({"also": [_case_record(other, format) for other in others]} if others else {}))
     stdio.flush()
     wrong = sum(cause.case.recipe.is_strict for cause in causes)
     stdio.say(f"{counts}; {wrong} cause{'s' * (wrong != 1)} of wrong results, {len(causes) - wrong} of less tolerance")

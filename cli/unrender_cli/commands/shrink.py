@@ -67,7 +67,7 @@ def shrink(
     if code and code not in _CODES:
         nearest = ", ".join(get_close_matches(code, _CODES, cutoff=0.4) or _CODES)
         raise UnrenderError(f"no diagnostic or finding has the code {code!r}; try {nearest}")
-    if output == "test" and not any(map(engine_tests.has_style, parsers or ())):
+    if output == "test" and not any(map(engine_tests.has_template, parsers or ())):
         raise UnrenderError("-o test writes a test for vLLM or SGLang, so name one with --with")
     reader, cut = Pipeline(options), chunker(chunk, tokenizer)
     pipeline = Pipeline(options._replace(tools=None)) if options.tools else reader  # Each cut brings its own tools.

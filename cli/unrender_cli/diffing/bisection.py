@@ -35,12 +35,10 @@ class Change(Discrepancy):
 
 def engine_of(names: Sequence[str]) -> Engine:
     """Return the engine of two release names."""
-    named = [found for found in map(engine_named, names) if found and not found[2]]
-    if len(names) != 2 or len(named) != 2 or named[0][0] != named[1][0]:
-        raise UnrenderError(
-            "bisect takes two releases of one engine, as in --with ollama==0.12.0 --with ollama==0.24.0"
-        )
-    return named[0][0]
+    engines = [found.engine for found in map(engine_named, names) if found and not found.path]
+    if len(names) == len(engines) == 2 and engines[0] == engines[1]:
+        return engines[0]
+    raise UnrenderError("bisect takes two releases of one engine, as in --with ollama==0.12.0 --with ollama==0.24.0")
 
 
 def first_change(comparisons: Iterable[Comparison], strict: bool) -> Change:
@@ -53,13 +51,12 @@ def first_change(comparisons: Iterable[Comparison], strict: bool) -> Change:
             if missing := next((outcome for outcome in outcomes if outcome.failure in _NO_RESULT), None):
                 reason = f"{missing.parser} gives no result: {missing.error}"
             elif len(outcomes) == 2:
-                change = Change.between(
-                    comparison.case, outcomes[0], outcomes[1], comparison.chunks if streamed else None
-                )
+                old, new = outcomes
+                change = Change.between(comparison.case, old, new, comparison.chunks if streamed else None)
                 if change.counts(strict):
                     return change
-                if outcomes[0].failure in (Failure.UNSUPPORTED, Failure.CONSTRAINED):
-                    reason = f"both releases agree: {outcomes[1].error}"
+                if old.failure in (Failure.UNSUPPORTED, Failure.CONSTRAINED):
+                    reason = f"both releases agree: {new.error}"
                 else:
                     has_compared = True
     raise UnrenderError("both releases agree on every generation, so there is no change" if has_compared else reason)
@@ -99,4 +96,4 @@ def _outcome_of(name: str, change: Change, settings: Settings) -> Outcome:
         with closing(open_backend(name, settings)) as backend:
             return backend.parse_like(change.outcomes[1], change.case, change.chunks)
     except (UnrenderError, CannotStart) as error:
-        return Outcome.failed(name, False, Failure.NOT_RUN, str(error), ())
+        return Outcome.failed(name, False, Failure.NOT_RUN, str(error))

@@ -35,13 +35,13 @@ _PAIRING_KEYS: list[PairingKey] = [
 
 
 def _request_key(generation: Generation) -> str | None:
-    """Two servers may have different names for the same model."""
+    """Return the request without its model, since two servers may have different names for the same model."""
     body = generation.request.body
     return json.dumps(body | {"model": None}, sort_keys=True) if body else None
 
 
 def _conversation_key(generation: Generation) -> str | None:
-    """It stays the same if a request is sent to another API, or with other settings."""
+    """Return a key that stays the same if the request is sent to another API, or with other settings."""
     messages = messages_of(generation.request.body)
     return json.dumps([messages, list(Tools(generation.request.tools or []))], sort_keys=True) if messages else None
 
@@ -124,15 +124,14 @@ def _named_format(generation: Generation) -> Format | None:
 def compare_inputs(pipeline: Pipeline, files: Sequence[str]) -> Iterator[Comparison]:
     """Compare the recorded parses of two inputs, in the first input's order. Unpaired generations come last."""
     if len(files) != 2:
-        raise UnrenderError("diff takes one input or two; more go only with --with")
+        raise UnrenderError("diff takes one or two inputs, unless you name a parser with --with")
     old, new = (list(pipeline.read([file])) for file in files)
     is_live = any(generation.origin.kind == LIVE for generation in (*old, *new))
     if is_live:  # The question is what each server sent, so our own parse is left out.
         old, new = ([each._replace(saved=Saved()) if each.reply else each for each in side] for side in (old, new))
     for pair in _pairs(old, new, _KEYS_OF_REQUESTS if is_live else _PAIRING_KEYS):
-        yield _compare_pair(
-            {side: Parsed(pipeline, each) for side, each in zip(("old", "new"), pair, strict=True) if each}
-        )
+        sides = zip(("old", "new"), pair, strict=True)
+        yield _compare_pair({side: Parsed(pipeline, generation) for side, generation in sides if generation})
 
 
 def _compare_pair(cases: dict[str, Parsed]) -> Comparison:

@@ -3,7 +3,7 @@
 import select
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -18,12 +18,12 @@ from unrender_cli.parsing.parsed import Parsed
 
 UNPAIRED, EXCUSED = "unpaired", "excused"
 EXPECTED = "expected"  # Used as the parser's name for a record's expected message.
-BATCH = 128  # The number of generations that a backend prefetches at once.
+_BATCH = 128  # The number of generations that a backend prefetches at once.
 
 
 @dataclass(frozen=True)
 class Discrepancy:
-    """Two results that differ, or one alone: a failure, or a generation that only one of two inputs has."""
+    """Two results that differ. A failure, or a generation that only one of two inputs has, is a single result."""
 
     case: Parsed
     outcomes: tuple[Outcome, ...]
@@ -55,7 +55,7 @@ class Comparison:
     """Every result on one generation."""
 
     case: Parsed
-    outcomes: list[Outcome]  # A streamed result comes straight after the same parser's whole one.
+    outcomes: list[Outcome]  # A parser's streamed results come directly after its result without streaming.
     markers: Collection[str]
     chunks: list[str] | None = None
     is_unpaired: bool = False
@@ -75,54 +75,48 @@ class Comparison:
         previous: Outcome | None = None
         for outcome in self.outcomes:
             partner, chunks = (whole, self.chunks) if outcome.streamed else (reference, None)
-            repeats_stream = outcome.finishes_with_text and previous and is_same_result(previous, outcome)
+            repeats_stream = outcome.finishes_with_text and previous and _is_same_result(previous, outcome)
             previous = outcome
             if outcome.failure is Failure.NO_FORMAT or repeats_stream:
                 continue
             if outcome.omitted and not outcome.streamed:
-                error = f"it was run without a part of the request: {', '.join(outcome.omitted)}"
-                yield Discrepancy(self.case, (Outcome.failed(outcome.parser, False, Failure.NOT_RUN, error, ()),))
+                error = f"the parser was run without a part of the request: {', '.join(outcome.omitted)}"
+                yield Discrepancy(self.case, (Outcome.failed(outcome.parser, False, Failure.NOT_RUN, error),))
             if outcome.failure:
                 yield Discrepancy(self.case, (outcome,), chunks=chunks)
-            elif partner and (differences := self._compare(partner, outcome)):
-                reason = self._excuse(partner, outcome) or self._guessed_type_excuse(partner, outcome, differences)
-                reason = reason or self._request_excuse(partner, outcome, differences)
+            elif partner and (differences := differences_between(self.case, partner, outcome, self.markers)):
+                reason = self._excuse(partner, outcome, differences)
                 yield Discrepancy(self.case, (partner, outcome), differences, chunks, reason)
             if not outcome.streamed:
                 whole = None if outcome.failure else outcome
                 reference = reference or whole
 
-    def _compare(self, left: Outcome, right: Outcome) -> list[Difference]:
-        return differences_between(self.case, left, right, self.markers)
-
-    def _request_excuse(self, left: Outcome, right: Outcome, differences: Sequence[Difference]) -> str | None:
-        """Excuse an engine that follows an option of the request, of which the other side knows nothing."""
-        if bool(left.deltas) == bool(right.deltas):
-            return None
-        engine = (left if left.deltas else right).message or Message()
-        counted = (found for found in differences if found.kind is not Kind.WHITESPACE)
-        reasons = [request_excuse(found, self.case, engine) for found in counted]
-        return reasons[0] if reasons and all(reasons) else None
-
-    def _guessed_type_excuse(self, left: Outcome, right: Outcome, differences: Sequence[Difference]) -> str | None:
-        """Excuse an engine for a type that we only guessed."""
-        is_against_ours = self.case.generation.request.tools is None and left.parser == Ours.name and bool(right.deltas)
+    def _excuse(self, left: Outcome, right: Outcome, differences: Sequence[Difference]) -> str | None:
+        """Return why the differences are no fault, if each of them has a reason."""
+        case, generation = self.case, self.case.generation
+        # A server may have a reason to differ from a parse of its text.
+        if left.from_server != right.from_server and not left.origin and generation.raw is not None:
+            to_server = differences_between(case, right, left, self.markers) if left.from_server else differences
+            if reason := _reason_for_all(to_server, lambda found: excuse(found, generation, case.result)):
+                return reason
+        # Only an engine has deltas. Its type for a value may differ from a type that we only guessed.
         is_type = {each.kind for each in differences} - {Kind.WHITESPACE} == {Kind.TYPE_CHANGED}
-        if is_against_ours and is_type and any(each.code == "guessed-type" for each in self.case.result.diagnostics):
+        is_against_ours = left.parser == Ours.name and right.deltas
+        if is_type and is_against_ours and generation.request.tools is None and "guessed-type" in case.codes:
             return "the input has no tools, so the type is a guess; pass --tools to check it"
+        # An engine may follow an option of the request that the other side does not know.
+        if bool(left.deltas) != bool(right.deltas):
+            sent = (left if left.deltas else right).message or Message()
+            return _reason_for_all(differences, lambda found: request_excuse(found, case, sent))
         return None
 
-    def _excuse(self, left: Outcome, right: Outcome) -> str | None:
-        """Excuse a server's parse that differs from a parse of its text, if each difference has a reason."""
-        if left.from_server == right.from_server or left.origin or self.case.generation.raw is None:
-            return None
-        differences = self._compare(right, left) if left.from_server else self._compare(left, right)
-        counted = (found for found in differences if found.kind is not Kind.WHITESPACE)
-        reasons = [excuse(found, self.case.generation, self.case.result) for found in counted]
-        return reasons[0] if reasons and all(reasons) else None
+
+def _reason_for_all(differences: Sequence[Difference], reason_for: Callable[[Difference], str | None]) -> str | None:
+    reasons = [reason_for(found) for found in differences if found.kind is not Kind.WHITESPACE]
+    return reasons[0] if reasons and all(reasons) else None
 
 
-def is_same_result(one: Outcome, other: Outcome) -> bool:
+def _is_same_result(one: Outcome, other: Outcome) -> bool:
     return (one.message, one.failure, one.flaws) == (other.message, other.failure, other.flaws)
 
 
@@ -186,7 +180,7 @@ def prefetched(
     remaining = iter(cases)
     for first in remaining:
         batch = [first]
-        while len(batch) < BATCH and (not is_live or _input_is_ready()) and (case := next(remaining, None)):
+        while len(batch) < _BATCH and (not is_live or _input_is_ready()) and (case := next(remaining, None)):
             batch.append(case)
         upcoming: list[PrefetchJob] = []
         for case in batch:
@@ -222,16 +216,12 @@ class DiffCounts:
         discrepancies = list(comparison.discrepancies())
         different = any(discrepancy.counts(self.strict) for discrepancy in discrepancies)
         self.generations += 1
-        failed = (
-            each.outcomes[0] for each in discrepancies if each.outcomes[0].failure and not each.counts(self.strict)
-        )
-        self.first_failure = self.first_failure or next(
-            (f"{outcome.parser}: {outcome.error}" for outcome in failed), ""
-        )
+        failed = [each.outcomes[0] for each in discrepancies if each.outcomes[0].failure]
+        not_run = (outcome for outcome in failed if outcome.failure and not outcome.failure.blames_parser)
+        self.first_failure = self.first_failure or next((f"{each.parser}: {each.error}" for each in not_run), "")
         self.compared += comparison.is_comparable or different
         self.different += different
-        has_gap = any(each.outcomes[0].failure for each in discrepancies)
-        self.partly += has_gap and comparison.is_comparable and not different
+        self.partly += bool(failed) and comparison.is_comparable and not different
         self.kinds.update((discrepancy.subject, kind) for discrepancy in discrepancies for kind in discrepancy.kinds)
         return discrepancies
 

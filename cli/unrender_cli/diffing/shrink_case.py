@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from unrender import Tools, UnrenderError
@@ -29,6 +30,12 @@ from unrender_cli.parsing.pipeline import text_of
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")""")
 _WORD = re.compile(r"[^\W\d_]+")
+
+# Why a case is not shrunk.
+_RECORDED = "one side is the parse that the input recorded, which cannot be run again"
+_NOT_AS_EXPECTED = "unrender does not give the expected message, so it cannot judge a shorter text"
+_NOT_REPRODUCED = "the fault is gone when only the text is run again, with secrets masked"
+_NOT_IN_THE_TEXT = "the fault depends on what the server or the client did, and not only on the text"
 
 
 @dataclass(frozen=True)
@@ -59,8 +66,8 @@ class _OutOfTime(Exception):
 class _CaseOracle(Oracle):
     def __init__(self, original: Parsed, seconds: float) -> None:
         self.original, self.seconds = original, seconds
-        self._deadline, self._codes = time.monotonic() + seconds, codes_of(original)
-        self._recent: deque[tuple[Candidate, Parsed]] = deque(maxlen=4)  # Each is asked for several times.
+        self._deadline, self._codes = time.monotonic() + seconds, original.codes
+        self._recent: deque[tuple[Candidate, Parsed]] = deque(maxlen=4)  # A candidate is needed several times.
 
     def case_of(self, candidate: Candidate) -> Parsed:
         if time.monotonic() > self._deadline:
@@ -79,7 +86,7 @@ class _CaseOracle(Oracle):
         return False
 
     def _has_no_new_problem(self, case: Parsed) -> bool:
-        return codes_of(case) <= self._codes and case.detection.in_reasoning == self.original.detection.in_reasoning
+        return case.codes <= self._codes and case.detection.in_reasoning == self.original.detection.in_reasoning
 
 
 class _FindingOracle(_CaseOracle):
@@ -102,9 +109,8 @@ class _DiscrepancyOracle(_CaseOracle):
         for name, backend in self._backends.items():
             if backend.prefetches:
                 modes = [outcome.streamed for outcome in self._fault.outcomes if outcome.parser == name]
-                backend.prefetch(
-                    [(self.case_of(s), s.chunks if streamed else None) for s in candidates for streamed in modes]
-                )
+                runs = product(candidates, modes)
+                backend.prefetch([(self.case_of(each), each.chunks if streamed else None) for each, streamed in runs])
 
     def shows_fault(self, candidate: Candidate) -> bool:
         case = self.case_of(candidate)
@@ -115,27 +121,21 @@ class _DiscrepancyOracle(_CaseOracle):
             for old in self._fault.outcomes
         ]
         found = Comparison(case, outcomes, case.detection.format.markers).discrepancies()
-        return any(is_same_fault(self._fault, new) for new in found)
+        return any(_is_same_fault(self._fault, new) for new in found)
 
 
 def shrink_discrepancy(discrepancy: Discrepancy, backends: Sequence[Backend], seconds: float) -> Shrunk:
     """Shrink while the same two results show the same fault. Our parse replaces an equal expected message."""
     case, parsers = discrepancy.case, {outcome.parser for outcome in discrepancy.outcomes}
     if any(backend.name in parsers and not backend.runs for backend in backends):
-        return _not_shrunk(case, None, "one side is the parse that the input recorded, which cannot be run again")
+        return _not_shrunk(case, None, _RECORDED)
     if EXPECTED in parsers:
         differences = compare(case.generation.saved.expected or Message(), case.message)
         if any(difference.kind is not Kind.WHITESPACE for difference in differences):
-            return _not_shrunk(
-                case,
-                None,
-                "unrender does not give the expected message, so it cannot judge a shorter text",
-            )
+            return _not_shrunk(case, None, _NOT_AS_EXPECTED)
     shrunk = _shrink(_DiscrepancyOracle(discrepancy, backends, seconds), discrepancy.chunks)
     if not shrunk:
-        return _not_shrunk(
-            case, discrepancy.chunks, "the fault is gone when only the text is run again, with secrets masked"
-        )
+        return _not_shrunk(case, discrepancy.chunks, _NOT_REPRODUCED)
     if EXPECTED in parsers:
         generation = shrunk.case.generation._replace(saved=Saved(expected=shrunk.case.message))
         return replace(shrunk, case=Parsed(case.pipeline, generation))
@@ -144,23 +144,16 @@ def shrink_discrepancy(discrepancy: Discrepancy, backends: Sequence[Backend], se
 
 def shrink_finding(case: Parsed, code: str, seconds: float) -> Shrunk | None:
     """Shrink while a diagnostic, or else a finding of `check`, remains. Return None if the case has neither."""
-    for find in (codes_of, kinds_of)[: 1 + (code in checks.KINDS)]:
+    finders: list[Callable[[Parsed], set[str]]] = [lambda parsed: parsed.codes]
+    if code in checks.KINDS:
+        finders.append(lambda parsed: checks.kinds_found(parsed.pipeline, parsed.generation))
+    for find in finders:
         if code in find(case):
             with_text = Parsed(case.pipeline, with_leaked_text(case.generation, case.pipeline))
             shrunk = _shrink(_FindingOracle(with_text, seconds, code, find), None)
-            shrunk = shrunk or _not_shrunk(
-                case, None, "the fault depends on what the server or the client did, and not only on the text"
-            )
+            shrunk = shrunk or _not_shrunk(case, None, _NOT_IN_THE_TEXT)
             return replace(shrunk, shows_fault=code in find(shrunk.case))
     return None
-
-
-def codes_of(case: Parsed) -> set[str]:
-    return case.codes
-
-
-def kinds_of(case: Parsed) -> set[str]:
-    return checks.kinds_found(case.pipeline, case.generation)
 
 
 def _is_valid_control(control: Parsed, case: Parsed) -> bool:
@@ -250,7 +243,7 @@ def _case_of(original: Parsed, candidate: Candidate) -> Parsed:
     return Parsed(original.pipeline, generation)
 
 
-def is_same_fault(old: Discrepancy, new: Discrepancy) -> bool:
+def _is_same_fault(old: Discrepancy, new: Discrepancy) -> bool:
     """Return whether the same two results differ in no new way, or the same parser gives the same error."""
     if (old.subject, old.kinds[0]) != (new.subject, new.kinds[0]):
         return False

@@ -106,10 +106,10 @@ class Shrinker:
         self._anonymize()
 
     def _accept_first(self, candidates: Iterable[tuple[T, Candidate]], *, is_new_text: bool = True) -> T | None:
-        """Make the first candidate that shows the same fault the best one, and return the label that came with it."""
+        """Set `best` to the first candidate that shows the same fault, and return that candidate's label."""
         valid = (pair for pair in candidates if self._is_valid(pair[1]))
         while batch := list(islice(valid, _PREFETCH_CANDIDATES if self._oracle.prefetches else 1)):
-            self._oracle.prefetch([each for _, one in batch for each in (one, one.control)[: 1 + bool(one.trigger)]])
+            self._oracle.prefetch([run for _, one in batch for run in ([one, one.control] if one.trigger else [one])])
             for label, candidate in batch:
                 shows_fault = not is_new_text or self._oracle.shows_fault(candidate)
                 if shows_fault and not (candidate.trigger and self._oracle.shows_fault(candidate.control)):
@@ -208,7 +208,7 @@ class Shrinker:
                 pass
 
     def _anonymize(self) -> None:
-        """Put a letter or a digit in place of each word, the same one throughout the text and the tools."""
+        """Replace each word with a letter or a digit. A word gets the same letter in the text and in the tools."""
         in_tools = self._words(json.dumps(self.best.tools, ensure_ascii=False))
         words = dict.fromkeys([*self._words(self.best.raw), *(word for word in in_tools if word not in _SCHEMA_WORDS)])
         spare = (name for name in _neutral_names() if name not in words)

@@ -14,7 +14,7 @@ from unrender_cli.core.options import Settings
 from unrender_cli.core.secrets import mask_private
 from unrender_cli.core.stdio import to_json
 from unrender_cli.diffing.discrepancies import Comparison
-from unrender_cli.diffing.shrink_case import Shrunk, codes_of
+from unrender_cli.diffing.shrink_case import Shrunk
 from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.views.markdown import code_block
 
@@ -34,7 +34,7 @@ def markdown(
     discrepancies = [discrepancy for discrepancy in comparison.discrepancies() if discrepancy.counts(strict)]
     faults = [f"{discrepancy.subject}: {', '.join(discrepancy.kinds)}" for discrepancy in discrepancies]
     faults += [f"{found.code}: {found.message}" for found in case.result.diagnostics if found.code == code]
-    if is_finding := code and code not in codes_of(case):
+    if is_finding := code and code not in case.codes:
         faults.append(f"unrender check: {code}")
     given = [f"{key}: {_json(record[key])}" for key in ("prompt", "finish", "tools", "request") if key in record]
     if "tools" not in record and any(backend.needs_text for backend in backends):

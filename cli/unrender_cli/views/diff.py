@@ -1,11 +1,11 @@
 """`diff` and `bisect` on a terminal: a summary, and the results side by side with the differing characters marked."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from difflib import SequenceMatcher
 
 from rich import box
-from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -19,12 +19,12 @@ from unrender_cli.diffing.bisection import Change
 from unrender_cli.diffing.discrepancies import EXCUSED, UNPAIRED, DiffCounts, Discrepancy
 from unrender_cli.parsing.pipeline import text_of
 from unrender_cli.views import terminal
-from unrender_cli.views.diff_lines import Examples
 from unrender_cli.views.terminal import counted, heading, plain, visible
 
 _ORDER: list[str] = [Failure.HARNESS_FAULT, Failure.EXCEPTION, Failure.TIMEOUT, *Kind, UNPAIRED, EXCUSED, *Failure]
+_SHOWN_OF_A_KIND = 3  # For each pair of parsers.
 _CONTEXT = 40  # Characters kept on each side of what differs.
-_LONGEST = 400  # Longer stretches are folded, and not searched for shared parts.
+_LONGEST = 400  # A longer difference is shortened, and is not searched for shared parts.
 _MARKS = ("bold red reverse", "bold green reverse")
 
 
@@ -34,28 +34,34 @@ def progress(counts: DiffCounts) -> AbstractContextManager[object]:
     return live if live.console.is_interactive else nullcontext()
 
 
-@contextmanager
-def drawing(counts: DiffCounts, examples: Examples) -> Iterator[None]:
-    """Show the progress, and all the rest at the end, also when Ctrl-C ends a live input."""
+def draw(discrepancies: Iterable[Discrepancy], counts: DiffCounts, full: bool) -> None:
+    """Show the progress, and draw the results at the end, also when Ctrl-C ends a live input."""
+    examples: list[Discrepancy] = []
+    seen: Counter[tuple[str, str]] = Counter()
     try:
         with progress(counts):
-            yield
+            for discrepancy in discrepancies:
+                group = discrepancy.subject, discrepancy.kinds[0]
+                seen[group] += 1
+                if full or seen[group] <= _SHOWN_OF_A_KIND:
+                    examples.append(discrepancy)
     finally:
         if counts.generations:
-            _draw(terminal.console(), counts, examples)
+            _draw_results(counts, examples, seen.total() - len(examples), full)
 
 
-def _draw(console: Console, counts: DiffCounts, examples: Examples) -> None:
+def _draw_results(counts: DiffCounts, examples: list[Discrepancy], left_out: int, full: bool) -> None:
+    console = terminal.console()
     console.print(f"{counted(counts.generations, 'generation')}: {counts}", style="bold")
     if counts.kinds:
         console.print(_summary(counts))
-    for discrepancy in sorted(examples.discrepancies, key=lambda discrepancy: _ORDER.index(discrepancy.kinds[0])):
+    for discrepancy in sorted(examples, key=lambda discrepancy: _ORDER.index(discrepancy.kinds[0])):
         console.print(heading(discrepancy.case.generation, ", ".join(discrepancy.kinds)))
         if discrepancy.excuse:
             console.print(plain(f"  no fault: {discrepancy.excuse}"))
-        console.print(sides(discrepancy, examples.full))
-    if examples.left_out:
-        console.print(f"… and {examples.left_out:,} more; --full shows them", style="quiet")
+        console.print(sides(discrepancy, full))
+    if left_out:
+        console.print(f"… and {left_out:,} more; --full shows them", style="quiet")
 
 
 def draw_change(change: Change, engine: Engine, full: bool) -> None:

@@ -1,7 +1,6 @@
-"""What `diff` and `bisect` write into a pipe, and the choice of what to draw on a terminal."""
+"""The JSON lines that `diff` and `bisect` write into a pipe."""
 
-from collections import Counter
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any
 
 from unrender_cli.backends.contract import Outcome
@@ -9,8 +8,6 @@ from unrender_cli.backends.engines import Engine
 from unrender_cli.core.records import place
 from unrender_cli.diffing.bisection import Change
 from unrender_cli.diffing.discrepancies import Discrepancy
-
-_SHOWN_OF_A_KIND = 3
 
 
 def discrepancy_record(discrepancy: Discrepancy, strict: bool) -> dict[str, Any]:
@@ -52,21 +49,3 @@ def _result(outcome: Outcome) -> dict[str, Any]:
     }
     origin = {"id": outcome.origin.id, "source": place(outcome.origin.source)} if outcome.origin else {}
     return {key: value for key, value in fields.items() if value or key == "streamed"} | origin
-
-
-@dataclass
-class Examples:
-    """The first few discrepancies of each kind between each two parsers, or with `full` all of them."""
-
-    full: bool
-    discrepancies: list[Discrepancy] = field(default_factory=list)
-    left_out: int = 0
-    _seen: Counter[tuple[str, str]] = field(default_factory=Counter)
-
-    def add(self, discrepancy: Discrepancy) -> None:
-        group = discrepancy.subject, discrepancy.kinds[0]
-        self._seen[group] += 1
-        if self.full or self._seen[group] <= _SHOWN_OF_A_KIND:
-            self.discrepancies.append(discrepancy)
-        else:
-            self.left_out += 1

@@ -13,7 +13,7 @@ from unrender_cli import backends
 from unrender_cli.backends import environments
 from unrender_cli.backends.adapters import base, run_job
 from unrender_cli.backends.adapters.tokenizer import Tokenizer, keep_whole
-from unrender_cli.backends.exchange import engine_job
+from unrender_cli.backends.jobs import engine_job
 from unrender_cli.backends.servers.scripted_model import ScriptedModel
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.options import Options, Settings

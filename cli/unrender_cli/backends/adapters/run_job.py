@@ -104,7 +104,7 @@ def _ready(engine: type[Adapter], server: str, streamed: bool) -> tuple[Adapter,
         fitting = (name for name in known if _fits(engine, replace(setup, reasoning_parser=name), wanted["probe"]))
         setup.reasoning_parser = next(fitting, known[0] if known and wanted["needs_reasoning_parser"] else None)
     if not (setup.tool_parser or setup.reasoning_parser):
-        raise Unsupported(f"it has no parser for the format {wanted['format']}")
+        raise Unsupported(f"the engine has no parser for the format {wanted['format']}")
     adapter = engine(setup)
     for stream in (False, True) if streamed else (False,):
         _chat_deltas(adapter, [adapter.plain_answer], stream=stream)
@@ -121,7 +121,7 @@ def _ready(engine: type[Adapter], server: str, streamed: bool) -> tuple[Adapter,
 def _first_known(names: Sequence[str], known: Iterable[str]) -> str | None:
     found = next((name for name in names if name in known), None)
     if names and not found:
-        raise Unsupported(f"it has no parser named {' or '.join(names)}")
+        raise Unsupported(f"the engine has no parser named {' or '.join(names)}")
     return found
 
 

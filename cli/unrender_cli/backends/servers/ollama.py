@@ -149,7 +149,7 @@ class Ollama(ScriptedServer):
         if not usable:
             wanted = f"named {' or '.join(names)}" if choices else f"for the format {exchange.format.name}"
             advice = "pass --tool-parser with a Modelfile's PARSER, or -f and --template with its Go template"
-            raise Refusal(Failure.UNSUPPORTED, f"it has no parser {wanted}; {advice}")
+            raise Refusal(Failure.UNSUPPORTED, f"Ollama has no parser {wanted}; {advice}")
         thinking = (choice for choice in usable if "thinking" in self._capabilities_of(choice))
         return next(thinking, usable[0]) if exchange.thinking or exchange.request.thinking else usable[0]
 
