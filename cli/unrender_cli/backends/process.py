@@ -48,10 +48,9 @@ class Process:
         self._stderr_reader.join(1)
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(1)
+        ending = f"the process ended with status {self._child.returncode} and no answer"
         stderr = b"".join(self._stderr_tail).decode(errors="replace").strip()
-        raise Ended(
-            f"the process ended with status {self._child.returncode} and no answer: {stderr}".removesuffix(": ")
-        )
+        raise Ended(f"{ending}: {stderr}" if stderr else ending)
 
     def stop(self) -> None:
         """End the process and whatever it started."""

@@ -74,7 +74,7 @@ class Search:
         self.own = Parsers(self.server.tool_parser, self.server.reasoning_parser)
         self.advised = advised_flags.split()
         self.tried: list[Trial] = []
-        self.obstacles: dict[str, None] = {}  # Why something could not be run.
+        self.obstacle = ""  # The latest reason why something could not be run.
         self.works_unchanged = False
         self.last_release = ""
 
@@ -98,7 +98,7 @@ class Search:
                     return  # The newest release that can be installed would be no upgrade.
                 for parsers in self._choices():
                     self._try(backend, parsers, is_own=is_own)
-                    if self.works_unchanged or (not is_own and any(trial.works for trial in self.tried[-1:])):
+                    if self.works_unchanged or (not is_own and self.tried and self.tried[-1].works):
                         return
         except (UnrenderError, CannotStart) as error:
             self._skip(str(error))
@@ -146,7 +146,7 @@ class Search:
 
     def _skip(self, reason: str) -> None:
         stdio.say(f"  not run: {reason}")
-        self.obstacles[reason] = None
+        self.obstacle = reason
 
     def advise(self, tally: Tally) -> None:
         tally.tried, title, step = self.tried, self.known.title, tally.fault.next_step
@@ -165,7 +165,7 @@ class Search:
             command = re.sub(r"^unrender diff", "unrender shrink", tally.reproduce or "")
             tally.fix = re.sub(r"--with \S+", f"--with {self.last_release}", command) or None
         else:
-            reason = next(reversed(self.obstacles), f"no release of {title} to try can be installed")
+            reason = self.obstacle or f"no release of {title} to try can be installed"
             step += f" Nothing could be tried: {reason.rstrip('.')}."
         tally.fault = replace(tally.fault, next_step=step)
 
@@ -188,7 +188,7 @@ def _with_official_model(generation: Generation) -> Generation:
 
 
 def _runnable(generation: Generation, pipeline: Pipeline) -> Generation:
-    """Give the text that the model wrote. If the server took a call's markers off, write them again."""
+    """Return the text that the model wrote. If the server removed a call's markers, write them again."""
     case = Parsed(pipeline, generation := with_leaked_text(generation, pipeline))
     if generation.text and case.calls and "missing-markers" in case.codes:
         with suppress(UnrenderError):  # The format may have no way to write these values.

@@ -40,15 +40,10 @@ class AmbiguityCheck:
 
     def _has_plain_words(self, call: Call) -> bool:
         """Test that the name and the keys are valid where the format writes them without quotes."""
-        body = self._spec.calls[0].body
+        body, keys = self._spec.calls[0].body, call.decode_arguments()
         if body == "python":
-            return all(
-                word.isidentifier() and not iskeyword(word)
-                for word in (*call.name.split("."), *call.decode_arguments())
-            )
-        return body not in ("gemma", "elements") or all(
-            re.fullmatch(r"[\w.$-]+", key) for key in call.decode_arguments()
-        )
+            return all(word.isidentifier() and not iskeyword(word) for word in (*call.name.split("."), *keys))
+        return body not in ("gemma", "elements") or all(re.fullmatch(r"[\w.$-]+", key) for key in keys)
 
     def _is_clear(self, value: Any, schema: dict[str, Any]) -> bool:
         calls, leaves = self._spec.calls[0], list(_leaves(value))

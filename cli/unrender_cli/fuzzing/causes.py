@@ -40,7 +40,8 @@ class CauseFinder:
     def causes(self, count: int | None) -> list[Cause]:
         """Return the smallest case of each cause, the strict ones first. Only mutations that pass alone are paired."""
         self._choose_base()
-        self._fit_corpus_to_parser()
+        self._leave_out_unknown_reasoning()
+        self._add_forced_json()
         singles, passed, failures = list(islice(self.corpus.singles(), count)), [], []
         forbidden: list[Failed] = []
         for recipe, comparison in self._run(singles):
@@ -51,59 +52,48 @@ class CauseFinder:
             elif recipe.mutations[-1].target in _MUST_BE_ALLOWED:
                 forbidden += (Failed(recipe, each) for each in found if each.kinds == [Failure.CONSTRAINED])
         self._causes += map(self._shrunk, failures)
-        if any(mutation.target is Target.VALUE for mutation in passed):  # Or else the grammar forbids every call.
+        if any(mutation.target is Target.VALUE for mutation in passed):  # Otherwise the grammar forbids every call.
             self._causes += forbidden
         pairs = self.corpus.recipes(passed, is_endless=count is not None)
         comparisons = self._run(pairs, count and count - len(singles))
         faults = ((recipe, self._fault(self.counts.add(comparison))) for recipe, comparison in comparisons)
-        self._explain([Failed(recipe, fault) for recipe, fault in faults if fault])
+        self._find_causes_of_pairs([Failed(recipe, fault) for recipe, fault in faults if fault])
         return merged(sorted(self._causes, key=self._complexity))
 
     def _choose_base(self) -> None:
         """Report a failure of the plainest reply, and keep that failure from hiding the others."""
         plain = self.corpus.plain_recipes()
-        if not (failed := self._failure(plain[0])):
+        if not (failed := next(self._failures(plain[:1]), None)):
             return
         self._causes.append(failed)
-        passing = (
-            recipe
-            for recipe, tried in self._run(plain)
-            if tried.is_comparable and not self._fault(tried.discrepancies())
-        )
-        if variant := next(passing, None):
+        if variant := next(self._passing(plain), None):
             self._base = variant.base_mutations
         else:
             for _, comparison in self._run(plain[:1]):
                 self._general = {(mode_of(each), kind) for each in comparison.discrepancies() for kind in each.kinds}
         self._results.clear()
 
-    def _fit_corpus_to_parser(self) -> None:
-        """Leave reasoning out for a parser that has none, and add the plain JSON that a forced call may have to be."""
-        corpus = self.corpus
-        reasoning = [*corpus.of_target(Target.REASONING)[:1], *corpus.of_target(Target.OPENED)]
+    def _leave_out_unknown_reasoning(self) -> None:
+        """Do not test reasoning if the parser finds none at all."""
+        reasoning = [*self.corpus.of_target(Target.REASONING)[:1], *self.corpus.of_target(Target.OPENED)]
         runs = self._run(Recipe((*each.contexts[0], each)) for each in reasoning)
         messages = [outcome.message for _, tried in runs for outcome in tried.outcomes[1:] if outcome.message]
         if messages and not any(message.reasoning for message in messages):
             self.notes.append("this parser finds no reasoning in the format at all, so reasoning was not tested")
-            corpus.mutations = {
-                name: kept
-                for name, group in corpus.mutations.items()
-                if (
-                    kept := [
-                        one for one in group if all(m.target is not Target.REASONING for m in (one, *one.contexts[0]))
-                    ]
-                )
-            }
+            self.corpus.remove(Target.REASONING)
+
+    def _add_forced_json(self) -> None:
+        """Add the plain JSON that a forced call may have to be, if the parser reads it without streaming."""
+        corpus = self.corpus
         for name, forced in mutations.FORCED_JSON:
             for _, tried in self._run([Recipe((forced,))]):
-                if tried.is_comparable and not any(
-                    each.counts(False) and not each.chunks for each in tried.discrepancies()
-                ):
+                fails = any(each.counts(strict=False) and not each.chunks for each in tried.discrepancies())
+                if tried.is_comparable and not fails:
                     corpus.add([forced])
                     # This server expects JSON, so its grammar normally prevents the markup.
                     corpus.mutations[name] = [each._replace(is_strict=False) for each in corpus.mutations[name]]
 
-    def _explain(self, pending: list[Failed]) -> None:
+    def _find_causes_of_pairs(self, pending: list[Failed]) -> None:
         """Find the causes of failed combinations. Each runs again without its cause, which could hide another."""
         known: list[Failed] = []
         while pending:
@@ -113,7 +103,7 @@ class CauseFinder:
                     known.append(cause := self._shrunk(failed))
                     names = cause.recipe.names
                 shared = [each for each in failed.recipe.mutations if each.name in names]
-                if shared and not failed.mode[1]:  # A fault of the second ending hides none of the other two runs.
+                if shared and not failed.mode.finishes_with_text:  # That run is the last, so it hides no other fault.
                     remainders.append(failed.recipe.without(min(shared, key=lambda each: each.target.value).name))
             pending = list(self._failures(remainders))
         self._causes += (cause for cause in known if cause.recipe.mutations)
@@ -130,16 +120,19 @@ class CauseFinder:
         made, again = tee(islice(((each, done) for each in based if (done := self.corpus.generation(each))), limit))
         cases = (Parsed(self.pipeline, generation) for _, generation in made)
         for case, (recipe, _) in zip(prefetched(cases, self.backends, self.cut), again, strict=True):
+            # Combinations with a slip are half of all runs, so they are streamed with only one ending.
             is_large_slip = len(recipe.mutations) > 2 and any(each.target is Target.SLIP for each in recipe.mutations)
-            comparison = run(
-                case, self.backends, self.cut, both_endings=not is_large_slip
-            )  # These are half of all runs.
+            comparison = run(case, self.backends, self.cut, both_endings=not is_large_slip)
             self._results[_key(recipe)] = self._fault(comparison.discrepancies())
             yield recipe, comparison
 
     def _fault(self, discrepancies: Iterable[Discrepancy]) -> Discrepancy | None:
         counted = (each for each in discrepancies if each.counts(self.counts.strict))
         return next((each for each in counted if (mode_of(each), each.kinds[0]) not in self._general), None)
+
+    def _passing(self, recipes: Iterable[Recipe]) -> Iterator[Recipe]:
+        runs = self._run(recipes)
+        return (recipe for recipe, tried in runs if tried.is_comparable and not self._fault(tried.discrepancies()))
 
     def _failures(self, recipes: Iterable[Recipe]) -> Iterator[Failed]:
         """Yield the recipes that fail. No recipe is run twice."""
@@ -151,21 +144,16 @@ class CauseFinder:
                 yield Failed(recipe, fault)
         yield from (Failed(recipe, fault) for recipe, _ in self._run(new) if (fault := self._results[_key(recipe)]))
 
-    def _failure(self, recipe: Recipe) -> Failed | None:
-        return next(self._failures([recipe]), None)
-
     def _shrunk(self, failed: Failed) -> Failed:
         """Shrink the recipe and not the text, so that the right answer stays known."""
         for mutation in failed.recipe.mutations[::-1]:  # The first ones are the pair that the recipe was made for.
             failed = self._first_like(failed, [failed.recipe.without(mutation.name)]) or failed
         while simpler := self._first_like(failed, self._simpler(failed.recipe)):
             failed = simpler
-        alike = (f for f in self._failures(_with_one_character(failed.recipe)) if f.mode == failed.mode)
-        failed = next((f for f in alike if f.discrepancy.kinds[0] == failed.discrepancy.kinds[0]), failed)
+        shorter = self._failures(_with_one_character(failed.recipe))
+        failed = next((other for other in shorter if other.symptom == failed.symptom), failed)
         as_json = failed.recipe._replace(mutations=(*failed.recipe.mutations, mutations.JSON_LITERALS))
-        if failed.recipe.is_strict and any(
-            tried.is_comparable and not self._fault(tried.discrepancies()) for _, tried in self._run([as_json])
-        ):
+        if failed.recipe.is_strict and any(self._passing([as_json])):
             return failed._replace(shared_name=_PYTHON_LITERALS)
         return failed
 
@@ -182,12 +170,11 @@ class CauseFinder:
             return
         may_need_neighbour = Target.NEIGHBOURS not in targets
         for mutation in recipe.mutations:
-            is_block = mutation.target is Target.REASONING  # An empty block may count only as reasoning.
-            choices = (
-                self.corpus.of_target(mutation.target) if is_block else self.corpus.mutations.get(mutation.name, [])
-            )
+            choices = self.corpus.mutations.get(mutation.name, [])
+            if mutation.target is Target.REASONING:  # An empty block may fail only because it is reasoning.
+                choices = self.corpus.of_target(Target.REASONING)
             yield from (recipe.replacing(mutation, each) for each in choices if each.place < mutation.place)
-            if mutation.target is Target.VALUE and may_need_neighbour:  # The value may count only as one more argument.
+            if mutation.target is Target.VALUE and may_need_neighbour:  # Any further argument may fail in the same way.
                 yield from (recipe.replacing(mutation, each) for each in self.corpus.of_target(Target.NEIGHBOURS))
 
 

@@ -11,21 +11,14 @@ from unrender_cli.fuzzing.mutations import Mutation, Target, all_mutations
 from unrender_cli.fuzzing.recipes import Recipe, RecipeWriter
 
 _OF_ARGUMENTS = {Target.VALUE, Target.KEY, Target.JOINED, Target.NESTED, Target.NEIGHBOURS, Target.ESCAPES}
-_OF_CALLS = _OF_ARGUMENTS | {
-    Target.NAME,
-    Target.NO_ARGUMENTS,
-    Target.CALLS,
-    Target.BEFORE,
-    Target.AFTER,
-    Target.SPELLING,
-}
+_OF_CALLS = {Target.NAME, Target.NO_ARGUMENTS, Target.CALLS, Target.BEFORE, Target.AFTER, Target.SPELLING}
 # These change how the rest of the reply is written or read, so they could hide the fault of two other mutations.
 _DOMINANT = {Target.SLIP, Target.API, Target.OPTIONS, Target.NESTED, Target.JOINED, Target.ESCAPES}
 _PAIRED_BY_CHOICE = {Target.CHUNKS, Target.CALLS, Target.SPELLING}  # The others are paired by name.
 _MOST_VALUES = 5
 _TRIES = 3  # Choices that are tried for a pair, before the pair counts as impossible.
 
-Group = list[Mutation]  # Choices that stand for each other in a pair.
+Group = list[Mutation]  # In a pair, any one of these choices is enough.
 
 
 class Corpus:
@@ -49,6 +42,13 @@ class Corpus:
                     self._texts.add(text)
                     break
 
+    def remove(self, target: Target) -> None:
+        """Remove the mutations that have this target, or that need a mutation with this target."""
+        for name, group in list(self.mutations.items()):
+            group[:] = [one for one in group if all(each.target is not target for each in (one, *one.contexts[0]))]
+            if not group:
+                del self.mutations[name]
+
     def of_target(self, target: Target) -> list[Mutation]:
         return [mutation for group in self.mutations.values() for mutation in group if mutation.target is target]
 
@@ -64,7 +64,7 @@ class Corpus:
         for mutation in filter(None, chain.from_iterable(zip_longest(*groups))):
             yield Recipe((*mutation.contexts[0], mutation), id=self._next_id())
 
-    def pairs(self, mutations: Sequence[Mutation]) -> Iterator[Recipe]:
+    def _pairs(self, mutations: Sequence[Mutation]) -> Iterator[Recipe]:
         """Yield recipes that hold every possible pair of the mutations. A slip is paired only with ordinary ones."""
         ordinary = [mutation for mutation in mutations if mutation.target not in _DOMINANT]
         yield from self._covering(_groups(ordinary, _PAIRED_BY_CHOICE))
@@ -77,7 +77,7 @@ class Corpus:
     def recipes(self, mutations: Sequence[Mutation], *, is_endless: bool) -> Iterator[Recipe]:
         """Yield the pairs. If endless, then repeat them with random choices and words, where those go together."""
         batch = []
-        for recipe in self.pairs(mutations):
+        for recipe in self._pairs(mutations):
             batch.append(recipe)
             yield recipe
         groups = {group[0].name: group for group in _groups(mutations)}
@@ -147,6 +147,6 @@ def _fits(mutation: Mutation, others: Sequence[Mutation]) -> bool:
     targets = {mutation.target, *(other.target for other in others)}
     return not (
         (same and (mutation.target is not Target.VALUE or mutation.name in same or len(same) == _MOST_VALUES))
-        or (Target.ANSWER in targets and targets & _OF_CALLS)
+        or (Target.ANSWER in targets and targets & (_OF_CALLS | _OF_ARGUMENTS))
         or (Target.NO_ARGUMENTS in targets and targets & _OF_ARGUMENTS)
     )

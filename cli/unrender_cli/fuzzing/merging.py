@@ -8,12 +8,17 @@ from unrender_cli.diffing.discrepancies import Discrepancy
 from unrender_cli.fuzzing.mutations import Target
 from unrender_cli.fuzzing.recipes import Recipe
 
-Mode = tuple[bool, bool]  # Whether the text was streamed, and whether the finish came with the last chunk.
+
+class Mode(NamedTuple):
+    """How the text was parsed. A simpler mode sorts first."""
+
+    streamed: bool
+    finishes_with_text: bool
 
 
 def mode_of(discrepancy: Discrepancy) -> Mode:
     last = discrepancy.outcomes[-1]
-    return last.streamed, last.finishes_with_text
+    return Mode(last.streamed, last.finishes_with_text)
 
 
 class Failed(NamedTuple):
@@ -31,7 +36,8 @@ class Failed(NamedTuple):
 
     @property
     def name(self) -> str:
-        return (self.shared_name or str(self.recipe)) + (f" + {FINISH_WITH_TEXT}" if self.mode[1] else "")
+        name = self.shared_name or str(self.recipe)
+        return f"{name} + {FINISH_WITH_TEXT}" if self.mode.finishes_with_text else name
 
     @property
     def values(self) -> set[str]:
@@ -65,16 +71,11 @@ def merged(cases: Iterable[Failed]) -> list[Cause]:
 def _have_one_cause(first: Failed, second: Failed) -> bool:
     if first.shared_name or second.shared_name or not first.recipe.mutations:
         return first.shared_name == second.shared_name != ""
-    if first.recipe.names <= second.recipe.names and (
-        first.mode == second.mode or first.symptom[1] == second.symptom[1]
-    ):
-        return True
     one, other = first.discrepancy, second.discrepancy
-    if (
-        one.case.generation.raw == other.case.generation.raw
-        and one.differences
-        and one.differences == other.differences
-    ):
+    if first.recipe.names <= second.recipe.names and (first.mode == second.mode or one.kinds[0] == other.kinds[0]):
+        return True
+    is_same_text = one.case.generation.raw == other.case.generation.raw
+    if is_same_text and one.differences and one.differences == other.differences:
         return True  # Only the schema or the request differs, and the result is the same.
     if not (first.context and second.context and first.values and second.values):
         return False

@@ -124,14 +124,12 @@ _PROSE = {
 }
 _KEYS = ["file-path", "a.b", "größe", "$top", "two words", "ids[]", "name", "arguments", "type", "from", "_", "X1"]
 
-_REASONING, _ANSWER = (
-    Mutation("reasoning", Target.REASONING, True),
-    Mutation("an answer with no call", Target.ANSWER, "text"),
-)
+_REASONING = Mutation("reasoning", Target.REASONING, True)
+_ANSWER = Mutation("an answer with no call", Target.ANSWER, "text")
 _OPENED = Mutation("reasoning that the prompt opened", Target.OPENED)
-_BEFORE = Mutation("text before the calls", Target.BEFORE)
 _NEIGHBOURS = Mutation("several arguments", Target.NEIGHBOURS, ("after",))
-_NO_ARGUMENTS, _PARALLEL = Mutation("no arguments", Target.NO_ARGUMENTS), Mutation("parallel calls", Target.CALLS, "tp")
+_NO_ARGUMENTS = Mutation("no arguments", Target.NO_ARGUMENTS)
+_PARALLEL = Mutation("parallel calls", Target.CALLS, "tp")
 _REQUIRED = Mutation("tool_choice `required`", Target.OPTIONS, {"tool_choice": "required"})
 _NAMED = Mutation("tool_choice with a name", Target.OPTIONS, {"tool_choice": NAMED_TOOL})
 # Each comes with the name of the same option in the format's markup. vLLM's grammar for a named tool asks for the
@@ -158,8 +156,8 @@ def all_mutations(spec: Spec, random: Random) -> Iterator[Mutation]:
     plain = [Mutation(name, target, choice) for name, target, choices in rows for choice in choices]
     names = {mutation.name for mutation in plain}
 
-    def value(name: str, place: int = 0) -> list[Mutation]:
-        return [mutation for mutation in plain if mutation.name == name][place : place + 1]
+    def value(name: str) -> list[Mutation]:
+        return [mutation for mutation in plain if mutation.name == name][:1]
 
     def contexts(*candidates: Iterable[Mutation]) -> tuple[tuple[Mutation, ...], ...]:
         return tuple(tuple(each) for each in candidates if all(mutation.name in names for mutation in each))
@@ -247,7 +245,7 @@ def _of_calls(spec: Spec, random: Random) -> Iterator[Row]:
     if calls.body in ("json", "object") and not calls.python_literals:
         yield "`\\u` escapes in a string", Target.ESCAPES, [None]
     if not has_unmarked_calls(spec):
-        yield _BEFORE.name, Target.BEFORE, [None]
+        yield "text before the calls", Target.BEFORE, [None]
     if (calls.section_close or calls.close) and not (spec.messages.open or spec.content.open):
         yield "text after the calls", Target.AFTER, [None]
     places = [place for place, layout in enumerate(calls.open) if not layout.tolerated]

@@ -34,6 +34,8 @@ Chosen = dict[Target, Any]
 
 
 class Recipe(NamedTuple):
+    """The mutations that turn a plain call into one generation."""
+
     mutations: tuple[Mutation, ...]
     wording: int = 0  # Seeds the ordinary words. 0 gives the shortest.
     id: str = ""
@@ -75,10 +77,8 @@ class RecipeWriter:
         has_texts = (bool(chosen.get(Target.REASONING)), has_content, Target.AFTER in chosen)
         reasoning, content, afterword = (wording.fill(chosen.get(Target.PROSE, "…")) * has for has in has_texts)
         reply = Message(content, reasoning, () if is_answer else calls)
-        if not (
-            _is_consistent(chosen, reply)
-            and self._ambiguity.is_unambiguous(reply, schemas | {"host": _PLAIN.schema}, afterword)
-        ):
+        all_schemas = schemas | {"host": _PLAIN.schema}
+        if not (_is_consistent(chosen, reply) and self._ambiguity.is_unambiguous(reply, all_schemas, afterword)):
             return None
 
         spec = _spelled(spec, chosen.get(Target.SPELLING, 0))
@@ -201,6 +201,8 @@ def _tools(name: str, schemas: dict[str, Any], choice: str | None, has_ping: boo
 
 
 class _Wording:
+    """Chooses ordinary names, keys and words at random. With the seed 0, it chooses the shortest."""
+
     def __init__(self, seed: int) -> None:
         self._random = Random(seed) if seed else None
 
@@ -224,9 +226,8 @@ class _Wording:
 def _arguments(recipe: Recipe, chosen: Chosen, wording: _Wording) -> dict[str, Typed]:
     if Target.NO_ARGUMENTS in chosen:
         return {}
-    values: list[Typed] = [mutation.choice for mutation in recipe.mutations if mutation.target is Target.VALUE] or [
-        _PLAIN
-    ]
+    values: list[Typed] = [mutation.choice for mutation in recipe.mutations if mutation.target is Target.VALUE]
+    values = values or [_PLAIN]
     if Target.JOINED in chosen and (strings := [typed for typed in values if typed.schema == _PLAIN.schema]):
         joined = _PLAIN._replace(value="".join(typed.value for typed in strings))
         values = [joined, *(typed for typed in values if typed not in strings)]
@@ -243,7 +244,7 @@ def _arguments(recipe: Recipe, chosen: Chosen, wording: _Wording) -> dict[str, T
 
 def _spelled(spec: Spec, place: int) -> Spec:
     """Return a spec that writes the chosen spelling of a call, and does not move text behind the calls."""
-    lead = spec.render.lead if spec.messages.open else ""  # Elsewhere it could as well be content.
+    lead = spec.render.lead if spec.messages.open else ""  # In other formats, the lead could be read as content.
     calls = tuple(syntax._replace(open=syntax.open[place:]) for syntax in spec.calls[:1])
     return spec._replace(calls=calls, render=spec.render._replace(lead=lead, content_last=False))
 

@@ -66,11 +66,8 @@ def _parts(spec: Spec) -> dict[str, str]:
 
 
 def _layouts_of(table: Any) -> dict[str, Layouts]:
-    return {
-        key: getattr(table, key)
-        for key, kind in table.__annotations__.items()
-        if kind == Layouts and getattr(table, key)
-    }
+    keys = (key for key, kind in table.__annotations__.items() if kind == Layouts)
+    return {key: layouts for key in keys if (layouts := getattr(table, key))}
 
 
 def _replacing(pattern: str, replacement: str | Callable[[re.Match[str]], str], which: int | None = None) -> Slip:
@@ -129,14 +126,10 @@ def _other_literals(calls: Calls) -> Iterator[tuple[str, Slip]]:
     if calls.body == "object" and calls.name_keys:
         name, arguments = (re.escape(dumps(each[0])) for each in (calls.name_keys, calls.arguments_keys))
         flat = rf"\{{(?:{_JSON_STRING}|[^{{}}\"])*\}}"
-        yield (
-            "the arguments before the name",
-            _replacing(rf"({name}: ?{_JSON_STRING})(,\s*)({arguments}: ?{flat})", r"\3\2\1"),
-        )
-        yield (
-            "the arguments as a string",
-            _replacing(rf"({arguments}: ?)({flat})", lambda found: found[1] + dumps(found[2])),
-        )
+        name_first = rf"({name}: ?{_JSON_STRING})(,\s*)({arguments}: ?{flat})"
+        yield "the arguments before the name", _replacing(name_first, r"\3\2\1")
+        as_string = _replacing(rf"({arguments}: ?)({flat})", lambda found: found[1] + dumps(found[2]))
+        yield "the arguments as a string", as_string
         yield "no key for empty arguments", _replacing(rf",\s*{arguments}: ?\{{\}}", "")
         for key in dict.fromkeys((*calls.arguments_keys, "arguments", "parameters")):
             yield f"the key `{key}`", keys(arguments_keys=(key,))

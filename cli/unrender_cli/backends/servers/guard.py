@@ -1,6 +1,6 @@
 """Run as a script: `guard.py FOLDER COMMAND…` runs a server for as long as its own standard input stays open.
 
-That pipe closes however unrender ends, even by SIGKILL, and then the server, its children and its folder go too.
+That pipe closes however unrender ends, even by SIGKILL. The script then kills the server and removes its folder.
 """
 
 import os
