@@ -1,20 +1,22 @@
-"""Splits up markup with unknown markers, by their shape and by what two renderings have in common."""
+"""Splits and compares text whose markers are unknown. A marker is recognized by its shape."""
 
 import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
-from itertools import accumulate
+from itertools import accumulate, compress, count
+from operator import ne
 from typing import NamedTuple
 
+_MAX_MARKER_CHARS = 80
 _LEFT, _RIGHT = "<[({«‹⟦⟨⟪〈《【〔「『◁＜", ">])}»›⟧⟩⟫〉》】〕」』▷＞"
 _OPENERS, _CLOSERS = re.escape(_LEFT), re.escape(_RIGHT)
 _BRACKETED = "|".join(
-    rf"{left}{{{depth}}}[^\n<>{left}{right}]{{1,80}}{right}{{{depth}}}"
+    rf"{left}{{{depth}}}[^\n<>{left}{right}]{{1,{_MAX_MARKER_CHARS}}}{right}{{{depth}}}"
     for left, right in zip(map(re.escape, _LEFT), map(re.escape, _RIGHT), strict=True)
     for depth in (3, 2, 1)
 )
 _SIGN = rf"""[^\w\s{_OPENERS}{_CLOSERS}"'`/:=,;.\-\ue000-\uf8ff]"""
-_FENCED = rf"(?P<fence>(?P<sign>{_SIGN})(?P=sign){{0,2}})(?:(?!(?P=sign))[^\n]){{1,80}}(?P=fence)"
+_FENCED = rf"(?P<fence>(?P<sign>{_SIGN})(?P=sign){{0,2}})(?:(?!(?P=sign))[^\n]){{1,{_MAX_MARKER_CHARS}}}(?P=fence)"
 _MARKER = re.compile(f"{_BRACKETED}|{_FENCED}")
 _PLAIN = rf"[^\s{_OPENERS}{_CLOSERS}]"
 # A word goes with the marker before it, as in `<|open|>think`.
@@ -75,26 +77,26 @@ def without_end(text: str, end: str) -> str:
 
 def shared_length(*texts: str | list[str]) -> int:
     """Count the characters, or tokens, that all the texts begin with."""
-    unlike = (at for at, column in enumerate(zip(*texts, strict=False)) if column.count(column[0]) < len(column))
-    return next(unlike, min(map(len, texts), default=0))
+    first, last = min(texts), max(texts)  # In sorted order, these two differ earliest.
+    return next(compress(count(), map(ne, first, last)), len(first))
 
 
 def shared_start(text: str, *others: str) -> str:
     """Return the pieces at the start of the text that the others also start with, ignoring whitespace."""
-    room = shared_length(*map(_without_spaces, (text, *others)))
-    parts = pieces(text)
-    sizes = accumulate(len(_without_spaces(part)) for part in parts)
-    return "".join(part for part, size in zip(parts, sizes, strict=True) if size <= room)
+    shared = shared_length(*map(_without_spaces, (text, *others)))
+    return "".join(_pieces_within(pieces(text), shared))
 
 
 def shared_end(text: str, other: str) -> str:
-    """Return the pieces at the end of the text that the other text also ends with."""
-    parts, packed = pieces(text), _without_spaces(other)
-    shared = ""
-    while parts and packed.endswith(_without_spaces(parts[-1])):
-        packed = packed.removesuffix(_without_spaces(parts[-1]))
-        shared = parts.pop() + shared
-    return shared
+    """Return the pieces at the end of the text that the other text also ends with, ignoring whitespace."""
+    shared = shared_length(_without_spaces(text)[::-1], _without_spaces(other)[::-1])
+    return "".join(reversed(_pieces_within(pieces(text)[::-1], shared)))
+
+
+def _pieces_within(parts: list[str], length: int) -> list[str]:
+    """Take the first pieces that together have at most `length` characters, not counting whitespace."""
+    sizes = accumulate(len(_without_spaces(part)) for part in parts)
+    return [part for part, size in zip(parts, sizes, strict=True) if size <= length]
 
 
 class Repetition(NamedTuple):
@@ -110,7 +112,7 @@ class Repetition(NamedTuple):
 def repetitions(before: str, between: str, behind: str) -> Iterator[Repetition]:
     """Split the text around two items as `head open … close separator open … close tail`, the likeliest way first.
 
-    There are several because markers begin and end alike: `</a><b>` and `</a></c>` share more than `</a>`.
+    There are several ways because markers begin and end alike: `</a><b>` and `</a></c>` share more than `</a>`.
     """
     latest = shared_length(between, behind)
     earliest = len(between) - shared_length(between[::-1], before[::-1])
@@ -124,7 +126,7 @@ def repetitions(before: str, between: str, behind: str) -> Iterator[Repetition]:
 
     def likelihood(cut: int) -> tuple[int, ...]:
         close, opener = between[:cut], between[cut:]
-        likeness = shared_length(close.lstrip(), opener)
+        likeness = shared_length(close.lstrip()[:_MAX_MARKER_CHARS], opener[:_MAX_MARKER_CHARS])
         return cut in borders, bool(close.strip() and opener.strip()), close.endswith("\n"), likeness, cut
 
     for cut in sorted(range(earliest, latest + 1), key=likelihood, reverse=True):

@@ -14,6 +14,7 @@ from unrender.templates.turns import Turns
 Tables = dict[str, Any]
 
 _MAX_CLOSERS_TRIED = 12
+_NEWLINES_AROUND_TEXT = re.compile(rf"(?<!\n)\n++(?={THOUGHT}|{ANSWER})|(?:(?<={THOUGHT})|(?<={ANSWER}))\n+")
 
 
 class Pair(NamedTuple):
@@ -71,9 +72,7 @@ class TurnMarkers:
     def newlines(self) -> int:
         """The largest number of newlines next to reasoning or an answer."""
         texts = (self._answer, self._thought_answer, self._thought_calls, self._answer_calls)
-        found = [
-            run for text in texts for runs in re.findall(rf"(\n*)(?:{THOUGHT}|{ANSWER})(\n*)", text) for run in runs
-        ]
+        found = [run for text in texts for run in _NEWLINES_AROUND_TEXT.findall(text)]
         found += [run for text in (*self.reasoning, *self.content) for run in re.findall(r"\n+", text)]
         return min(max(map(len, found), default=0), 16)
 

@@ -1,10 +1,13 @@
+import signal
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from unrender import LimitError
 from unrender.errors import TemplateError
+from unrender.templates import sandbox
 from unrender.templates.sandbox import MAX_TEMPLATE, ChatTemplate
 
 
@@ -75,6 +78,26 @@ def test_memory_is_bounded(source):
 def test_time_and_size_are_bounded(source, cause):
     with pytest.raises(LimitError, match=cause):
         render(source)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")
+@pytest.mark.parametrize("text", ["short", pytest.param("x" * 100_000, id="more than a pipe holds")])
+def test_a_worker_that_does_not_answer_is_killed(monkeypatch, text):
+    template = ChatTemplate("{{ text }}")
+    monkeypatch.setattr(sandbox, "_SECONDS", 0)
+    template._worker._process.send_signal(signal.SIGSTOP)
+    with pytest.raises(LimitError, match="runs too long"):
+        template.render(text=text)
+
+
+def test_one_thread_watches_the_worker_until_the_template_is_dropped():
+    earlier = set(threading.enumerate())
+    template = ChatTemplate("text")
+    template.render()
+    (watchdog,) = set(threading.enumerate()) - earlier
+    del template
+    watchdog.join(30)
+    assert not watchdog.is_alive()
 
 
 def test_endless_recursion_is_an_error_of_one_rendering():

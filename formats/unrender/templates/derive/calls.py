@@ -73,7 +73,7 @@ def _id_form(turns: Turns) -> Tables:
 
 
 def _with_named_id(table: Tables) -> Tables:
-    form = re.search(r"\w+" + re.escape(NAMED_ID.removeprefix("functions")), table.get("open", ""))
+    form = re.search(r"\b\w+" + re.escape(NAMED_ID.removeprefix("functions")), table.get("open", ""))
     return table | {"open": table["open"].replace(form[0], "{id}"), "id": form[0]} if form else table
 
 

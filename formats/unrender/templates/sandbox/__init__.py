@@ -2,11 +2,13 @@
 
 import contextlib
 import json
+import math
 import os
 import re
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Mapping
 from typing import Any
@@ -16,6 +18,7 @@ from unrender.errors import LimitError, TemplateError
 MAX_TEMPLATE = 1 << 20
 # The worker limits its own CPU time. This timeout is for a worker that is stopped or blocked.
 _SECONDS, _SECONDS_PER_BYTE = 60, 1e-5
+_WATCH_INTERVAL_SECONDS = 1.0
 _WORKER = os.path.join(os.path.dirname(__file__), "worker.py")
 _MODELFILE = re.compile(r"(?:\s*+#.*+)*+\s*+FROM[ \t]++\S++[ \t\r]*+(?:\n|$)", re.IGNORECASE)
 _GO_ACTION = re.compile(r"\{\{-?\s*+(?:\.[A-Z]|\$|(?:if|range|with)\s++[\w.$(])")
@@ -39,12 +42,9 @@ class ChatTemplate:
         self.source = source
         self.name = name
         self.tokens = {"bos_token": "", "eos_token": "", **(tokens or {})}
-        self._refusal: str | None = None
-        self._lock = threading.Lock()  # One request at a time.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", _WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-        )
-        weakref.finalize(self, _stop, self._process)
+        self._exceeded_limit: str | None = None
+        self._worker = _Worker()
+        weakref.finalize(self, self._worker.stop)
         self._ask(source)
 
     def render(self, **variables: Any) -> str:
@@ -56,31 +56,50 @@ class ChatTemplate:
         return self._ask([self.tokens | variables, offset])[1]
 
     def _ask(self, request: object) -> tuple[str, int]:
-        if self._refusal is None:
-            kind, text, line = self._exchange(json.dumps(request).encode())
+        if self._exceeded_limit is None:
+            kind, text, line = self._worker.exchange(json.dumps(request).encode())
             if kind == "text":
                 return text, line
             if kind != "limit":
                 failure = TemplateFailure(f"{self.name}: line {line}: {text}")
                 failure.line, failure.reason, failure.is_deliberate = line, text, kind == "refusal"
                 raise failure
-            self._refusal = text
-        raise LimitError(f"{self.name}: the template {self._refusal}, so it was stopped")
+            self._exceeded_limit = text
+        raise LimitError(f"{self.name}: the template {self._exceeded_limit}, so it was stopped")
 
-    def _exchange(self, line: bytes) -> list[Any]:
+
+class _Worker:
+    """The worker's process, and a thread that kills the process if an answer is overdue."""
+
+    def __init__(self) -> None:
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", _WORKER], stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+        )
+        self._lock = threading.Lock()  # One request at a time.
+        self._deadline = math.inf
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def exchange(self, line: bytes) -> list[Any]:
         requests, answers = self._process.stdin, self._process.stdout
         assert requests and answers
-        watchdog = threading.Timer(_SECONDS + len(line) * _SECONDS_PER_BYTE, self._process.kill)
         with self._lock:
-            watchdog.start()
-            try:
-                with contextlib.suppress(BrokenPipeError):
-                    requests.write(line + b"\n")
-                    requests.flush()
-                answer = answers.readline()
-            finally:
-                watchdog.cancel()
+            self._deadline = time.monotonic() + _SECONDS + len(line) * _SECONDS_PER_BYTE
+            with contextlib.suppress(BrokenPipeError):
+                requests.write(line + b"\n")
+                requests.flush()
+            answer = answers.readline()
+            self._deadline = math.inf
         return json.loads(answer) if answer else ["limit", "runs too long", 0]
+
+    def stop(self) -> None:
+        with contextlib.suppress(BrokenPipeError), self._process:
+            self._process.kill()
+
+    def _watch(self) -> None:
+        while self._process.returncode is None:
+            time.sleep(_WATCH_INTERVAL_SECONDS)
+            if time.monotonic() > self._deadline:
+                self._process.kill()
 
 
 def _refuse_ollama_files(source: str, name: str) -> None:
@@ -91,8 +110,3 @@ def _refuse_ollama_files(source: str, name: str) -> None:
             f"{name}: this is {what}, and unrender reads only Jinja chat templates. "
             "Pass the model's GGUF file, its Hugging Face id or its chat_template.jinja instead."
         )
-
-
-def _stop(process: "subprocess.Popen[bytes]") -> None:
-    with contextlib.suppress(BrokenPipeError), process:
-        process.kill()

@@ -1,7 +1,7 @@
 """The process in which a chat template runs. `ChatTemplate` starts this file as a script.
 
-Jinja's sandbox keeps a template from Python's objects, but not from `"x" * 10**12` and its many relatives. So the
-operating system bounds the memory and the time of the whole process.
+Jinja's sandbox keeps a template away from Python's objects, but allows expressions such as `"x" * 10**12`. So the
+operating system limits the memory and the time of the whole process.
 
 The first line of the input is the template, and each other line is `[variables, offset]` for one rendering. Each is
 answered by `[kind, text, line]`, where the kind is "text", "error", "refusal" or "limit". The line is that of an
@@ -96,8 +96,8 @@ def _explain(error: Exception) -> Answer:
     return "refusal" if isinstance(error, _Refusal) else "error", reason, line or 1
 
 
-def _bound(seconds: float, memory: int) -> None:
-    """End the process after so much processor time, and make allocations fail past so much memory."""
+def _set_limits(seconds: float, memory: int) -> None:
+    """End the process after `seconds` of processor time, and make allocations fail beyond `memory` bytes."""
     if sys.platform == "win32":
         import faulthandler
 
@@ -116,7 +116,7 @@ def main() -> None:
     for line in sys.stdin.buffer:
         size = len(line) if template else 0
         seconds = min(seconds + _SECONDS_PER_RENDERING, SECONDS) + size / 1e6
-        _bound(max(seconds, _SECONDS_PER_RENDERING), MEMORY + 32 * size)
+        _set_limits(max(seconds, _SECONDS_PER_RENDERING), MEMORY + 32 * size)
         started = time.process_time()
         try:
             if template is None:
