@@ -9,7 +9,6 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from enum import StrEnum
-from functools import partial
 from itertools import repeat
 from typing import Literal, TypeVar
 
@@ -18,7 +17,10 @@ from unrender.text.json_text import Spelled, canonical, dumps, loads
 
 ALL_FIELDS = ("content", "reasoning_content", "tool_calls", "arguments")
 
+_ABSENT = object()
+
 T = TypeVar("T")
+Keys = Iterable[Callable[[T], Hashable | None]]
 Side = Literal["left", "right"]
 
 
@@ -75,17 +77,32 @@ def compare(
     return [*_compare_calls(old, new, texts, same_digits), *texts]
 
 
-def match_calls(
-    left: Sequence[Call], right: Sequence[Call], keys: Iterable[Callable[[Call], Hashable | None]]
-) -> dict[int, int]:
-    """For the index of each left call that has a partner, give the index of that right call."""
-    numbered = [partial(_key_of_entry, key) for key in keys]
-    pairs = match_up(list(enumerate(left)), list(enumerate(right)), numbered)[0]
-    return {old[0]: new[0] for old, new in pairs}
+def match_calls(left: Sequence[T], right: Sequence[T], keys: Keys[T]) -> dict[int, int]:
+    """Map the index of each left item that has a partner to the index of that partner, in the left's order.
+
+    Items are paired by each key in turn. A key of None matches nothing.
+    """
+    partners: dict[int, int] = {}
+    free = dict(enumerate(right))
+    for key in keys:
+        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
+        for index, item in free.items():
+            waiting[key(item)].append(index)
+        waiting.pop(None, None)
+        for index, item in enumerate(left):
+            if index not in partners and (alike := waiting.get(key(item))):
+                partners[index] = alike.popleft()
+                del free[partners[index]]
+    return dict(sorted(partners.items()))
 
 
-def _key_of_entry(key: Callable[[Call], Hashable | None], entry: tuple[int, Call]) -> Hashable | None:
-    return key(entry[1])
+def match_up(left: list[T], right: list[T], keys: Keys[T]) -> tuple[list[tuple[T, T]], list[T], list[T]]:
+    """Pair items as `match_calls` does. Return the pairs, and the items of each side that have no partner."""
+    partners = match_calls(left, right, keys)
+    matched = set(partners.values())
+    only_left = [item for index, item in enumerate(left) if index not in partners]
+    only_right = [item for index, item in enumerate(right) if index not in matched]
+    return [(left[old], right[new]) for old, new in partners.items()], only_left, only_right
 
 
 def by_name(call: Call) -> Hashable:
@@ -154,8 +171,8 @@ def _compare_calls(
     for old, new in partners.items():
         yield from _compare_call(left[old], right[new], same_digits, old)
     if (order := list(partners.values())) != sorted(order):
-        due, sent = ("\n".join(str(right[index]) for index in indexes) for indexes in (order, sorted(order)))
-        yield Difference(Kind.ORDER_CHANGED, "tool_calls", due, sent)
+        expected, actual = ("\n".join(str(right[index]) for index in indexes) for indexes in (order, sorted(order)))
+        yield Difference(Kind.ORDER_CHANGED, "tool_calls", expected, actual)
 
 
 def _compare_call(old: Call, new: Call, same_digits: bool, index: int = 0) -> list[Difference]:
@@ -166,27 +183,6 @@ def _compare_call(old: Call, new: Call, same_digits: bool, index: int = 0) -> li
         path = f"tool_calls[{index}].arguments"
         found += _compare_arguments(old.arguments_json, new.arguments_json, path, same_digits)
     return found
-
-
-def match_up(
-    left: list[T], right: list[T], keys: Iterable[Callable[[T], Hashable | None]]
-) -> tuple[list[tuple[T, T]], list[T], list[T]]:
-    """Pair items by each key in turn; None matches nothing. Returns the pairs and each side's rest, all in order."""
-    partners: dict[int, T] = {}
-    free = dict(enumerate(right))
-    for key in keys:
-        waiting: dict[Hashable, deque[int]] = defaultdict(deque)
-        for index, item in free.items():
-            waiting[key(item)].append(index)
-        waiting.pop(None, None)
-        for index, item in enumerate(left):
-            if index not in partners and (alike := waiting.get(key(item))):
-                partners[index] = free.pop(alike.popleft())
-    pairs = [(left[index], partners[index]) for index in sorted(partners)]
-    return pairs, [item for index, item in enumerate(left) if index not in partners], list(free.values())
-
-
-_ABSENT = object()
 
 
 def _load(text: str) -> object:

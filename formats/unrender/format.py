@@ -7,7 +7,7 @@ from unrender.engine.grammar.turn import Grammar
 from unrender.engine.readers.start_state import open_block, starts_in_reasoning
 from unrender.engine.readers.turn import TurnReader
 from unrender.engine.scan.scanner import Reader
-from unrender.spec import Calls, Spec
+from unrender.spec import Spec
 from unrender.text.end_tokens import EndTokens
 from unrender.text.markers import MARKER
 
@@ -54,7 +54,7 @@ class Format:
 
     def call_id(self, seed: str | int | None, index: int, name: str = "") -> str:
         """Make an id in the form that the format's template demands, for a call that has none."""
-        return make_id((self.spec.calls or (Calls(),))[0].id, seed, index, name)
+        return make_id(self.spec.id_form, seed, index, name)
 
     def opens_reasoning(self, prompt: str) -> bool:
         return open_block(self.grammar, prompt) is not None
@@ -80,7 +80,8 @@ class Format:
         """Make the reader of one generation, from the emitter's scanner into the emitter."""
         grammar = self.grammar
         opened = open_block(grammar, prompt) if prompt and in_reasoning is not False else None
-        return TurnReader(grammar, emitter, opened[0] if opened else grammar.any_block if in_reasoning else None).read()
+        block = opened[0] if opened else grammar.any_block if in_reasoning else None
+        return TurnReader(grammar, emitter, block).read()
 
     def __eq__(self, other: object) -> bool:
         """A format also equals its name."""

@@ -66,17 +66,16 @@ class Markers:
         self._search, self.may_open = self._all.growing.search, Choice(opener_rules).growing.match
 
     def compile(self) -> None:
-        """Compile now what an answer that starts like JSON needs. That takes some tenths of a second."""
+        """Compile the patterns for unmarked calls before they are needed. This takes a few tenths of a second."""
         CallsReader(self.unmarked, None).feed('{"')
 
     def search(self, text: str, at: int = 0) -> Marker | None:
         """Find the next marker in a text that may continue."""
         while found := self._search(text, at):
             if (rule := self._all.rules[found.lastindex or 0]) is not MORE:
-                marker = Marker(rule.kind, *found.span())
-                return (
-                    marker._replace(formats=rule.value) if rule.kind == "opener" else marker._replace(pairs=rule.value)
-                )
+                if rule.kind == "opener":
+                    return Marker(rule.kind, *found.span(), formats=rule.value)
+                return Marker(rule.kind, *found.span(), pairs=rule.value)
             if len(found[0]) < _LONGEST_MARKER:
                 return Marker("partial", *found.span())
             at = found.start() + 1
@@ -114,7 +113,7 @@ def _tags(format: Format) -> list[Rule]:
 
 
 class Calls(NamedTuple):
-    """The calls in a text, or the flaw that leaves them in doubt."""
+    """The calls in a text. With a `flaw`, they are not safe to run."""
 
     flaw: Flaw | None
     calls: tuple[Call, ...] = ()
@@ -144,7 +143,7 @@ class CallsReader:
                 return False
         self._size += len(text)
         if self._size > _LONG_CALL and self.has_call and len(self._parsers) > 1:
-            # Each parser keeps a copy of the text, so only the likeliest format reads on. `finish` still tries all.
+            # Each parser keeps a copy of the text, so only the likeliest format continues. `finish` still tries all.
             self._formats = [parser.format for parser in self._parsers]
             self._parsers = [self._parsers[self._formats.index(self._detected(self._formats, None)[0])]]
         return True

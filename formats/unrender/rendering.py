@@ -42,7 +42,7 @@ def rendering(
 ) -> Rendering:
     spec, opener = format.spec, format.prompt_tail(prompt or "")
     write_turn = partial(write, spec, seed=seed, opener=opener)
-    try:
+    try:  # Write strings as the template does. Escape them only if they would be misread.
         done = CheckedWriter(partial(write_turn, unescaped=True), format.name, format, tools, opener).render(message)
     except RenderError:
         if not spec.render.unescaped_strings:
@@ -69,12 +69,12 @@ class CheckedWriter(NamedTuple):
             return self._replace(tools=Tools(needed)).render(message)._replace(needed_tools=needed)
         if back.differences:
             raise RenderError(f"{self.name} cannot carry {next(self._losses(message, back))}")
-        trimmed = {
-            "reasoning": message.reasoning != back.message.reasoning,
-            "content": (message.content or "") != (back.message.content or ""),
-        }
-        note = f"{self.name} does not keep all whitespace at the ends of the"
-        return Rendering(text, None, [f"{note} {field}" for field in trimmed if trimmed[field]])
+        note, notes = f"{self.name} does not keep all whitespace at the ends of the", []
+        if message.reasoning != back.message.reasoning:
+            notes.append(f"{note} reasoning")
+        if (message.content or "") != (back.message.content or ""):
+            notes.append(f"{note} content")
+        return Rendering(text, None, notes)
 
     def _write_and_read(self, message: Message) -> tuple[str, ReadBack]:
         text = self.write(message)

@@ -144,6 +144,11 @@ class Spec(NamedTuple):
     calls: tuple[Calls, ...] = ()
     render: Render = Render()
 
+    @property
+    def id_form(self) -> str:
+        """The form of a call's id, with placeholders."""
+        return (self.calls[0] if self.calls else Calls()).id
+
     def layouts(self) -> Iterator[Layout]:
         """Yield every layout of every table."""
         for table in (self, self.messages, self.content, *self.reasoning, *self.calls):

@@ -1,12 +1,13 @@
 """`unrender derive`."""
 
+import json
 from typing import Annotated, Literal
 
 import typer
 
+from unrender import Format
 from unrender_cli.core import stdio
 from unrender_cli.models import Model
-from unrender_cli.models.export import print_response_template, say_remarks
 
 Template = Annotated[
     str,
@@ -38,8 +39,25 @@ def derive(template: Template, output: Output = "spec") -> None:
         return
     derived = model.derive()
     if output == "response-template":
-        print_response_template(derived.format, model.turns)
-        say_remarks([], derived.missing)
+        print_response_template(derived.format, model)
+        _say_remarks([], derived.missing)
     else:
         stdio.write(stdio.to_utf8(derived.format.source))
-        say_remarks(derived.found, derived.missing)
+        _say_remarks(derived.found, derived.missing)
+
+
+def print_response_template(format: Format, model: Model | None = None) -> None:
+    """Print the format as a response template. `model` has the chat template that the format came from, if any."""
+    from unrender.templates.export import export
+
+    exported = export(format, model.turns if model else None)
+    text = json.dumps(exported.template, ensure_ascii=False, indent=2)
+    stdio.write(f"{text if stdio.printable(text) == text else json.dumps(exported.template, indent=2)}\n".encode())
+    _say_remarks(exported.found, exported.missing)
+
+
+def _say_remarks(found: list[str], missing: list[str]) -> None:
+    stdio.flush()
+    for label, remarks in (("found", found), ("missing", missing)):
+        for remark in remarks:
+            stdio.say(f"{label}: {remark}")

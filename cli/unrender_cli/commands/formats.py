@@ -54,7 +54,7 @@ def formats(name: Name = None, template: Template = None, output: Output = None)
     elif chosen and shape == "spec":
         stdio.write(stdio.to_utf8(stdio.printable(chosen.source)))
     elif chosen and shape == "response-template":
-        from unrender_cli.models.export import print_response_template
+        from unrender_cli.commands.derive import print_response_template
 
         print_response_template(chosen)
     else:

@@ -60,11 +60,12 @@ def render(options: Options, files: Files = None, output: Output = None) -> int:
             from unrender_cli.views import terminal
 
             terminal.draw_raw_text(terminal.heading(written, format.name), written, format)
-        untyped = (
-            f"the {format} format does not show argument types, so pass --tools when you parse this text; "
-            "-o record includes the tools"
-        )
-        for note in (*done.notes, *[untyped] * bool(done.needed_tools and shape != "record")):
+        if done.needed_tools and shape != "record":
+            done.notes.append(
+                f"the {format} format does not show argument types, so pass --tools when you parse this text; "
+                "-o record includes the tools"
+            )
+        for note in done.notes:
             if note not in noted:  # The note is about the format, so once is enough.
                 noted.add(note)
                 stdio.flush()

@@ -32,7 +32,7 @@ class Model:
 
     @cached_property
     def added_tokens(self) -> dict[str, bool]:
-        """For each token that the files tell of, whether it is special."""
+        """For each token that the model's files list, whether it is special."""
         return tokenizer_tokens(self._source) | self.files.added_tokens
 
     def derive(self) -> "Derivation":

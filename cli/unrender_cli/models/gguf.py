@@ -12,9 +12,9 @@ from unrender import UnrenderError
 _MAGIC = b"GGUF"
 _NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _STRING, _ARRAY = 8, 9
-_CONTROL, _USER_DEFINED = 3, 4  # Types of token. Only those of the second kind are printed.
-_MOST_METADATA = 128 << 20
-_MOST_ENTRIES = 1 << 22
+_CONTROL, _USER_DEFINED = 3, 4  # Types of token. A server leaves control tokens out of its text.
+_MAX_METADATA_BYTES = 128 << 20
+_MAX_ENTRIES = 1 << 22
 
 
 def is_gguf(path: str) -> bool:
@@ -53,7 +53,7 @@ class _Reader:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._order = "<"
-        self._bytes_left, self._entries_left = _MOST_METADATA, _MOST_ENTRIES
+        self._bytes_left, self._entries_left = _MAX_METADATA_BYTES, _MAX_ENTRIES
 
     def metadata(self) -> dict[str, Any]:
         self._bytes(len(_MAGIC))
@@ -61,7 +61,7 @@ class _Reader:
         self._order = "<" if version[0] else ">"
         if version.strip(b"\0") not in (b"\2", b"\3"):
             raise ValueError("only GGUF versions 2 and 3 are supported")
-        self._number("Q")  # Of tensors.
+        self._number("Q")  # The number of tensors.
         return {self._value(_STRING): self._value(self._number("I")) for _ in self._entries()}
 
     def _value(self, kind: int) -> Any:
@@ -81,7 +81,7 @@ class _Reader:
         count = self._number("Q")
         self._entries_left -= count
         if self._entries_left < 0:
-            raise ValueError(f"it has over {_MOST_ENTRIES:,} entries")
+            raise ValueError(f"it has over {_MAX_ENTRIES:,} entries")
         return range(count)
 
     def _number(self, code: str) -> Any:
@@ -90,7 +90,7 @@ class _Reader:
     def _bytes(self, size: int) -> bytes:
         self._bytes_left -= size
         if self._bytes_left < 0:
-            raise ValueError(f"it is larger than {_MOST_METADATA >> 20} MiB")
+            raise ValueError(f"it is larger than {_MAX_METADATA_BYTES >> 20} MiB")
         if len(data := self._file.read(size)) < size:
             raise ValueError("the file is truncated")
         return data

@@ -23,7 +23,7 @@ _PROCESSOR_FILES = ("processor_config.json", "chat_template.json")
 _SIDE_FILES = ("mmproj", "imatrix", "mtp-", "dflash-", "eagle3-", "dspark-")
 
 Config = dict[Any, Any]  # As in tokenizer_config.json.
-_TEMPLATE_FILE = object()  # A key of our own, which no file can have.
+_TEMPLATE_FILE = object()  # The key for the template's path in a `Config`. No JSON file can have this key.
 
 
 class ModelFiles(NamedTuple):
@@ -49,7 +49,7 @@ def read_model(source: str) -> ModelFiles:
         config = _read_folder(os.path.dirname(source))  # Newer models keep the chat template beside it.
     else:
         config = _read_file(source)
-    chat_template, response_template = _chosen(config.get("chat_template")), config.get("response_template")
+    chat_template, response_template = _choose_template(config.get("chat_template")), config.get("response_template")
     if chat_template is None and response_template is None:
         raise UnrenderError(f"{source}: no chat template and no response template found")
     texts = {key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()}
@@ -74,7 +74,7 @@ def tokenizer_tokens(source: str) -> dict[str, bool]:
     return _added_tokens(_read_file(path)) if os.path.isfile(path) else {}
 
 
-def _chosen(templates: Any) -> str | None:
+def _choose_template(templates: Any) -> str | None:
     """Choose among named templates as for a request with tools."""
     if isinstance(templates, list):
         templates = {str(each.get("name")): each.get("template") for each in templates if isinstance(each, dict)}

@@ -6,19 +6,7 @@ from functools import cache, partial
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from unrender.errors import SpecError
-from unrender.spec import (
-    BODIES_OF_KEY,
-    PLACEHOLDER,
-    SPEC_VERSION,
-    Body,
-    Calls,
-    Header,
-    Layout,
-    Layouts,
-    Messages,
-    Names,
-    Spec,
-)
+from unrender.spec import BODIES_OF_KEY, PLACEHOLDER, SPEC_VERSION, Body, Calls, Header, Layout, Layouts, Names, Spec
 from unrender.text.markers import any_of
 
 _NOT_INHERITED = {
@@ -78,21 +66,18 @@ def read_spec(tables: Mapping[str, Any]) -> Spec:
     if spec.header != Header():
         _require(spec.header.body.strip() and spec.header.recipient.strip(), "header.body", "is missing")
         _require(spec.messages.close, "messages.close", "is needed beside [header]")
-    _require(spec.messages.open or spec.messages == Messages(), "messages.open", "is missing")
+    _require(spec.messages.open or not any(spec.messages), "messages.open", "is missing")
     for reasoning in spec.reasoning:
         _require(reasoning.open, "reasoning.open", "is missing")
         _require(reasoning.close or spec.messages.open or spec.calls, "reasoning.close", "is missing")
     for calls in spec.calls:
         _check_calls(calls)
-    return spec._replace(calls=tuple(map(_without_foreign_keys, spec.calls)))
-
-
-def _without_foreign_keys(calls: Calls) -> Calls:
-    return calls._replace(**_foreign_defaults(calls.body))
+    return spec._replace(calls=tuple(calls._replace(**_unused_keys(calls.body)) for calls in spec.calls))
 
 
 @cache
-def _foreign_defaults(body: str) -> dict[str, Any]:
+def _unused_keys(body: str) -> dict[str, Any]:
+    """Return the default of each key that is only for other bodies."""
     return {key: Calls._field_defaults[key] for key, bodies in BODIES_OF_KEY.items() if body not in bodies}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cache, lru_cache
 from typing import Any
 
-import tomli  # The standard library's tomllib, compiled. Every start reads all specs.
+import tomli  # A compiled tomllib, which is faster. Every start reads all specs.
 
 from unrender.catalog.loading import ignored_keys, inherit, read_spec, to_toml
 from unrender.errors import SpecError, SpecWarning, UnknownFormatError
@@ -134,16 +134,13 @@ def _is_typo(name: str, by_model: Format) -> bool:
 @cache
 def with_reasoning(calls: Format, partner: Format) -> Format:
     """Combine the calls of one built-in format with the reasoning markers of another."""
+    refusal = f"{calls} and {partner} cannot be paired"
     if any(not pair.close for pair in partner.spec.reasoning) and not partner.spec.messages.open:
-        raise UnknownFormatError(
-            f"{calls} and {partner} cannot be paired: the reasoning of {partner} has no closing marker"
-        )
+        raise UnknownFormatError(f"{refusal}: the reasoning of {partner} has no closing marker")
     if calls.spec.messages.open or partner.spec.messages.open:
         if calls.spec.reasoning == partner.spec.reasoning:
             return calls
-        raise UnknownFormatError(
-            f"{calls} and {partner} cannot be paired: one of them uses message headers for both calls and reasoning"
-        )
+        raise UnknownFormatError(f"{refusal}: one of them uses message headers for both calls and reasoning")
     own, other = _builtin_tables(calls.name), _builtin_tables(partner.name)
     pair = own | {
         "name": f"{calls.name}+{partner.name}",

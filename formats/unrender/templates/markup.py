@@ -1,7 +1,7 @@
 """Splits and compares text whose markers are unknown. A marker is recognized by its shape."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import accumulate, compress, count
 from operator import ne
@@ -35,8 +35,20 @@ def words(text: str) -> list[str]:
     return [piece for piece in pieces(text) if not piece.isspace()]
 
 
+def first_word(text: str) -> str:
+    return "".join(words(text)[:1])
+
+
+def last_word(text: str) -> str:
+    return "".join(words(text)[-1:])
+
+
 def markers(text: str) -> list[str]:
     return [found[0] for found in _MARKER.finditer(text)]
+
+
+def distinct_markers(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(marker for text in texts for marker in markers(text)))
 
 
 def are_paired(opener: str, closer: str) -> bool:

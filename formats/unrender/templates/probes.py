@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from unrender.message import Call, Message
 from unrender.writing.schemas import schema_of
 
-# Words that no template holds, so that they are easy to find in what it writes.
+# Words that no template contains, so that they are easy to find in what it writes.
 THOUGHT, ANSWER = "ZqThought", "ZqAnswer"
 NAMES, IDS, KEYS = ("zq_tool_a", "zq_tool_b"), ("ZqCallId7", "ZqCallId8"), ("zq_key_a", "zq_key_b")
 TEXT, NUMBER = "ZqValue", 73519
@@ -26,7 +26,7 @@ _NESTED = {
     "table": {"rows": [{"name": "a"}, {"name": None}], "note": "it's }"},
     "flag": True,
 }
-# For `lint`, which tries one value at a time. None holds a marker, since no format can carry those.
+# For `lint`, which tries one value at a time. No value has a marker, since no format can express that.
 SINGLE_VALUES: list[Any] = [
     'say "hi"',
     "it's",

@@ -1,4 +1,4 @@
-"""Has a chat template write a message, and extracts the part that a model would generate."""
+"""Writes a message with a chat template, and extracts the part that a model would generate."""
 
 import re
 from functools import partial
@@ -8,7 +8,6 @@ from typing import Any
 from unrender.format import Format
 from unrender.message import Call, Message
 from unrender.rendering import CheckedWriter, Rendering
-from unrender.spec import Calls
 from unrender.templates import markup
 from unrender.templates.turn_markers import TurnMarkers
 from unrender.templates.turns import Turns
@@ -35,7 +34,7 @@ class TemplateWriter:
         return CheckedWriter(write, self._turns.template.name, self._format, tools, opener).render(message)
 
     def _write(self, message: Message, is_opened: bool, seed: str | int | None) -> str:
-        numbers, id_form = _NumberPlaceholders(message), (self._format.spec.calls or (Calls(),))[0].id
+        numbers, id_form = _NumberPlaceholders(message), self._format.spec.id_form
         calls = tuple(
             Call.of(call.name, numbers.insert(call.decode_arguments()), wire_id(id_form, call, index, seed))
             for index, call in enumerate(message.calls)

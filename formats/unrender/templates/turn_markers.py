@@ -11,7 +11,7 @@ from unrender.templates import markup
 from unrender.templates.probes import ANSWER, KEYS, NAMES, TEXT, THOUGHT, probe_calls
 from unrender.templates.turns import Turns
 
-Tables = dict[str, Any]
+Tables = dict[str, Any]  # A spec, or a part of a spec, as TOML has it.
 
 _MAX_CLOSERS_TRIED = 12
 _NEWLINES_AROUND_TEXT = re.compile(rf"(?<!\n)\n++(?={THOUGHT}|{ANSWER})|(?:(?<={THOUGHT})|(?<={ANSWER}))\n+")
@@ -26,6 +26,8 @@ class Pair(NamedTuple):
 
 
 class TurnMarkers:
+    """The markers that `turns` writes. A marker that the template does not have is empty."""
+
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
         self._answer = turns.attempt(Message(ANSWER))
@@ -39,11 +41,11 @@ class TurnMarkers:
         self.ends = self._find_ends(behind)
         opener, closers = markup.without_start(before, *self.reasoning), self._without_ending(behind)
         # A marker that closes both a turn of calls and an answer belongs to neither.
-        spare = closers.removeprefix(_first_words(closers, len(markup.words(opener))))
-        self.last_closer = markup.shared_end(spare, self._without_ending(self._calls)).strip()
+        unpaired = closers.removeprefix(_first_words(closers, len(markup.words(opener))))
+        self.last_closer = markup.shared_end(unpaired, self._without_ending(self._calls)).strip()
         self.content = Pair(opener, markup.without_end(closers, self.last_closer))
 
-    def inside(self, turn: str) -> str:
+    def calls_only(self, turn: str) -> str:
         """Return the calls of a turn that holds only calls, without the turn's own markup."""
         empty_fields = () if self.messages.open else (*self.reasoning, *self.content)
         text = markup.without_end(self._without_ending(turn), self.last_closer)
@@ -54,6 +56,7 @@ class TurnMarkers:
         return {*all_formats()[0].end_tokens, *format.spec.end, *self.ends}
 
     def tables(self) -> Tables:
+        """Describe the markers in the keys of a spec."""
         role = self._turns.role.lstrip()
         tables = {
             "newlines": self.newlines,
@@ -83,8 +86,7 @@ class TurnMarkers:
             return Pair()
         for text in (self._thought_answer, self._calls, self._answer_calls):
             if role in text:
-                closer = markup.words(text.partition(role)[0])[-1:]
-                return Pair(role, "".join(markup.markers("".join(closer))))
+                return Pair(role, "".join(markup.markers(markup.last_word(text.partition(role)[0]))))
         # Or only the marker's last word is repeated, before a second call.
         header = markup.words(role)[-1]
         is_repeated = self._calls.startswith(NAMES[0]) and header + NAMES[1] in self._calls
@@ -110,14 +112,12 @@ class TurnMarkers:
 
     def _implied_reasoning(self) -> Pair | None:
         """Find markers that appear only in the prompt, or in text that the template removes from earlier answers."""
-        prefills = [prefill for prefill in self._turns.prefills.values() if prefill.strip()]
-        prefilled = list(dict.fromkeys(marker for prefill in prefills for marker in markup.markers(prefill)))
         if self.messages.open:
             return None
+        prefilled = markup.distinct_markers(self._turns.prefills.values())
         if len(prefilled) == 2:
             return Pair(*prefilled)
-        texts = re.split("[\"']", self._turns.template.source)
-        known = list(dict.fromkeys(marker for text in texts for marker in markup.markers(text)))
+        known = markup.distinct_markers(re.split("[\"']", self._turns.template.source))
         for marker in prefilled or self._removed_closers(known):
             opener, closer = marker.replace("/", "", 1), re.sub(r"(?=\w)", "/", marker, count=1)
             if "/" in marker:
@@ -136,18 +136,15 @@ class TurnMarkers:
         ends = markup.words(behind_answer)[-1:]
         if ends and ends[0] not in self._calls:
             # A turn of calls may have its own end token. Unlike a closer, that appears only once.
-            last = markup.words(self._calls.rpartition(TEXT)[2])[-1:]
-            ends += [marker for marker in markup.markers("".join(last)) if self._calls.count(marker) == 1]
+            last = markup.last_word(self._calls.rpartition(TEXT)[2])
+            ends += [marker for marker in markup.markers(last) if self._calls.count(marker) == 1]
         elif not ends:
             # The model stops by writing what begins the next message.
             after_answer = self._turns.followed(Message(ANSWER), "user").partition(ANSWER)[2]
-            after_call = markup.after(
-                self._turns.followed(Message(calls=probe_calls()), "tool"),
-                self._turns.attempt(Message(calls=probe_calls())),
-            )
+            call = Message(calls=probe_calls())
+            after_call = markup.after(self._turns.followed(call, "tool"), self._turns.attempt(call))
             texts = [after_answer, after_call or ""] if KEYS[0] in self._calls else [after_answer]
-            ends = [marker for text in texts for marker in markup.markers("".join(markup.words(text)[:1]))]
-            ends = [end for end in ends if " " not in end]
+            ends = [end for end in markup.distinct_markers(map(markup.first_word, texts)) if " " not in end]
         return [end for end in dict.fromkeys(ends) if end != self.messages.close]
 
     def _without_ending(self, text: str) -> str:

@@ -1,4 +1,4 @@
-"""Has a chat template write one assistant turn, and extracts that turn from the conversation."""
+"""Writes one assistant turn with a chat template, and extracts that turn from the conversation."""
 
 import json
 import re
@@ -32,9 +32,9 @@ class MessageStyle(NamedTuple):
     """The shape in which a template expects a message."""
 
     arguments_as_text: bool = False
-    no_content: str | None = ""
+    no_content: str | None = ""  # The content of a message that has only calls.
     named_ids: bool = False  # The template writes only the id, so the id must hold the name.
-    reasoning_as_part: bool = False
+    reasoning_as_part: bool = False  # Reasoning is an item in the list `content`, and has no key of its own.
 
 
 class Turns:
@@ -63,18 +63,18 @@ class Turns:
         messages += [Message(calls=probe_calls())] if self.max_calls else []
         texts = [*sorted(self.prompts.values(), key=len), *filter(None, map(self._render_turn, messages))]
         lead = markup.shared_start(*texts)
-        last = "".join(markup.words(lead)[-1:])
-        next_words = [word for text in texts for word in markup.words(markup.without_start(text, lead))[:1]]
-        is_bare = not markup.without_start(self.prompts[self._setting], lead).strip()
-        if is_bare and any(word.startswith(THOUGHT) or markup.are_paired(last, word) for word in next_words):
+        last = markup.last_word(lead)
+        next_words = [markup.first_word(markup.without_start(text, lead)) for text in texts]
+        has_prefill = markup.without_start(self.prompts[self._setting], lead).strip()
+        if not has_prefill and any(word.startswith(THOUGHT) or markup.are_paired(last, word) for word in next_words):
             return lead[: lead.rindex(last)]  # Reasoning is opened in every prompt and in every turn.
         return lead
 
     @cached_property
     def role(self) -> str:
         """The part of the lead that announces the assistant, after the end of the user's turn."""
-        asked_for = markup.after(self.lead, self._probe([], self._setting) or "") or ""
-        return asked_for if asked_for.strip() else markup.without_start(self.lead, *markup.words(self.lead)[:1])
+        added = markup.after(self.lead, self._probe([], self._setting) or "") or ""  # By `add_generation_prompt`.
+        return added if added.strip() else markup.without_start(self.lead, markup.first_word(self.lead))
 
     @cached_property
     def prefills(self) -> dict[str, str]:
@@ -87,10 +87,10 @@ class Turns:
         turn = markup.without_start(self._render([self.shape(message)], setting), self.lead)
         # Some templates add a prompt for another turn. The end token before that prompt belongs to this turn.
         prompt, prefix = self.prompts[setting], self._prompt_prefixes[setting]
-        end = "".join(markup.words(prompt)[:1])
+        end = markup.first_word(prompt)
         for extra in (prompt, prefix + end):
-            again = markup.shared_end(extra, turn)
-            turn = markup.without_end(turn, markup.without_start(again, end) if again == extra else again)
+            repeated = markup.shared_end(extra, turn)
+            turn = markup.without_end(turn, markup.without_start(repeated, end) if repeated == extra else repeated)
         return turn
 
     def attempt(self, message: Message) -> str:
@@ -108,7 +108,7 @@ class Turns:
         return markup.without_start(text, self.lead).partition(_QUESTION)[0]
 
     def _find_tools(self) -> str:
-        """Offer as many of the tools as the template can describe. Return its default prompt."""
+        """Offer as many of the tools as the template can describe. Return the default prompt."""
         for tools in (TOOLS, TOOLS[:2], None):
             self._tools = tools
             try:
@@ -133,18 +133,25 @@ class Turns:
         prompts = {}
         for setting in THINKING:
             if (prompt := self._probe([], setting, add_generation_prompt=True)) is not None:
-                start = max(prompt.rfind("".join(markup.words(usual)[:1])), 0)
+                start = max(prompt.rfind(markup.first_word(usual)), 0)
                 self._prompt_prefixes[setting] = prompt[:start].rstrip()
                 prompts[setting] = prompt.removeprefix(self._prompt_prefixes[setting])
         return prompts
 
     def _find_call_style(self) -> int:
         """Find the style in which the template writes calls best. Return how many a turn can hold: 0, 1 or 2."""
-        shown: dict[MessageStyle, tuple[bool, ...]] = {}
-        styles = [*product((False, True), (False, True), ("", None)), *product((False, True), (False, True), [FILLER])]
-        for named_ids, as_text, no_content in styles:
-            if no_content == FILLER and (not self.call_error or any(style.no_content != FILLER for style in shown)):
-                break
+        scores = self._score_call_styles("", None)
+        if not scores and self.call_error:
+            scores = self._score_call_styles(FILLER)
+        self.style = max(scores, key=scores.__getitem__, default=MessageStyle())
+        if not scores:
+            return 0
+        return 2 if self._render_turn(Message(calls=probe_calls(2))).count(TEXT) == 2 * len(KEYS) else 1
+
+    def _score_call_styles(self, *no_contents: str | None) -> dict[MessageStyle, tuple[bool, bool]]:
+        """Score each style that gets a call written: the arguments should not be escaped, nor be a Python dict."""
+        scores = {}
+        for named_ids, as_text, no_content in product((False, True), (False, True), no_contents):
             self.style = MessageStyle(as_text, no_content, named_ids)
             try:
                 text = self._render([self.shape(Message(calls=probe_calls()))], self._setting)
@@ -153,11 +160,10 @@ class Turns:
                     self.call_error = error
                 continue
             if TEXT in text and NAMES[0] in markup.without_start(text, self.prompts[self._setting]):
-                shown[self.style] = (f'\\"{TEXT}' not in text, f"'{KEYS[0]}'" not in text)
-                if all(shown[self.style]):
+                scores[self.style] = (f'\\"{TEXT}' not in text, f"'{KEYS[0]}'" not in text)
+                if all(scores[self.style]):
                     break
-        self.style = max(shown, key=shown.__getitem__, default=MessageStyle())
-        return 2 if shown and self._render_turn(Message(calls=probe_calls(2))).count(TEXT) == 4 else int(bool(shown))
+        return scores
 
     def _find_reasoning_style(self) -> None:
         if THOUGHT not in self._render_turn(Message(ANSWER, THOUGHT)):
@@ -174,11 +180,8 @@ class Turns:
             shaped["content"] = message.content or style.no_content
             shaped["tool_calls"] = [self._shape_call(call, index) for index, call in enumerate(message.calls)]
         if message.reasoning and style.reasoning_as_part:
-            parts = [
-                {"type": "thinking", "thinking": message.reasoning},
-                {"type": "text", "text": message.content or ""},
-            ]
-            shaped["content"] = parts
+            thought = {"type": "thinking", "thinking": message.reasoning}
+            shaped["content"] = [thought, {"type": "text", "text": message.content or ""}]
         elif message.reasoning:
             shaped |= dict.fromkeys(_REASONING_KEYS, message.reasoning)
         return shaped
@@ -207,9 +210,8 @@ class Turns:
 
     def _check_length(self, text: str) -> str:
         if len(text) > _MAX_TURN_CHARS:
-            raise LimitError(
-                f"{self.template.name}: the template writes over {_MAX_TURN_CHARS:,} characters for one turn"
-            )
+            name = self.template.name
+            raise LimitError(f"{name}: the template writes over {_MAX_TURN_CHARS:,} characters for one turn")
         return text
 
     def _render(self, messages: list[Any], setting: str, **variables: Any) -> str:
@@ -217,7 +219,6 @@ class Turns:
         usual = {"tools": self._tools, "add_generation_prompt": False, **THINKING[setting], **self.own_variables}
         text = self.template.render(messages=[{"role": "user", "content": _QUESTION}, *messages], **usual | variables)
         if _QUESTION not in text:
-            raise TemplateError(
-                f"{self.template.name}: this is not a chat template: it does not write the user's message"
-            )
+            name = self.template.name
+            raise TemplateError(f"{name}: this is not a chat template: it does not write the user's message")
         return text.partition(_QUESTION)[2].removeprefix(self._prompt_prefixes.get(setting, "")).replace(FILLER, "")

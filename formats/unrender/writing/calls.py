@@ -23,8 +23,8 @@ def fill(spec: Spec, layouts: Layouts, **values: str) -> str:
 
 def wire_id(form: str, call: Call, index: int, seed: str | int | None) -> str:
     """Return the call's own id, or a new id if it has none or does not fit a format whose ids count calls."""
-    is_fit = "{index}" not in form or _id_pattern(form, call.name).fullmatch(call.id)
-    return call.id if call.id and is_fit else make_id(form, seed, index, call.name)
+    fits = "{index}" not in form or _id_pattern(form, call.name).fullmatch(call.id)
+    return call.id if call.id and fits else make_id(form, seed, index, call.name)
 
 
 def _id_pattern(form: str, name: str) -> re.Pattern[str]:
@@ -34,7 +34,7 @@ def _id_pattern(form: str, name: str) -> re.Pattern[str]:
 
 
 class CallWriter:
-    """Writes calls. With `unescaped`, it escapes nothing if the template does not, even in an ambiguous string."""
+    """Writes calls. With `unescaped`, a format whose template escapes no strings gets no escapes, even if ambiguous."""
 
     def __init__(self, spec: Spec, seed: str | int | None, unescaped: bool) -> None:
         self._spec, self._syntax, self._render = spec, spec.calls[0], spec.render
@@ -46,16 +46,14 @@ class CallWriter:
         spec, syntax = self._spec, self._syntax
         texts = [self._call(call, index) for index, call in enumerate(calls)]
         names_its_call = bool(syntax.section_open) and "{any}" in syntax.section_open[0].text
-        if syntax.one_per_section or names_its_call or not (syntax.section_open or syntax.brackets):
-            runs = [[text] for text in texts]
-        else:
-            runs = [texts]
+        has_own_section = syntax.one_per_section or names_its_call or not (syntax.section_open or syntax.brackets)
+        groups = [[text] for text in texts] if has_own_section else [texts]
         return [
-            fill(spec, syntax.section_open, any=call.name) + self._run(run) + fill(spec, syntax.section_close)
-            for call, run in zip(calls, runs, strict=False)
+            fill(spec, syntax.section_open, any=call.name) + self._joined(group) + fill(spec, syntax.section_close)
+            for call, group in zip(calls, groups, strict=False)
         ]
 
-    def _run(self, texts: list[str]) -> str:
+    def _joined(self, texts: list[str]) -> str:
         if not self._syntax.brackets:
             return self._syntax.separator.join(texts)
         if self._syntax.body == "object" and self._render.spacing in ("call_per_line", "indented"):

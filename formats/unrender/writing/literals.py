@@ -41,7 +41,7 @@ class Literals:
         if isinstance(value, str):
             return self._string(value, python)
         if value is None or isinstance(value, bool):
-            # Gemma's containers are neither language, so there each word goes by its own type.
+            # Gemma's containers are neither JSON nor Python, so inside them the spelling depends on the value's type.
             is_python = type_of(value) in self._in_python if self._delimiter else python
             return str(value) if is_python else _JSON_WORDS[value]
         if not isinstance(value, dict | list):

@@ -76,13 +76,13 @@ def _reasoning(spec: Spec, text: str, opener: str) -> str:
 def _wrapper(spec: Spec, message: Message) -> tuple[str, str]:
     """Return the opener and the closer of the content, if this message needs them."""
     render = spec.render
-    is_due = {
+    is_needed = {
         "with_text": bool(message.content),
         "unless_calls": bool(message.content or not message.calls),
         "always": True,
         "after_reasoning": bool(message.reasoning and (message.content or render.wrapper_holds_calls)),
     }[render.wrapper]
-    if not (is_due and spec.content.open):
+    if not (is_needed and spec.content.open):
         return "", ""
     opening = (Layout(render.preamble),) if message.calls and render.preamble else spec.content.open
     return fill(spec, opening), fill(spec, spec.content.close)

@@ -34,30 +34,21 @@ class Derivation(NamedTuple):
 class _Proposal(NamedTuple):
     format: Format
     base: Format | None
-    failed: list[str]
+    failed: list[str]  # The subjects of the samples that the format does not read back.
+
+    def penalty(self) -> tuple[bool, bool, int]:
+        return AWKWARD_VALUES in self.failed, PLAIN_CALLS in self.failed, len(self.failed)
 
 
 def derive(turns: Turns, name: str = "derived") -> Derivation:
     turn_markers = TurnMarkers(turns)
     samples = list(write_samples(turns, turn_markers))
-    best: _Proposal | None = None
-    for tables in _proposals(turns, turn_markers, samples):
-        base = get_format(tables["extends"]) if "extends" in tables else None
-        try:
-            format = load_format(to_toml(_named(tables, name)))
-        except SpecError:
-            continue
-        failed = [sample.subject for sample in samples if not passes(sample, format)]
-        if best is None or _penalty(failed) < _penalty(best.failed):
-            best = _Proposal(format, base, failed)
-        if not failed:
-            break
+    best = min(_tested(_proposals(turns, turn_markers, samples), samples, name), key=_Proposal.penalty, default=None)
     passed = [sample.subject for sample in samples if best and sample.subject not in best.failed]
     if best is None or (PLAIN_CALLS in best.failed and AWKWARD_VALUES not in passed):
         shown = next((sample.text[:300] for sample in samples if sample.subject == PLAIN_CALLS), "")
-        raise TemplateError(
-            f"{turns.template.name}: unrender cannot build a parser for what the template writes: {shown!r}"
-        )
+        reason = f"unrender cannot build a parser for what the template writes: {shown!r}"
+        raise TemplateError(f"{turns.template.name}: {reason}")
     found, missing = list(_found(turns, turn_markers, best, passed)), list(_missing(turns, turn_markers, best))
     return Derivation(best.format, best.base, found, missing, AWKWARD_VALUES in passed)
 
@@ -67,8 +58,17 @@ def _named(tables: Tables, name: str) -> Tables:
     return {"version": SPEC_VERSION, "name": tables["extends"] if tables.keys() == {"extends"} else name, **tables}
 
 
-def _penalty(failed: list[str]) -> tuple[bool, bool, int]:
-    return AWKWARD_VALUES in failed, PLAIN_CALLS in failed, len(failed)
+def _tested(specs: Iterator[Tables], samples: list[Sample], name: str) -> Iterator[_Proposal]:
+    """Test each valid spec on the samples, until a spec reads them all."""
+    for tables in specs:
+        try:
+            format = load_format(to_toml(_named(tables, name)))
+        except SpecError:
+            continue
+        failed = [sample.subject for sample in samples if not passes(sample, format)]
+        yield _Proposal(format, get_format(tables["extends"]) if "extends" in tables else None, failed)
+        if not failed:
+            return
 
 
 def _proposals(turns: Turns, turn_markers: TurnMarkers, samples: list[Sample]) -> Iterator[Tables]:

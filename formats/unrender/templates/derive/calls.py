@@ -1,7 +1,7 @@
 """Infers the `[calls]` table from turns of two calls, each with two arguments.
 
-The probes' words are replaced by symbols, the same for both calls and both arguments. What is left is markup, and what
-stands between two items shows which part of it repeats.
+The names, ids, keys and values in a turn are replaced by symbols, which are characters for private use. The rest of the
+text is markup. The text between two calls, or between two arguments, shows which part of the markup repeats.
 """
 
 import re
@@ -43,7 +43,7 @@ def candidate_tables(turns: Turns, turn_markers: TurnMarkers) -> Iterator[Tables
     """Yield the tables that would explain what the template writes, likeliest first."""
 
     def written(value: object) -> str:
-        text = turn_markers.inside(turns.attempt(Message(calls=probe_calls(turns.max_calls, value))))
+        text = turn_markers.calls_only(turns.attempt(Message(calls=probe_calls(turns.max_calls, value))))
         if turn_markers.messages.open:  # If each call has its own message, one call is enough.
             text = markup.without_end(text.partition(turn_markers.messages.open)[0], turn_markers.messages.close)
         return _PROBE_WORD.sub(lambda found: _SYMBOLS.get(found[0], _INDEX), text)
@@ -52,16 +52,16 @@ def candidate_tables(turns: Turns, turn_markers: TurnMarkers) -> Iterator[Tables
         for wrappers in islice(_wrappers(text, body["body"]), _MAX_CANDIDATES):
             table = wrappers | body | _id_form(turns)
             ordered = {key: table[key] for key in Calls._fields if key in table and _is_set(key, table[key])}
-            yield _with_named_id({key: _layout(value) for key, value in ordered.items()})
+            yield _with_named_id({key: _with_placeholders(value) for key, value in ordered.items()})
 
 
 def _is_set(key: str, value: object) -> bool:
     return bool(value.strip() if isinstance(value, str) and key != "separator" else value) or key == "name_keys"
 
 
-def _layout(value: object) -> object:
+def _with_placeholders(value: object) -> object:
     if isinstance(value, list):
-        return list(map(_layout, value))
+        return list(map(_with_placeholders, value))
     return value.translate(_PLACEHOLDERS) if isinstance(value, str) else value
 
 
@@ -141,21 +141,21 @@ def _tags(text: str, with_numbers: str, with_special: str) -> Iterator[tuple[Tab
             yield {"body": body, **tags}, text.replace(arguments, _BODY)
 
 
-# What stands around the bodies
+# The markup around the bodies
 
 
 def _wrappers(text: str, body: str) -> Iterator[Tables]:
+    """Yield each way to divide the text around the bodies into the markers of a section and those of a call."""
     before, *betweens, behind = text.split(_BODY) if _BODY in text else (text, "")
     listed = body in ("object", "python") and re.fullmatch(rf"(?s)(.*)\[\s*((?:{_NAME}[\w.]*)?)", before)
     if listed and behind.lstrip().startswith("]"):
         section = {"section_open": listed[1], "section_close": behind.lstrip()[1:]}
         yield section | {"brackets": True, "separator": ", ", "open": listed[2]}
         return
-    for parts in (
-        markup.repetitions(before, betweens[0], behind) if betweens else [markup.Repetition("", before, behind, "", "")]
-    ):
+    single_call = [markup.Repetition("", before, behind, "", "")]
+    for parts in markup.repetitions(before, betweens[0], behind) if betweens else single_call:
         head, closer, tail = (part.translate(_IGNORED) for part in (parts.head, parts.close, parts.tail))
-        table = {"section_open": head, "open": _once(parts.open)}
+        table = {"section_open": head, "open": _with_one_name(parts.open)}
         if parts.separator.strip(",; \n"):  # A marker between calls is taken for the closer of all but the last.
             yield table | {"close": [text for text in (closer + parts.separator, closer + tail) if text.strip()]}
             continue
@@ -164,7 +164,7 @@ def _wrappers(text: str, body: str) -> Iterator[Tables]:
         yield table | {"close": closer, "separator": parts.separator, "section_close": tail if head.strip() else ""}
 
 
-def _once(opener: str) -> str:
+def _with_one_name(opener: str) -> str:
     """Keep only the last name in an opener that has the name more than once."""
     return opener.replace(_NAME, _ANY, opener.count(_NAME) - 1)
 

@@ -65,10 +65,9 @@ def extensions(base: Format, turn_markers: TurnMarkers) -> Iterator[Tables]:
     yield tables
     if spec.messages.open or turn_markers.messages.open:
         return
+    reasoning = turn_markers.reasoning
     additions = {
-        "reasoning": _joined(turn_markers.reasoning, *spec.reasoning[0][:2])
-        if spec.reasoning
-        else turn_markers.reasoning.table(),
+        "reasoning": _joined(reasoning, *spec.reasoning[0][:2]) if spec.reasoning else reasoning.table(),
         "content": _joined(turn_markers.content, *spec.content),
         "markup": _with_first(turn_markers.last_closer, spec.markup),
     }

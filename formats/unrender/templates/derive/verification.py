@@ -1,4 +1,4 @@
-"""Has the template write the probe messages, and tests whether a format reads them back."""
+"""Writes the probe messages with the template, and tests whether a format reads them back."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def write_samples(turns: Turns, turn_markers: TurnMarkers) -> Iterator[Sample]:
         if message.content and message.calls and opener and text.startswith(opener + message.content):
             continue  # The template writes an answer that comes before calls as reasoning.
         if subject == PLAIN_CALLS:
-            text = turn_markers.inside(text)
+            text = turn_markers.calls_only(text)
         elif thought and text.startswith(thought):
             text = opener + text
         elif closer and closer.strip() not in text:  # The template left the turn open, to be continued.

@@ -33,30 +33,21 @@ def export(format: Format, turns: Turns | None = None) -> Export:
     Raises TemplateError, with the reason, where transformers would misread the format.
     """
     spec, samples, reasons = format.spec, list(write_samples(format, turns)), []
-    for calls in _syntaxes(spec):
+    syntaxes: list[Calls | None] = [calls for calls in spec.calls if calls.body != "none"]
+    for calls in syntaxes or [None]:
         try:
-            template = _verified(format, calls, turns, samples)
+            fields = _fields(spec, calls)
         except TemplateError as error:
             reasons.append(str(error))
-        else:
-            subjects = ", ".join(dict.fromkeys(sample.subject for sample in samples))
-            return Export(
-                template, [f"the response template was tested on: {subjects}"], list(_missing(spec, calls, turns))
-            )
+            continue
+        template = {"version": 1, "defaults": {"role": "assistant"}, **_start(spec, turns), "fields": fields}
+        if reason := misreading(template, format, samples, turns.lead if turns else ""):
+            reasons.append(f"{reason}. `unrender lint` may show the line" if turns else reason)
+            continue
+        subjects = ", ".join(dict.fromkeys(sample.subject for sample in samples))
+        return Export(template, [f"the response template was tested on: {subjects}"], [*_missing(spec, calls, turns)])
     name = turns.template.name if turns else format.name
     raise TemplateError(f"{name}: no response template can express this format: {reasons[0]}")
-
-
-def _syntaxes(spec: Spec) -> list[Calls | None]:
-    return [*(calls for calls in spec.calls if calls.body != "none")] or [None]
-
-
-def _verified(format: Format, calls: Calls | None, turns: Turns | None, samples: list[Sample]) -> dict[str, Any]:
-    fields = _fields(format.spec, calls)
-    template = {"version": 1, "defaults": {"role": "assistant"}, **_start(format.spec, turns), "fields": fields}
-    if reason := misreading(template, format, samples, turns.lead if turns else ""):
-        raise TemplateError(f"{reason}. `unrender lint` may show the line" if turns else reason)
-    return template
 
 
 def _start(spec: Spec, turns: Turns | None) -> JsonObject:
@@ -122,7 +113,7 @@ def write_samples(format: Format, turns: Turns | None) -> Iterator[Sample]:
 
 
 def _write_by_spec(spec: Spec, message: Message) -> str:
-    """Write the message, without the habits of some templates that break the format's own syntax."""
+    """Write the message, but not in the way of some templates, which break the format's own syntax."""
     if breaks_own_syntax(spec):
         spec = spec._replace(render=spec.render._replace(python_types=(), unescaped_strings=False))
     return example(spec, message) + "".join(spec.end[:1])
@@ -150,9 +141,8 @@ def misreading(template: dict[str, Any], format: Format, samples: list[Sample], 
             change = describe_change(changed.left, changed.right)
             return f"in {subject}, transformers would misread `{changed.path}`: {change}"
         if literal := _python_literal(expected, read_back(expected, text, exported, prompt=prompt).message):
-            return (
-                f"a value is written as {shorten(literal)}, which is not JSON, so transformers would leave it a string"
-            )
+            shown = shorten(literal)
+            return f"a value is written as {shown}, which is not JSON, so transformers would leave it a string"
     return None
 
 

@@ -1,7 +1,7 @@
 """Builds the field `tool_calls` of a response template from a spec's table of calls."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 from unrender.errors import TemplateError
 from unrender.spec import Calls, Layout, Spec
@@ -25,13 +25,11 @@ _TEXT_END = r"\Z"
 _UNLIKE_PROSE = re.compile(r"(?:\(\?:)*(?:<|\w+=)")
 
 
-class CallsField(NamedTuple):
-    field: JsonObject
-    markup: str = ""  # The pattern of a marker that stands outside the field and is no content.
+def calls_field(spec: Spec, calls: Calls) -> tuple[JsonObject, str]:
+    """Build the field, and the pattern of any section closer that is left outside the field.
 
-
-def calls_field(spec: Spec, calls: Calls) -> CallsField:
-    """Build the field. Raises TemplateError if no parser of transformers reads such calls."""
+    Raises TemplateError if no parser of transformers reads such calls.
+    """
     if calls.body == "elements":
         raise TemplateError("the arguments are nested tags, and transformers reads only one level of tags")
     if calls.body == "python" and not calls.brackets:
@@ -39,7 +37,7 @@ def calls_field(spec: Spec, calls: Calls) -> CallsField:
     if calls.body == "object" and not calls.name_keys:
         raise TemplateError("a call's name is the key of its object, and transformers cannot read a name from a key")
     if calls.brackets:
-        return CallsField(_list_of_calls(spec, calls))
+        return _list_of_calls(spec, calls), ""
     if calls.body == "object" and not (calls.one_per_section or calls.open):
         # Nothing but the object's own beginning shows where a call begins.
         head = f'{{\n"{calls.name_keys[0]}"\n:\n"{{name}}"\n,\n"{calls.arguments_keys[0]}"\n:'
@@ -58,14 +56,14 @@ def turn_ends(spec: Spec) -> list[str]:
     return [*spellings(spec.messages.close), *map(escaped, spec.end)]
 
 
-def _marked(spec: Spec) -> list[Calls]:
+def _marked_syntaxes(spec: Spec) -> list[Calls]:
     """List the format's other syntaxes that only put markers around the first."""
     return [other for other in spec.calls if other.body == spec.calls[0].body and not other.tolerated]
 
 
 def _unmarked_start(spec: Spec) -> str:
     """Match where unmarked calls count: at the start of a reply. Later they are more likely an example."""
-    return either([r"\A", *(each for other in _marked(spec) for each in spellings(other.section_open))])
+    return either([r"\A", *(each for other in _marked_syntaxes(spec) for each in spellings(other.section_open))])
 
 
 def _transform(name: str, arguments: object) -> JsonObject:
@@ -84,7 +82,8 @@ def _list_of_calls(spec: Spec, calls: Calls) -> JsonObject:
         opener = BEFORE_A_MARKER + at_message_start(spec, either(openers)) + ahead([r"\["])
     else:
         opener = _unmarked_start(spec) + ahead([sequence(r"\[", first_call)])
-        closers = [*(each for other in _marked(spec) for each in spellings(other.section_close)), *turn_ends(spec)]
+        closers = [each for other in _marked_syntaxes(spec) for each in spellings(other.section_close)]
+        closers += turn_ends(spec)
     closer = either(closers or turn_ends(spec))
     return {
         "open_pattern": opener,
@@ -95,7 +94,7 @@ def _list_of_calls(spec: Spec, calls: Calls) -> JsonObject:
     }
 
 
-def _single_calls(spec: Spec, calls: Calls) -> CallsField:
+def _single_calls(spec: Spec, calls: Calls) -> tuple[JsonObject, str]:
     heads = _heads(spec, calls)
     opener, closer, section_end = _anchors(spec, calls, either(heads))
     if calls.body == "object":
@@ -105,7 +104,7 @@ def _single_calls(spec: Spec, calls: Calls) -> CallsField:
     if heads and all("(?P<id>" in each for each in heads):
         transform = {"id": "{id}", **transform}
     field = {"open_pattern": BEFORE_A_MARKER + at_message_start(spec, opener), "close_pattern": closer, "repeats": True}
-    return CallsField(field | _body(calls) | {"transform": transform}, section_end)
+    return field | _body(calls) | {"transform": transform}, section_end
 
 
 def _anchors(spec: Spec, calls: Calls, head: str) -> tuple[str, str, str]:
@@ -123,7 +122,7 @@ def _anchors(spec: Spec, calls: Calls, head: str) -> tuple[str, str, str]:
     if closer and (calls.body == "tags" or not calls.one_per_section):
         opener = optional(either([section, separator]), then=SPACE) + head
         return opener, body_end + closer, section_end
-    # With `\Z` among these, transformers would let the beginning of a streamed marker through.
+    # These leave out `\Z`, with which transformers would treat the beginning of a streamed marker as text.
     ends = [*turn_ends(spec), ahead(spellings(spec.messages.open) or [section or head])]
     return sequence(section, head), body_end + (sequence(closer, section_end) or either(ends)), ""
 
@@ -137,12 +136,8 @@ def _heads(spec: Spec, calls: Calls) -> list[str]:
     for layout in written(calls.open):
         head = pattern(layout, given, stops)
         if spec.messages.open and layout.startswith("{name}"):  # The word that begins an answer is no name.
-            head = (
-                "".join(
-                    rf"(?!{word}\n)" if word[-1].isalnum() else f"(?!{word})" for word in spellings(spec.content.open)
-                )
-                + head
-            )
+            words = spellings(spec.content.open)
+            head = "".join(rf"(?!{word}\n)" if word[-1].isalnum() else f"(?!{word})" for word in words) + head
         heads.append(head + ahead([r"\{"]) if has_braces and layout.rstrip().endswith("}") else head)
     return heads
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any
 
 from unrender.comparison import Kind
@@ -11,24 +10,8 @@ from unrender.format import Format
 from unrender.message import Call, Message
 from unrender.read_back import read_back
 from unrender.templates import markup
-from unrender.templates.lint.conversations import (
-    ASKED,
-    CALLS,
-    KEY,
-    PREAMBLE,
-    RESULTS,
-    VALUES,
-    ChatMessage,
-    Conversations,
-    Flaw,
-    Probe,
-    Prompt,
-    Shape,
-    excerpt,
-    failure_flaw,
-    results_of,
-    tool,
-)
+from unrender.templates.lint.conversations import Conversations, Flaw, Probe, Prompt, Shape, excerpt, failure_flaw
+from unrender.templates.lint.examples import ASKED, CALLS, KEY, PREAMBLE, RESULTS, VALUES, ChatMessage, tool
 from unrender.templates.probes import SINGLE_VALUES, described_schema
 from unrender.templates.sandbox import TemplateFailure
 
@@ -40,7 +23,7 @@ _MAX_MARKERS = 50
 def first_call_flaw(conversations: Conversations) -> Flaw | None:
     """Check that the simplest call reaches the prompt. If not, the other checks of calls are pointless."""
     probe = _probe("a call", conversations.turn(CALLS[0]))
-    return conversations.check_call(probe, partial(_lost_call, conversations), "calls-crash", "unsupported")
+    return conversations.check_call(probe, _lost_call, "calls-crash", may_refuse=True)
 
 
 def call_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
@@ -53,10 +36,9 @@ def _probe(subject: str, turn: ChatMessage, shape: Shape | None = None) -> Probe
     return Probe(subject, [ASKED[0], turn], shape=shape)
 
 
-def _lost_call(conversations: Conversations, prompt: Prompt) -> Flaw | None:
-    if VALUES[0] in prompt.text:
-        return None
-    return conversations.flaw("calls-dropped", f"the prompt leaves out {prompt.probe.subject}", prompt)
+def _lost_call(prompt: Prompt) -> Flaw | None:
+    detail = f"the prompt leaves out {prompt.probe.subject}"
+    return None if VALUES[0] in prompt.text else prompt.flaw("calls-dropped", detail)
 
 
 def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
@@ -69,13 +51,13 @@ def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
         at, subject = prompt.text.rfind(VALUES[0]), prompt.probe.subject
         if at < 0:
             detail = f"with {subject}, the values are not in the prompt"
-            return conversations.flaw("arguments-dropped", detail, prompt, CALLS[0].name)
+            return prompt.flaw("arguments-dropped", detail, CALLS[0].name)
         detail = f"with {subject}, the prompt has {excerpt(prompt.text, at, 16, 16)}"
         if f'\\"{VALUES[0]}' in prompt.text:
-            return conversations.flaw("arguments-encoded-twice", detail, prompt, at)
+            return prompt.flaw("arguments-encoded-twice", detail, at)
         if f"{{'{KEY}': '" in prompt.text:
             # The template does read the object, so no server passes it text instead.
-            return conversations.flaw("arguments-as-python", detail, prompt, at)._replace(shapes=())
+            return prompt.flaw("arguments-as-python", detail, at)._replace(shapes=())
         return None
 
     arguments = CALLS[0].decode_arguments()
@@ -84,7 +66,7 @@ def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
     written = conversations.turns.attempt(Message(calls=CALLS[:1]))
     is_json = f'{{"{KEY}":"{VALUES[0]}"}}' in "".join(written.split())
     crash = "text-arguments-crash" if is_json else "unsupported"
-    yield conversations.check_call(probe("arguments as text", json.dumps(arguments)), judge, crash, "unsupported")
+    yield conversations.check_call(probe("arguments as text", json.dumps(arguments)), judge, crash, may_refuse=True)
 
 
 def _content_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
@@ -92,30 +74,30 @@ def _content_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
         at = prompt.text.find("None", prompt.text.find(ASKED[0]["content"]))
         if at >= 0 and prompt.text.count("None") > conversations.text(ASKED[:1]).count("None"):
             detail = f"with {prompt.probe.subject}, the prompt has {excerpt(prompt.text, at)}"
-            return conversations.flaw("null-content", detail, prompt, at)
-        return _lost_call(conversations, prompt)
+            return prompt.flaw("null-content", detail, at)
+        return _lost_call(prompt)
+
+    def check_no_content(probe: Probe, crash: str) -> Flaw | None:
+        return conversations.check_call(probe, judge_no_content, crash)
 
     def judge_text(prompt: Prompt) -> Flaw | None:
         if PREAMBLE in prompt.text:
-            return _lost_call(conversations, prompt)
-        return conversations.flaw("text-dropped", f'the text "{PREAMBLE}" is not in the prompt', prompt, VALUES[0])
+            return _lost_call(prompt)
+        return prompt.flaw("text-dropped", f'the text "{PREAMBLE}" is not in the prompt', VALUES[0])
 
     turn = conversations.turn(CALLS[0])
     empty = _probe("a call whose content is an empty string", turn | {"content": ""})
     without_key = {key: value for key, value in turn.items() if key != "content"}
-    others = [
-        _probe("a call whose content is null", turn | {"content": None}, "null content"),
-        _probe("a call without the key `content`", without_key, "null content"),
-    ]
-    flaws = (conversations.check_call(probe, judge_no_content, "null-content") for probe in others)
-    if flaw := conversations.check_call(empty, judge_no_content, "calls-crash"):
+    null = _probe("a call whose content is null", turn | {"content": None}, "null content")
+    missing = _probe("a call without the key `content`", without_key, "null content")
+    as_list = _probe("a call whose content is an empty list", turn | {"content": []}, "empty list as content")
+    if flaw := check_no_content(empty, "calls-crash"):
         yield flaw
     else:
-        yield next(filter(None, flaws), None)
-        as_list = _probe("a call whose content is an empty list", turn | {"content": []}, "empty list as content")
-        yield conversations.check_call(as_list, judge_no_content, "empty-list-content")
+        yield check_no_content(null, "null-content") or check_no_content(missing, "null-content")
+        yield check_no_content(as_list, "empty-list-content")
     with_text = _probe("a call that has text beside it", turn | {"content": PREAMBLE})
-    yield conversations.check_call(with_text, judge_text, "calls-crash", "unsupported")
+    yield conversations.check_call(with_text, judge_text, "calls-crash", may_refuse=True)
 
 
 def _parallel_and_result_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
@@ -125,33 +107,30 @@ def _parallel_and_result_flaws(conversations: Conversations) -> Iterator[Flaw | 
             return None
         which = "first" if kept == [VALUES[0]] else "last"
         detail = f"only the {which} of two calls is in the prompt" if kept else "neither of two calls is in the prompt"
-        return conversations.flaw("parallel-calls-dropped", detail, prompt, "".join(kept))
+        return prompt.flaw("parallel-calls-dropped", detail, "".join(kept))
 
     def judge_results(prompt: Prompt) -> Flaw | None:
         sent = [message["content"] for message in prompt.probe.messages[2:]]
         kept = [result for result in sent if result in prompt.text]
         if lost := next((result for result in sent if result not in kept), None):
             detail = f'the result "{lost}" is not in the prompt'
-            return conversations.flaw("results-dropped", detail, prompt, "".join(kept))
-        return _unused_result_marker(conversations, prompt)
+            return prompt.flaw("results-dropped", detail, "".join(kept))
+        return _unused_result_marker(conversations.source, prompt)
 
-    one, two = conversations.turn(CALLS[0]), conversations.turn(*CALLS)
-    parallel = conversations.check_call(
-        _probe("two calls in one message", two), judge_calls, "calls-crash", "unsupported"
-    )
+    one, two = conversations.turn(CALLS[0]), _probe("two calls in one message", conversations.turn(*CALLS))
+    parallel = conversations.check_call(two, judge_calls, "calls-crash", may_refuse=True)
     yield parallel
     # OpenAI's results have no name.
     result = {"role": "tool", "tool_call_id": one["tool_calls"][0]["id"], "content": RESULTS[0]}
     if flaw := conversations.check(Probe("a tool result", [ASKED[0], one, result]), judge_results, "calls-crash"):
         yield flaw
     elif not parallel:
-        probe = Probe("two tool results", [ASKED[0], two, *results_of(two)])
+        probe = Probe("two tool results", conversations.call_and_result(*CALLS))
         yield conversations.check(probe, judge_results, "calls-crash")
 
 
-def _unused_result_marker(conversations: Conversations, prompt: Prompt) -> Flaw | None:
+def _unused_result_marker(source: str, prompt: Prompt) -> Flaw | None:
     """Check that a template that has markers for a result uses them for a message with the role `tool`."""
-    source = conversations.turns.template.source
     literals = [text for text in re.split("[\"']", source) if _RESULT_MARKER.search(text)]
     markers = [marker for text in literals for marker in markup.markers(text)]
     # With a space or a brace, the text is Jinja's own syntax or a pattern for `format`.
@@ -160,9 +139,7 @@ def _unused_result_marker(conversations: Conversations, prompt: Prompt) -> Flaw 
         return None
     at = prompt.text.find(RESULTS[0])
     detail = f"the template has the marker `{markers[0]}`, but writes a result as {excerpt(prompt.text, at)}"
-    return conversations.flaw("result-markers-unused", detail, prompt, at)._replace(
-        shapes=("result in a tool message",)
-    )
+    return prompt.flaw("result-markers-unused", detail, at)._replace(shapes=("result in a tool message",))
 
 
 def value_flaws(conversations: Conversations, format: Format) -> Iterator[Flaw]:
@@ -176,7 +153,7 @@ def value_flaws(conversations: Conversations, format: Format) -> Iterator[Flaw]:
             if kind:
                 near = KEY if KEY in text else call.name
                 detail = f"{probe.subject} is written as {excerpt(text, text.find(near), 0, 36)}, {outcome}"
-                yield conversations.flaw(kind, detail, conversations.render(probe), near)
+                yield conversations.render(probe).flaw(kind, detail, near)
         except TemplateFailure as failure:
             yield failure_flaw("calls-crash", probe, failure)
 

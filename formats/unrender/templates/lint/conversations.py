@@ -1,17 +1,19 @@
-"""The conversations that `lint` renders, and the type of what it finds in them."""
+"""Renders the conversations that `lint` tests, and describes what is wrong in a prompt."""
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from unrender.message import Call, Message
 from unrender.templates import markup
+from unrender.templates.lint.examples import ASKED, CALLS, PREAMBLE, RESULTS, THOUGHT, TOOLS, ChatMessage, Conversation
 from unrender.templates.sandbox import TemplateFailure
+from unrender.templates.turn_markers import TurnMarkers
 from unrender.templates.turns import FILLER, Turns
 
-ChatMessage = dict[str, Any]
-Conversation = Sequence[ChatMessage]
+ASSISTANT_ROLE = re.compile("assistant|model|bot", re.IGNORECASE)
 
 # The parts of a request that some servers change before they render the template.
 Shape = Literal[
@@ -27,30 +29,6 @@ Shape = Literal[
     "null description",
     "result in a tool message",
 ]
-
-# Texts that read naturally in a report, and that no template holds.
-RULES, LATER_RULES = "You help train passengers.", "Keep your answers brief."
-THOUGHT, PREAMBLE = "The timetable knows.", "Let me see."
-ANSWER, LATER_ANSWER = "It goes at noon.", "It is often late."
-QUESTIONS = ("When is the train?", "And the next train?", "And the last train?")
-KEY, VALUES, RESULTS = "station", ("Rotterdam", "Salzburg"), ("Departs 12:05.", "A seat costs 14.")
-CALLS = (
-    Call.of("next_trains", {KEY: VALUES[0]}, "call00001"),  # Mistral's templates take only ids of this length.
-    Call.of("seat_price", {KEY: VALUES[1]}, "call00002"),
-)
-SYSTEM: ChatMessage = {"role": "system", "content": RULES}
-ANSWERED: ChatMessage = {"role": "assistant", "content": ANSWER}
-ASKED: list[ChatMessage] = [{"role": "user", "content": question} for question in QUESTIONS]
-STRING = {"type": "string", "description": "A town on the line."}
-ASSISTANT_ROLE = re.compile("assistant|model|bot", re.IGNORECASE)
-
-
-def tool(name: str, description: str, properties: dict[str, Any]) -> dict[str, Any]:
-    parameters = {"type": "object", "properties": properties, "required": [*properties][:1]}
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
-
-
-TOOLS = [tool(CALLS[0].name, "Lists the trains.", {KEY: STRING}), tool(CALLS[1].name, "Gives fares.", {KEY: STRING})]
 
 
 class Probe(NamedTuple):
@@ -73,8 +51,16 @@ class Flaw(NamedTuple):
 
 
 class Prompt(NamedTuple):
+    """A rendered probe."""
+
     text: str
     probe: Probe
+    line_that_writes: Callable[[int], int]
+
+    def flaw(self, kind: str, detail: str, near: str | int = "") -> Flaw:
+        """Make a flaw, with the template's line that wrote `near`: an offset, or the last occurrence of a text."""
+        offset = near if isinstance(near, int) else self.text.rfind(near) if near else -1
+        return _flaw(kind, detail, self.probe, self.line_that_writes(offset) if offset >= 0 else None)
 
 
 Judge = Callable[[Prompt], Flaw | None]
@@ -84,19 +70,25 @@ class Conversations:
     """Renders probes. Each has `TOOLS` by default, unless the template fails on tools."""
 
     def __init__(self, turns: Turns) -> None:
-        self.turns = turns
+        self.turns, self.source = turns, turns.template.source
         self._texts: dict[str, str] = {}  # Several checks need the same conversations.
         self._tools: list[Any] | None = TOOLS
         if not self.text(ASKED[:1]):
             self._tools = None
 
+    @cached_property
+    def reasoning_markers(self) -> list[str]:
+        """The opener and the closer of reasoning. Each is empty if the template has none."""
+        return [marker.strip() for marker in TurnMarkers(self.turns).reasoning]
+
     def render(self, probe: Probe) -> Prompt:
         """Render, with a generation prompt unless the assistant is last. Raises TemplateFailure."""
-        variables = self._variables(probe)
-        key = json.dumps(variables)
+        usual = {"tools": self._tools, "add_generation_prompt": probe.messages[-1]["role"] != "assistant"}
+        variables = {"messages": probe.messages, **usual, **self.turns.own_variables, **probe.variables}
+        template, key = self.turns.template, json.dumps(variables)
         if key not in self._texts:
-            self._texts[key] = self.turns.template.render(**variables)
-        return Prompt(self._texts[key], probe)
+            self._texts[key] = template.render(**variables)
+        return Prompt(self._texts[key], probe, partial(template.line_that_writes, **variables))
 
     def text(self, messages: Conversation, **variables: Any) -> str:
         """Render, and return "" if the template fails."""
@@ -105,41 +97,34 @@ class Conversations:
         except TemplateFailure:
             return ""
 
-    def check(self, probe: Probe, judge: Judge, crash: str, refusal: str = "") -> Flaw | None:
-        """Render and call `judge`. A failure is a flaw of the kind `crash`, or `refusal` if it is deliberate."""
+    def check(self, probe: Probe, judge: Judge, crash: str, may_refuse: bool = False) -> Flaw | None:
+        """Render the probe and call `judge`. If the template fails, return a flaw of the kind `crash`.
+
+        With `may_refuse`, a call of `raise_exception` is only the note `unsupported`.
+        """
         try:
             return judge(self.render(probe))
         except TemplateFailure as failure:
-            return failure_flaw(refusal if failure.is_deliberate and refusal else crash, probe, failure)
+            return failure_flaw("unsupported" if failure.is_deliberate and may_refuse else crash, probe, failure)
 
-    def check_call(self, probe: Probe, judge: Judge, crash: str, refusal: str = "") -> Flaw | None:
+    def check_call(self, probe: Probe, judge: Judge, crash: str, may_refuse: bool = False) -> Flaw | None:
         """Check a probe that ends in calls, with their results. Leave the results out if they do not matter."""
         with_results = probe._replace(messages=[*probe.messages, *results_of(probe.messages[-1])])
-        flaw = self.check(with_results, judge, crash, refusal)
-        smaller = flaw and self.check(probe, judge, crash, refusal)
+        flaw = self.check(with_results, judge, crash, may_refuse)
+        smaller = flaw and self.check(probe, judge, crash, may_refuse)
         return smaller if flaw and smaller and smaller.kind == flaw.kind else flaw
-
-    def flaw(self, kind: str, detail: str, prompt: Prompt, near: str | int = "") -> Flaw:
-        """Make a flaw, with the template's line that wrote `near`: an offset, or the last occurrence of a text."""
-        offset = near if isinstance(near, int) else prompt.text.rfind(near) if near else -1
-        line = self.turns.template.line_that_writes(offset, **self._variables(prompt.probe)) if offset >= 0 else None
-        return _flaw(kind, detail, prompt.probe, line)
 
     def turn(self, *calls: Call, content: str = "", reasoning: str = "") -> ChatMessage:
         """Make the assistant's message, in the style that suits the template best."""
-        shaped, source = self.turns.shape(Message(content, reasoning, calls)), self.turns.template.source
+        shaped, source = self.turns.shape(Message(content, reasoning, calls)), self.source
         if shaped["content"] == FILLER:
             shaped["content"] = PREAMBLE
         return {key: value for key, value in shaped.items() if value != THOUGHT or re.search(rf"\b{key}\b", source)}
 
-    def call_and_result(self) -> list[ChatMessage]:
-        """Make a question, a call and its result."""
-        turn = self.turn(CALLS[0])
+    def call_and_result(self, *calls: Call) -> list[ChatMessage]:
+        """Make a question, a message with the calls (by default, one call), and their results."""
+        turn = self.turn(*calls or CALLS[:1])
         return [ASKED[0], turn, *results_of(turn)]
-
-    def _variables(self, probe: Probe) -> dict[str, Any]:
-        usual = {"tools": self._tools, "add_generation_prompt": probe.messages[-1]["role"] != "assistant"}
-        return {"messages": probe.messages, **usual, **self.turns.own_variables, **probe.variables}
 
 
 def _flaw(kind: str, detail: str, probe: Probe, line: int | None) -> Flaw:
@@ -153,16 +138,16 @@ def failure_flaw(kind: str, probe: Probe, failure: TemplateFailure) -> Flaw:
     return flaw if failure.is_deliberate else flaw._replace(error=failure.reason)
 
 
-def merged(flaws: Iterable[Flaw | None]) -> Flaw | None:
-    """Return the first flaw, with the shapes of all. For probes that show one mistake in several ways."""
-    found = [flaw for flaw in flaws if flaw]
-    shapes = dict.fromkeys(shape for flaw in found for shape in flaw.shapes)
-    return found[0]._replace(shapes=tuple(shapes)) if found else None
+def first(flaws: Iterable[Flaw | None]) -> Flaw | None:
+    return next(filter(None, flaws), None)
 
 
-def results_of(turn: ChatMessage, first: int = 0) -> Iterator[ChatMessage]:
-    for call, result in zip(turn["tool_calls"], RESULTS[first:], strict=False):
-        yield {"role": "tool", "tool_call_id": call["id"], "name": call["function"]["name"], "content": result}
+def results_of(turn: ChatMessage, start: int = 0) -> list[ChatMessage]:
+    """Make a result for each call of the message, with the texts of `RESULTS` from the index `start`."""
+    return [
+        {"role": "tool", "tool_call_id": call["id"], "name": call["function"]["name"], "content": result}
+        for call, result in zip(turn["tool_calls"], RESULTS[start:], strict=False)
+    ]
 
 
 def excerpt(text: str, at: int, before: int = 20, after: int = 24) -> str:

@@ -5,18 +5,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from unrender.templates import markup
+from unrender.templates.lint import examples
 from unrender.templates.lint.conversations import (
-    ANSWER,
-    ANSWERED,
-    ASKED,
     ASSISTANT_ROLE,
-    CALLS,
-    RULES,
-    SYSTEM,
-    THOUGHT,
-    TOOLS,
-    VALUES,
-    Conversation,
     Conversations,
     Flaw,
     Probe,
@@ -24,8 +15,8 @@ from unrender.templates.lint.conversations import (
     excerpt,
     results_of,
 )
+from unrender.templates.lint.examples import ANSWER, ANSWERED, ASKED, CALLS, SYSTEM, THOUGHT, Conversation
 from unrender.templates.sandbox import TemplateFailure
-from unrender.templates.turn_markers import TurnMarkers
 from unrender.text.markers import any_of
 
 _CLOCK = re.compile(r"strftime_now\([^)]{0,200}%-?[MSTRXcsf]")
@@ -34,20 +25,22 @@ _MAX_WORDS = 12  # A generation prompt with more words holds instructions.
 
 def history_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Flaw | None]:
     """Yield the first flaw of each kind, which is the flaw in the shortest conversation."""
-    history, kinds = _History(conversations), set()
+    markers = any_of({"<think>", "</think>", *conversations.reasoning_markers})
+    empty_reasoning = re.compile(rf"(?<!\s)\s*+(?:(?:{markers})\s*+)+")
+    kinds, shows_time = set(), False
     for messages, added, variables in _extended_conversations(conversations, has_calls):
         with suppress(TemplateFailure):  # Other checks report failures.
             before, after = (
                 conversations.render(Probe("", each, {"add_generation_prompt": True, **variables}))
                 for each in (messages, [*messages, *added])
             )
-            if (flaw := history.change(before, after)) and flaw.kind not in kinds:
+            shows_time |= ":00" in before.text  # The sandbox's clock always shows midnight.
+            if (flaw := _change(before, after, empty_reasoning)) and flaw.kind not in kinds:
                 kinds.add(flaw.kind)
                 yield flaw
-    source = conversations.turns.template.source
-    if (clock := _CLOCK.search(source)) and history.shows_midnight:
+    if shows_time and (clock := _CLOCK.search(conversations.source)):
         detail = "the template writes the minute or the second, so the prompt differs for each request"
-        yield Flaw("time-in-prompt", detail, ASKED[:1], source.count("\n", 0, clock.start()) + 1)
+        yield Flaw("time-in-prompt", detail, ASKED[:1], conversations.source.count("\n", 0, clock.start()) + 1)
 
 
 def _extended_conversations(
@@ -62,66 +55,59 @@ def _extended_conversations(
         yield [first, ANSWERED, second], [ANSWERED, third], variables
     yield [first, conversations.turn(content=ANSWER, reasoning=THOUGHT)], [second], {}
     if has_calls:
-        call, next_call = conversations.turn(CALLS[0]), conversations.turn(CALLS[1])
-        step = [first, call, *results_of(call)]
+        step, next_call = conversations.call_and_result(), conversations.turn(CALLS[1])
         yield step[:2], step[2:], {}
         yield step, [next_call, *results_of(next_call, 1)], {}
         yield step, [ANSWERED, second], {}
         yield [first, conversations.turn(CALLS[0], reasoning=THOUGHT), *step[2:]], [ANSWERED, second], {}
 
 
-class _History:
-    def __init__(self, conversations: Conversations) -> None:
-        self._conversations = conversations
-        self.shows_midnight = False  # The sandbox's clock always shows midnight.
-        markers = {"<think>", "</think>", *map(str.strip, TurnMarkers(conversations.turns).reasoning)}
-        self._reasoning = re.compile(rf"(?<!\s)\s*+(?:(?:{any_of(markers)})\s*+)+")
+def _change(before: Prompt, after: Prompt, empty_reasoning: re.Pattern[str]) -> Flaw | None:
+    """Check that `after` begins with `before`, including its generation prompt but not the end of a last turn."""
+    last = before.probe.messages[-1]
+    words = examples.VALUES[0] if "tool_calls" in last else ANSWER if last["role"] == "assistant" else last["content"]
+    history = before.text[: before.text.rfind(words) + len(words)] if words in before.text else ""
+    if not after.text.startswith(history):
+        return _flaw(_kind_of_change(history, after.text, empty_reasoning), before, after)
+    return _generation_prompt_flaw(before, after, empty_reasoning) if last["role"] != "assistant" else None
 
-    def change(self, before: Prompt, after: Prompt) -> Flaw | None:
-        """Check that `after` begins with `before`, including its generation prompt but not the end of a last turn."""
-        self.shows_midnight |= ":00" in before.text
-        last = before.probe.messages[-1]
-        words = VALUES[0] if "tool_calls" in last else ANSWER if last["role"] == "assistant" else last["content"]
-        history = before.text[: before.text.rfind(words) + len(words)] if words in before.text else ""
-        if not after.text.startswith(history):
-            return self._flaw(self._kind(history, after.text), before, after)
-        return self._prompt_flaw(before, after) if last["role"] != "assistant" else None
 
-    def _prompt_flaw(self, before: Prompt, after: Prompt) -> Flaw | None:
-        """Check that the generation prompt is the text that later comes before the reply."""
-        at = markup.shared_length(before.text, after.text)
-        prefill, (header, answer, _) = before.text[at:], after.text[at:].partition(ANSWER)
-        if not answer:  # A call follows, and its markers cannot be compared with a generation prompt.
-            return None
-        if not prefill:
-            if not ASSISTANT_ROLE.search(header):
-                return None
-            detail = f"earlier answers start with {excerpt(header, 0, 0, 60)}, but the prompt does not end with it"
-            return Flaw("no-generation-prompt", detail, before.probe.messages)
-        if len(prefill.split()) > _MAX_WORDS and after.text.endswith(prefill):
-            return self._flaw("instructions-move", before, after)
-        opens_a_block = before.probe.messages[-1]["role"] == "user" and markup.markers(prefill) and not header
-        is_reasoning = opens_a_block or self._is_only_reasoning(before.text, after.text)
-        return self._flaw("reasoning-removed" if is_reasoning else "generation-prompt-differs", before, after)
+def _generation_prompt_flaw(before: Prompt, after: Prompt, empty_reasoning: re.Pattern[str]) -> Flaw | None:
+    """Check that the generation prompt is the text that later comes before the reply."""
+    at = markup.shared_length(before.text, after.text)
+    prefill, (header, answer, _) = before.text[at:], after.text[at:].partition(ANSWER)
+    if not answer:  # A call follows, and its markers cannot be compared with a generation prompt.
+        return None
+    if not prefill:
+        detail = f"earlier answers start with {excerpt(header, 0, 0, 60)}, but the prompt does not end with it"
+        return Flaw("no-generation-prompt", detail, before.probe.messages) if ASSISTANT_ROLE.search(header) else None
+    if len(prefill.split()) > _MAX_WORDS and after.text.endswith(prefill):
+        return _flaw("instructions-move", before, after)
+    opens_a_block = before.probe.messages[-1]["role"] == "user" and markup.markers(prefill) and not header
+    is_reasoning = opens_a_block or _differ_only_in(empty_reasoning, before.text, after.text)
+    return _flaw("reasoning-removed" if is_reasoning else "generation-prompt-differs", before, after)
 
-    def _kind(self, old: str, new: str) -> str:
-        # The same conversation without its reasoning was tried before, so another change is known already.
-        if (THOUGHT in old and THOUGHT not in new) or self._is_only_reasoning(old, new):
-            return "reasoning-removed"
-        for word in (RULES, TOOLS[1]["function"]["name"]):
-            if word in old and new.find(word) > new.find(ANSWER) > new.find(ASKED[0]["content"]):
-                return "instructions-move"
-        return "history-changes"
 
-    def _is_only_reasoning(self, old: str, new: str) -> bool:
-        """Whether the texts first differ at an empty block of reasoning, and are equal without such blocks."""
-        at = markup.shared_length(old, new)
-        blocks = [found for text in (old, new) for found in self._reasoning.finditer(text)]
-        old, new = ("".join(self._reasoning.sub("", text).split()) for text in (old, new))
-        return any(block.start() <= at <= block.end() for block in blocks) and new.startswith(old)
+def _kind_of_change(old: str, new: str, empty_reasoning: re.Pattern[str]) -> str:
+    # The same conversation without its reasoning was tried before, so any other change is already reported.
+    if (THOUGHT in old and THOUGHT not in new) or _differ_only_in(empty_reasoning, old, new):
+        return "reasoning-removed"
+    for word in (examples.RULES, CALLS[1].name):
+        if word in old and new.find(word) > new.find(ANSWER) > new.find(ASKED[0]["content"]):
+            return "instructions-move"
+    return "history-changes"
 
-    def _flaw(self, kind: str, before: Prompt, after: Prompt) -> Flaw:
-        at, count = markup.shared_length(before.text, after.text), len(before.probe.messages)
-        start = "the first message" if count == 1 else f"the first {count} messages"
-        detail = f"{excerpt(before.text, at)} in the prompt for {start} later becomes {excerpt(after.text, at)}"
-        return self._conversations.flaw(kind, detail, before, at)._replace(messages=after.probe.messages, variables={})
+
+def _differ_only_in(pattern: re.Pattern[str], old: str, new: str) -> bool:
+    """Whether the texts first differ at a match of the pattern, and `new` begins with `old` without the matches."""
+    at = markup.shared_length(old, new)
+    matches = [found for text in (old, new) for found in pattern.finditer(text)]
+    old, new = ("".join(pattern.sub("", text).split()) for text in (old, new))
+    return any(found.start() <= at <= found.end() for found in matches) and new.startswith(old)
+
+
+def _flaw(kind: str, before: Prompt, after: Prompt) -> Flaw:
+    at, count = markup.shared_length(before.text, after.text), len(before.probe.messages)
+    start = "the first message" if count == 1 else f"the first {count} messages"
+    detail = f"{excerpt(before.text, at)} in the prompt for {start} later becomes {excerpt(after.text, at)}"
+    return before.flaw(kind, detail, at)._replace(messages=after.probe.messages, variables={})

@@ -4,31 +4,20 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from unrender.templates.lint.conversations import (
-    ANSWERED,
-    ASKED,
-    LATER_ANSWER,
-    LATER_RULES,
-    SYSTEM,
-    ChatMessage,
-    Conversation,
-    Conversations,
-    Flaw,
-    Probe,
-    Prompt,
-    excerpt,
-)
+from unrender.templates.lint import examples
+from unrender.templates.lint.conversations import Conversations, Flaw, Probe, Prompt, excerpt, first
+from unrender.templates.lint.examples import ANSWERED, ASKED, FOLLOW_UP, SYSTEM, WITH_SYSTEM, Conversation
 
-_LATER_SYSTEM = SYSTEM | {"content": LATER_RULES}
+_LATER_SYSTEM = SYSTEM | {"content": examples.LATER_RULES}
 _SECOND_PART = "Thank you kindly."
 # Each list has the simplest probe first. Only the first flaw of a list is reported.
 _TURNS = [
-    Probe("an earlier answer", [ASKED[0], ANSWERED, ASKED[1]]),
+    Probe("an earlier answer", FOLLOW_UP),
     Probe("two user messages in a row", ASKED[:2]),
-    Probe("two assistant messages in a row", [ASKED[0], ANSWERED, ANSWERED | {"content": LATER_ANSWER}, ASKED[1]]),
+    Probe("two assistant messages in a row", examples.TWO_ANSWERS),
 ]
 _SYSTEM_MESSAGES = [
-    Probe("a system message", [SYSTEM, ASKED[0]], shape="first system message"),
+    Probe("a system message", WITH_SYSTEM, shape="first system message"),
     Probe("two system messages in a row", [SYSTEM, _LATER_SYSTEM, ASKED[0]]),
     Probe("a system message after the first turn", [ASKED[0], ANSWERED, _LATER_SYSTEM, ASKED[1]]),
 ]
@@ -42,7 +31,7 @@ def message_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
         # A refusal of one order of roles must not hide a silent loss in another.
         yield min(filter(None, map(check, probes)), key=lambda flaw: flaw.kind == "unsupported", default=None)
     if not check(_SYSTEM_MESSAGES[0]) and (flaw := check(_DEVELOPER)):
-        knows_role = re.search("""['"]developer['"]""", conversations.turns.template.source)
+        knows_role = re.search("""['"]developer['"]""", conversations.source)
         yield flaw if knows_role else flaw._replace(kind="no-developer-role")
 
 
@@ -52,7 +41,7 @@ def _check_with_and_without_tools(conversations: Conversations, probe: Probe) ->
         if lost is None:
             return None
         detail = f'with {prompt.probe.subject}, the text "{lost["content"]}" is not in the prompt'
-        return conversations.flaw("message-dropped", detail, prompt)
+        return prompt.flaw("message-dropped", detail)
 
     # A template that is meant only for requests with tools may fail without them.
     needs_tools = not conversations.text(ASKED[:1], tools=None)
@@ -63,8 +52,7 @@ def _check_with_and_without_tools(conversations: Conversations, probe: Probe) ->
     # Servers test a template without tools to learn whether it takes a system message.
     shape = None if probe.shape == "first system message" else probe.shape
     with_tools = probe._replace(subject=f"tools and {probe.subject}", shape=shape)
-    flaws = (conversations.check(each, judge, "crash", "unsupported") for each in (plain, with_tools))
-    return next(filter(None, flaws), None)
+    return first(conversations.check(each, judge, "crash", may_refuse=True) for each in (plain, with_tools))
 
 
 def text_part_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Flaw | None]:
@@ -72,8 +60,8 @@ def text_part_flaws(conversations: Conversations, has_calls: bool) -> Iterator[F
     if flaw := _check_parts(conversations, ASKED[:1], 0, "text-parts-unsupported"):
         yield flaw
         return
-    yield _check_parts(conversations, [SYSTEM, ASKED[0]], 0)
-    yield _check_parts(conversations, [ASKED[0], ANSWERED, ASKED[1]], 1)
+    yield _check_parts(conversations, WITH_SYSTEM, 0)
+    yield _check_parts(conversations, FOLLOW_UP, 1)
     if has_calls:
         yield _check_parts(conversations, conversations.call_and_result(), 2)
 
@@ -89,12 +77,12 @@ def _check_parts(
         quote = "'" if role == "tool" else "."  # A result is data, so a template may write its parts as JSON.
         if printed := re.search(f"text{quote}: {quote}{re.escape(texts[0])}", prompt.text):
             detail = f"{prompt.probe.subject} is printed as a list: {excerpt(prompt.text, printed.start())}"
-            return conversations.flaw(kind, detail, prompt, printed.start())
+            return prompt.flaw(kind, detail, printed.start())
         lost = next((text for text in texts if text not in prompt.text), None)
         detail = f'with {prompt.probe.subject}, the part "{lost}" is not in the prompt'
-        return conversations.flaw(kind, detail, prompt, texts[0]) if lost else None
+        return prompt.flaw(kind, detail, texts[0]) if lost else None
 
-    changed: ChatMessage = messages[at] | {"content": [{"type": "text", "text": text} for text in texts]}
+    changed = messages[at] | {"content": [{"type": "text", "text": text} for text in texts]}
     probe = Probe(
         f"{'an' if role == 'assistant' else 'a'} {role} message that has text parts",
         [*messages[:at], changed, *messages[at + 1 :]],

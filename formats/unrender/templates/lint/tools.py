@@ -3,23 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from unrender.templates.lint.conversations import (
-    ANSWERED,
-    ASKED,
-    CALLS,
-    KEY,
-    STRING,
-    SYSTEM,
-    TOOLS,
-    Conversation,
-    Conversations,
-    Flaw,
-    Probe,
-    Prompt,
-    Shape,
-    merged,
-    tool,
-)
+from unrender.templates.lint.conversations import Conversations, Flaw, Probe, Prompt, Shape, first
+from unrender.templates.lint.examples import ASKED, CALLS, FOLLOW_UP, KEY, STRING, TOOLS, WITH_SYSTEM, tool
 
 _FUNCTION = TOOLS[0]["function"]
 _NAME, _DESCRIPTION = _FUNCTION["name"], _FUNCTION["description"]
@@ -64,22 +49,22 @@ _KEYWORDS = ("description", "type", "properties", "required", "items", "enum", "
 def tool_flaws(conversations: Conversations, no_call: Flaw | None) -> Iterator[Flaw | None]:
     """Check the tools. `no_call` is the flaw of the simplest call, which is not reported if the tools are lost too."""
     flaw = _check_offer(conversations, ASKED[:1])
-    if flaw and flaw.kind == "tools-dropped" and not _check_offer(conversations, [SYSTEM, ASKED[0]]):
+    if flaw and flaw.kind == "tools-dropped" and not _check_offer(conversations, WITH_SYSTEM):
         flaw = flaw._replace(detail=f"{flaw.detail}, unless there is a system message")
     elif flaw and no_call and not flaw.error:
-        has_no_tools = flaw.kind == "unsupported" or "tools" not in conversations.turns.template.source
+        has_no_tools = flaw.kind == "unsupported" or "tools" not in conversations.source
         detail = f"{flaw.detail}, and earlier calls are not written either"
         yield flaw._replace(kind="no-tools" if has_no_tools else flaw.kind, detail=detail)
         return
     yield from (flaw, no_call)
     if not flaw:
-        longer = [[SYSTEM, ASKED[0]], [ASKED[0], ANSWERED, ASKED[1]], conversations.call_and_result()]
+        longer = [WITH_SYSTEM, FOLLOW_UP, conversations.call_and_result()]
         flaws = (_check_offer(conversations, messages) for messages in longer)
-        yield next((flaw for flaw in flaws if flaw and flaw.kind == "tools-dropped"), None)
+        yield first(flaw for flaw in flaws if flaw and flaw.kind == "tools-dropped")
         yield from _definition_flaws(conversations)
 
 
-def _check_offer(conversations: Conversations, messages: Conversation) -> Flaw | None:
+def _check_offer(conversations: Conversations, messages: Sequence[dict[str, Any]]) -> Flaw | None:
     """Check that both tools reach the prompt. The second is never called, so only its definition names it."""
 
     def judge(prompt: Prompt) -> Flaw | None:
@@ -87,15 +72,15 @@ def _check_offer(conversations: Conversations, messages: Conversation) -> Flaw |
         if not missing:
             return None
         which = f"of two tools, {missing[0]} is" if _DESCRIPTION in prompt.text else "the tools are"
-        return conversations.flaw("tools-dropped", f"{which} not in the prompt", prompt)
+        return prompt.flaw("tools-dropped", f"{which} not in the prompt")
 
-    return conversations.check(Probe("tools", messages, {"tools": TOOLS}), judge, "crash", "unsupported")
+    return conversations.check(Probe("tools", messages, {"tools": TOOLS}), judge, "crash", may_refuse=True)
 
 
 def _definition_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
     def check(subject: str, definition: dict[str, Any], word: str = "", shape: Shape | None = None) -> Flaw | None:
         def judge(prompt: Prompt) -> Flaw | None:
-            return None if word in prompt.text else conversations.flaw("tool-details-dropped", subject, prompt, _NAME)
+            return None if word in prompt.text else prompt.flaw("tool-details-dropped", subject, _NAME)
 
         return conversations.check(Probe(subject, ASKED[:1], {"tools": [definition]}, shape), judge, "tools-crash")
 
@@ -106,10 +91,14 @@ def _definition_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
     if STRING["description"] in conversations.text(ASKED[:1]):
         yield _keyword_flaw(conversations)
     yield from (check(subject, definition) for subject, definition in _VALID.items())
-    yield merged(
-        check("a tool without a description", {"type": "function", "function": function}, shape=shape)
+    # A missing description and a null description show the same mistake, so they share one flaw.
+    undescribed = [
+        flaw
         for shape, function in _UNDESCRIBED.items()
-    )
+        if (flaw := check("a tool without a description", {"type": "function", "function": function}, shape=shape))
+    ]
+    if undescribed:
+        yield undescribed[0]._replace(shapes=tuple(shape for flaw in undescribed for shape in flaw.shapes))
 
 
 def _keyword_flaw(conversations: Conversations) -> Flaw | None:
@@ -119,7 +108,7 @@ def _keyword_flaw(conversations: Conversations) -> Flaw | None:
         def judge(prompt: Prompt) -> Flaw | None:
             lost = ", ".join(f"`{name}`" for name in names if parameters[name]["description"] not in prompt.text)
             detail = f"the prompt leaves out any parameter with one of these names: {lost}"
-            return conversations.flaw("tool-details-dropped.keyword", detail, prompt, _NAME) if lost else None
+            return prompt.flaw("tool-details-dropped.keyword", detail, _NAME) if lost else None
 
         parameters = {name: STRING | {"description": f"The {name} of the ticket."} for name in names}
         variables = {"tools": [tool(_NAME, _DESCRIPTION, parameters)]}
@@ -128,5 +117,5 @@ def _keyword_flaw(conversations: Conversations) -> Flaw | None:
 
     if not (all_at_once := check(_KEYWORDS)):
         return None
-    smallest = next(filter(None, (check([name]) for name in _KEYWORDS)), all_at_once)
+    smallest = first(check([name]) for name in _KEYWORDS) or all_at_once
     return smallest if smallest.error or all_at_once.error else smallest._replace(detail=all_at_once.detail)

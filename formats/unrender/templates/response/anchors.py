@@ -7,7 +7,7 @@ from typing import Any, Final
 
 import regex
 
-from unrender.engine.scan.scanner import Scanner
+from unrender.engine.scan.scanner import Reader, Scanner
 from unrender.errors import LimitError, SpecError
 from unrender.text.markers import MARKER
 
@@ -29,7 +29,7 @@ _SPACES: Final = re.compile(r"(\\[sn]|[ \n])[*+]")
 _LITERAL: Final = re.compile(r"[^\\\[().^$*+?{|]|\\\W")
 _QUANTIFIERS: Final = ("*", "?", "{")
 _SPECIAL_GROUPS: Final = ("(?", "(?<", "(*")  # Lookarounds, flags and the like.
-# These look at what follows without consuming it, so `regex` does not count them as wanting more text.
+# These look at what follows without consuming it, so `regex` does not report a partial match for them.
 _PEEKS: Final = {"$": r"(?=\n?+[\s\S])", **dict.fromkeys((r"\Z", r"\z", r"\b", r"\B", r"\m", r"\M"), r"(?=[\s\S])")}
 
 
@@ -53,11 +53,7 @@ class Expression:
 
     def all_in(self, text: str) -> list[Match]:
         try:
-            return list(
-                self._complete.finditer(
-                    text, 0, None, False, False, False, _SECONDS + len(text) * _SECONDS_PER_CHARACTER
-                )
-            )
+            return list(self._complete.finditer(text, 0, None, False, False, False, _timeout(text)))
         except TimeoutError:
             raise self._timeout_error() from None
 
@@ -97,12 +93,16 @@ class Expression:
 
     def _run(self, find: Callable[..., Match | None], text: str, pos: int, partial: bool) -> Match | None:
         try:  # Keyword arguments, or releasing the GIL, would double the cost of a short search.
-            return find(text, pos, None, False, partial, _SECONDS + len(text) * _SECONDS_PER_CHARACTER)
+            return find(text, pos, None, False, partial, _timeout(text))
         except TimeoutError:
             raise self._timeout_error() from None
 
     def _timeout_error(self) -> LimitError:
         return LimitError(f"the response template's pattern {self.key} timed out: it backtracks too much on this text")
+
+
+def _timeout(text: str) -> float:
+    return _SECONDS + len(text) * _SECONDS_PER_CHARACTER
 
 
 class Finder:
@@ -150,13 +150,15 @@ class Finder:
         self.passed, self.found = text[pos:stop], best
         return outcome
 
-    def pause(self) -> None:
-        """Prepare for another chunk while the cursor is at an anchor."""
+    def wait(self) -> Reader[None]:
+        """Wait for another chunk while the cursor is at an anchor."""
         pos = self._behind + self._scanner.pos
         self._context = self._text[max(pos - _LOOKBEHIND, 0) : pos]
+        yield
+        self.refill()
 
     def refill(self) -> None:
-        """Take in the chunk that arrived after `MORE` or after `pause`."""
+        """Take in the chunk that arrived after `MORE`."""
         self._text, self._behind = self._context + self._scanner.text, len(self._context)
         self._matches.clear()
         self._undecided.clear()

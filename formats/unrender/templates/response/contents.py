@@ -36,11 +36,11 @@ class Quotes:
             re.DOTALL,
         )
 
-    def due_after(self, text: str, due: str) -> str:
-        """Return the closer of the string that is open after the text, or "". `due` is the same before the text."""
-        rest = self._rests[due].match(text) if due else None
-        if due and not rest:
-            return due
+    def closer_after(self, text: str, closer: str) -> str:
+        """Return the closer of the string that is open after the text, or "". `closer` is the same before the text."""
+        rest = self._rests[closer].match(text) if closer else None
+        if closer and not rest:
+            return closer
         found = self._closed.match(text, rest.end() if rest else 0)
         return self._closers[found[1]] if found and found[1] else ""
 
@@ -126,20 +126,13 @@ class Json(Contents):
         if self._may_be_text:
             return self._stripped(text)
         cursor = _Cursor(source, emitter)
-        return cursor.last(loads(cursor.value(JSON)))
+        return cursor.finish(loads(cursor.value(JSON)))
 
 
-class Pairs(Contents):
-    """Keys with values, which have a parser of their own."""
-
+class KeyValueLines(Contents):
     def __init__(self, args: Table) -> None:
         super().__init__(args)
         self._values = _read_value_parser(args, "value_parser")
-
-
-class KeyValueLines(Pairs):
-    def __init__(self, args: Table) -> None:
-        super().__init__(args)
         self._line_end, self._colon = args.get("line_sep", "\n"), args.get("kv_sep", ":")
         args.require(self._line_end, "line_sep", "is empty")
         args.require(self._colon, "kv_sep", "is empty")
@@ -155,9 +148,10 @@ class KeyValueLines(Pairs):
         return _last_values(pairs, emitter)
 
 
-class XmlInline(Pairs):
+class XmlInline(Contents):
     def __init__(self, args: Table) -> None:
         super().__init__(args)
+        self._values = _read_value_parser(args, "value_parser")
         self._tags = Expression(args.get("tag_pattern", ""), args.path("tag_pattern"))
         args.require("key" in self._tags.groups, "tag_pattern", "expected a pattern with a group named `key`")
         self._merges = args.get("merge_duplicates", False)
@@ -206,9 +200,9 @@ class PythonCalls(Contents):
         while name := cursor.call_head():
             calls.append({"name": name, "arguments": loads(cursor.value(PYTHON, inside="]", arguments=")"))})
             if cursor.expect(",]") == "]":
-                return cursor.last(calls)
+                return cursor.finish(calls)
         cursor.expect("]")
-        return cursor.last(calls)
+        return cursor.finish(calls)
 
 
 class _Cursor(CompleteText):
@@ -230,7 +224,8 @@ class _Cursor(CompleteText):
             self.expect("(")
         return head.removesuffix("(").rstrip()
 
-    def last(self, value: Any) -> Any:
+    def finish(self, value: Any) -> Any:
+        """Read the end of the text, pass on the diagnostics, and return the value."""
         self._outer_emitter.events += self.end()
         return value
 
@@ -273,9 +268,8 @@ def _last_values(pairs: list[tuple[str, Any]], emitter: Emitter) -> dict[str, An
     members: dict[str, Any] = {}
     for key, value in pairs:
         if key in members:
-            emitter.report(
-                "duplicate-key", f"the key `{key}` is repeated; the last value is used", 0, to_json(members[key])
-            )
+            message = f"the key `{key}` is repeated; the last value is used"
+            emitter.report("duplicate-key", message, 0, to_json(members[key]))
         members[key] = value
     return members
 

@@ -20,6 +20,8 @@ _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
 class FieldEvents:
+    """Turns the values of fields into events, and applies the template's defaults."""
+
     def __init__(self, template: Template, emitter: Emitter) -> None:
         self.template = template
         self.emitter = emitter
@@ -60,11 +62,7 @@ class FieldEvents:
     def put(self, name: str, value: Any, start: int = 0, *, extends: bool = False) -> None:
         """Give a field a value that was read from `start`. If `Broken` is raised, nothing was added."""
         emitter = self.emitter
-        if (
-            not value
-            and value in _EMPTY
-            and (name in TEXT_FIELDS or name == CALLS or name not in self.template.defaults)
-        ):
+        if value in _EMPTY and (name in TEXT_FIELDS or name == CALLS or name not in self.template.defaults):
             return
         if name in TEXT_FIELDS:
             self.add_text(name, value if isinstance(value, str) else to_json(value))
@@ -124,9 +122,8 @@ class Region:
         if (found := start_anchor.search(text)) and found[0] == text:
             return  # The header of another message.
         if is_prose(text) and is_prose(start_anchor.removed_from(text)):
-            self.emitter.report(
-                "stray-text", "no field of the response template matches this text", self.start, text, "note"
-            )
+            message = "no field of the response template matches this text"
+            self.emitter.report("stray-text", message, self.start, text, "note")
 
     def take(self) -> str:
         text = "".join(self.pieces)
@@ -190,14 +187,14 @@ class ValueRegion(Region):
         Region.__init__(self, output, start)
         self._field = field
         self._opener = opener
-        self._seen = 0  # How many of the pieces `_due` has taken into account.
-        self._due = ""  # The closer of the string that is open.
+        self._string_closer = ""  # The closer of the string that is open after the first `_scanned` pieces.
+        self._scanned = 0
 
     def is_in_string(self) -> bool:
         if quotes := self._field.contents.quotes:
-            self._due = quotes.due_after("".join(self.pieces[self._seen :]), self._due)
-            self._seen = len(self.pieces)
-        return bool(self._due)
+            self._string_closer = quotes.closer_after("".join(self.pieces[self._scanned :]), self._string_closer)
+            self._scanned = len(self.pieces)
+        return bool(self._string_closer)
 
     def close(self, closer: Match | None) -> None:
         field, emitter, body = self._field, self.emitter, self.take()
@@ -230,12 +227,11 @@ class ValueRegion(Region):
         field = self._field
         if field.open and field.close and not closer:
             body = body[: field.close.first_undecided(body)]
-            self.emitter.report(
-                "missing-closer", "the call is complete, but its closing marker is missing", 0, severity="note"
-            )
+            message = "the call is complete, but its closing marker is missing"
+            self.emitter.report("missing-closer", message, 0, severity="note")
         if not field.contents.has_types:
-            is_due = bool(field.open and field.close)
-            may_be_complete = field.contents.looks_complete(body) or not (is_due or body.strip())
+            needs_closer = bool(field.open and field.close)
+            may_be_complete = field.contents.looks_complete(body) or not (needs_closer or body.strip())
             if self.emitter.scanner.finish == "length" or not may_be_complete:
                 raise CutOff
         return body
@@ -363,9 +359,7 @@ class TemplateReader:
                 verdict, closer = prose.look_ahead(scanner.text, scanner.pos, scanner.done)
                 if scanner.done or verdict >= QUOTED:
                     break
-                finder.pause()
-                yield
-                finder.refill()
+                yield from finder.wait()
         text = scanner.text[scanner.pos : closer]
         if (ends_reasoning and text != anchor) or (text and (yield from self._ends_in_a_call(finder, text))):
             verdict = UNCLOSED
@@ -374,18 +368,13 @@ class TemplateReader:
             scanner.pos += len(text)
             region.add(text)
             if is_call:
-                emitter.report_on(
-                    "quoted-call", "the call is quoted in Markdown code, so it is kept as text", start, end
-                )
+                message = "the call is quoted in Markdown code, so it is kept as text"
+                emitter.report_on("quoted-call", message, start, end)
             return
         prose.opener = ""
         if verdict == CLOSED:
-            emitter.report_on(
-                "fenced-call",
-                "the call is in a code block that ends the reply, so it is treated as a real call",
-                start,
-                end,
-            )
+            message = "the call is in a code block that ends the reply, so it is treated as a real call"
+            emitter.report_on("fenced-call", message, start, end)
 
     def _ends_in_a_call(self, finder: Finder, quotation: str) -> Reader[bool]:
         """Whether the backticks after `quotation`, which starts at the cursor, are in a call that closes later."""
@@ -400,9 +389,7 @@ class TemplateReader:
             if scanner.done:
                 emitter.failed_searches += 1
                 break
-            finder.pause()
-            yield
-            finder.refill()
+            yield from finder.wait()
         return False
 
     def _close(self, region: Region, closer: Match | None) -> None:
@@ -429,7 +416,7 @@ def open_field(template: Template, prefill: str) -> Field | None:
 
 
 def starts_in_reasoning(template: Template, text: str) -> bool:
-    """Whether a closer that only reasoning has stands before every opener, and is no mention."""
+    """Whether the closer of reasoning comes before every opener, is not quoted, and closes no other field."""
     reasoning = template.reasoning
     if not (reasoning and reasoning.open and reasoning.close and (closer := reasoning.close.search(text))):
         return False
@@ -437,10 +424,9 @@ def starts_in_reasoning(template: Template, text: str) -> bool:
     if start == end or _starts_by(reasoning.open.search(text), start) or Quotations(text).is_mention(start, end):
         return False
     others = [field.close for field in template.fields if field.close and field is not reasoning]
-    is_shared = any(_starts_by(other.search(text, start), end - 1) for other in others)
-    return not is_shared and not any(
-        _starts_by(each.open.search(text), start) for each in template.explicit if each.open
-    )
+    if any(_starts_by(other.search(text, start), end - 1) for other in others):
+        return False
+    return not any(_starts_by(each.open.search(text), start) for each in template.explicit if each.open)
 
 
 def _starts_by(found: Match | None, latest: int) -> bool:

@@ -9,7 +9,7 @@ from unrender.events import Content, Reasoning
 from unrender.templates.response.anchors import Expression, first_characters
 from unrender.templates.response.contents import Contents, Text, read_contents
 from unrender.templates.response.table import Table
-from unrender.templates.response.values import CALLS, Transform, calls_in, mixed_strings, to_json
+from unrender.templates.response.values import CALLS, Transform, calls_in, to_json
 from unrender.text.markers import any_of
 
 _TEMPLATE_KEYS: Final = ("version", "defaults", "start_anchor", "start_anchor_pattern", "fields")
@@ -20,8 +20,6 @@ _FIELD_KEYS: Final = (
 _ENDS_IN_A_WORD: Final = re.compile(r".*\S", re.DOTALL)
 _LAST_SPACE: Final = 0x3000
 _REASONING_NAMES: Final = ("reasoning_content", "reasoning", "thinking")
-
-
 TEXT_FIELDS: dict[str, type[Content] | type[Reasoning]] = {"content": Content, "reasoning_content": Reasoning}
 
 
@@ -35,7 +33,8 @@ class Field:
         self.repeats: bool = table.get("repeats", False)
         self.join: str | None = table.get("join", "") if table.has("join") else None
         self.optional: bool = table.get("optional", True)
-        self.transform = Transform(table.given["transform"]) if table.has("transform") else None
+        transform = table.given.get("transform")
+        self.transform = None if transform is None else Transform(transform, table.path("transform"))
         self.transform_each: bool = table.get("transform_each", False)
         self.is_list = self.repeats and self.join is None and name not in TEXT_FIELDS
         self.is_prose = name == "content" or name in _REASONING_NAMES
@@ -65,7 +64,7 @@ class Template:
 
 
 def _passthrough(anchors: list[Expression]) -> Passthrough | None:
-    """Lets a chunk of text skip the readers, if it has no anchor's first character and ends in no whitespace."""
+    """Make the fast path for a chunk that has no anchor's first character and does not end in whitespace."""
     firsts = [first_characters(anchor.source) for anchor in anchors]
     if not all(firsts):
         return None
@@ -81,9 +80,8 @@ def read_template(given: Any) -> Template:
     table.require(listed.given, "fields", "expected at least one field")
     fields = [_read_field(name, Table(keys, listed.path(name), _FIELD_KEYS)) for name, keys in listed.given.items()]
     implicit = [field.name for field in fields if not field.open]
-    table.require(
-        len(implicit) < 2, "fields", f"only one field may have no opener, but {', '.join(implicit)} have none"
-    )
+    if len(implicit) > 1:
+        raise table.error("fields", f"only one field may have no opener, but {', '.join(implicit)} have none")
     if not (start := _read_anchor(table, "start_anchor")):
         raise table.error("start_anchor", "is missing; give it or start_anchor_pattern")
     return Template(start, _read_defaults(table.table("defaults")), fields)
@@ -101,8 +99,6 @@ def _read_defaults(table: Table) -> dict[str, Any]:
 def _read_field(name: str, table: Table) -> Field:
     field = Field(name, table)
     table.require(field.repeats or field.join is None, "join", "needs `repeats`")
-    for text in mixed_strings(table.given.get("transform")):
-        raise table.error("transform", f"{text!r} mixes a placeholder with text; a placeholder must stand alone")
     if field.transform is None:
         groups = [group for anchor in (field.open, field.close) if anchor for group in anchor.groups]
         table.require(not groups, "transform", f"is missing, so nothing uses the captures {', '.join(groups)}")

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterator
 from json import JSONEncoder
 from typing import Any, Final
 
@@ -10,6 +9,7 @@ from unrender.engine.emitter import Emitter
 from unrender.engine.faults import MAX_DEPTH, Broken, too_deep
 from unrender.engine.values.bare import typed
 from unrender.engine.values.nested import read_complete
+from unrender.errors import SpecError
 from unrender.message import Call
 from unrender.text.json_text import Spelled, dumps, loads
 from unrender.tools import STRING, Types, argument_types
@@ -40,30 +40,23 @@ def to_python(value: Any) -> Any:
     return value
 
 
-def mixed_strings(transform: Any) -> Iterator[str]:
-    """Yield the strings that hold a placeholder and something else."""
-    if isinstance(transform, dict | list):
-        for part in transform.values() if isinstance(transform, dict) else transform:
-            yield from mixed_strings(part)
-    elif isinstance(transform, str) and _PLACEHOLDER.search(transform) and not _PLACEHOLDER.fullmatch(transform):
-        yield transform
-
-
 class Transform:
-    """A transform, or a part of a transform, parsed once."""
+    """A transform, or a part of a transform, parsed once. `path` is its place in the template, for errors."""
 
-    def __init__(self, given: Any) -> None:
+    def __init__(self, given: Any, path: str) -> None:
+        found = _PLACEHOLDER.search(given) if isinstance(given, str) else None
+        if found and found[0] != given:
+            raise SpecError(f"{path}: {given!r} mixes a placeholder with text; a placeholder must stand alone")
         self._given = given
-        placeholder = _PLACEHOLDER.fullmatch(given) if isinstance(given, str) else None
-        self._path = placeholder[1].split(".") if placeholder else []
-        self._members = [(key, Transform(part)) for key, part in given.items()] if isinstance(given, dict) else None
-        self._items = [Transform(part) for part in given] if isinstance(given, list) else None
+        self._keys = found[1].split(".") if found else []
+        self._members = [(key, Transform(given[key], path)) for key in given] if isinstance(given, dict) else None
+        self._items = [Transform(part, path) for part in given] if isinstance(given, list) else None
 
     def filled(self, scope: dict[str, Any]) -> Any:
         """Return the transform with each placeholder replaced by its value in `scope`."""
-        if self._path:
+        if self._keys:
             value: Any = scope
-            for key in self._path:
+            for key in self._keys:
                 if not isinstance(value, dict) or key not in value:
                     raise Broken(f"there is no `{key}` for the placeholder {self._given}")
                 value = value[key]
