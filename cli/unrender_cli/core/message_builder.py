@@ -1,4 +1,4 @@
-"""Deltas and parts of messages, added up to one OpenAI message."""
+"""Builds one message from the deltas or the parts that a server sent."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -55,8 +55,8 @@ class _GrowingCall:
 class MessageBuilder:
     """A server's parse, put together from its parts or its deltas.
 
-    Some servers repeat a call's name in every delta, or give several calls one index. That is read as it was meant,
-    but `as_client` joins it all, as OpenAI's clients do.
+    Some servers repeat a call's name in every delta, or give several calls the same index. The builder corrects these
+    mistakes. With `as_client` it does not, and joins the deltas as OpenAI's clients do.
     """
 
     def __init__(self, *, as_client: bool = False) -> None:
@@ -64,7 +64,7 @@ class MessageBuilder:
         self.content: list[str] = []
         self.reasoning: list[str] = []
         self.calls: dict[Hashable, _GrowingCall] = {}
-        self.flaw: str | None = None  # What a client would trip over in the deltas.
+        self.flaw: str | None = None  # A mistake in the deltas that would confuse a client.
         self.weight = 0
         self.other_keys: Object = {}  # Such as `annotations` and `audio`.
         self._encrypted: list[Object] = []
@@ -90,19 +90,18 @@ class MessageBuilder:
         return call
 
     def add_openai(self, part: Any, *, is_delta: bool = False) -> None:
-        """Add a message or a delta: OpenAI's, or one of those that took after it."""
+        """Add a message or a delta in OpenAI's shape, or in a similar shape."""
         if not isinstance(part, dict):
             return
-        content, reasoned = part.get("content"), len(self.reasoning)
+        content, earlier_pieces = part.get("content"), len(self.reasoning)
         if isinstance(content, list):
             for block in content:
                 self.add_block(block)
         else:
-            self.add_text(
-                content if isinstance(content, str) and content else text_at(part, "refusal") or _text(content)
-            )
+            text = content if isinstance(content, str) else None
+            self.add_text(text or text_at(part, "refusal") or text)
         if not _REASONING_KEYS.isdisjoint(part):
-            self._add_reasoning(part, "".join(self.reasoning[reasoned:]))
+            self._add_reasoning(part, "".join(self.reasoning[earlier_pieces:]))
         for call in list_at(part, "tool_calls"):
             self._add_listed_call(call, is_delta)
         if old_call := part.get("function_call"):
@@ -127,7 +126,7 @@ class MessageBuilder:
         elif kind and re.search(_MEDIA, kind) and "search" not in kind:
             self._add_other_keys({"media": [block]})
         else:
-            self.add_text(_text(block) or text_at(block, "text") or text_at(block, "refusal"))
+            self.add_text(text_at(block) or text_at(block, "text") or text_at(block, "refusal"))
             self._add_other_keys({key: list_at(block, key) for key in ("annotations", "citations")})
 
     def _add_other_keys(self, keys: Object) -> None:
@@ -170,8 +169,7 @@ class MessageBuilder:
             earlier = self.calls[key]
             text = arguments if isinstance(arguments, str) else "" if arguments is None else "{"
             if index is None:
-                is_same = call_id is not None and call_id == earlier.id
-                key = key if is_same else None
+                key = key if call_id is not None and call_id == earlier.id else None
             elif earlier.is_followed_by(call_id, name, text):
                 self.flaw = (
                     f"the calls to {earlier.name} and {name} both have the index {index}, "
@@ -216,7 +214,7 @@ def client_message(deltas: Iterable[Any]) -> Message:
 
 
 def with_reasoning_key(message: Object, key: str) -> Object:
-    """A message or a delta with its reasoning under `key`."""
+    """Give a message or a delta with its reasoning under `key`."""
     if key == "reasoning_content" or "reasoning_content" not in message:
         return message
     return {key if name == "reasoning_content" else name: value for name, value in message.items()}
@@ -227,10 +225,6 @@ def _is_empty(value: Any) -> bool:
     return all(each in (None, "", [], {}) for each in values)
 
 
-def _text(value: Any) -> str | None:
-    return value if isinstance(value, str) else None
-
-
 def _arguments(call: Any) -> Any:
     if not isinstance(call, dict):
         return None
@@ -238,7 +232,7 @@ def _arguments(call: Any) -> Any:
 
 
 def _reasoning_text(value: Any, depth: int = 0) -> str:
-    """The text of reasoning that may be wrapped in lists and typed parts."""
+    """Join the text of the reasoning, which may be wrapped in lists and typed parts."""
     if isinstance(value, str):
         return value
     if isinstance(value, list) and depth < 6:

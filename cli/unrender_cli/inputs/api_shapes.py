@@ -9,7 +9,7 @@ _BESIDE_TYPED_ERROR = _BESIDE_ERROR | {"user_id", "id", "object", "status", "sta
 
 
 def api_of(value: Any) -> str | None:
-    """Whose response body or stream event this is."""
+    """Name the API of a response body or a stream event. The error body of any API gives "error"."""
     if isinstance(value, dict) and value.keys() == {MISPLACED_ERROR}:
         return "error"
     if not isinstance(value, dict) or value.keys().isdisjoint(("choices", "object", "type", "done", "stop", "error")):

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from unrender_cli.core.lookup import Object, text_at
-from unrender_cli.inputs.kinds import GENERAL_KEYS, OUTPUT_KEYS, RAW_KEYS, FieldNeededError, is_transcript
+from unrender_cli.inputs.kinds import GENERAL_KEYS, OUTPUT_KEYS, RAW_KEYS, TEXT_KEYS, is_transcript
 from unrender_cli.inputs.pasted.marked import is_reply
 
-_KEYS_BY_RANK = (RAW_KEYS, OUTPUT_KEYS, GENERAL_KEYS)
 # Columns with what the model was given, or should have written. They may show calls too.
 _NOT_GENERATED = re.compile(
     r"(?i)prompt|input|instruction|system|question|query|user|human|context|history|tool|function|template"
@@ -20,16 +19,8 @@ _MAY_BE_GENERATED = re.compile(
 _WORDS_OF_A_SENTENCE = 4
 
 
-class AmbiguousColumnError(FieldNeededError):
-    def __init__(self, first: str, second: str) -> None:
-        super().__init__(
-            f"both `{first}` and `{second}` may hold the model's text, so the rest of this file was not read; "
-            f"choose with --field {first} or --field {second}"
-        )
-
-
 class TextColumn:
-    """A column that gives way to a better column in one row is never read, also where the better column is empty.
+    """A column that loses to a better column in one row is never read, not even where the better column is empty.
 
     Usual keys that never share a row are all read, since a file may be joined from several runs.
     """
@@ -39,30 +30,27 @@ class TextColumn:
         self._rejected: set[str] = set()
         self._holds_markup = False  # A chosen cell had a model's markers, so the choice is right.
         self._rival: tuple[str, str] | None = None  # The chosen column, and another that may be the model's.
+        self._tie: tuple[str, str] | None = None  # Two equally good columns with different texts in one row.
 
     def add_row(self, row: Object) -> None:
-        """Learn from a row. Raises AmbiguousColumnError if it has two equally good columns."""
-        usual = [key for keys in _KEYS_BY_RANK for key in keys if key in row and _is_text_or_empty(row[key])]
+        usual = [key for key in TEXT_KEYS if key in row and _is_text_or_empty(row[key])]
         if not usual or usual[0] in self._rejected:
             return
         best, *others = usual
         for other in others:
-            is_equal_rank = any(best in keys and other in keys for keys in _KEYS_BY_RANK)
+            is_equal_rank = any(best in keys and other in keys for keys in (RAW_KEYS, OUTPUT_KEYS, GENERAL_KEYS))
             if is_equal_rank and row[other] and row[other] != row[best]:
-                raise AmbiguousColumnError(best, other)
+                self._tie = self._tie or (best, other)
             self.chosen.pop(other, None)
             self._rejected.add(other)
         self.chosen[best] = None
         if not self._holds_markup:
             self._look_for_rival(row, best)
 
-    def confirm(self) -> None:
-        """Raise AmbiguousColumnError if the rows so far leave the choice open."""
-        if self._rival and not self._holds_markup and self._rival[0] in self.chosen:
-            raise AmbiguousColumnError(*self._rival)
-
-    def of(self, row: Object) -> str | None:
-        return next((key for key in self.chosen if key in row), None)
+    def candidates(self) -> tuple[str, str] | None:
+        """Give two columns that may both hold the model's text, if the rows so far leave the choice open."""
+        is_open = self._rival and not self._holds_markup and self._rival[0] in self.chosen
+        return self._tie or (self._rival if is_open else None)
 
     def _look_for_rival(self, row: Object, best: str) -> None:
         self._holds_markup = _has_markup(row[best])

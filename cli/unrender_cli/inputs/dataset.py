@@ -22,8 +22,8 @@ from unrender_cli.core.lookup import Object, dig, json_object, text_at
 from unrender_cli.core.message_builder import read_message
 from unrender_cli.core.stdio import shortened
 from unrender_cli.inputs.blocks import LIMIT
-from unrender_cli.inputs.columns import AmbiguousColumnError, TextColumn
-from unrender_cli.inputs.kinds import TEXT_KEYS, ValueReader, as_row, is_transcript, load
+from unrender_cli.inputs.columns import TextColumn
+from unrender_cli.inputs.kinds import TEXT_KEYS, FieldNeededError, ValueReader, as_row, is_transcript, load
 from unrender_cli.inputs.pending import finish_of
 
 _ORIGIN = origin_of("dataset")
@@ -31,6 +31,10 @@ _READ_KEYS = ("id", "tools", "finish")
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "observation": "tool"}
 _PREVIEWED_ROWS = 200
 _PATH_STEP = r"[^.\[\]]+"
+_TWO_COLUMNS = (
+    "both `{0}` and `{1}` may hold the model's text, so the rest of this file was not read; "
+    "choose with --field {0} or --field {1}"
+)
 
 
 def read_table(text: str, source: Source, field: str | None) -> Iterator[Item]:
@@ -51,7 +55,7 @@ def read_table(text: str, source: Source, field: str | None) -> Iterator[Item]:
             raise ValueError(
                 f"this CSV file has the columns {listed}: use --field to name the column with the model's output"
             )
-        with suppress(csv.Error):  # It is reported below, with its line.
+        with suppress(csv.Error):  # The loop below reports the error, with its line.
             reader.preview(row for row in open_table() if None not in row)
         line = rows.line_num
         for row in rows:
@@ -76,16 +80,12 @@ class Reader(ValueReader):
     def __init__(self, field: str | None = None) -> None:
         super().__init__(field)
         self._column = TextColumn()
-        self._refusal: AmbiguousColumnError | None = None
         self._has_refused = False
 
     def preview(self, values: Iterable[Any]) -> None:
-        try:
-            for row in () if self.field else islice(values, _PREVIEWED_ROWS):
-                if isinstance(row, dict):
-                    self._column.add_row(row)
-        except AmbiguousColumnError as error:
-            self._refusal = error
+        for row in () if self.field else islice(values, _PREVIEWED_ROWS):
+            if isinstance(row, dict):
+                self._column.add_row(row)
 
     def take(self, value: Any, source: Source) -> Iterator[Item]:
         if self._has_refused:
@@ -99,11 +99,10 @@ class Reader(ValueReader):
             key = self.field or place or next(iter(self._column.chosen), None)
             where = f"at `{key}`" if key else "under a known key; use --field to name the key with the model's output"
             raise ValueError(f"this row has no text {where}")
+        items = _generations(value, place, texts, source)
         if any(map(is_transcript, texts)):
-            row = value if isinstance(value, dict) else {"text": value}
-            yield from as_row(row, _generations(value, place, texts, source))
-        else:
-            yield from _generations(value, place, texts, source)
+            items = as_row(value if isinstance(value, dict) else {"text": value}, items)
+        yield from items
 
     def _find(self, row: Any) -> tuple[str | None, Any]:
         """Give the text's column, and the text."""
@@ -113,19 +112,12 @@ class Reader(ValueReader):
             return key, _at_path(row, self.field) if whole_key is None else whole_key
         if not isinstance(row, dict):
             return None, row if isinstance(row, str) else None
-        key = self._column_of(row)
-        return key, row[key] if key else None
-
-    def _column_of(self, row: Object) -> str | None:
-        try:
-            if self._refusal:
-                raise self._refusal
-            self._column.add_row(row)
-            self._column.confirm()
-        except AmbiguousColumnError:
+        self._column.add_row(row)
+        if candidates := self._column.candidates():
             self._has_refused = True
-            raise
-        return self._column.of(row)
+            raise FieldNeededError(_TWO_COLUMNS.format(*candidates))
+        key = next((key for key in self._column.chosen if key in row), None)
+        return key, row[key] if key else None
 
 
 def _at_path(row: Any, path: str) -> Any:
@@ -180,7 +172,7 @@ def _tools_of(row: Any) -> list[Any] | None:
 
 
 def _sharegpt(row: Any, source: Source) -> Iterator[Item]:
-    """The assistant's turns are raw text, but for those that hold only the JSON of a call."""
+    """Read a ShareGPT conversation. An assistant's turn is raw text, and a `function_call` turn is JSON."""
     for turn in row["conversations"]:
         speaker, text = text_at(turn, "from"), text_at(turn, "value")
         if speaker is None or text is None:

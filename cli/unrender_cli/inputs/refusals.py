@@ -42,6 +42,7 @@ _OPENINGS = (
         f"a request or a list of tools, {_NO_REPLY}",
     ),
 )
+# A quick test, so that the patterns above are compiled only for a text that may match.
 _FIRST_CHARACTERS = r"(?i)<[!h]|[\[{\d]|POST |version |internal |bad gat|page not|gateway|no heal|upst|.{0,82}curl "
 _SNIFF_CHARS = 16 << 10
 _CALL_KEYS = {"name", "tool", "tool_name", "function", "arguments", "parameters", "tool_call", "tool_calls"}
@@ -53,7 +54,7 @@ def reason_to_refuse(text: str) -> str | None:
     for pattern, what in _OPENINGS if re.match(_FIRST_CHARACTERS, opening) else ():
         if found := re.match(pattern, opening):
             return "this is " + what.format(*(" ".join(said.split()) for said in found.groups()))
-    if is_log(text) and not _writes_a_log(text):
+    if is_log(text) and not _is_call_that_writes_a_log(text):
         if "B blob data]" in text:
             return "journalctl left out the lines that hold colour codes: run it with --all or -o json"
         return "this is a log, but not from a server that unrender knows; use `--input paste` to search it for replies"
@@ -69,7 +70,7 @@ def reason_to_refuse(text: str) -> str | None:
 def _path_to_reply(text: str) -> str | None:
     """Find a string with a model's markup in a JSON document that is not itself a call.
 
-    A model may answer with one object that shows think tags, so there it takes a call.
+    A model may answer with one object that shows think tags, so outside a list the string must hold a call.
     """
     has_sign = markers_in(text) or "\\u003" in text or '\\"arguments\\"' in text
     if not (has_sign or "\\u" in text):
@@ -82,15 +83,13 @@ def _path_to_reply(text: str) -> str | None:
         return None
     is_list = isinstance(document, list)
     waiting = [("", row, True) for row in reversed(document)] if is_list else [("", document, False)]
-    if not all(isinstance(row, dict) for _, row, _ in waiting) or has_call(_without_markers(document)):
+    if not all(isinstance(row, dict) for _, row, _ in waiting) or _is_bare_call(document):
         return None
     while waiting:
         path, value, in_list = waiting.pop()
         if isinstance(value, dict):
-            are_rows = _are_rows(list(value.values()))
-            waiting += [
-                (f"{path}.{'*' if are_rows else key}", member, in_list) for key, member in reversed(value.items())
-            ]
+            step = "*" if _are_rows(list(value.values())) else None
+            waiting += [(f"{path}.{step or key}", member, in_list) for key, member in reversed(value.items())]
         elif isinstance(value, list):
             waiting += [(f"{path}.*", item, True) for item in reversed(value)]
         elif isinstance(value, str) and is_reply(value) and (in_list or holds_call(value)):
@@ -104,11 +103,12 @@ def _are_rows(members: list[object]) -> bool:
     return len(members) > 1 and len(keys) == 1 and None not in keys
 
 
-def _without_markers(document: object) -> str:
-    return dumps(document).replace("<", " ").replace("[TOOL", " ")
+def _is_bare_call(document: object) -> bool:
+    """Whether the document is a call, also without the markers in its strings."""
+    return has_call(dumps(document).replace("<", " ").replace("[TOOL", " "))
 
 
-def _writes_a_log(text: str) -> bool:
+def _is_call_that_writes_a_log(text: str) -> bool:
     return not re.match(RECORD_START, text.lstrip()) and not is_log(outside_calls(text))
 
 

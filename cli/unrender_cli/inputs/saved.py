@@ -1,4 +1,4 @@
-"""Bytes to text, however the file was packed and encoded. What cannot be read is refused by name."""
+"""Unpacks and decodes the bytes of a file. For a file that is not text, the error says what the file is."""
 
 import codecs
 import io
@@ -16,13 +16,14 @@ from typing import IO, Any
 from unrender_cli.inputs.blocks import ENDLESS, READ_SIZE, UnreadableError
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-# By their first bytes: the packing's name, the module that opens it, and that module's own error.
-_PACKINGS = (
+# For each compression: its first bytes, its name, the module that opens it, and that module's error class.
+_COMPRESSIONS = (
     (b"\x1f\x8b", "gzip", "gzip", "BadGzipFile"),
     (b"\xfd7z", "xz", "lzma", "LZMAError"),
     (b"\x28\xb5\x2f\xfd", "zstd", _ZSTD, "ZstdError"),
     (tuple(b"BZh%d" % level for level in range(1, 10)), "bzip2", "bz2", ""),
 )
+# For each kind of file that is not text: where its signature stands, the signature, and the advice.
 _NO_TEXT = (
     (0, b"%PDF-", "a PDF file: save it as plain text"),
     (0, b"{\\rtf", "rich text (RTF): save it as plain text"),
@@ -30,13 +31,13 @@ _NO_TEXT = (
     (0, (b"7z\xbc\xaf", b"Rar!\x1a"), "a 7z or RAR archive: unpack it"),
     (257, (b"ustar\0", b"ustar  \0"), "a tar archive: unpack it"),
 )
-# Where one encoding gives way to another, as when PowerShell's >> and another shell write to one file.
+# Where the encoding changes, as when PowerShell's >> and another shell write to one file.
 _UTF16_IN_UTF8 = rb"(?:\xff\xfe)?(?:[ -~]\0){8}"
 _UTF8_IN_UTF16 = rb"(?<=\n\0)[ -~]{16,}+\r?\n(?!\0)"
 
 
 def members(path: str, chunks: Iterator[bytes]) -> Iterator[tuple[str, Iterator[bytes]]]:
-    """The file itself, with an empty name, or each file in a zip archive, as a folder's are read."""
+    """Yield the name and the bytes of each file in a zip archive. Any other file is one member with an empty name."""
     head = _head(chunks)
     if not head.startswith(b"PK\x03\x04"):
         yield "", chain([head], chunks)
@@ -55,16 +56,16 @@ def members(path: str, chunks: Iterator[bytes]) -> Iterator[tuple[str, Iterator[
 
 
 def decode(chunks: Iterator[bytes]) -> Iterator[str]:
-    """The text of plain or packed bytes. Bytes that are not UTF-8 become lone surrogates."""
+    """Decode plain or compressed bytes. Bytes that are not UTF-8 become lone surrogates."""
     head = _head(chunks)
-    for magic, packing, module_name, error_name in _PACKINGS:
+    for magic, compression, module_name, error_name in _COMPRESSIONS:
         if head.startswith(magic):
             module = import_module(module_name)
             packed = io.BufferedReader(_Stream(chain([head], chunks)))
-            chunks = _unpacked(module.open(packed), packing, getattr(module, error_name, OSError))
+            chunks = _unpacked(module.open(packed), compression, getattr(module, error_name, OSError))
             head = _head(chunks)
     if head.startswith(bytes(4)):
-        head = _after_hole(head, chunks)
+        head = _skip_nul_bytes(head, chunks)
     for offset, magic, what in _NO_TEXT:
         if head.startswith(magic, offset):
             raise UnreadableError(f"this is {what}")
@@ -76,7 +77,7 @@ def decode(chunks: Iterator[bytes]) -> Iterator[str]:
             text = decoder.decode(chunk[:change])
             if chunk is head and "\0" in text[:1024]:
                 raise UnreadableError("this is a binary file, not text")
-            if text or not chunk:  # No text stands for a pipe that has gone quiet.
+            if text or not chunk:  # An empty text means that a pipe has gone quiet.
                 yield text
             if change is not None:
                 raise UnreadableError(
@@ -96,7 +97,7 @@ def _change_of_encoding(chunk: bytes, encoding: str) -> int | None:
 
 
 def _head(chunks: Iterator[bytes]) -> bytes:
-    """Enough bytes to tell the packing or the encoding."""
+    """Read enough bytes to tell the compression or the encoding."""
     head = b""
     for chunk in chunks:
         head += chunk
@@ -105,7 +106,7 @@ def _head(chunks: Iterator[bytes]) -> bytes:
     return head
 
 
-def _after_hole(head: bytes, chunks: Iterator[bytes]) -> bytes:
+def _skip_nul_bytes(head: bytes, chunks: Iterator[bytes]) -> bytes:
     """A log that is truncated while its writer has it open starts with as many NULs as it had bytes."""
     size = 0
     for chunk in chain([head], chunks):
@@ -116,20 +117,20 @@ def _after_hole(head: bytes, chunks: Iterator[bytes]) -> bytes:
     raise UnreadableError("this is a binary file of NUL bytes, not text")
 
 
-def _unpacked(file: IO[bytes], packing: str, own_error: type[Exception]) -> Iterator[bytes]:
+def _unpacked(file: IO[bytes], compression: str, own_error: type[Exception]) -> Iterator[bytes]:
     try:
         with file:
             yield from iter(partial(file.read1, READ_SIZE), b"")  # type: ignore[attr-defined]
     except EOFError:
-        raise UnreadableError(f"the {packing} data ends early") from None
+        raise UnreadableError(f"the {compression} data ends early") from None
     except BrokenPipeError:
         raise
     except (own_error, zlib.error) as error:
-        raise UnreadableError(f"the {packing} data is broken ({error})") from None
+        raise UnreadableError(f"the {compression} data is broken ({error})") from None
 
 
 class _Stream(io.RawIOBase):
-    """Chunks as the file that an unpacker reads."""
+    """Wraps chunks of bytes in a file object, which a decompressor needs."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._rest = filter(None, chunks), memoryview(b"")

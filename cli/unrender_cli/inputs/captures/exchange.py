@@ -1,4 +1,4 @@
-"""One request with the whole body of its response, as an archive or the proxy has them."""
+"""Reads one request together with its complete response, as a HAR file or the proxy has them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -20,12 +20,12 @@ class Ending(NamedTuple):
     """Why a response may have broken off, or never came."""
 
     error: str | None = None
-    was_left: bool = False  # By the client.
-    was_stopped: bool = False  # By whoever recorded it.
+    was_left: bool = False  # The client closed the connection.
+    was_stopped: bool = False  # The recording was stopped.
 
 
 def events_in(body: str) -> Iterator[Object]:
-    """The JSON objects of a response: an event stream's, one a line, or the one that it is."""
+    """Yield the JSON objects of a response, which is an event stream, JSON Lines or a single object."""
     body = body.removeprefix("\ufeff").lstrip()
     if body.startswith("{"):
         first, _, rest = body.partition("\n")
@@ -47,7 +47,7 @@ def events_in(body: str) -> Iterator[Object]:
 def read_exchange(
     request: Object, events: Iterable[Object], kind: str, source: Source, ending: Ending, keys: Iterable[str]
 ) -> list[Generation]:
-    """The generations that answer one request. `keys` are the credentials that were sent with it."""
+    """Read the generations that answer one request. `keys` are the credentials that were sent with it."""
     replies = OpenReplies(kind, request, is_one_exchange=True, keys=keys)
     replies.source = source
     for event in events:
@@ -61,12 +61,12 @@ def read_exchange(
             for pending in list(replies.open.values()) or [replies.get("unanswered")]:
                 if ending.was_left:
                     pending.add_event(ServerEvent("disconnect", "the client closed the connection", source))
-    replies.abandon()
+    replies.end_all()
     asked = Server(model=text_at(request, "model"))
     return [generation._replace(server=generation.server.completed_by(asked)) for generation in replies.take_ended()]
 
 
 def refusal(status: int, body: str) -> str:
-    """What a response with an error's status says, if it is none of the APIs' errors."""
+    """Describe a response that has an error status. Its body may be any JSON, or HTML."""
     said = error_text(value) if (value := json_object(body)) else re.sub(r"<[^<>]*>", " ", body[:4000])
     return f"HTTP status {status}: {shortened(' '.join(said.split()), 400)}".removesuffix(": ")

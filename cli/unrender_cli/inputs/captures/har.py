@@ -1,4 +1,4 @@
-"""A browser's HTTP archive. Exchanges that are not with a model are passed over."""
+"""Reads a browser's HTTP archive (HAR), and skips the requests that are not for a model."""
 
 import base64
 from collections.abc import Iterator

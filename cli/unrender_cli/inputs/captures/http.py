@@ -1,4 +1,4 @@
-"""Server-sent events and what curl prints: takes away all but the JSON, and keeps each value on its line."""
+"""Reads server-sent events and curl's output. It removes everything but the JSON, and keeps the line numbers."""
 
 import re
 from collections.abc import Iterator
@@ -6,14 +6,32 @@ from collections.abc import Iterator
 from unrender_cli.core.generation import InputProblem, Item, Source
 from unrender_cli.inputs.blocks import Block
 from unrender_cli.inputs.json_values import JsonValues
+from unrender_cli.inputs.kinds import load
 
 _CHUNK_SIZE = re.compile(r"[0-9a-fA-F]{1,8}\r\n")
-_METER = r"(?:\r[ \d:.kMG-]*+)*+ *+"
-_PAYLOAD = re.compile(rf'{_METER}(?:data: ?(?=\{{)|(error: )(?=\{{)|(?=\{{ ?"))')
-_CURL_LAST_WORDS = re.compile(
+_PROGRESS_METER = r"(?:\r[ \d:.kMG-]*+)*+ *+"
+_PAYLOAD = re.compile(rf'{_PROGRESS_METER}(?:data: ?(?=\{{)|(error: )(?=\{{)|(?=\{{ ?"))')
+# What curl or the shell prints on the same line as the end of a body.
+_AFTER_BODY = re.compile(
     r"(?<=\})(?:\* (?:Connection #|Closing conn|[Ll]eftovers)[^\"]*|HTTP/[\d.]+ \d{3}[^\"]*|[^\"}]*[$%#])$"
 )
 _LONE_CR = re.compile(r"\r(?=\r|(?:data|event|id|retry)?:)")
+
+
+class _Events(JsonValues):
+    """The JSON values of a response. A finished reply waits for its usage chunk, unless the input pauses first."""
+
+    def __init__(self, file: str) -> None:
+        super().__init__(file, "capture", None)
+        self._bodies = self._readers["capture"] = load("capture").Reader(waits_for_usage=True)
+
+    def feed(self, block: Block) -> Iterator[Item]:
+        for item in super().feed(block):
+            if isinstance(item, InputProblem):  # Keep the order of the input.
+                yield from self._bodies.release()
+            yield item
+        if not block.text:
+            yield from self._bodies.release()
 
 
 class Reader:
@@ -31,7 +49,7 @@ class Reader:
 
     def __init__(self, file: str) -> None:
         self._file = file
-        self._values = JsonValues(file, "capture", None)
+        self._values = _Events(file)
         self._chunked = self._indented = self._found = self._after_data = False
         self._partial: list[str] = []  # With --raw: the start of a line that may go on in the next chunk.
         self._after_size, self._after_crlf = False, True
@@ -66,7 +84,7 @@ class Reader:
         return ended if self._after_crlf else ended + self._take_partial()
 
     def _take_partial(self) -> str:
-        """A chunk may end inside a character, so the bytes are decoded anew."""
+        """A chunk may end inside a character, so the bytes are decoded again."""
         parts, self._partial = self._partial, []
         return "".join(parts).encode(errors="surrogateescape").decode(errors="surrogateescape")
 
@@ -78,7 +96,7 @@ class Reader:
         if goes_on and self._after_data and line[5:].strip() != "[DONE]":
             return line[5:]  # One event may take several lines.
         if not line.endswith("}"):
-            line = _CURL_LAST_WORDS.sub("", line)
+            line = _AFTER_BODY.sub("", line)
         if self._indented or line == "{":
             self._indented = not line.startswith("}")
             return line

@@ -1,11 +1,12 @@
-"""Copies of a chat window or a terminal: the replies in them, as the user got them."""
+"""Finds the replies in a copy of a chat window or a terminal."""
 
 import html
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from unrender_cli.core.lookup import Object, json_object
+from unrender.message import Call, Message
+from unrender_cli.core.lookup import json_object
 from unrender_cli.inputs.pasted.marked import is_marked_up
 
 _COMMAND = r"(?:.{0,80}[$%#>] ?)?(?:\S{0,80}/)?(?:ollama run|llama-cli|lms chat|mlx_lm.chat)\b"
@@ -36,7 +37,7 @@ _STATISTICS = r"\n\s*+(?:total duration: |\[ Prompt: )"
 class ChatReply(NamedTuple):
     start: int
     text: str
-    message: Object | None  # None where the text is as the program printed it, and may be a printed object.
+    message: Message | None  # Given if the program shows the reasoning or the calls in its own way.
     is_raw: bool = False  # The program has no parser.
 
 
@@ -52,17 +53,17 @@ def replies(text: str) -> list[ChatReply]:
     generated, _, statistics = rest.rpartition(f"\n{_RULE}")
     if generated and re.match(_MLX_LEAD, lead) and re.fullmatch(_MLX_STATISTICS, statistics):
         return [ChatReply(len(lead + _RULE), generated, None, is_raw=True)]
-    turns = list(_turns(text))
+    turns = list(_assistant_turns(text))
     if not (turns or re.match(r"\s*+(?:<details|Think|Thought|Reasoned|\[Start)", text)):
         return []
     found = [
-        ChatReply(start + len(shown) - len(shown.lstrip()), shown.strip(), _unfolded(shown.strip()))
+        ChatReply(start + len(shown) - len(shown.lstrip()), shown.strip(), _displayed_message(shown.strip()))
         for start, shown in turns or [(0, text)]
     ]
     return [reply for reply in found if reply.text and (turns or reply.message)]
 
 
-def _turns(text: str) -> Iterator[tuple[int, str]]:
+def _assistant_turns(text: str) -> Iterator[tuple[int, str]]:
     """Find the assistant's turns. A model may write a dialogue too, so prompts alone are not enough."""
     opening = text.lstrip()
     if re.match(_COMMAND, opening) or opening.startswith(">>> "):
@@ -74,7 +75,7 @@ def _turns(text: str) -> Iterator[tuple[int, str]]:
     else:
         first = re.match(_SPEAKERS, opening)
         turns, is_copy = _split(text, _SPEAKERS) if first and first["user"] else [], False
-    if is_copy or any(_unfolded(shown.strip()) or is_marked_up(shown) for _, shown in turns):
+    if is_copy or any(_displayed_message(shown.strip()) or is_marked_up(shown) for _, shown in turns):
         yield from ((start, re.split(_STATISTICS, shown)[0]) for start, shown in turns)
 
 
@@ -88,25 +89,23 @@ def _split(text: str, speaker: str, *, after_user: bool = False) -> list[tuple[i
     ]
 
 
-def _unfolded(shown: str) -> Object | None:
-    """The message, if the program has drawn its reasoning or its calls."""
-    message: Object = {}
-    content = shown
+def _displayed_message(shown: str) -> Message | None:
+    """Read the reasoning and the calls as a chat program displays them. Gives None if the text has neither."""
+    content, reasoning, calls = shown, None, []
     for pattern in _THOUGHTS:
         if folded := re.match(pattern, content, re.DOTALL):
-            thought, content = folded["thought"].strip(), content[folded.end() :]
-            is_quoted = thought.startswith((">", "&gt;"))
-            message["reasoning_content"] = re.sub(r"(?m)^> ?", "", html.unescape(thought)) if is_quoted else thought
-    calls = []
+            reasoning, content = folded["thought"].strip(), content[folded.end() :]
+            if reasoning.startswith((">", "&gt;")):
+                reasoning = re.sub(r"(?m)^> ?", "", html.unescape(reasoning))
     for folded in re.finditer(_FOLDED_CALL, content):  # Open WebUI.
         given = {name: html.unescape(value) for name, value in re.findall(r'(\w++)="([^"]*+)"', folded[1])}
         arguments = json_object(f'{{"text": {given.get("arguments")}}}').get("text")
-        calls.append({"id": given.get("id"), "function": {"name": given.get("name", ""), "arguments": arguments}})
+        calls.append(Call.read({"id": given.get("id"), "name": given.get("name"), "arguments": arguments}))
     content, _, listed = re.sub(_FOLDED_CALL, "", content).partition("Tool Calls:\n  ")
     for name, id, lines in re.findall(_BANNER_CALL, f"  {listed}"):
-        calls.append({"id": id, "function": {"name": name, "arguments": dict(re.findall(r"    (\S+): (.*)", lines))}})
+        calls.append(Call.of(name, dict(re.findall(r"    (\S+): (.*)", lines)), id))
     if listed and not calls:
         return None
     if shown.startswith("Thinking\n") and is_marked_up(shown):  # A heading, with nothing to show where it ends.
-        return message | {"content": shown.removeprefix("Thinking\n")}
-    return message | {"content": content.strip(), "tool_calls": calls} if calls or message else None
+        return Message(shown.removeprefix("Thinking\n"))
+    return Message(content.strip(), reasoning or "", tuple(calls)) if calls or reasoning is not None else None

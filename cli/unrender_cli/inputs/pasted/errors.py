@@ -46,9 +46,8 @@ def is_request_error(text: str) -> bool:
 
 def error_starts(text: str) -> re.Pattern[str]:
     """Match where an error may stand in this text: the usual words, and the keywords of known errors."""
-    return re.compile(
-        "|".join([ERROR_WORDS, r"HTTP [45]", *(re.escape(word) for word in all_keywords() if word in text)])
-    )
+    keywords = (re.escape(word) for word in all_keywords() if word in text)
+    return re.compile("|".join([ERROR_WORDS, r"HTTP [45]", *keywords]))
 
 
 def read_error(
@@ -57,20 +56,18 @@ def read_error(
     """Read an error's body or text. A text must look like an error, or have known words `within` its start.
 
     Unless `finds_any`, the text must be about a request. Most errors in a model's answer are about other things.
-    `is_set_off` says that the text is no sentence of prose.
+    `is_set_off` says that the text stands apart from the prose.
     """
     message = error if isinstance(error, str) else events.error_text(error)
-    event = events.failed_generation(error, source) or events.find_event(
-        re.sub(_CLIENT_SUFFIX, "", message), source, Server(), within=within
-    )
-    surest = (WRAPPER if is_set_off else COMMON_WORDS) if finds_any else GENERAL_FORM
-    needs_sign = isinstance(error, str) and (event is None or event.distance >= surest)
-    if needs_sign and not re.search(_ANY_ERROR if finds_any else _REQUEST_ERROR, message[: min(within, 300)]):
+    words = re.sub(_CLIENT_SUFFIX, "", message)
+    event = events.failed_generation(error, source) or events.find_event(words, source, Server(), within=within)
+    doubtful_distance = (WRAPPER if is_set_off else COMMON_WORDS) if finds_any else GENERAL_FORM
+    is_doubtful = isinstance(error, str) and (event is None or event.distance >= doubtful_distance)
+    if is_doubtful and not re.search(_ANY_ERROR if finds_any else _REQUEST_ERROR, message[: min(within, 300)]):
         return None
     if event is None or (event.is_vague and finds_any):
-        similar = events.read_event(
-            message.strip().partition("\n")[0], source, Server(), None if finds_any else "error"
-        )
+        first_line = message.strip().partition("\n")[0]
+        similar = events.read_event(first_line, source, Server(), None if finds_any else "error")
         event = event if event and similar.is_vague else similar
     event = events.with_short_words(events.with_status_of(error, event), _MAX_WORDS_CHARS)
     quoted = event.quoted

@@ -1,7 +1,8 @@
-"""What a report's prose and commands say of the server: its name and version, the model and the parsers."""
+"""Finds the server, its version, the model and the parsers in the prose and the commands of a report."""
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
@@ -40,10 +41,11 @@ def server_in(text: str, prose: str) -> Server:
     if name and not versions[name] and _mentions(_OTHER_SERVERS, both) > named[name]:
         name = None
     version = (versions[name] or None) if name else None
+    models = (model for pattern in _MODEL_NAMES for model in _values(pattern, text))
     return Server(
         name,
         version and known_server(name).version_prefix + version,
-        next(filter(None, (_first(pattern, text) for pattern in _MODEL_NAMES)), None) or _family_in(prose),
+        next(models, None) or _family_in(prose),
         _only(rf"(?:--tool[-_](?:call[-_])?parser|\btool_call_parser(?=['\"]?[=:])){_ARGUMENT}", text),
         _only(rf"(?:--reasoning[-_]parser|\breasoning_parser(?=['\"]?[=:])){_ARGUMENT}", text),
     )
@@ -75,10 +77,9 @@ def _is_a_library(text: str, at: int) -> bool:
 
 def _only(pattern: str, text: str) -> str | None:
     """If a report names several values, nothing shows which value was in use."""
-    values = set(re.findall(pattern, text)) - {"None", "null"}
+    values = set(_values(pattern, text))
     return values.pop() if len(values) == 1 else None
 
 
-def _first(pattern: str, text: str) -> str | None:
-    values = (found[1] for found in re.finditer(pattern, text))
-    return next((value for value in values if value not in ("None", "null")), None)
+def _values(pattern: str, text: str) -> Iterator[str]:
+    return (found[1] for found in re.finditer(pattern, text) if found[1] not in ("None", "null"))

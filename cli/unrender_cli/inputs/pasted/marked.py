@@ -1,4 +1,4 @@
-"""Whether a text is written in a model's markup, and where a reporter has left some of it out."""
+"""Tests for a model's markup in a text, and for the parts of that markup that a reporter left out."""
 
 import re
 from functools import lru_cache
@@ -6,7 +6,8 @@ from functools import lru_cache
 import unrender
 from unrender.detection.marker_index import index
 
-_MAY_BE_MARKED = re.compile(r"[<\[◁]|\A\s*+(?:[\w.:-]++\s?)?\{|assistant(?:final|commentary|analysis)|to=functions")
+_MAY_BE_MARKED = r"[<\[◁]|\A\s*+(?:[\w.:-]++\s?)?\{|assistant(?:final|commentary|analysis)|to=functions"
+_ANY_MARKER = r"<[^<>=\s]{1,40}>(?:assistant\b)?|\[/?[A-Z_]++\]"
 _DOTS = r"(?:\.{3}|…)"
 _OMISSION = r"(?i:truncated|snip(?:ped)?|omitted|elided|redacted|省略|截断)"
 _ELISION = (
@@ -14,30 +15,26 @@ _ELISION = (
     rf"|[\[(<][^\n\[(<]{{0,30}}{_OMISSION}[^\n\])>]{{0,30}}[\])>]"
 )
 _TEMPLATE = r"(?m)\{%-? *+(?:if|for|set|end|else|macro)|\{\{-? *+(?:if|range|end|\.[A-Z])|^root ::="
-_CALL_START = re.compile(r"[<\[{]")
 
 
 def markers_in(text: str) -> list[str]:
-    """The markers of known formats that the text holds, used or only mentioned."""
+    """List the markers of known formats in the text, whether they are used or only mentioned."""
     return index().scan(text)
 
 
-@lru_cache(maxsize=64)  # What a paste leaves unclosed is met again from each of its lines.
+@lru_cache(maxsize=64)  # The scan of a paste may ask about the same text many times.
 def is_marked_up(text: str) -> bool:
     """Whether some format finds a call, reasoning or any other structure in the text."""
-    if not _MAY_BE_MARKED.search(text):
+    if not re.search(_MAY_BE_MARKED, text):
         return False
     result = unrender.parse(text)
-    return (result.message["content"] or "").strip() != text.strip() or any(
-        diagnostic.severity != "note" for diagnostic in result.diagnostics
-    )
+    has_fault = any(diagnostic.severity != "note" for diagnostic in result.diagnostics)
+    return has_fault or (result.message["content"] or "").strip() != text.strip()
 
 
 def is_reply(text: str) -> bool:
     """Whether the text is marked up, and says something: `<think>...</think>` only names the markers."""
-    return is_marked_up(text) and bool(
-        re.search(r"\w\w", re.sub(r"<[^<>=\s]{1,40}>(?:assistant\b)?|\[/?[A-Z_]++\]", "", text))
-    )
+    return is_marked_up(text) and bool(re.search(r"\w\w", re.sub(_ANY_MARKER, "", text)))
 
 
 def is_template(text: str) -> bool:
@@ -56,8 +53,8 @@ def holds_call(text: str) -> bool:
 
 
 def outside_calls(text: str) -> str:
-    """The text without its calls, whole or cut off. What stands in their values says nothing about the text."""
-    if not _MAY_BE_MARKED.search(text):
+    """Remove the calls from a text, also those that are cut off. Their values say nothing about the kind of text."""
+    if not re.search(_MAY_BE_MARKED, text):
         return text
     result = unrender.parse(text)
     if "tool_calls" not in result.message and all(found.code != "cut-off-call" for found in result.diagnostics):
@@ -68,5 +65,5 @@ def outside_calls(text: str) -> str:
 def is_elided(text: str) -> bool:
     """Whether dots stand for a part of the text's structure. Dots in prose, or in reasoning, are the model's own."""
     reply = text.rpartition("</think>")[2]
-    start = _CALL_START.search(reply)
+    start = re.search(r"[<\[{]", reply)
     return bool(start and re.compile(_ELISION).search(reply, start.start()))

@@ -1,4 +1,4 @@
-"""The generations and the server's events in the parts of a paste."""
+"""Turns the parts of a paste into generations and server events, so that each reply is given once."""
 
 import re
 from collections import Counter
@@ -10,43 +10,36 @@ from unrender.comparison import by_name_and_arguments
 from unrender.message import Call, Message
 from unrender_cli.core.generation import Generation, ServerEvent, ServerReply, Source, Text, origin_of
 from unrender_cli.core.lookup import dig, list_at, text_at
-from unrender_cli.inputs.captures import bodies
+from unrender_cli.inputs.captures.bodies import Reader
 from unrender_cli.inputs.kinds import is_transcript, load
 from unrender_cli.inputs.pasted.marked import is_elided
 from unrender_cli.inputs.pasted.parts import PastePart
 from unrender_cli.inputs.pasted.values import PartKind, Value
 
-_LEFT_OUT_EVENTS = re.compile(r"(?i)\.\.\.|…|omitted|snip|truncated|\bmore\b")
-_DOTS_FOR_A_VALUE = re.compile(r"""[:>]\s*+"?(?:\.\.\.|…)"?\s*+[,}<]""")
-
+_LEFT_OUT_EVENTS = r"(?i)\.\.\.|…|omitted|snip|truncated|\bmore\b"
+_DOTS_FOR_A_VALUE = r"""[:>]\s*+"?(?:\.\.\.|…)"?\s*+[,}<]"""
 
 Observed = Generation | ServerEvent
 
 
 def observed_in(parts: list[PastePart], *, is_report: bool) -> list[Observed]:
-    """Read the parts, and give each reply once.
-
-    In a bug report, a text with markup is what the client got, unless its label or a parse of it shows that it is raw.
-    """
-    found = _without_parsed_forms(_merged(parts))
-    generations = {index: item for index, item in enumerate(found) if isinstance(item, Generation)}
-    error = next((item for item in found if isinstance(item, ServerEvent) and item.topic == "parse_error"), None)
-    if error and len(generations) == 1:  # Then the parser failed on that generation.
-        [(index, generation)] = generations.items()
-        if _text_of(generation) and not generation.event("parse_error"):
-            found[index] = generation._replace(events=(*generation.events, error))
+    """In a bug report, a text with markup is what the client got, unless its label or its parse shows it to be raw."""
+    generations, events = _merged(parts)
+    generations = _without_parsed_forms(generations)
+    error = next((event for event in events if event.topic == "parse_error"), None)
+    if error and len(generations) == 1 and _text_of(only := generations[0]) and not only.event("parse_error"):
+        generations = [only._replace(events=(*only.events, error))]  # The parser failed on that generation.
     raw_lines = {part.source.line for part in parts if part.role == "raw" or part.kind == PartKind.TERMINAL}
-    replies = (item.reply.message for item in found if isinstance(item, Generation) and item.reply)
-    parsed = {by_name_and_arguments(call) for message in replies for call in message.calls}
-    for index, item in enumerate(found):
-        if isinstance(item, Generation) and item.origin.kind == "paste":
-            item = _mark_elided(item) if _has_reporters_dots(item) else item
-            is_leak = is_report and item.source.line not in raw_lines and _is_leak(item, parsed)
-            found[index] = item._replace(text=None, reply=ServerReply(Message(item.raw))) if is_leak else item
-    return _without_repeated_events(found)
+    parsed = {by_name_and_arguments(call) for each in generations if each.reply for call in each.reply.message.calls}
+    for index, each in enumerate(generations):
+        if each.origin.kind == "paste":
+            each = _mark_elided(each) if _has_reporters_dots(each) else each
+            is_leak = is_report and each.source.line not in raw_lines and _is_leak(each, parsed)
+            generations[index] = each._replace(text=None, reply=ServerReply(Message(each.raw))) if is_leak else each
+    return [*generations, *_distinct_events(events, generations)]
 
 
-def _merged(parts: list[PastePart]) -> list[Observed]:
+def _merged(parts: list[PastePart]) -> tuple[list[Generation], list[ServerEvent]]:
     """Read the parts, and join the generations that are one reply."""
     found: list[Observed] = []
     by_text: dict[str, tuple[int, int]] = {}  # The number of the text's block, and its index in `found`.
@@ -64,31 +57,31 @@ def _merged(parts: list[PastePart]) -> list[Observed]:
                 found[-1] = merged
                 continue
             found.append(item)
-    return found
+    events = [item for item in found if isinstance(item, ServerEvent)]
+    return [item for item in found if isinstance(item, Generation)], events
 
 
 def _is_leak(generation: Generation, parsed_calls: set[Hashable]) -> bool:
+    """Whether nothing shows that a text is raw, so that the client must have got it as content."""
     if not generation.raw or generation.finish or generation.reply or generation.events:
         return False
-    calls = set(map(by_name_and_arguments, _calls_in(generation.raw))) if parsed_calls else set()
+    calls = _call_keys(generation.raw) if parsed_calls else set()
     return not (calls and calls <= parsed_calls)
 
 
-def _without_parsed_forms(found: list[Observed]) -> list[Observed]:
+def _without_parsed_forms(generations: list[Generation]) -> list[Generation]:
     """Drop a bare JSON call that is the parse of a raw call in the same report, and mark that raw call as parsed."""
-    texts = {
-        at: item.raw for at, item in enumerate(found) if isinstance(item, Generation) and item.raw and not item.finish
-    }
+    texts = {at: each.raw for at, each in enumerate(generations) if each.raw and not each.finish}
     bare = {at for at, raw in texts.items() if re.match(r"[\s\[]*+\{", raw)}
     if not bare or len(bare) == len(texts):
-        return found
-    calls: dict[int, set[Hashable]] = {at: set(map(by_name_and_arguments, _calls_in(raw))) for at, raw in texts.items()}
+        return generations
+    calls = {at: _call_keys(raw) for at, raw in texts.items()}
     marked = {call for at in texts.keys() - bare for call in calls[at]}
     parses = {at for at in bare if calls[at] and calls[at] <= marked}
     parsed = {call for at in parses for call in calls[at]}
     return [
-        item._replace(finish="stop") if isinstance(item, Generation) and calls.get(at) and calls[at] <= parsed else item
-        for at, item in enumerate(found)
+        each._replace(finish="stop") if calls.get(at) and calls[at] <= parsed else each
+        for at, each in enumerate(generations)
         if at not in parses
     ]
 
@@ -97,57 +90,58 @@ def _calls_in(text: str) -> tuple[Call, ...]:
     return Message.read(unrender.parse(text).message).calls
 
 
+def _call_keys(text: str) -> set[Hashable]:
+    return set(map(by_name_and_arguments, _calls_in(text)))
+
+
 def _sort_of(generation: Generation) -> tuple[bool, bool]:
+    """Tell a raw text, a received message and an error's quotation apart."""
     return generation.text is None, generation.event("parse_error") is None
 
 
-def _read(parts: list[PastePart]) -> Iterator[Observed]:
+def _read(parts: list[PastePart]) -> list[Observed]:
     """Read neighbouring parts, which may be the events of one stream."""
-    reader = bodies.Reader(kind="paste")
-    is_elided = is_streaming = False
+    reader = Reader(kind="paste")
+    found: list[Observed] = []
+    has_gap = is_streaming = False
     stream_id = None
-    chunked = _ids_of_chunks(parts)
+    chunk_ids = _ids_of_chunks(parts)
     for part in parts:
-        is_elided |= is_streaming and not part.evidence and bool(_LEFT_OUT_EVENTS.search(part.text))
+        has_gap |= is_streaming and not part.evidence and bool(re.search(_LEFT_OUT_EVENTS, part.text))
         for piece in part.evidence:
+            just_ended = found[-1] if found and not is_streaming else None
             if not isinstance(piece, Value):
-                yield _at(piece, part)
+                found.append(piece if part.kind == PartKind.LOG else piece._replace(source=part.source))
             elif piece.is_text:
-                yield from _from_text(piece, part.source)
+                found += _from_text(piece, part.source)
+            elif isinstance(just_ended, Generation) and (counted := reader.with_late_usage(just_ended, piece.value)):
+                found[-1] = counted
             elif piece.use in ("body", "history"):
                 body = piece.value
-                if text_at(body, "id") in chunked and (choice := dig(body, "choices", 0)) and "message" in choice:
+                if text_at(body, "id") in chunk_ids and (choice := dig(body, "choices", 0)) and "message" in choice:
                     body = body | {"choices": [choice | {"message": None, "delta": choice["message"]}]}
                 if any(dig(choice, "delta") is not None for choice in list_at(body, "choices")):
                     stream_id = stream_id if is_streaming else body.get("id")  # People shorten or leave out the ids.
                     body = body | {"id": stream_id}
-                ended = list(reader.take(body, part.source))
-                yield from _marked(ended, is_elided or piece.is_elided)
-                is_elided, is_streaming = not ended and (is_elided or piece.is_elided), not ended
-    yield from _marked(list(reader.finish()), is_elided)
+                has_gap |= piece.is_elided
+                ended = [_with_gap_marked(each, has_gap) for each in reader.take(body, part.source)]
+                found += ended
+                has_gap, is_streaming = has_gap and not ended, not ended
+    return [*found, *(_with_gap_marked(each, has_gap) for each in reader.finish())]
 
 
 def _ids_of_chunks(parts: list[PastePart]) -> set[str]:
     """Find the ids that several unfinished messages share. LangChain prints a chunk like a message."""
-    found = (
-        piece.value for part in parts for piece in part.evidence if isinstance(piece, Value) and piece.use == "body"
-    )
-    unended = (
-        body for body in found if dig(body, "choices", 0, "message") and not body["choices"][0].get("finish_reason")
-    )
-    counts = Counter(text_at(body, "id") for body in unended)
+    bodies = (shown.value for part in parts for shown in part.values if shown.use == "body")
+    messages = (body for body in bodies if dig(body, "choices", 0, "message"))
+    counts = Counter(text_at(body, "id") for body in messages if not dig(body, "choices", 0, "finish_reason"))
     return {id for id, count in counts.items() if id and count > 1}
 
 
-def _at(item: Observed, part: PastePart) -> Observed:
-    return item if part.kind == PartKind.LOG else item._replace(source=part.source)
-
-
-def _marked(generations: list[Generation], is_elided: bool) -> Iterator[Generation]:
-    for generation in generations:
-        codes = {found.code for found in generation.input_warnings if found.severity != "note"}
-        is_cut_short = "unfinished" in codes and not generation.client_error
-        yield _mark_elided(generation._replace(input_warnings=())) if is_elided or is_cut_short else generation
+def _with_gap_marked(generation: Generation, has_gap: bool) -> Generation:
+    """A stream that stops without an error was cut by the reporter too."""
+    is_cut = any(warning.code == "unfinished" for warning in generation.input_warnings) and not generation.client_error
+    return _mark_elided(generation._replace(input_warnings=())) if has_gap or is_cut else generation
 
 
 def _mark_elided(generation: Generation) -> Generation:
@@ -162,9 +156,9 @@ def _from_text(shown: Value, source: Source) -> Iterator[Generation]:
         turns = list(load("transcript").read(text, source, is_one_line=True))
         yield from (turn._replace(origin=origin, follows=None) for turn in turns[-1:] if isinstance(turn, Generation))
     elif shown.use == "content":
-        yield from _marked([Generation("", source, origin, reply=ServerReply(Message(text)))], shown.is_elided)
+        yield _with_gap_marked(Generation("", source, origin, reply=ServerReply(Message(text))), shown.is_elided)
     else:
-        yield from _marked([Generation("", source, origin, Text(text))], shown.is_elided)
+        yield _with_gap_marked(Generation("", source, origin, Text(text)), shown.is_elided)
 
 
 def _text_of(generation: Generation) -> str:
@@ -175,7 +169,7 @@ def _has_reporters_dots(generation: Generation) -> bool:
     """Whether the reporter put dots in place of text. Dots in a text that parses well are the model's."""
     calls = generation.reply.message.calls if generation.reply else ()
     texts = filter(is_elided, (_text_of(generation), *(call.arguments for call in calls)))
-    return any(_DOTS_FOR_A_VALUE.search(text) or _is_faulty(text, is_call=bool(calls)) for text in texts)
+    return any(re.search(_DOTS_FOR_A_VALUE, text) or _is_faulty(text, is_call=bool(calls)) for text in texts)
 
 
 def _is_faulty(text: str, *, is_call: bool) -> bool:
@@ -221,16 +215,15 @@ def _merge_with_its_parse(before: Observed, parsed: Generation) -> Generation | 
     return _merge(before, parsed._replace(reply=parsed.reply._replace(fields_shown=("tool_calls", "arguments"))))
 
 
-def _without_repeated_events(found: list[Observed]) -> list[Observed]:
-    """A report tells of one failure in several ways. Keep the words nearest to its cause, and put them first."""
-    attached = [event for item in found if isinstance(item, Generation) for event in item.events]
-    loose = sorted((item for item in found if isinstance(item, ServerEvent)), key=lambda event: event.distance)
+def _distinct_events(events: list[ServerEvent], generations: list[Generation]) -> list[ServerEvent]:
+    """A report describes one failure in several ways. Keep the words nearest to its cause, and put them first."""
+    attached = [event for generation in generations for event in generation.events]
     topics = {event.topic for event in attached}
     is_explained = "parse_error" in topics or any(event.reached_client for event in attached)
-    kept: list[Observed] = []
-    for event in loose:
+    kept: list[ServerEvent] = []
+    for event in sorted(events, key=lambda event: event.distance):
         is_general = event.is_vague and (event.topic == "error" or event.explanation)
         if event.topic not in topics and not (is_general and (is_explained or kept)):
             kept.append(event)
             topics.add(event.topic)
-    return [*(item for item in found if isinstance(item, Generation)), *kept]
+    return kept

@@ -1,4 +1,4 @@
-"""Tells prose and code, which someone wrote, from labels and a terminal's own lines."""
+"""Tells written prose and code from short labels and from the lines that a terminal prints."""
 
 import re
 

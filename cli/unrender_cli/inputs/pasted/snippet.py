@@ -1,4 +1,4 @@
-"""A generation pasted from somewhere: as one string literal, with its markers escaped, or whole in a Markdown fence."""
+"""Reads one generation that was pasted as a string literal, with escaped markers, or inside a Markdown fence."""
 
 import html
 import re
@@ -56,9 +56,9 @@ def _without_margin(text: str) -> str:
 
 
 def unfenced(text: str) -> str:
-    """What is inside the fence, if one fence wraps the whole text.
+    """Remove the fence, if one fence wraps the whole text.
 
-    A reply that starts with one code block and ends with another is not wrapped: its first inner fence is a bare one.
+    A reply that starts with one code block and ends with another is not wrapped: its second fence has no language.
     """
     if not (fenced := re.fullmatch(_FENCED, text.strip())):
         return text
@@ -67,7 +67,7 @@ def unfenced(text: str) -> str:
 
 
 def unquoted(pasted: str) -> str | None:
-    """A literal that was copied out of an object may have its key and its comma with it."""
+    """Decode a string literal. If it was copied out of an object, it may still have its key and its comma."""
     if not pasted.startswith(("'", '"')):
         return None
     if not (found := re.fullmatch(f"(?:{_KEY})?({PYTHON_STRING}|{_TRIPLE_QUOTED}),?", pasted)):
@@ -83,19 +83,19 @@ def unquoted(pasted: str) -> str | None:
 
 
 def unescaped(text: str) -> str | None:
-    """The text with one layer of escapes undone, if those hide all its markers, or all its line breaks and quotes.
+    """Undo one layer of escapes, if the escapes hide all the markers, or all the line breaks and quotes.
 
     A text that only shows how to escape a marker has it in mid-sentence, and is left alone.
     """
     text = text.strip()
-    is_bare = bool(markers_in(text))
-    if re.match(_STRING_ESCAPES, text) or (not is_bare and re.search(r"\\(?:u003[cC]|x3[cC])", text)):
+    has_markers = bool(markers_in(text))
+    if re.match(_STRING_ESCAPES, text) or (not has_markers and re.search(r"\\(?:u003[cC]|x3[cC])", text)):
         from unrender_cli.inputs.pasted import literals
 
         if '\\"' in text and re.search(r'(?<!\\)"', text):
             return None
         undone = literals.unescaped(text)
-    elif not is_bare and re.search(_WEB_ESCAPES, text):
+    elif not has_markers and re.search(_WEB_ESCAPES, text):
         undone = html.unescape(text)
     elif re.match(r"[^<]*?(?:\\<|<[\w|/]+\\_|\\\[TOOL)", text) and not re.search(r"(?<!\\)</?\w+>.*\\_", text[:2000]):
         undone = re.sub(_MARKDOWN_ESCAPES, r"\1", text)

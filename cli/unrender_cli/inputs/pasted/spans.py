@@ -1,4 +1,4 @@
-"""A paste cut into blocks and the prose between them, and what its headings and labels say of each."""
+"""Cuts a paste into code blocks and prose. Headings and labels give each span a role, such as "expected"."""
 
 import html
 import re
@@ -8,15 +8,13 @@ from typing import Literal, NamedTuple
 Role = Literal["observed", "raw", "expected", "request", ""]
 
 _MAY_BE_MARKDOWN = r"```|~~~|(?m:^ {0,3}(?:#{1,6} |>))|:\**\n\n(?: {4}|\t)"
-_BOLD_LINE = re.compile(
-    r"^(?:(?:\*\*|__)[^\n*]{1,100}+\*{0,2}[:：?]?|.{0,20}<summary>.{1,200}</summary>)[ \t]*+$", re.MULTILINE
-)
-_PREFORMATTED = re.compile(r"(?:(?<=<pre>)|(?<=<code>))[^<]++(?=</(?:pre|code)>)")
-_BOLD_LEVEL = 7
-_LAST_SENTENCE = re.compile(r"(?s:.*)(?:[.!?] |[。\n])(?=.*?\w)")
-_LEAD = 300  # So many characters before a block can be its label.
-# The last of these in a label decides. A group without a name is a phrase that only looks like the next.
-_CUES = re.compile(
+_BOLD_LINE = r"(?m)^(?:(?:\*\*|__)[^\n*]{1,100}+\*{0,2}[:：?]?|.{0,20}<summary>.{1,200}</summary>)[ \t]*+$"
+_PREFORMATTED = r"(?:(?<=<pre>)|(?<=<code>))[^<]++(?=</(?:pre|code)>)"
+_BOLD_LEVEL = 7  # A bold line counts as a heading below Markdown's six levels.
+_LAST_SENTENCE = r"(?s:.*)(?:[.!?] |[。\n])(?=.*?\w)"
+_LABEL_CHARS = 300
+# The last cue in a label decides. The first line skips phrases such as "as expected", which are no cues.
+_CUES = (
     r"(?i)\b(?:as|than|not) (?:\w+ )?expected|\bshould(?:n't| not)|符合预期"
     r"|(?P<expected>\bexpect(?:ed|s|ing|ation)?\b|\bshould\b|\bought\b|\bdesired\b|\bsupposed to\b|\bideally\b"
     r"|\b(?:instead of|rather than)(?: \w+){0,3}? (?:this|like|following)\W*$|\b(?:instead of|rather than)\W*$"
@@ -31,7 +29,7 @@ _RAW_LABEL = (
     r"(?i)\braw[ _](?:model[ _]|llm[ _]|generated[ _])?(?:output|generation|completion|tokens)\b|\bbefore pars"
     r"|(?:^\W*|\bthe )raw(?:[ _]text)?(?: is| was)?\W*$|原始(?:输出|生成)"
 )
-_SUBJECTS = re.compile(
+_SUBJECTS = (
     r"(?i)(?P<request>\b(?:prompts?|templates?|grammar|modelfile|input|request|instructions?)\b|提示词|模板|请求)"
     r"|\b(?:outputs?|respon\w++|repl(?:y|ies)|returns?|results?|generat\w++|writes|emits|answers?|gets?)\b|输出|返回"
 )
@@ -40,29 +38,29 @@ _SUBJECTS = re.compile(
 class Span(NamedTuple):
     text: str
     line: int
-    is_block: bool = False  # A fence, a quotation or an indented block. Otherwise prose, in which evidence may stand.
+    is_block: bool = False  # A fenced or indented block. Any other span is prose, which may hold evidence too.
     role: Role = ""
     language: str = ""
     in_report: bool = False  # The text is known or expected to be a bug report, so any error in it counts.
 
 
 def role_of(lead: str) -> Role:
-    """What the last sentence of this prose says of the block that follows it."""
-    lead = lead[-_LEAD:].rstrip()
-    sentence = lead[before.end() :] if (before := _LAST_SENTENCE.match(lead)) else lead
-    cues = [cue.lastgroup for cue in _CUES.finditer(sentence) if cue.lastgroup]
+    """Give the role that the last sentence of this prose gives to the block after it."""
+    lead = lead[-_LABEL_CHARS:].rstrip()
+    sentence = lead[before.end() :] if (before := re.match(_LAST_SENTENCE, lead)) else lead
+    cues = [cue.lastgroup for cue in re.finditer(_CUES, sentence) if cue.lastgroup]
     if cues and cues[-1] == "expected":
         return "expected"
     if re.search(_RAW_LABEL, sentence):
         return "raw"
     if cues:
         return "observed"
-    subjects = [subject.lastgroup for subject in _SUBJECTS.finditer(sentence)]
+    subjects = [subject.lastgroup for subject in re.finditer(_SUBJECTS, sentence)]
     return "request" if subjects and subjects[-1] else ""
 
 
 def spans(text: str) -> Iterator[Span]:
-    """Each span with the role that its label gives it, or else its heading."""
+    """Yield each span, with the role from its label or else from its headings."""
     headings: list[tuple[int, Role]] = []
     label: Role = ""
     for span, level in _with_bold_headings(_pieces(text)):
@@ -74,7 +72,8 @@ def spans(text: str) -> Iterator[Span]:
         if span.is_block:
             yield span._replace(role=label or section)
         elif span.text.strip():
-            yield span._replace(role=section, text=_PREFORMATTED.sub(lambda found: html.unescape(found[0]), span.text))
+            unescaped = re.sub(_PREFORMATTED, lambda found: html.unescape(found[0]), span.text)
+            yield span._replace(role=section, text=unescaped)
             label = "" if level else role_of(span.text)
 
 
@@ -82,7 +81,7 @@ def _with_bold_headings(pieces: Iterator[tuple[Span, int]]) -> Iterator[tuple[Sp
     """Issue forms write their questions in bold, and a folded part has a summary."""
     for span, level in pieces:
         line, end = span.line, 0
-        for bold in () if span.is_block or level else _BOLD_LINE.finditer(span.text):
+        for bold in () if span.is_block or level else re.finditer(_BOLD_LINE, span.text):
             yield Span(before := span.text[end : bold.start()], line), 0
             line, end = line + before.count("\n"), bold.end()
             yield Span(bold[0], line), _BOLD_LEVEL
@@ -90,13 +89,13 @@ def _with_bold_headings(pieces: Iterator[tuple[Span, int]]) -> Iterator[tuple[Sp
 
 
 def _pieces(text: str) -> Iterator[tuple[Span, int]]:
-    """All of the text, each piece with its level if it is a heading."""
+    """Yield all of the text in spans, each with its heading level or 0."""
     if not re.search(_MAY_BE_MARKDOWN, text):
         yield Span(text, 1), 0
         return
     from markdown_it import MarkdownIt
 
-    # Markers would pass for HTML, and the lines that people draw between events for a heading's underline.
+    # Markers would be read as HTML, and a line that someone drew between events as a heading's underline.
     markdown = MarkdownIt("commonmark").disable(["html_block", "lheading", "reference", "inline"])
     lines, done = text.split("\n"), 0
     tokens = markdown.parse(text.replace("\r", "\ue000"))  # A stray CR would count as a line.

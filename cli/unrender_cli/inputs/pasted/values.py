@@ -33,7 +33,8 @@ class PartKind(StrEnum):
     BLOCK = "no evidence"
 
 
-BARE_TEXTS = (PartKind.GENERATION, PartKind.QUOTATION, PartKind.SKETCH)  # These stand in no value and no error.
+BARE_TEXTS = (PartKind.GENERATION, PartKind.QUOTATION, PartKind.SKETCH)  # They are not inside a value or an error.
+TEXT_USES = frozenset(("string", "content"))
 
 
 class Value(NamedTuple):
@@ -49,7 +50,7 @@ class Value(NamedTuple):
 
     @property
     def is_text(self) -> bool:
-        return self.use in ("string", "content")
+        return self.use in TEXT_USES
 
 
 Evidence = Value | Generation | ServerEvent
@@ -64,7 +65,7 @@ class Match(NamedTuple):
     evidence: Sequence[Evidence]
 
 
-# Names are in lower case, and without `_`, `-` and the like.
+# The names that libraries use for each field, as `folded` writes them.
 _TEXTS = ("content", "textcontent", "parts", "blocks", "contents", "items", "text", "textdelta", "contentdelta")
 _REASONING = ("reasoningcontent", "reasoning", "reasoningtext", "thinking", "thought", "reasoningdetails")
 _CALLS = ("toolcalls", "toolexecutionrequests", "functioncalls", "functioncall", "toolcall")
@@ -73,12 +74,12 @@ _NAMES = ("name", "toolname", "functionname", "fnname", "function")
 _IDS = ("callid", "toolcallid", "tooluseid", "id")
 _EXTRAS = ("additionalkwargs", "providerspecificfields", "responsemetadata", "generationinfo", "metadata")
 
-_ASSISTANTS = ("assistant", "ai", "model", "aimessagechunk", "chatbot")
-_OTHERS = ("user", "human", "system", "developer", "tool", "ipython")
+_ASSISTANT_ROLES = ("assistant", "ai", "model", "aimessagechunk", "chatbot")
+_OTHER_ROLES = ("user", "human", "system", "developer", "tool", "ipython")
 _ASSISTANT_CLASS = re.compile(r"(?i:ai|assistant)(?:Chat)?Message|CompletionMessage$|Delta$|ModelResponse$")
 _OTHER_CLASS = re.compile(r"(?:Human|User|System|Developer|Tool)(?:Chat)?(?:Message|Prompt|Return|Result)|ModelRequest")
 _CALL_KIND = re.compile(r"(?:tool|function)(?:call|use|executionrequest|invocation)(?!.*(?:output|result|response))")
-_NO_LETTER = str.maketrans("", "", "_-@$ ")
+_WITHOUT_SEPARATORS = str.maketrans("", "", "_-@$ ")
 
 
 class Members(dict[str, Any]):
@@ -96,12 +97,15 @@ class Members(dict[str, Any]):
         }
 
     def first(self, names: tuple[str, ...], kind: Any = object) -> Any:
-        """The first of these members that is of this type and not empty."""
-        values = (members.get(name) for members in (self, self.extras) for name in names)
-        return next((value for value in values if value and isinstance(value, kind)), None)
+        """Give the first of these members that has this type and is not empty."""
+        for members in (self, self.extras):
+            for name in names:
+                if (value := members.get(name)) and isinstance(value, kind):
+                    return value
+        return None
 
     def word(self, *names: str) -> str:
-        """The value of an enum, without its class."""
+        """Give the value of an enum in lower case, without its class."""
         return (self.first(names, str) or "").rpartition(".")[2].rpartition(":")[2].lower()
 
     @property
@@ -109,55 +113,54 @@ class Members(dict[str, Any]):
         return folded(self.word("type", "partkind", "blocktype", "kind") + self.name)
 
     @property
-    def is_assistants(self) -> bool:
-        return self.word("role", "messagetype", "type") in _ASSISTANTS or bool(_ASSISTANT_CLASS.search(self.name))
+    def is_from_assistant(self) -> bool:
+        return self.word("role", "messagetype", "type") in _ASSISTANT_ROLES or bool(_ASSISTANT_CLASS.search(self.name))
 
     @property
-    def is_others(self) -> bool:
+    def is_from_other_role(self) -> bool:
         role = self.word("role", "messagetype", "type")
-        return (role in _OTHERS and not self.keys().isdisjoint(_TEXTS)) or bool(_OTHER_CLASS.match(self.name))
-
-    @property
-    def is_fragment(self) -> bool:
-        """Whether it is a piece of a streamed call. Only the first piece has the name."""
-        return "delta" in self.kind and isinstance(self.get("index"), int) and isinstance(self.get("function"), dict)
+        return (role in _OTHER_ROLES and not self.keys().isdisjoint(_TEXTS)) or bool(_OTHER_CLASS.match(self.name))
 
     @property
     def is_part(self) -> bool:
-        """Whether it is a text, a thought or a call that says so itself."""
+        """Whether the object is marked as a text, a thought or a call."""
         if _CALL_KIND.search(self.kind) or ("function" in self and "id" in self):
-            return bool(_call(self)["function"]["name"]) or self.is_fragment
+            # Only the first piece of a streamed call has the name.
+            is_piece = "delta" in self.kind and isinstance(self.get("index"), int) and self.function is not self
+            return bool(self.function.first(_NAMES, str)) or is_piece
         return bool(re.search("text|think|reason|outputmessage", self.kind) and self.keys() & {*_TEXTS, *_REASONING})
+
+    @property
+    def function(self) -> "Members":
+        """The object that has the name of a call or a tool. OpenAI's shape puts it under `function`."""
+        return Members(self["function"]) if isinstance(self.get("function"), dict) else self
 
 
 def folded(name: str) -> str:
-    return name.translate(_NO_LETTER).lower()
+    """Make `toolCalls`, `tool_calls` and `@tool-calls` the same name."""
+    return name.translate(_WITHOUT_SEPARATORS).lower()
 
 
 def _message_of(members: Members) -> Object:
-    """Build a message in OpenAI's shape, without empty keys."""
+    """Build a message with OpenAI's keys."""
     body = members.first(_TEXTS, str | list)
     parts = list(_parts(body if isinstance(body, list) else [body]))
     thought = members.first(_REASONING, str | list)
     if isinstance(thought, list):
         thought = "".join(value for field, value in _parts(thought) if field != "tool_calls")
-    message = {
-        "content": "".join(value for field, value in parts if field == "content"),
+    return {
+        "role": "assistant",
+        "content": "".join(value for field, value in parts if field == "content") or None,
         "reasoning_content": thought or "".join(value for field, value in parts if field == "reasoning_content"),
         "tool_calls": _listed_calls(members) or [value for field, value in parts if field == "tool_calls"],
+        **{key: members.first((key,), list | dict) for key in ("annotations", "audio", "images")},
     }
-    message |= {key: plain(members.first((key,), list | dict)) for key in ("annotations", "audio", "images")}
-    return {key: value for key, value in message.items() if value}
 
 
 def _listed_calls(members: Members) -> list[Object]:
     """Read the calls. LangChain lists each call up to three times: take the list nearest to what the server sent."""
-    lists: list[Any] = [
-        members.get("toolcallchunks"),
-        members.extras.get("toolcalls"),
-        members.first(_CALLS, list | dict),
-    ]
-    lists = [calls for calls in lists if calls and isinstance(calls, list | dict)]
+    places = members.get("toolcallchunks"), members.extras.get("toolcalls"), members.first(_CALLS, list | dict)
+    lists = [calls for calls in places if calls and isinstance(calls, list | dict)]
     calls: Any = next((calls for calls in lists if not is_partial(calls)), lists[-1] if lists else [])
     if isinstance(calls, dict):  # One call, or calls by their ids.
         calls = list(calls.values()) if all(isinstance(call, dict) for call in calls.values()) else [calls]
@@ -167,6 +170,7 @@ def _listed_calls(members: Members) -> list[Object]:
 
 
 def _parts(parts: list[Any]) -> Iterator[tuple[str, Any]]:
+    """Yield each text, thought and call, with the key of the message that it belongs under."""
     for part in parts:
         members = Members(part)
         inner = members.first(("functioncall", "tooluse", "toolcall", "toolrequest", "toolinvocation"), dict)
@@ -180,13 +184,9 @@ def _parts(parts: list[Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _call(call: Members) -> Object:
-    function = Members(call["function"]) if isinstance(call.get("function"), dict) else call
-    arguments = next((function[name] for name in _ARGUMENTS if name in function), None)
-    known = {"id": call.first(_IDS, str), "index": call.get("index")}
-    return {key: value for key, value in known.items() if value is not None} | {
-        "type": "function",
-        "function": {"name": function.first(_NAMES, str), "arguments": plain(arguments, "arguments")},
-    }
+    function = call.function
+    name, arguments = function.first(_NAMES, str), next((function[key] for key in _ARGUMENTS if key in function), None)
+    return {"id": call.first(_IDS, str), "index": call.get("index"), "name": name, "arguments": arguments}
 
 
 def plain(value: Any, key: str = "") -> Any:
@@ -203,14 +203,16 @@ def plain(value: Any, key: str = "") -> Any:
 _FINISH = ("finishreason", "donereason", "stopreason")
 _MODEL = ("model", "modelname", "modelid", "modelversion")
 _ONLY_IN_REPLIES = (*_FINISH, "usage", "usagemetadata", "reasoningcontent", "additionalkwargs", "responsemetadata")
-_NOT_THE_MODELS = re.compile(r"prompt|template|system|description|instruction|grammar|stop|schema|^input|token$|regex")
-_SAYS = frozenset((*_TEXTS, *_REASONING, *_CALLS, "arguments", "response", "delta", "partialjson", "generatedtext"))
+_NOT_GENERATED = re.compile(r"prompt|template|system|description|instruction|grammar|stop|schema|^input|token$|regex")
+_OUTPUT_KEYS = frozenset(
+    (*_TEXTS, *_REASONING, *_CALLS, "arguments", "response", "delta", "partialjson", "generatedtext")
+)
 
 
 def values_in(value: Any, key: str = "", facts: Object | None = None) -> Iterator[Value]:
     """Find the useful parts of a value. `facts` has the model and the finish reason from the outer objects."""
     if isinstance(value, str):
-        if value and not _NOT_THE_MODELS.search(key):
+        if value and not _NOT_GENERATED.search(key):
             yield Value("content" if key == "content" else "string", value, isinstance(value, Cut))
     elif isinstance(value, list):
         yield from _in_list(value, key, facts or {})
@@ -222,10 +224,10 @@ def _in_list(items: list[Any], key: str, facts: Object) -> Iterator[Value]:
     listed = [Members(item) for item in items if isinstance(item, dict)]
     if listed and all(map(_is_tool, listed)):
         yield Value("tools", plain(items), is_partial(items))
-    elif any(members.is_others for members in listed):
+    elif any(members.is_from_other_role for members in listed):
         yield from _in_conversation(items)
-    elif listed and all(members.is_part and "delta" not in members.kind for members in listed) and _are_typed(listed):
-        yield _reply(Members({"content": items}), facts, _lacks_text(items, "content"))
+    elif listed and all(members.is_part and "delta" not in members.kind for members in listed) and _are_printed(listed):
+        yield _reply_of_parts(items, facts)
     elif len(items) > 3 and all(isinstance(item, str) and len(item) < 30 for item in items):
         yield from values_in("".join(items), key)  # Tokens.
     else:
@@ -233,33 +235,30 @@ def _in_list(items: list[Any], key: str, facts: Object) -> Iterator[Value]:
             yield from values_in(item, key, facts)
 
 
-def _are_typed(parts: list[Members]) -> bool:
-    """A model may write a list of objects with a `type` and a `text`. It gives them no class, and a call no id."""
+def _are_printed(parts: list[Members]) -> bool:
+    """Whether a library printed these parts. A model may write similar objects, but without a class or an id."""
     return any(members.name or members.keys() & {"id", "toolcallid", "callid"} for members in parts)
 
 
 def _in_conversation(turns: list[Any]) -> Iterator[Value]:
     """Find the replies in a conversation. A turn without a server's fields is only history."""
     for turn in turns:
-        members = Members(turn)
-        if members.is_assistants:
-            is_observed = members.first(_ONLY_IN_REPLIES) or members.first(_MODEL)
-            if is_observed or turn is turns[-1] or is_reply(members.first(_TEXTS, str) or ""):
-                yield from (shown if is_observed else shown._replace(use="history") for shown in _bodies(turn))
-
-
-def _bodies(value: Any) -> Iterator[Value]:
-    return (shown for shown in values_in(value) if shown.use == "body")
+        if not (members := Members(turn)).is_from_assistant:
+            continue
+        is_observed = members.first((*_ONLY_IN_REPLIES, *_MODEL))
+        if is_observed or turn is turns[-1] or is_reply(members.first(_TEXTS, str) or ""):
+            bodies = (shown for shown in values_in(turn) if shown.use == "body")
+            yield from (body if is_observed else body._replace(use="history") for body in bodies)
 
 
 def _in_object(node: Object, key: str, facts: Object) -> Iterator[Value]:
     if isinstance(node.get("done"), bool):
-        node.setdefault("model", None)  # It may have been cut off, and the chunk is Ollama's all the same.
+        node.setdefault("model", None)  # It may have been cut off, and the chunk is still Ollama's.
     members, api = Members(node), api_of(node)
     known = {"model": members.first(_MODEL, str), "finish_reason": members.word(*_FINISH).replace("-", "_")}
     known["usage"] = members.first(("usage", "usagemetadata", "tokenusage"), dict)
     facts = facts | {name: fact for name, fact in known.items() if fact}
-    if members.is_others:
+    if members.is_from_other_role:
         return
     if api == "error" or _is_error(members):
         yield Value("error", plain(node), is_partial(node))
@@ -272,13 +271,12 @@ def _in_object(node: Object, key: str, facts: Object) -> Iterator[Value]:
         members.keys() & {*_FINISH, "generatedtext", "tokenids", "outputids", "metainfo", "generationtokens"}
     ):
         reason = facts.get("finish_reason") or text_at(node, "meta_info", "finish_reason", "type") or "unknown"
-        choice = {"text": str(text), "finish_reason": reason}
-        yield Value("body", {"model": facts.get("model"), "choices": [choice]}, isinstance(text, Cut))
-    elif members.is_part and ("delta" in members.kind or _are_typed([members])):
+        yield as_body({"text": text}, {"model": facts.get("model"), "finish_reason": reason}, isinstance(text, Cut))
+    elif members.is_part and ("delta" in members.kind or _are_printed([members])):
         is_delta = "delta" in members.kind or ("toolcallid" in members.keys() - {"partkind"} and not members.name)
-        yield _reply(Members({"content": [node]}), facts, _lacks_text([node], "content"), is_delta=is_delta)
+        yield _reply_of_parts([node], facts, is_delta=is_delta)
     elif members.kind in ("finish", "finishstep", "stepfinish") and "finish_reason" in facts:
-        yield _reply(Members({}), facts, False, is_delta=True)
+        yield _reply_of_parts([], facts, is_delta=True)
     elif _is_tool(members):
         yield Value("tools", [plain(node)], is_partial(node))
     elif not (members.first(("name", "toolname", "tool"), str) and members.keys() & set(_ARGUMENTS)):
@@ -311,7 +309,7 @@ def _is_reply(members: Members, key: str) -> bool:
     has_text = any(isinstance(members.get(name, 0), str | list | None) for name in _TEXTS)
     if not (has_text or members.keys() & {*_CALLS, *_REASONING}):
         return False
-    if members.is_assistants or key in ("message", "delta"):
+    if members.is_from_assistant or key in ("message", "delta"):
         return True
     if members.keys() & set(_CALLS):
         return has_text or bool(members.first(_CALLS, list))
@@ -320,39 +318,42 @@ def _is_reply(members: Members, key: str) -> bool:
 
 
 def _reply(members: Members, facts: Object, is_elided: bool, *, is_delta: bool = False) -> Value:
-    choice = {"delta" if is_delta else "message": {"role": "assistant"} | _message_of(members)}
-    choice["finish_reason"] = facts.get("finish_reason")  # type: ignore[assignment]
-    body = {"id": members.first(("id",), str), "model": facts.get("model"), "choices": [choice]}
-    body["usage"] = facts.get("usage")
-    return Value("body", plain(body), is_elided)
+    choice = {"delta" if is_delta else "message": _message_of(members)}
+    return as_body(choice, facts | {"id": members.first(("id",), str)}, is_elided)
+
+
+def _reply_of_parts(parts: list[Any], facts: Object, *, is_delta: bool = False) -> Value:
+    return _reply(Members({"content": parts}), facts, _lacks_text(parts, "content"), is_delta=is_delta)
+
+
+def as_body(choice: Object, facts: Object, is_elided: bool) -> Value:
+    """Give a printed reply OpenAI's shape. It may be one chunk of a stream, and the capture reader joins streams."""
+    body = {key: facts.get(key) for key in ("id", "model", "usage")}
+    return Value("body", plain(body | {"choices": [choice | {"finish_reason": facts.get("finish_reason")}]}), is_elided)
 
 
 def _is_tool(members: Members) -> bool:
-    function = Members(members["function"]) if isinstance(members.get("function"), dict) else members
+    function = members.function
     schema = function.first(("parameters", "inputschema"), dict) or {}
-    return "name" in function and (
-        ("description" in function and "arguments" not in function) or "properties" in schema
-    )
+    is_described = "description" in function and "arguments" not in function
+    return "name" in function and (is_described or "properties" in schema)
 
 
 def _is_error(members: Members) -> bool:
     if members.first(("choices", "message", "content"), dict | list):
         return False
-    inner = Members(members.get("error"))
-    has_status = members.keys() & {"code", "status", "statuscode"} and "error" in members.kind
-    return bool(
-        inner.first(("message",), str) or "failedgeneration" in members or (has_status and "message" in members)
-    )
+    is_flat = members.keys() & {"code", "status", "statuscode"} and "error" in members.kind and "message" in members
+    return bool(is_flat or "failedgeneration" in members or Members(members.get("error")).first(("message",), str))
 
 
 def _lacks_text(value: Any, key: str = "") -> bool:
     """Whether some of the model's text is missing. A gap in other members does not count."""
-    if key in _SAYS and not (key == "delta" and isinstance(value, dict)):
+    if key in _OUTPUT_KEYS and not (key == "delta" and isinstance(value, dict)):
         if isinstance(value, list) and key in _TEXTS:
             return getattr(value, "has_gap", False) or any(map(_lacks_text, value))
         return is_partial(value) or (key != "delta" and isinstance(value, str) and value in ("...", "…"))
     if isinstance(value, Node) and value.has_gap and key in ("message", "delta", "choices", "output", "input"):
-        return key == "input" or not Members(value).first(tuple(_SAYS)) or _lacks_text(dict(value))
+        return key == "input" or not Members(value).first(tuple(_OUTPUT_KEYS)) or _lacks_text(dict(value))
     if isinstance(value, dict):
         return any(_lacks_text(member, folded(name)) for name, member in value.items() if name != "logprobs")
     return isinstance(value, list) and any(map(_lacks_text, value))

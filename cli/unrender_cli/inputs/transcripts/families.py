@@ -1,25 +1,22 @@
-"""The role markers in families.toml, and the turns that they cut a text into."""
+"""Cuts a text into turns at the role markers of families.toml."""
 
-import os
 import re
-import tomllib
 from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from unrender.text.end_tokens import EndTokens
 from unrender.text.markers import any_of, is_mention
+from unrender_cli.core.lookup import load_table
 
-with open(os.path.join(os.path.dirname(__file__), "families.toml"), "rb") as file:
-    DATA = tomllib.load(file)
-
-_START = re.compile(rf"\s*+(?:({any_of(DATA['start'])})\s*+)*+")
+DATA = load_table(__file__, "families.toml")
+_START = re.compile(rf"\s*+(?:(?:{any_of(DATA['start'])})\s*+)*+")
 _NAMED_GROUP = re.compile(r"\(\?P<\w+>")
 
 
 class Opener(NamedTuple):
     open: str
-    role: str = ""  # Else the group `role` gives it.
+    role: str = ""  # If empty, the pattern's group `role` gives the role.
     after: tuple[str, ...] = ()  # The roles of the turns that it can end, if not all. "" is the start of the text.
 
 
@@ -36,7 +33,7 @@ class Family(NamedTuple):
 
 class RenderedTurn(NamedTuple):
     role: str
-    start: int  # Of its opener.
+    start: int  # Where the opener starts.
     opener: str
     captures: dict[str, Any]
     text: str  # Without `ending`.
@@ -56,18 +53,19 @@ _FAMILIES = [_family(table) for table in DATA["families"].values()]
 
 
 def family_of(text: str) -> tuple[Family, bool] | None:
-    """The family whose markers open the text, and whether a start token stands before them."""
-    start = _start(text)
+    """Find the family whose markers open the text. Also say whether a start token stands before the markers."""
+    start = _after_start_tokens(text)
+    has_start_token = bool(text[:start].strip())
     for family in _FAMILIES:
-        opener = _openers(family, "").search if family.first and start[1] else _openers(family, "").match
-        if opener(text, start.end()):
-            return family, bool(start[1])
+        openers = _openers(family, "")
+        if openers.search(text, start) if family.first and has_start_token else openers.match(text, start):
+            return family, has_start_token
     return None
 
 
 def turns(family: Family, text: str) -> Iterator[RenderedTurn]:
-    """Each turn runs to the next opener, so an end token in the middle of one is text."""
-    pos = _start(text).end()
+    """Each turn runs to the next opener, so an end token in the middle of a turn is text."""
+    pos = _after_start_tokens(text)
     turn = RenderedTurn(family.first, pos, "", {}, "", "", True)
     while found := _next_opener(family, turn.role, text, pos):
         body = text[pos : found.start()]
@@ -92,8 +90,8 @@ def _ended(turn: RenderedTurn, body: str, family: Family, ending: str) -> Render
     return turn._replace(text=text, ending=own + ending)
 
 
-def _start(text: str) -> re.Match[str]:
-    return _START.match(text) or NotImplemented
+def _after_start_tokens(text: str) -> int:
+    return start.end() if (start := _START.match(text)) else 0
 
 
 @cache
@@ -103,5 +101,5 @@ def _allowed(family: Family, role: str) -> Sequence[Opener]:
 
 @cache
 def _openers(family: Family, role: str) -> re.Pattern[str]:
-    """What can end a turn of this role. The empty group after each says which it was."""
+    """Match any opener that can end a turn of this role. An empty group after each shows which opener matched."""
     return re.compile("|".join(f"{_NAMED_GROUP.sub('(?:', opener.open)}()" for opener in _allowed(family, role)))

@@ -13,9 +13,9 @@ from unrender_cli.inputs.transcripts.listed_tools import listed_tools
 
 
 def is_conversation(text: str) -> bool:
-    """A reply may start with a role's marker or talk about markers, so there has to be more.
+    """Whether a text is a conversation, and not a reply that starts with a role marker or talks about markers.
 
-    That is two turns, not both the assistant's, and a start token, an end token or a generation prompt.
+    That needs two turns, not both the assistant's, and also a start token, an end token or a generation prompt.
     """
     if not (known := family_of(text)):
         return False
@@ -30,7 +30,7 @@ def is_conversation(text: str) -> bool:
 
 
 def read(text: str, source: Source, tools: list[Any] | None = None, *, is_one_line: bool = False) -> Iterator[Item]:
-    """`is_one_line` says that the file has the text as a string literal, so that its lines are not the file's."""
+    """Read the turns. `is_one_line` means that the text is a string literal in the file, so all turns have its line."""
     if not (known := family_of(text)):
         yield InputProblem(source, "this does not start with the role markers of a known chat template")
         return
@@ -99,7 +99,7 @@ def _messages(family: Family, turn: RenderedTurn) -> Iterator[dict[str, Any]]:
 
 
 def _unwrapped(text: str) -> tuple[list[str], str]:
-    """The wrapped results that a turn starts with, and the text after them."""
+    """Split a turn into the wrapped tool results at its start, and the text after them."""
     for opener, closer in DATA["wrappers"]:
         first = re.match(rf"\s*+{opener}\n?", text)
         if first and (closers := list(re.compile(closer).finditer(text, first.end()))):
@@ -109,7 +109,7 @@ def _unwrapped(text: str) -> tuple[list[str], str]:
 
 
 def _result(family: Family, text: str, name: str | None = None, id: str | None = None) -> dict[str, Any]:
-    """A tool's message, less what the template added to its content."""
+    """Make a tool's message, without what the template added to its content."""
     try:
         if family.result and (found := re.fullmatch(family.result, text, re.DOTALL)):
             text, id = found["content"], found.groupdict().get("id", id)
@@ -118,6 +118,6 @@ def _result(family: Family, text: str, name: str | None = None, id: str | None =
         elif family.quoted_results and text.startswith('"'):
             text = json.loads(text)
     except ValueError:
-        pass  # So the template did not write it that way, and it stays as it is.
+        pass  # The template did not write the result in that way, so the text stays as it is.
     keys = {"tool_call_id": id, "name": name}
     return {"role": "tool", **{key: value for key, value in keys.items() if value}, "content": text}

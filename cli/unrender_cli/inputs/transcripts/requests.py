@@ -11,54 +11,53 @@ from unrender_cli.core.request import tools_of
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.kinds import ValueReader, as_row, items_of
 
-_ASSISTANTS = ("reasoning", *CALL_ITEMS)
-_RESULTS = tuple(f"{item}_output" for item in CALL_ITEMS)
+_ASSISTANT_ITEMS = ("reasoning", *CALL_ITEMS)
+_RESULT_ITEMS = tuple(f"{item}_output" for item in CALL_ITEMS)
 _TEXTS = ("text", "input_text", "output_text")
 
 
 class Reader(ValueReader):
     def take(self, value: Any, source: Source) -> Iterator[Item]:
-        turns = self._read_turns(value, source)
+        turns = _read_turns(value, source)
         if dig(value, "role"):  # One message of a conversation that has a message on each line.
             return turns
         return as_row(value if isinstance(value, dict) else {"messages": value}, turns)
 
-    def _read_turns(self, value: Any, source: Source) -> Iterator[Item]:
-        if not (items := items_of(value)):
-            raise ValueError("this is neither a list of messages nor a request with `messages` or an `input` list")
-        if system := dig(value, "instructions") or dig(value, "system"):
-            yield OtherMessage(source, {"role": "system", "content": _content(system)})
-        for kind in dict.fromkeys(item["type"] for item in items if _is_foreign(item)):
-            yield InputProblem(
-                source, f"a `{kind}` item cannot be converted to a chat message, so it was left out", fatal=False
+
+def _read_turns(value: Any, source: Source) -> Iterator[Item]:
+    if not (items := items_of(value)):
+        raise ValueError("this is neither a list of messages nor a request with `messages` or an `input` list")
+    if system := dig(value, "instructions") or dig(value, "system"):
+        yield OtherMessage(source, {"role": "system", "content": _content(system)})
+    for kind in dict.fromkeys(item["type"] for item in items if _has_no_chat_form(item)):
+        note = f"a `{kind}` item cannot be converted to a chat message, so it was left out"
+        yield InputProblem(source, note, fatal=False)
+    previous = None
+    for turn in _turns([item for item in items if not _has_no_chat_form(item)]):
+        if _is_from_assistant(turn[0]):
+            previous = Generation(
+                "",
+                source,
+                origin_of("request"),
+                format_hint=text_at(value, "model"),
+                request=Request(tools_of(value) or None),  # A request without tools may follow one with tools.
+                saved=Saved(read_message(*turn)),
+                server=Server(model=text_at(value, "model")),
+                follows=previous,
             )
-        previous = None
-        for turn in _turns([item for item in items if not _is_foreign(item)]):
-            if _is_assistants(turn[0]):
-                previous = Generation(
-                    "",
-                    source,
-                    origin_of("request"),
-                    format_hint=text_at(value, "model"),
-                    request=Request(tools_of(value) or None),  # A request without tools may follow one with tools.
-                    saved=Saved(read_message(*turn)),
-                    server=Server(model=text_at(value, "model")),
-                    follows=previous,
-                )
-                yield previous
-            elif messages := list(_other_messages(turn[0])):
-                previous = None
-                yield from (OtherMessage(source, message) for message in messages)
-            else:
-                yield InputProblem(
-                    source, f"this is not a message, a tool call or a tool result: {dumps(turn[0])[:80]}"
-                )
+            yield previous
+        elif messages := list(_other_messages(turn[0])):
+            previous = None
+            yield from (OtherMessage(source, message) for message in messages)
+        else:
+            shown = dumps(turn[0])[:80]
+            yield InputProblem(source, f"this is not a message, a tool call or a tool result: {shown}")
 
 
 def messages_of(body: Any) -> list[Object]:
-    """A request's history as the chat API has it, with ids and arguments as they were sent."""
+    """Convert a request's history to chat messages, with ids and arguments as they were sent."""
     messages = []
-    for item in Reader().take(body, Source("", 1)) if items_of(body) else ():
+    for item in _read_turns(body, Source("", 1)) if items_of(body) else ():
         if isinstance(item, OtherMessage):
             messages.append(item.message)
         elif isinstance(item, Generation) and item.saved.message:
@@ -66,17 +65,17 @@ def messages_of(body: Any) -> list[Object]:
     return messages
 
 
-def _is_foreign(item: Any) -> bool:
+def _has_no_chat_form(item: Any) -> bool:
     """Whether this is an item such as the Responses API's record of a web search."""
-    return bool(text_at(item, "type")) and "role" not in item and item["type"] not in (*_ASSISTANTS, *_RESULTS)
+    return text_at(item, "type") not in (None, "", *_ASSISTANT_ITEMS, *_RESULT_ITEMS) and "role" not in item
 
 
-def _is_assistants(item: Any) -> bool:
-    return dig(item, "role") == "assistant" or dig(item, "type") in _ASSISTANTS
+def _is_from_assistant(item: Any) -> bool:
+    return dig(item, "role") == "assistant" or dig(item, "type") in _ASSISTANT_ITEMS
 
 
 def _turns(items: list[Any]) -> Iterator[list[Any]]:
-    """The items turn by turn.
+    """Group the items into turns.
 
     The Responses API splits a turn into reasoning, text and calls. A second text starts another turn, and takes
     along the reasoning just before it.
@@ -85,7 +84,7 @@ def _turns(items: list[Any]) -> Iterator[list[Any]]:
     for at, item in enumerate(items):
         leads = items[at + 1] if dig(item, "type") == "reasoning" and at + 1 < len(items) else item
         is_second_text = has_text and dig(leads, "role") == "assistant"
-        if at and (is_second_text or not (_is_assistants(item) and _is_assistants(items[at - 1]))):
+        if at and (is_second_text or not (_is_from_assistant(item) and _is_from_assistant(items[at - 1]))):
             yield items[first:at]
             first, has_text = at, False
         has_text |= dig(item, "role") == "assistant"
@@ -110,7 +109,7 @@ def _other_messages(item: Any) -> Iterator[Object]:
 
 
 def _content(given: Any) -> Any:
-    """Text where it is all one text, and else parts as the chat API has them."""
+    """Convert content to a string if it is a single text, and otherwise to the parts of the chat API."""
     if not isinstance(given, list) or not all(text_at(part, "type") for part in given):
         return given if given is None or isinstance(given, str) else dumps(given)
     parts = [_part(part) for part in given]

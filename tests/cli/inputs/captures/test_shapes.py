@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cli.generations import server_message, server_notes
-from unrender_cli.core.generation import Generation, InputProblem
+from unrender_cli.core.generation import Generation, InputProblem, Usage
 from unrender_cli.core.message_builder import client_message
 from unrender_cli.core.servers import Server
 from unrender_cli.inputs.captures.exchange import events_in
@@ -70,6 +70,30 @@ def test_a_usage_chunk_with_a_role_starts_no_reply(read_input):
     usage = chunk({"role": "assistant", "content": ""}, usage={})
     [generation] = read_input(stream(chunk({"role": "assistant", "content": "Hi"}), chunk({}, "stop"), usage))
     assert (server_message(generation)["content"], generation.time) == ("Hi", "1970-01-02T00:00:00Z")
+
+
+GREETING = [chunk({"role": "assistant", "content": "Hi"}), chunk({}, "stop")]
+COUNTS = {"id": "r1", "choices": [], "usage": {"prompt_tokens": 12, "completion_tokens": 3}}
+
+
+def usages(items):
+    return [item.usage for item in items if isinstance(item, Generation)]
+
+
+@pytest.mark.parametrize("kind", [None, "paste"])
+@pytest.mark.parametrize("choices", [[], [{"index": 0, "delta": {"content": ""}}]])
+def test_a_usage_chunk_after_the_finish_reason_counts(choices, kind, read_input):
+    events = [*GREETING, COUNTS | {"choices": choices}, *(event | {"id": "r2"} for event in GREETING)]
+    assert usages(read_input(stream(*events), kind=kind)) == [Usage(12, 3), Usage()]
+
+
+def test_a_usage_chunk_of_another_request_does_not_count(read_input):
+    assert usages(read_input(stream(*GREETING, COUNTS | {"id": "r2"}))) == [Usage()]
+
+
+def test_the_tokens_of_two_choices_are_not_counted_for_one(read_input):
+    second = [event | {"choices": [event["choices"][0] | {"index": 1}]} for event in GREETING]
+    assert usages(read_input(stream(GREETING[0], *second, GREETING[1], COUNTS))) == [Usage(), Usage(12)]
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
