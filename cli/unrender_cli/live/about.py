@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import quote
 
+from unrender.text.markers import MARKER
 from unrender_cli.core.lookup import Object, dig, list_at, text_at
 from unrender_cli.core.servers import SERVERS, Server
+from unrender_cli.inputs.slog import unquoted
 from unrender_cli.live.endpoint import Endpoint, Reply
 
 _PROMPT_KEYS = ("model", "messages", "tools", "tool_choice", "chat_template_kwargs", "reasoning_effort")
@@ -75,6 +77,14 @@ class AnyServer:
 
     def render(self, request: Object) -> str | None:
         """The prompt for a chat request."""
+        return None
+
+    def stop_strings(self, model: str) -> list[str]:
+        """The stop strings that the server adds to each request."""
+        return []
+
+    def completion(self, model: str, prompt: str, limit: int) -> tuple[str, Object] | None:
+        """The path and the body of a request that continues a prompt with no parser. Only end markers stop the text."""
         return None
 
     def unknown_tokens(self, model: str, markers: list[str]) -> list[str]:
@@ -182,6 +192,16 @@ class Ollama(AnyServer):
     def render(self, request: Object) -> str | None:
         body = request | {"_debug_render_only": True, "stream": False, "max_tokens": 1}
         return text_at(self.endpoint.ask("/v1/chat/completions", body), "_debug_info", "rendered_template")
+
+    def stop_strings(self, model: str) -> list[str]:
+        """server/routes.go writes each parameter on a line, with its value as a quoted Go string."""
+        parameters = text_at(self.endpoint.ask("/api/show", {"model": model}), "parameters") or ""
+        return [unquoted(value) for value in re.findall(r'(?m)^stop +(".+")$', parameters)]
+
+    def completion(self, model: str, prompt: str, limit: int) -> tuple[str, Object] | None:
+        markers = [stop for stop in self.stop_strings(model) if MARKER.fullmatch(stop)]
+        options = {"temperature": 0, "num_predict": limit, "stop": markers}
+        return "/api/generate", {"model": model, "prompt": prompt, "raw": True, "stream": False, "options": options}
 
     def unknown_tokens(self, model: str, markers: list[str]) -> list[str]:
         shown = self.endpoint.ask("/api/show", {"model": model, "verbose": True})

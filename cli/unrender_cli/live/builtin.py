@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from unrender.message import Call, Message
+from unrender.text.markers import MARKER
 from unrender_cli.checks import rendered_request
 from unrender_cli.checks.findings import FAULTS, Finding
 from unrender_cli.checks.report import Step
@@ -76,6 +77,7 @@ class BuiltinRun:
         self._limit_key, self._needs_more_tokens = "max_tokens", False
         self._prompts: dict[int, str | None] = {}  # By the number of messages.
         self._count_question = cache(lambda: self._count(_question(), has_tools=False))
+        self._complete = cache(lambda prompt: session.complete(self._model, prompt, self._limit(_REASONING_LIMIT)))
         self._last_notes: list[Finding] = []
         session.requests_left = _MOST_REQUESTS
 
@@ -88,9 +90,8 @@ class BuiltinRun:
             self._read_prompt(has_called=False)
             self._check_turn_end()
             raise
-        error = whole.generation.client_error if whole.generation.was_refused else None
         # The other requests have the same tools. But a server that fails may do better in a stream.
-        if error and (error.topic in ("no_tool_parser", "no_tool_support") or 400 <= (error.status or 0) < 500):
+        if _is_rejected(whole.generation):
             self._run.not_checked.append("streams, results and long prompts: the server refused the first request")
         else:
             self._session.listener.step("Checking what reaches the model")
@@ -105,7 +106,7 @@ class BuiltinRun:
             self._answer(history, stream=False)
             self._answer(history, stream=True)
         self._session.lint(self._model)
-        self._check_context(may_send=not error)
+        self._check_context(may_send=not whole.generation.client_error)
         self._session.report(self._last_notes)
 
     def _step(self, name: str, works: bool | None, detail: str, *findings: Finding) -> None:
@@ -116,6 +117,10 @@ class BuiltinRun:
     def _request(self, messages: list[Object], limit: int, *, has_tools: bool = True) -> Object:
         tools = {"tools": _TOOLS} if has_tools else {}
         return {"model": self._model, "messages": messages, **tools, **self._settings, self._limit_key: limit}
+
+    def _limit(self, usual: int) -> int:
+        limit, context = _REASONING_LIMIT if self._needs_more_tokens else usual, self._run.server.context_size
+        return min(limit, context // 3 + 1) if context else limit
 
     # A call, and the answer to its result
 
@@ -144,10 +149,11 @@ class BuiltinRun:
 
     def _turn(self, id: str, messages: list[Object], stream: bool) -> Turn:
         generation, events = self._generate(messages, stream)
-        if len(messages) not in self._prompts and not generation.was_refused:
+        if len(messages) not in self._prompts and not _is_rejected(generation):
             self._prompts[len(messages)] = self._session.render(self._request(messages, 1))
         if prompt := self._prompts.get(len(messages)):
             generation = generation.with_request(prompt=prompt, is_prompt_partial=False)
+            generation = generation if messages[1:] else self._with_unparsed_text(generation, prompt)
         usage, context = generation.usage, generation.server.context_size
         is_full = context and (usage.prompt_tokens or 0) + (usage.completion_tokens or 0) >= context - 1
         if is_full and generation.finish == "length":
@@ -167,11 +173,30 @@ class BuiltinRun:
         sent = {key: value for key, value in message.items() if value is not None} if isinstance(message, dict) else {}
         return Turn(generation, faults[0] if faults else None, {"content": "", **sent, "role": "assistant"})
 
+    def _with_unparsed_text(self, generation: Generation, prompt: str) -> Generation:
+        """Explain a reply with no call by the text that the model writes with no parser and no stop string.
+
+        The temperature is 0, so the model writes the same text again.
+        """
+        if (generation.received and generation.received.calls) or generation.finish == "length":
+            return generation
+        if error := generation.client_error:
+            # An error with no known cause may come from the parser.
+            whole = self._complete(prompt) if error.topic == "error" and not generation.text else None
+            if whole and whole.finish == "stop":
+                return generation._replace(text=whole.text, input_warnings=())
+            return generation
+        stops = [stop for stop in self._session.about.stop_strings(self._model) if not MARKER.fullmatch(stop)]
+        if stops and (whole := self._complete(prompt)) and whole.text:
+            hits = [stop for stop in stops if stop in whole.text.raw]
+            return generation._replace(stop_string=min(hits, key=whole.text.raw.index, default=None))
+        return generation
+
     def _generate(self, messages: list[Object], stream: bool) -> tuple[Generation, list[Object]]:
         """Send a request. Send it again if the server refused one of its settings, or the token limit was too low."""
-        context = self._run.server.context_size
-        limit = _REASONING_LIMIT if self._needs_more_tokens else _ANSWER_LIMIT if messages[1:] else _CALL_LIMIT
-        request = self._request(messages, min(limit, context // 3 + 1) if context else limit) | {"stream": stream}
+        request = self._request(messages, self._limit(_ANSWER_LIMIT if messages[1:] else _CALL_LIMIT)) | {
+            "stream": stream
+        }
         start, seconds = time.monotonic(), LONG_WAIT if self._needs_more_tokens else SHORT_WAIT
         (generation, *_), events = self._session.generate(self._session.endpoint.chat_path, request, seconds)
         lacks_call = not (messages[1:] or (generation.received and generation.received.calls))
@@ -318,9 +343,17 @@ class BuiltinRun:
 
     def _small_context(self, context: int | None, cuts: bool, evidence: str, quote: str | None = None) -> None:
         largest = self._run.server.max_context
-        fault = FAULTS["prompt-truncated.small_context"] if cuts else FAULTS["prompt-truncated.refused"]
-        fault = FAULTS["prompt-truncated.model_limit"] if _is_largest(context, largest) else fault
         detail = f"{evidence}, and a coding agent sends about {_AGENT_TOKENS:,}"
+        if _is_largest(context, largest):
+            fault = FAULTS["prompt-truncated.model_limit"]
+        elif not cuts:
+            fault = FAULTS["prompt-truncated.refused"]
+        elif context and context < _TIGHT_CONTEXT:
+            fault = FAULTS["prompt-truncated.tiny_context"]
+        else:
+            fault = FAULTS["prompt-truncated.small_context"]
+        if largest and (context or 0) < largest < _AGENT_TOKENS:
+            detail += f". This model supports at most {largest:,}"
         needed = min(_AGENT_TOKENS, largest - 1) if largest else _AGENT_TOKENS  # So that the fix fits the model.
         event = ServerEvent("prompt_truncated", detail, Source("", 0), prompt_tokens=needed, context_size=context)
         finding = Finding(fault, detail, quote, event=event)
@@ -334,6 +367,12 @@ def _grows(before: int | None, after: int | None) -> bool | None:
 
 def _is_largest(context: int | None, largest: int | None) -> bool:
     return bool(context and largest and context >= largest)
+
+
+def _is_rejected(generation: Generation) -> bool:
+    """Whether the server did not accept the request. It is not a rejection if the server failed on the request."""
+    error = generation.client_error if generation.was_refused else None
+    return bool(error and (error.topic in ("no_tool_parser", "no_tool_support") or 400 <= (error.status or 0) < 500))
 
 
 def _has_answer(generation: Generation) -> bool:

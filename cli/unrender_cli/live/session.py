@@ -134,6 +134,14 @@ class Session:
         self._can_render = prompt is not None or not self.about.generates_to_render
         return prompt
 
+    def complete(self, model: str, prompt: str, limit: int) -> Generation | None:
+        """Have the model continue a prompt with no parser, if the server offers that."""
+        if not (completion := self.about.completion(model, prompt, limit)):
+            return None
+        path, request = completion
+        reply = self.post(self.endpoint.root + path, request, LONG_WAIT)
+        return self.read(request, reply)[0] if reply.status == 200 else None
+
     def dropped_messages(self, request: Object) -> list[Finding] | None:
         """Find the messages that the server's prompt lacks. None means that it shows no prompt."""
 

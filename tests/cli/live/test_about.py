@@ -87,13 +87,54 @@ def test_a_router_is_asked_about_its_only_loaded_model(run, server):
     assert run("check", server.url).only["server"] == {"name": "llamacpp", "model": "b/c", "context_size": 20000}
 
 
-@pytest.mark.parametrize(("largest", "severity"), [(32768, "error"), (8192, "error"), (4096, "note")])
+@pytest.mark.parametrize(("largest", "severity"), [(32768, "warning"), (8192, "warning"), (4096, "note")])
 def test_ollama_tells_its_real_context_once_the_model_is_loaded(run, server, largest, severity):
     ollama(server, largest=largest)
     [finding] = run("check", server.url, "--model", "a").only["findings"]
     assert (finding["kind"], finding["severity"], sent_a_long_prompt(server)) == ("prompt-truncated", severity, False)
-    assert finding["fix"] == (f"FROM a:latest\nPARAMETER num_ctx {largest}" if severity == "error" else None)
+    assert finding["fix"] == (f"FROM a:latest\nPARAMETER num_ctx {largest}" if severity == "warning" else None)
+    assert ("supports at most 8,192" in finding["examples"][0]["detail"]) == (largest == 8192)
     assert len(server.chats) <= 20 and all(body["max_tokens"] <= 256 for body in server.chats)
+
+
+def test_a_context_too_small_for_any_conversation_is_an_error(run, server):
+    ollama(server, context=512)
+    [finding] = run("check", server.url, "--model", "a").only["findings"]
+    assert (finding["kind"], finding["severity"]) == ("prompt-truncated", "error")
+
+
+def ollama_that_completes(server, **shown):
+    """An Ollama that renders prompts, and whose model writes a complete call if nothing stops it."""
+    ollama(server, context=32768)
+    server.pages["/api/show"] |= shown
+    server.pages["/api/generate"] = {"model": "a", "response": CALL_TEXT, "done": True, "done_reason": "stop"}
+    chat = server.chat
+    server.chat = lambda request, body: (
+        request.reply({"_debug_info": {"rendered_template": server.prompt(body)}})
+        if body.get("_debug_render_only")
+        else chat(request, body)
+    )
+
+
+def test_a_stop_string_of_an_ollama_model_is_found_by_generating_without_it(run, server):
+    ollama_that_completes(server, parameters='stop    "<|im_end|>"\nstop    "\\t"\nstop    "}}"\ntop_k    4')
+    cut = CALL_TEXT.partition("}}")[0]
+    server.message = lambda body: {"content": "Sunny."} if body["messages"][1:] else with_raw({"content": cut}, cut)
+    first = run("check", server.url, "--model", "a").only["findings"][0]
+    assert (first["kind"], first["side"], first["examples"][0]["quote"]) == ("cut-off", "server", "}}")
+    [completion] = [body for path, body in server.posted if path == "/api/generate"]
+    assert (completion["raw"], completion["options"]["stop"]) == (True, ["<|im_end|>"])
+
+
+def test_an_ollama_that_fails_in_its_parser_is_asked_for_the_text_with_no_parser(run, server):
+    ollama_that_completes(server, modelfile="FROM a\nPARSER qwen3-coder\n")
+    chat = server.chat
+    server.chat = lambda request, body: (
+        request.reply({"error": {"message": "EOF"}}, 500)
+        if body.get("tools") and not (body["messages"][1:] or body.get("_debug_render_only"))
+        else chat(request, body)
+    )
+    assert found(run("check", server.url, "--model", "a").only)[0] == "wrong-parser"
 
 
 @pytest.mark.parametrize("option", [[], ["--model", "c"]])

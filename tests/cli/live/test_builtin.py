@@ -53,7 +53,7 @@ def test_a_count_that_never_changes_proves_nothing(run, server):
     assert (report["findings"], steps(report)["Context for an agent"]) == ([], None)
 
 
-@pytest.mark.parametrize(("cuts", "severity", "status"), [(True, "error", 1), (False, "note", 0)])
+@pytest.mark.parametrize(("cuts", "severity", "status"), [(True, "warning", 1), (False, "note", 0)])
 def test_a_long_prompt_shows_whether_the_server_cuts_or_refuses(run, server, cuts, severity, status):
     server.context, server.cuts = 4096, cuts
     done = run("check", server.url)
