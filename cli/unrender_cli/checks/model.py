@@ -149,7 +149,7 @@ def _cause_of_cut(parsed: Parsed) -> Fault:
     if generation.stop_string:
         body = generation.request.body or {}
         is_added = "messages" in body and not (body.keys() & {"stop", "stop_sequences"} or dig(body, "options", "stop"))
-        return FAULTS["cut-off.by_added_stop_string" if is_added else "cut-off.by_stop_string"]
+        return FAULTS["cut-off.by_added_stop_string"] if is_added else FAULTS["cut-off.by_stop_string"]
     if "parse_error" in parsed.events and not generation.finish:
         return FAULTS["cut-off.by_model_or_limit"]
     if generation.finish:

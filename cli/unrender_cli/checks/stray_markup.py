@@ -88,9 +88,8 @@ def invented_result(parsed: Parsed) -> Iterator[Finding]:
         return
     found = _result_opener().search(content)
     if found and not Quotations(content).holds(*found.span()) and "next-turn" not in parsed.codes:
-        fault = FAULTS[
-            "invented-result.copied" if _copies_a_result(parsed, content[found.end() :]) else "invented-result"
-        ]
+        is_copied = _copies_a_result(parsed, content[found.end() :])
+        fault = FAULTS["invented-result.copied"] if is_copied else FAULTS["invented-result"]
         yield Finding(fault, f"the answer has {shortened(content[found.start() :], 120)!r}")
 
 

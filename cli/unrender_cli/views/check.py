@@ -134,7 +134,7 @@ def _draw_advice(console: Console, tally: Tally) -> None:
         mark = _MARKS["clean" if trial.works else "faulty"]
         console.print(Text.assemble("    ", mark, plain(trial.change)), soft_wrap=True)
     if tally.reproduce:
-        console.print("  To reproduce it:")
+        console.print("  To try to reproduce it:")
         console.print(plain(f"    {tally.reproduce}", "arguments"), soft_wrap=True)
 
 

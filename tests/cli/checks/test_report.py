@@ -1,9 +1,12 @@
 """The counts and the status of a report."""
 
+from dataclasses import replace
+
 import pytest
 
 from cli.checks.staging import CALL, CUT, call
 from cli.generations import generation_of
+from unrender_cli.checks.findings import FAULTS, cause_first
 from unrender_cli.checks.report import Report
 from unrender_cli.core.options import Options
 from unrender_cli.parsing.parsed import Parsed
@@ -18,6 +21,12 @@ def test_the_report_counts_and_gives_the_first_places(run):
     assert report["finish_reasons"] == {"length": 5, "stop": 1, "tool_calls": 1}
     [finding] = report["findings"]
     assert (finding["count"], [example["source"]["line"] for example in finding["examples"]]) == (5, [3, 4, 5])
+
+
+@pytest.mark.parametrize(("cut_off", "first"), [(1, "malformed"), (6, "cut-off")])
+def test_a_rare_mistake_does_not_lead_over_a_common_fault(cut_off, first):
+    cause, effect = replace(FAULTS["cut-off"], causes=("malformed",)), replace(FAULTS["malformed"], severity="error")
+    assert cause_first({cause: cut_off, effect: 8})[0].kind == first
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cli.checks.staging import CALL, TOOLS, call, faults, findings, sent
+from cli.checks.staging import CALL, TOOLS, asks, call, calls, faults, findings, request, result, sent
 
 
 def named(name):
@@ -55,3 +55,10 @@ def test_the_fix_for_a_missed_stop_names_the_token():
 )
 def test_a_result_that_the_model_wrote_itself(text, expected):
     assert faults(text, tools=TOOLS, finish="stop") == expected
+
+
+@pytest.mark.parametrize(("written", "severity"), [("No room is free.", "warning"), ("Room 12 is free.", "error")])
+def test_a_copy_of_a_real_result_is_less_severe_than_an_invented_result(written, severity):
+    history = request(asks(), calls("c1"), result("c1", "No room is free."))
+    [found] = findings(f"<tool_response>\n{written}\n</tool_response>", finish="stop", **history)
+    assert (found.fault.kind, found.fault.severity) == ("invented-result", severity)

@@ -109,6 +109,15 @@ class Reader(LogReader[_Request]):
             self._unanswered.append(request)
             self._end_oldest()
 
+    @rule(rf'"qwen events parsed" events=(?="\[\{{raw:)({VALUE})')
+    def _parser_found_calls(self, events: str) -> None:
+        """An excerpt may have only this line, with the text between the tags of each call (qwen3coder.go)."""
+        request = self._current()
+        if not (request.server.tool_parser or request.decoded):
+            for event in re.split(r"\} \{(?=raw:|content:)", unquoted(events)[2:-2]):
+                kind, _, text = event.partition(":")
+                request.add(f"<tool_call>{text}</tool_call>" if kind == "raw" else text)
+
     @rule(r'"builtin parser (?:in|out)put')
     def _cut_line(self) -> None:
         self._current().is_damaged = True

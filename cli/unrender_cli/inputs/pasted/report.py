@@ -150,10 +150,11 @@ class Paste:
         if self.has_generation or self.has_known_error:
             return False
         is_about_a_model = bool(re.search(_ABOUT_A_MODEL, self._text)) or self.server != Server()
-        has_topic = any(isinstance(item, ServerEvent) and item.topic != "error" for item in self._found)
-        if self._expects_report and has_topic:
-            return not (is_about_a_model or re.search(r"(?i)\btools?\b|工具", self._text))
+        topics = {item.topic for item in self._found if isinstance(item, ServerEvent)} - {"error"}
         beside = "".join(part.text for part in self._parts if not part.evidence)
+        if self._expects_report and topics:
+            is_lone_call_error = "rejected_call" in topics and not beside.strip()
+            return not (is_about_a_model or is_lone_call_error or re.search(r"(?i)\btools?\b|工具", self._text))
         if not re.search(r"\w", beside) and not any(part.span.is_block for part in self._parts):
             # A command that should have printed a log may fail, and name the server's container.
             return not ("{" in self._text or is_request_error(self._text))

@@ -60,3 +60,22 @@ def test_tools_that_the_template_writes_as_a_go_struct(run):
 def test_a_500_with_no_error_in_a_verbose_log_is_a_client_that_left(run):
     answer = '[GIN] 2026/05/11 - 08:30:41 | 500 | 9s | 127.0.0.1 | POST "/api/chat"\n'
     assert [each["kind"] for each in run("check", stdin=ollama(START) + answer).only["findings"]] == ["disconnect"]
+
+
+EVENT = r'"qwen events parsed" events="[{raw:\n<function=now>\n</function>\n} {content:Done.}]" state=0 acc=""'
+
+
+def test_an_excerpt_with_only_the_parsers_events_gives_the_call(read_input):
+    [generation] = read_input(ollama(EVENT, '"qwen tool call parsing failed" error=EOF'))
+    assert generation.raw == "<tool_call>\n<function=now>\n</function>\n</tool_call>Done."
+
+
+def test_the_parsers_events_add_nothing_to_the_logged_pieces(read_input):
+    [generation] = read_input(ollama(START, PIECE, EVENT, END))
+    assert generation.raw == "time."
+
+
+@pytest.mark.parametrize(("stop", "expected"), [("}}", "}}"), ("<|im_end|>", None)])
+def test_a_stop_string_that_is_no_end_token_is_kept(stop, expected, read_input):
+    [generation] = read_input(ollama(START, PIECE, f'"hit stop token" pending=[x] stop={stop}', END))
+    assert generation.stop_string == expected
