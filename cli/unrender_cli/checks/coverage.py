@@ -13,7 +13,7 @@ _PROXY = "record the traffic with `unrender proxy`"
 _MAX_NOTES = 3
 _REPORT_SHOWS_NO_FAULT = (
     "Cannot tell: this looks like a bug report, and its evidence shows no fault.{} Ask for the failing request with "
-    "its complete reply, which `unrender proxy` records, and for the model's raw text: {}."
+    "its complete reply, which `unrender proxy` records, and for the model's raw output: {}."
 )
 _VALID_CALL = " The server sent a valid call, so if that call did not run, look at the client or the gateway."
 _NO_SIGN_OF_TOOLS = (

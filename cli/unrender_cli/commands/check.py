@@ -56,7 +56,7 @@ Requests = Annotated[
 ]
 Repeat = Annotated[int | None, _live("--repeat", "Send each of your requests N times.", metavar="N", min=1)]
 AsChat = Annotated[
-    bool, _live("--as-chat", "Send your requests as whole chat requests, for which most servers give the raw text.")
+    bool, _live("--as-chat", "Send your requests as whole chat requests, for which most servers give the raw output.")
 ]
 Timeout = Annotated[
     float | None,

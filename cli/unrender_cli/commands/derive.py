@@ -1,6 +1,7 @@
 """`unrender derive`."""
 
 import json
+import sys
 from typing import Annotated, Literal
 
 import typer
@@ -35,7 +36,8 @@ def derive(template: Template, output: Output = "spec") -> None:
     """
     model = Model(template)
     if output == "chat-template":
-        stdio.write(stdio.to_utf8(model.turns.template.source))
+        # A saved template must stay exact, but a shell's prompt needs a new line.
+        stdio.write(stdio.to_utf8(model.turns.template.source + "\n" * sys.stdout.isatty()))
         return
     derived = model.derive()
     if output == "response-template":

@@ -20,7 +20,7 @@ Output = Annotated[Literal["pretty", "record", "text"] | None, output_option("re
 
 
 def render(options: Options, files: Files = None, output: Output = None) -> int:
-    """Turn OpenAI messages into the raw text that a model would generate. This is the inverse of parse.
+    """Turn OpenAI messages into the raw output that a model would generate. This is the inverse of parse.
 
     Name the format to write with -f, or give --template to write the text with a model's chat template.
 

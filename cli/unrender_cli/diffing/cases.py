@@ -71,7 +71,7 @@ def compare_parsers(
 
 
 def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
-    """If the server parsed no call and sent the markup as text, use that text as the raw text."""
+    """If the server parsed no call and sent the markup as text, use that text as the raw output."""
     if generation.text and generation.text.quoted_part:
         stdio.say(f"{generation.source}: note: [{generation.id}] is run inside the markers that the server took off")
         return quoted.with_markers(generation)
@@ -82,7 +82,7 @@ def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
     with suppress(UnrenderError):  # The error is reported later, when the generation is parsed.
         if leaked.calls or any(marker in text for marker in leaked.detection.format.markers):
             field = "content" if sent.content else "reasoning_content"
-            stdio.say(f"{generation.source}: note: [{generation.id}] has no raw text, so its `{field}` is run")
+            stdio.say(f"{generation.source}: note: [{generation.id}] has no raw output, so its `{field}` is run")
             return leaked.generation.with_request(prompt=None if sent.content else Exchange(leaked).opener)
     return generation
 

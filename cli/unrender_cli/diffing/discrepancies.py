@@ -159,7 +159,7 @@ def run(case: Parsed, backends: Sequence[Backend], cut: Chunker | None, *, both_
 def outcome_of(backend: Backend, case: Parsed, chunks: list[str] | None = None) -> Outcome:
     """Run the backend, or return a failure if the case lacks what the backend needs."""
     if backend.needs_text and case.generation.raw is None:
-        return Outcome(backend.name, failure=Failure.UNSUPPORTED, error="the input holds no raw text")
+        return Outcome(backend.name, failure=Failure.UNSUPPORTED, error="the input holds no raw output")
     if backend.needs_format and case.result.format == PLAIN:
         return Outcome(backend.name, failure=Failure.NO_FORMAT, error="the text shows no format; pass -f")
     return backend.parse(case, chunks)

@@ -219,7 +219,7 @@ class BuiltinRun:
         if any(turn.is_cut for turn in silent):
             reason = "the token limit of this test ended the reply before any call"
         elif len(silent) == 1 and any(turn.calls for turn in turns) and not silent[0].generation.text:
-            reason = "only one of the whole and the streamed reply has a call, and no raw text shows why"
+            reason = "only one of the whole and the streamed reply has a call, and no raw output shows why"
         elif has_tools is None:
             reason = f"the model made no call, and nothing shows that the tools reached the model: {_NOT_COUNTED}"
         else:

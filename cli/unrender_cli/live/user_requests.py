@@ -109,7 +109,7 @@ class RequestsRun:
             session.lint(model)
         if self._without_raw_text:
             how = "--as-chat sends each request as a whole chat request, which is a new generation"
-            session.run.not_checked.append(f"the model's raw text in streams and in other APIs: {how}")
+            session.run.not_checked.append(f"the model's raw output in streams and in other APIs: {how}")
 
     def _with_model(self, request: UserRequest) -> UserRequest:
         """A request keeps its own model if the server has that model, unless --model is given."""
@@ -144,7 +144,7 @@ class RequestsRun:
         server = session.run.server
         if chat and server.known.engine and raw_text.keys_to_add(path, body, server.known)[1]:
             if is_faulty(found) and not error and self._repeat == 1:  # With --repeat, it would distort the rates.
-                self._send_as_chat(chat, f"{id}-as-chat", "its reply has a fault and no raw text, so ")
+                self._send_as_chat(chat, f"{id}-as-chat", "its reply has a fault and no raw output, so ")
             else:
                 self._without_raw_text += 1
 

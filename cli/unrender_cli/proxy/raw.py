@@ -95,7 +95,7 @@ class RawRequests:
             self._explain(f"a request failed with `{key}` and worked without it")
 
     def add_raw_text(self, generation: Generation, call: ProxiedCall, events: list[Object]) -> Generation:
-        """Rebuild the raw text from a reply's tokens. This may wait for the server, so only the recorder calls it."""
+        """Rebuild the raw output from a reply's tokens. This may wait for the server, so only the recorder calls it."""
         detokenize = partial(self._detokenize, call, text_at(generation.request.body, "model"))
         if (with_text := raw_text.with_raw_text(generation, events, detokenize)) is None:
             self._explain("the server does not list all the tokens of a reply")
@@ -117,7 +117,7 @@ class RawRequests:
         return text
 
     def _explain(self, reason: str) -> None:
-        self._recordings.say_once(f"--raw: {reason}; such replies are recorded without raw text")
+        self._recordings.say_once(f"--raw: {reason}; such replies are recorded without raw output")
 
 
 class Stripper:

@@ -38,7 +38,7 @@ def markdown(
         faults.append(f"unrender check: {code}")
     given = [f"{key}: {_json(record[key])}" for key in ("prompt", "finish", "tools", "request") if key in record]
     if "tools" not in record and any(backend.needs_text for backend in backends):
-        given.append("tools: unknown; an engine is offered tools that the calls fit")
+        given.append("tools: not in the input, so unrender gave the engine tools that match the calls")
     faulty = [outcome for discrepancy in discrepancies for outcome in discrepancy.outcomes]
     outcomes = [each for each in comparison.outcomes if not each.finishes_with_text or each in faulty]
     if code and (case.generation.reply or case.generation.events):

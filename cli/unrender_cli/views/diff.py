@@ -55,6 +55,8 @@ def _draw_results(counts: DiffCounts, examples: list[Discrepancy], left_out: int
     console.print(f"{counted(counts.generations, 'generation')}: {counts}", style="bold")
     if counts.kinds:
         console.print(_summary(counts))
+    elif counts.compared == counts.generations:
+        console.print("The parsers give the same calls, content and reasoning.")
     for discrepancy in sorted(examples, key=lambda discrepancy: _ORDER.index(discrepancy.kinds[0])):
         console.print(heading(discrepancy.case.generation, ", ".join(discrepancy.kinds)))
         if discrepancy.excuse:

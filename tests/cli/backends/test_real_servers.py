@@ -53,9 +53,9 @@ def test_the_models_files_decide_the_type_of_a_marker(run, tmp_path):
     markers = {str(id): {"content": f"<|tool_call_{end}|>", "special": True} for id, end in enumerate(["start", "end"])}
     config = {"chat_template": Path(LFM[2]).read_text(), "added_tokens_decoder": markers}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
-    assert result(LFM[2]) == (["user-defined tokens"], Path(LFM[0]).read_text())
+    assert result(LFM[2]) == (["markers as user-defined tokens"], Path(LFM[0]).read_text())
     without_markers = Path(LFM[0]).read_text().replace("<|tool_call_start|>", "").replace("<|tool_call_end|>", "")
-    assert result(str(tmp_path)) == (["control tokens"], without_markers)
+    assert result(str(tmp_path)) == (["markers as control tokens"], without_markers)
 
 
 def test_bisect_finds_the_build_that_fixed_a_leak(run):

@@ -37,6 +37,13 @@ def test_a_sound_template_has_no_flaw():
     assert lint(Turns(ChatTemplate(SOUND))) == ([], [])
 
 
+@pytest.mark.parametrize(("separator", "kinds"), [("", ["parallel-calls-joined"]), (", ", [])])
+def test_a_json_list_of_calls_needs_commas(separator, kinds):
+    call = '{"name": "{{ call.function.name }}", "arguments": ' + ARGUMENTS + " }" + only_if("not loop.last", separator)
+    as_list = only_if("loop.first", "[TOOL_CALLS][") + call + only_if("loop.last", "]")
+    assert [flaw.kind for flaw in flaws("<go {{ call.function.name }}>" + ARGUMENTS + "</go>", as_list)] == kinds
+
+
 def parameters(written, condition="true"):
     """Write a tool with a loop over its parameters."""
     loop = f"{{% for key, field in tool.function.parameters.properties.items() if {condition} %}}"

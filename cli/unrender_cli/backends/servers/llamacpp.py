@@ -190,7 +190,7 @@ def _token_types(exchange: Exchange) -> tuple[str, ...]:
         if marker in exchange.text:
             markers["control tokens" if is_control else "user-defined tokens"].append(marker)
     has_both = all(markers.values())
-    return tuple(" ".join([name, *found]) if has_both else name for name, found in markers.items() if found)
+    return tuple(f"{' '.join(found) if has_both else 'markers'} as {name}" for name, found in markers.items() if found)
 
 
 def _describe_departure(emitted: str, meant: str) -> str:

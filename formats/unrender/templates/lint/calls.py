@@ -104,7 +104,7 @@ def _parallel_and_result_flaws(conversations: Conversations) -> Iterator[Flaw | 
     def judge_calls(prompt: Prompt) -> Flaw | None:
         kept = [value for value in VALUES if value in prompt.text]
         if len(kept) == len(VALUES):
-            return None
+            return _list_without_commas(prompt)
         which = "first" if kept == [VALUES[0]] else "last"
         detail = f"only the {which} of two calls is in the prompt" if kept else "neither of two calls is in the prompt"
         return prompt.flaw("parallel-calls-dropped", detail, "".join(kept))
@@ -127,6 +127,18 @@ def _parallel_and_result_flaws(conversations: Conversations) -> Iterator[Flaw | 
     elif not parallel:
         probe = Probe("two tool results", conversations.call_and_result(*CALLS))
         yield conversations.check(probe, judge_results, "calls-crash")
+
+
+def _list_without_commas(prompt: Prompt) -> Flaw | None:
+    """Check that a JSON list of calls has a comma between two calls."""
+    text = prompt.text
+    first, second = text.rfind(VALUES[0]), text.rfind(VALUES[1])
+    opener = text.rfind("[", 0, first)
+    is_in_list = opener >= 0 and "]" not in text[opener:first] and text[opener + 1 : first].lstrip().startswith("{")
+    if not is_in_list or not (joint := re.search(r"\}\s*+\{", text[first:second])):
+        return None
+    at = first + joint.start()
+    return prompt.flaw("parallel-calls-joined", f"two calls are written as {excerpt(text, at)}", at)
 
 
 def _unused_result_marker(source: str, prompt: Prompt) -> Flaw | None:

@@ -111,3 +111,8 @@ def test_an_error_under_the_word_should_still_counts(run, tmp_path):
     text = "# Tools should work\n\nIt should not say this:\n\n## Expected\n```\ntiny does not support tools\n```\n"
     (path := tmp_path / "report.md").write_text(text)
     assert run("check", str(path)).only["findings"][0]["kind"] == "no-tool-support"
+
+
+def test_an_error_about_truncated_json_needs_no_words_around_it(run):
+    report = run("check", stdin="SyntaxError: Unterminated string in JSON at position 812\n").only
+    assert [(each["kind"], each["side"]) for each in report["findings"]] == [("rejected-call", "token limit")]
