@@ -111,7 +111,7 @@ class RuleScanner:
 
     def _with_plain_newlines(self, text: str) -> str:
         """Line ends may change in mid-file. A model's own CRs stay, so only a line without its text shows a change."""
-        if "\r" not in text:
+        if "\r" not in text or "\r\n" not in text:  # The search for one character is much faster.
             self._returns = 0
             return text
         lines, ending = text.split("\n"), "\r" * self._returns + "\n"
