@@ -40,4 +40,4 @@ def recorded_outcome(name: str, generation: Generation) -> Outcome:
         return Outcome.failed(name, False, Failure.EXCEPTION, error.words, names)
     if reply := generation.reply:
         return Outcome(name, message=reply.message, names=names, fields=reply.fields_shown, from_server=True)
-    return Outcome(name, failure=Failure.UNSUPPORTED, error="the input records no parse")
+    return Outcome(name, failure=Failure.UNSUPPORTED, error="the input does not show what a server parsed")

@@ -114,7 +114,7 @@ class ServerEngine(Engine):
 
     def _available(self, wanted: Version | None) -> Version:
         releases = self._releases()
-        advice = f"{self.name}@PATH runs a build of your own"
+        advice = f"{self.name}@PATH runs your own build"
         if not releases:
             raise UnrenderError(f"conda-forge has no CPU build of {self.name} for this machine; {advice}")
         if not wanted:

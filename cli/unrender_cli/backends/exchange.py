@@ -168,7 +168,7 @@ def _model_of(case: Parsed, *, may_fetch: bool) -> "Model | None":
 
         _fetched[name] = None
         if is_model_id(name):
-            stdio.say(f"unrender: note: taking the chat template from the Hugging Face model {name}")
+            stdio.say(f"unrender: note: using the chat template of the Hugging Face model {name}")
             try:
                 _fetched[name] = Model(name)
             except UnrenderError as error:

@@ -12,7 +12,7 @@ from unrender_cli.core.secrets import hide_credentials
 Side = Literal["model", "server", "template", "request", "token limit", "log", "unknown"]
 
 _SEVERITIES = get_args(Severity)
-_FIX_THE_ROW = "Fix the row or drop it: a model that is trained on it learns the fault."
+_FIX_THE_ROW = "Fix or remove this row. A model that is trained on the row learns the fault."
 
 
 @dataclass(frozen=True, slots=True)

@@ -58,7 +58,9 @@ class HistoryCheck:
         if self._open.answer(id) or (self._may_be_in_text and not id):
             return None
         what = f"with the id {id}" if id else repr(shortened(as_text(result.get("content")), 60))
-        return Finding(FAULTS["broken-history.result_without_call"], f"no call waits for the result {what}")
+        return Finding(
+            FAULTS["broken-history.result_without_call"], f"no earlier tool call belongs to the result {what}"
+        )
 
 
 def _calls_in(message: Object) -> list[Call]:
@@ -109,7 +111,9 @@ class ReasoningCheck:
         bare = (message for message in steps if "tool_calls" in message and not _has_reasoning(message))
         for call in (call for message in bare for call in _calls_in(message)) if self._with_reasoning else ():
             if (call.id, call.name) in self._with_reasoning:
-                yield Finding(FAULTS["reasoning-not-sent-back"], f"the call to {_named(call)} has lost its reasoning")
+                yield Finding(
+                    FAULTS["reasoning-not-sent-back"], f"the call to {_named(call)} was sent back without its reasoning"
+                )
                 break
         if parsed.sent and parsed.sent.reasoning.strip():
             self._with_reasoning += [(call.id, call.name) for call in parsed.sent.calls if call.id]

@@ -129,7 +129,8 @@ def cut_off(parsed: Parsed) -> Iterator[Finding]:
             yield Finding(FAULTS["cut-off.in_reasoning"], detail)
     elif generation.finish == "length" and generation.text is None:
         yield Finding(
-            FAULTS["cut-off.empty"], "a server holds a call back until it is complete, so this may have been one"
+            FAULTS["cut-off.empty"],
+            "the model may have been writing a tool call, which a server sends only when it is complete",
         )
 
 
@@ -168,7 +169,8 @@ def no_answer(parsed: Parsed) -> Iterator[Finding]:
     if generation.server.name and not (is_explained or generation.stop_string or "parse_error" in parsed.events):
         has_reasoning = parsed.message.reasoning
         yield Finding(
-            FAULTS["empty-reply.by_model"], "it stopped after its reasoning" if has_reasoning else "it stopped at once"
+            FAULTS["empty-reply.by_model"],
+            "the model stopped after its reasoning" if has_reasoning else "the model stopped at once",
         )
 
 
@@ -211,7 +213,7 @@ def wrong_form(parsed: Parsed) -> Iterator[Finding]:
     if parsed.server_found_calls and not (parsed.calls or parsed.is_constrained or "quoted-call" in parsed.codes):
         names = [call.name for call in (parsed.sent or Message()).calls]
         if attempt := _find_attempt((parsed.message.content or "").strip(), names, True):
-            yield Finding(FAULTS["misformed-call.accepted"], f"it wrote a call to {attempt.tool} {attempt.form}")
+            yield Finding(FAULTS["misformed-call.accepted"], f"the model wrote a call to {attempt.tool} {attempt.form}")
     if parsed.server_found_calls or generation.request.tools == [] or "cut-off-call" in parsed.codes:
         return
     if (parsed.calls or "broken-call" in parsed.codes) and not parsed.is_unmarked:
@@ -225,7 +227,7 @@ def wrong_form(parsed: Parsed) -> Iterator[Finding]:
     if any(map(parsed.reads, (named, parsed.model_format, parsed.parser_format))):
         return  # It is the model's own form.
     asked = _asked_for(parsed)
-    detail = f"it wrote a call to {attempt.tool} {attempt.form}"
+    detail = f"the model wrote a call to {attempt.tool} {attempt.form}"
     if asked and (attempt.form != _BARE or _nothing_was_stripped(parsed, asked)):
         yield Finding(FAULTS["misformed-call"], f"{detail}, where the {asked.name} format was asked for")
     elif attempt.form != _BARE and (parsed.sent or not parsed.calls):
@@ -250,7 +252,7 @@ def _in_another_format(parsed: Parsed) -> Iterator[Finding]:
     if parsed.calls and own and own is not parsed.result.format and _is_in_prompt(own, parsed):
         written = parsed.result.format
         if not (parsed.reads(own) or parsed.reads(parsed.parser_format) or _is_in_prompt(written, parsed)):
-            detail = f"it wrote a call to {parsed.calls[0].name} in the {written} format"
+            detail = f"the model wrote a call to {parsed.calls[0].name} in the {written} format"
             yield Finding(FAULTS["misformed-call"], f"{detail}, where the {own} format was asked for")
 
 
@@ -367,7 +369,7 @@ def _other_calls(text: str, offered: Collection[str]) -> Iterator[_Span]:
     if tag := re.search(named_tag, text):
         closer = f"</{tag[1] or tag[2]}>" if f"</{tag[1] or tag[2]}>" in text else "/>"
         if (end := text.rfind(closer, tag.start())) >= 0:
-            yield Attempt(tag[1] or tag[3], "in tags of its own"), tag.start(), end + len(closer)
+            yield Attempt(tag[1] or tag[3], "in tags that the model made up"), tag.start(), end + len(closer)
     if code := re.search(rf"(?:\A`?|```\w*+\n|^<\w++>\s*+)(?:print\()?({names})\(", text):
         body = text[code.end() :].partition("```")[0]
         if ")" in body and _is_at_end(body, body.rindex(")") + 1):
@@ -383,7 +385,8 @@ def disguised_call(parsed: Parsed) -> Iterator[Finding]:
         return
     if "functions." in content and content.rstrip().endswith("}") and (found := re.search(_KIMI_ID, content)):
         yield Finding(
-            FAULTS["stripped-markers"], f"a call to {found[1]} has the id of kimi_k2, and none of its markers"
+            FAULTS["stripped-markers"],
+            f"a call to {found[1]} has an id like those of Kimi K2, but Kimi's tool call markers are missing",
         )
     elif "<" in content and re.search(_BARRED_TAG, content):
         results = (unrender.parse(text, tools=parsed.tools) for text in _respellings(content))
@@ -421,7 +424,7 @@ def repetition(parsed: Parsed) -> Iterator[Finding]:
     unit, times = found
     is_all = len(unit) * (times + 1) > len(text)
     if len(unit) * times >= (shortest if len(unit) >= _SHORTEST_PHRASE or is_all else 4 * shortest):
-        yield Finding(FAULTS["repetition"], f"the text ends in {shortened(unit, 80)!r}, {times:,} times over")
+        yield Finding(FAULTS["repetition"], f"the text ends in {shortened(unit, 80)!r}, {times:,} times in a row")
 
 
 def _last_text(parsed: Parsed) -> str:

@@ -171,7 +171,7 @@ def _advice(row: Row, rows: list[Row]) -> str:
     last = max((each for each in rows if each.problem == row.problem), key=lambda each: _order(each.last_broken))
     if last.fixed:
         return f"Upgrade to {last.fixed} or newer."
-    return f"Upgrade to {last.last_good}, and no further: {last.broken} has the same fault."
+    return f"Upgrade to {last.last_good}, but not to a later release: {last.broken} has the same fault."
 
 
 def advice_if_too_old(server: Server, format: Format) -> str | None:

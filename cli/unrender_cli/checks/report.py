@@ -185,7 +185,7 @@ class Report:
         if self.doubt and (self.is_empty or is_unknown):
             return f"{self.doubt} {_WHAT_CHECK_READS}"
         if self.is_empty:
-            return "Nothing was checked: the input holds no generation and no sign of trouble."
+            return "Nothing was checked: the input has no model output and no error."
         if is_unknown:
             return f"Nothing in the input was recognized. {_WHAT_CHECK_READS}"
         return None

@@ -155,7 +155,7 @@ def _compile(schema_text: str) -> "jsonschema_rs.Validator | str":
 
 
 def _refuse_to_fetch(uri: str) -> NoReturn:
-    raise ValueError("a remote $ref is never fetched")
+    raise ValueError("unrender does not download a $ref that points to a URL")
 
 
 @lru_cache(maxsize=256)

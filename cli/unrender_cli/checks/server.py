@@ -219,7 +219,7 @@ def wrong_parser(parsed: Parsed) -> Iterator[Finding]:
     elif parsed.sent and generation.server.known.derives_parser_from_template and (whose := _foreign_template(parsed)):
         yield Finding(
             FAULTS["wrong-parser.wrong_template"],
-            f"the prompt has {whose}, and {parsed.calls[0]} is in the {written} format",
+            f"the prompt uses {whose}, but the model wrote {parsed.calls[0]} in the {written} format",
         )
 
 
@@ -235,7 +235,9 @@ def _foreign_template(parsed: Parsed) -> str | None:
         if any(marker in template for marker in call_markers(format)):
             return f"the markers of the {format} format"
     known = family_of(prompt) or family_of(prompt.partition(">")[2])  # Skip an unknown start token.
-    return "the turns of another family" if known and set(known[0].end).isdisjoint(written.spec.end) else None
+    return (
+        "the role markers of another model family" if known and set(known[0].end).isdisjoint(written.spec.end) else None
+    )
 
 
 def wrong_format(parsed: Parsed) -> Iterator[Finding]:

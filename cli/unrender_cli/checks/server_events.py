@@ -11,7 +11,7 @@ from unrender_cli.inputs.events import topic_table
 from unrender_cli.parsing.parsed import format_of, writes_no_json
 
 _JSON_ERROR = r"JSON ?(?i:pars|decod)|(?i:invalid|not valid|malformed) JSON|in JSON at"
-_PRINTED = "the error's exact words are unknown, so this is read from its form"
+_PRINTED = "unrender does not know this exact error, and judged it by similar errors"
 _BY_STATUS = {
     **dict.fromkeys((401, 402, 403), FAULTS["server-error.no_access"]),
     404: FAULTS["server-error.not_found"],

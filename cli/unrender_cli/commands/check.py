@@ -56,7 +56,8 @@ Requests = Annotated[
 ]
 Repeat = Annotated[int | None, _live("--repeat", "Send each of your requests N times.", metavar="N", min=1)]
 AsChat = Annotated[
-    bool, _live("--as-chat", "Send your requests as whole chat requests, for which most servers give the raw output.")
+    bool,
+    _live("--as-chat", "Send your requests as non-streamed chat requests, for which most servers give the raw output."),
 ]
 Timeout = Annotated[
     float | None,
@@ -90,7 +91,8 @@ WithFinding = Annotated[
 ]
 Called = Annotated[list[str] | None, _filter("--called", "TOOL", "List generations that call this tool. Repeatable.")]
 Try = Annotated[
-    bool, typer.Option("--try", help="Run the output on the server's real parsers to find a fix that works.")
+    bool,
+    typer.Option("--try", help="Run the model's output through the server's real parsers, to find a fix that works."),
 ]
 
 
@@ -132,7 +134,7 @@ def check(
         refuse_unknown_kinds(ignore, KINDS | _template_kinds() if url else KINDS)
     refuse_unknown_kinds(finding, {"any", "none", *KINDS})
     if (finding or called) and output in REPORTS:
-        raise UnrenderError("--finding and --called choose what -o lines, -o conversation and -o record list")
+        raise UnrenderError("--finding and --called work only with -o lines, -o conversation or -o record")
     shape = output or ("lines" if finding or called else stdio.default_output("json"))
     pipeline = Pipeline(options, expects_report=True)
     trials = _trials(pipeline, shape) if try_fixes else None
@@ -207,7 +209,7 @@ def _refuse_unfit_options(url: str | None, options: Options, **for_a_server: obj
     if given and not url:
         raise UnrenderError(f"{given[0]} needs a server's URL, such as http://127.0.0.1:11434")
     if url and (options.tools or options.prompt is not None):
-        raise UnrenderError("--tools and --prompt are not for a server. Send your own request with --requests FILE")
+        raise UnrenderError("--tools and --prompt do not work with a URL. Send your own request with --requests FILE")
     for_requests = {"--input": options.kind, "--field": options.field, "--id": options.ids}
     given += [name for name, value in for_requests.items() if value and url]
     if "--requests" not in given and (unfit := [name for name in given if name not in ("--model", "--timeout")]):
@@ -224,7 +226,7 @@ def _trials(pipeline: Pipeline, shape: str) -> "Trials":
     from unrender_cli.diffing.trials import Trials
 
     if shape not in REPORTS:
-        raise UnrenderError("--try adds to the report, so it needs -o pretty, -o json or -o markdown")
+        raise UnrenderError("--try works only with -o pretty, -o json or -o markdown")
     return Trials(pipeline)
 
 
@@ -234,7 +236,7 @@ def _round_trip(pipeline: Pipeline, tokenizer: str | None) -> "RoundTripCheck | 
 
         return RoundTripCheck(pipeline.model.turns, pipeline.format, tokenizer)
     if tokenizer:
-        raise UnrenderError("--tokenizer is for the round trip, which needs a chat template in --template")
+        raise UnrenderError("--tokenizer works only together with a chat template in --template")
     return None
 
 

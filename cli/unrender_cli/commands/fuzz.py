@@ -30,7 +30,12 @@ Parser = Annotated[
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same generations.")]
 Count = Annotated[
     int | None,
-    typer.Option("--count", metavar="N", min=1, help="How many outputs. Default: enough for all feature pairs."),
+    typer.Option(
+        "--count",
+        metavar="N",
+        min=1,
+        help="How many outputs to generate. Default: enough to test each pair of features.",
+    ),
 ]
 Full = Annotated[
     bool, typer.Option("--full", help=f"Show an example of every cause, not only the first {_MOST_DRAWN}.")

@@ -30,7 +30,7 @@ Code = Annotated[
     typer.Option(
         "--code",
         metavar="CODE",
-        help="The diagnostic or finding that the smaller text must still show. Default: the parsers' difference.",
+        help="The code of the fault that the smaller text must still show. Default: the parsers' difference.",
         autocompletion=lambda: _CODES,
     ),
 ]

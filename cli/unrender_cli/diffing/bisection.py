@@ -59,7 +59,11 @@ def first_change(comparisons: Iterable[Comparison], strict: bool) -> Change:
                     reason = f"both releases agree: {new.error}"
                 else:
                     has_compared = True
-    raise UnrenderError("both releases agree on every generation, so there is no change" if has_compared else reason)
+    raise UnrenderError(
+        "both releases give the same result for every generation, so there is no change to find"
+        if has_compared
+        else reason
+    )
 
 
 def narrowed(change: Change, engine: Engine, settings: Settings, strict: bool) -> Change:
@@ -76,7 +80,7 @@ def narrowed(change: Change, engine: Engine, settings: Settings, strict: bool) -
             names = names[:middle] + names[middle + 1 :]
         elif Change.between(case, outcome, last, chunks).counts(strict):
             is_third = Change.between(case, outcome, first, chunks).counts(strict)
-            stdio.say("  a third result, which counts as old" if is_third else "  old result")
+            stdio.say("  a result that differs from both; it counts as the old result" if is_third else "  old result")
             old, names = outcome, names[middle:]
         else:
             stdio.say("  new result")

@@ -73,7 +73,9 @@ def compare_parsers(
 def with_leaked_text(generation: Generation, pipeline: Pipeline) -> Generation:
     """If the server parsed no call and sent the markup as text, use that text as the raw output."""
     if generation.text and generation.text.quoted_part:
-        stdio.say(f"{generation.source}: note: [{generation.id}] is run inside the markers that the server took off")
+        stdio.say(
+            f"{generation.source}: note: [{generation.id}] is run with the markers that the server removed put back"
+        )
         return quoted.with_markers(generation)
     sent = generation.received
     if generation.text or not sent or sent.calls or not (text := sent.content or sent.reasoning):

@@ -161,7 +161,11 @@ def outcome_of(backend: Backend, case: Parsed, chunks: list[str] | None = None) 
     if backend.needs_text and case.generation.raw is None:
         return Outcome(backend.name, failure=Failure.UNSUPPORTED, error="the input holds no raw output")
     if backend.needs_format and case.result.format == PLAIN:
-        return Outcome(backend.name, failure=Failure.NO_FORMAT, error="the text shows no format; pass -f")
+        return Outcome(
+            backend.name,
+            failure=Failure.NO_FORMAT,
+            error="the format cannot be detected from this text; pass -f FORMAT",
+        )
     return backend.parse(case, chunks)
 
 
@@ -227,7 +231,9 @@ class DiffCounts:
 
     def why_nothing_compared(self, ran_parsers: bool) -> str:
         if self.generations and not ran_parsers:
-            return "nothing could be compared; the input records no parse, so name a parser with --with"
+            return (
+                "nothing could be compared; the input does not show what a server parsed, so name a parser with --with"
+            )
         return f"nothing could be compared; {self.first_failure}".removesuffix("; ")
 
     @property

@@ -32,7 +32,7 @@ _QUOTED = re.compile(r"""(?<!\w)(?:'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+")""")
 _WORD = re.compile(r"[^\W\d_]+")
 
 # Why a case is not shrunk.
-_RECORDED = "one side is the parse that the input recorded, which cannot be run again"
+_RECORDED = "the comparison uses the server's saved reply, and unrender cannot get that reply for a shorter text"
 _NOT_AS_EXPECTED = "unrender does not give the expected message, so it cannot judge a shorter text"
 _NOT_REPRODUCED = "the fault is gone when only the text is run again, with secrets masked"
 _NOT_IN_THE_TEXT = "the fault depends on what the server or the client did, and not only on the text"

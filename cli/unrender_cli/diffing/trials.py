@@ -61,7 +61,7 @@ class Trials:
                     searches[id(generation)].run()
                 searches[id(generation)].advise(tally)
         if not searches:
-            stdio.say("unrender: note: no finding blames a parser, so there is nothing to try")
+            stdio.say("unrender: note: no fault comes from a parser, so --try has nothing to test")
 
 
 class Search:
@@ -83,7 +83,7 @@ class Search:
         if not engine:
             self._skip("the input does not show a server whose parsers unrender can run")
         elif self.case.generation.raw is None or self.case.is_damaged or self.case.is_elided:
-            self._skip("the input does not show the whole text")
+            self._skip("the input does not show the complete output")
         else:
             if version:
                 self._on_release(f"{engine}=={self.server.version}", is_own=True)
@@ -193,6 +193,6 @@ def _runnable(generation: Generation, pipeline: Pipeline) -> Generation:
     if generation.text and case.calls and "missing-markers" in case.codes:
         with suppress(UnrenderError):  # The format may have no way to write these values.
             text = Text(write(case.result.format.spec, case.message))
-            stdio.say(f"{generation.source}: note: [{generation.id}] is run with the markers that it lacks")
+            stdio.say(f"{generation.source}: note: [{generation.id}] is run with its missing markers added")
             return generation.with_request(prompt=None)._replace(text=text)
     return generation

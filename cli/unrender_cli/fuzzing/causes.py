@@ -79,7 +79,7 @@ class CauseFinder:
         runs = self._run(Recipe((*each.contexts[0], each)) for each in reasoning)
         messages = [outcome.message for _, tried in runs for outcome in tried.outcomes[1:] if outcome.message]
         if messages and not any(message.reasoning for message in messages):
-            self.notes.append("this parser finds no reasoning in the format at all, so reasoning was not tested")
+            self.notes.append("this parser does not separate reasoning for this format, so reasoning was not tested")
             self.corpus.remove(Target.REASONING)
 
     def _add_forced_json(self) -> None:

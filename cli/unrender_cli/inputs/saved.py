@@ -82,7 +82,7 @@ def decode(chunks: Iterator[bytes]) -> Iterator[str]:
             if change is not None:
                 raise UnreadableError(
                     "the encoding changes here between UTF-8 and UTF-16, as when PowerShell's >> adds to a file, "
-                    "so the rest was not read: save it as a file of its own"
+                    "so the rest was not read: save the rest in a separate file"
                 )
         yield from filter(None, [decoder.decode(b"", final=True)])
     except UnicodeDecodeError as error:

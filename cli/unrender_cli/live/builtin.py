@@ -38,8 +38,8 @@ _RESULT = "Sunny, 21 degrees."
 _CALL = Message("", "", (Call.of(_NAME, {"city": "Paris", "hour": 15}, "call00001"),)).to_openai()
 
 _TOOLS_STEP, _RESULT_STEP, _CONTEXT_STEP = "Tools reach the model", "Results reach the model", STEP_NAMES["long-prompt"]
-_NOT_COUNTED = "the server shows neither its prompts nor usable token counts"
-_FULL = "the context is too small to tell"
+_NOT_COUNTED = "the server does not return its prompts or usable token counts"
+_FULL = "this cannot be tested, because the context is too small"
 # The usual checks infer these kinds from one generation. This run measures them in steps of their own.
 _MEASURED = ("tools-not-in-prompt", "prompt-truncated")
 
@@ -133,7 +133,11 @@ class BuiltinRun:
         elif turn.calls:
             self._step(name, True, shortened(str(turn.calls[0]), 80))
         else:
-            self._step(name, None, "no call within the token limit" if turn.is_cut else "the reply is text, no call")
+            self._step(
+                name,
+                None,
+                "no call within the token limit" if turn.is_cut else "the model answered with text and made no call",
+            )
         return turn
 
     def _answer(self, history: list[Object], *, stream: bool) -> None:
@@ -219,7 +223,7 @@ class BuiltinRun:
         if any(turn.is_cut for turn in silent):
             reason = "the token limit of this test ended the reply before any call"
         elif len(silent) == 1 and any(turn.calls for turn in turns) and not silent[0].generation.text:
-            reason = "only one of the whole and the streamed reply has a call, and no raw output shows why"
+            reason = "the model made a call only with streaming or only without it, and no raw output shows why"
         elif has_tools is None:
             reason = f"the model made no call, and nothing shows that the tools reached the model: {_NOT_COUNTED}"
         else:
@@ -274,7 +278,10 @@ class BuiltinRun:
         elif has_tools is None and self._run.server.template_has_tools is not False:
             self._step(_TOOLS_STEP, None, _NOT_COUNTED)
         else:
-            has_tools, counts = False, counts if has_tools is False else "the server says that its template lacks them"
+            has_tools, counts = (
+                False,
+                counts if has_tools is False else "the server says that its chat template does not support tools",
+            )
             self._step(_TOOLS_STEP, False, counts, Finding(FAULTS["tools-not-in-prompt"], counts))
         short = bare and self._count(_with_result())
         long = short and self._count(_with_result(result=_RESULT + _PADDING))
@@ -316,7 +323,7 @@ class BuiltinRun:
 
     def _send_long_prompt(self) -> None:
         if not (short := self._count_question()):
-            self._step(_CONTEXT_STEP, None, "the server gives neither its size nor token counts")
+            self._step(_CONTEXT_STEP, None, "the server does not report its context size or token counts")
             return
         self._session.listener.step(f"Sending {_AGENT_TOKENS:,} tokens. On a CPU this takes minutes")
         text = f"Say OK.{_WORDS * (_AGENT_TOKENS // len(_WORDS.split()))}"

@@ -27,13 +27,13 @@ def keys_to_add(path: str, request: Object, server: KnownServer) -> tuple[Object
         return dict(server.responses_text_keys), None
     is_forced = request.get("tool_choice") == "required" or isinstance(request.get("tool_choice"), dict)
     if not path.endswith("/chat/completions") and not (server.own_chat_path and path.endswith(server.own_chat_path)):
-        return {}, f"{server.title} lists its tokens only for chat completions"
+        return {}, f"{server.title} returns the generated tokens only for chat completions"
     if request.get("stream") and not server.lists_tokens_in_streams:
-        return {}, f"{server.title} lists all tokens only in a whole reply, not in a stream"
+        return {}, f"{server.title} returns all tokens only in a non-streamed reply"
     if request.get("n") not in (None, 1):
-        return {}, "the request asks for more than one choice"
+        return {}, "the request asks for more than one completion (`n` is above 1)"
     if is_forced and server.forces_calls_as_json:
-        return {}, "a forced call is not written in the model's own format"
+        return {}, "tool_choice forces a call, which the server does not generate in the model's own format"
     return dict(server.token_keys), None
 
 

@@ -73,7 +73,7 @@ class Session:
         self.listener.step("Asking the server about itself")
         reply = self._with_retries(lambda: about.ask_for_models(self.endpoint))
         if not (server := about.identify(self.endpoint, reply)):
-            answer = "is no list of models" if reply.status == 200 else f"has the status {reply.status}"
+            answer = "is not a list of models" if reply.status == 200 else f"has the status {reply.status}"
             raise UnavailableError(f"this is not a model API: the answer to GET /v1/models {answer}. Nothing was sent")
         self.about = server
 
@@ -168,7 +168,9 @@ class Session:
 
     def _spend_request(self) -> None:
         if self.requests_left < 1:
-            raise UnavailableError("the server was busy so often that the limit on requests is reached")
+            raise UnavailableError(
+                "the server was busy too often, and the retries used up this test's requests. Try again later"
+            )
         self.requests_left -= 1
 
     def _with_retries(self, send: Callable[[], Reply]) -> Reply:
@@ -220,7 +222,9 @@ class Session:
         source = Source(f"<{LIVE}>", self._count + 1)
         generations = read_exchange(request, events_in(reply.text), LIVE, source, ending, self.endpoint.keys)
         if not generations:
-            raise UnavailableError(f"the server's reply is that of no known API ({self._refusal(reply)})")
+            raise UnavailableError(
+                f"the server's reply does not match any API that unrender knows ({self._refusal(reply)})"
+            )
         if reply.status >= 400:  # An API's error need not repeat its status.
             events = tuple(event._replace(status=reply.status) for event in generations[0].events)
             generations = [generations[0]._replace(events=events)]

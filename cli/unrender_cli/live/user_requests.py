@@ -108,7 +108,7 @@ class RequestsRun:
         for model in dict.fromkeys(request.body["model"] for request in requests):
             session.lint(model)
         if self._without_raw_text:
-            how = "--as-chat sends each request as a whole chat request, which is a new generation"
+            how = "--as-chat sends each request as a non-streamed chat request, which is a new generation"
             session.run.not_checked.append(f"the model's raw output in streams and in other APIs: {how}")
 
     def _with_model(self, request: UserRequest) -> UserRequest:
@@ -149,7 +149,9 @@ class RequestsRun:
                 self._without_raw_text += 1
 
     def _send_as_chat(self, chat: Object, id: str, why: str) -> None:
-        stdio.say(f"unrender: note: [{id}] {why}the request is sent as a whole chat request. This is a new generation")
+        stdio.say(
+            f"unrender: note: [{id}] {why}the request is sent as a non-streamed chat request. This is a new generation"
+        )
         for generation in self._session.generate(self._session.endpoint.chat_path, chat, LONG_WAIT)[0]:
             self._check(generation, id, True)
 

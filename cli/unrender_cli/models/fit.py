@@ -42,7 +42,7 @@ def _other_format(left_over: str, result: Result, tools: Tools | None) -> str | 
     other = unrender.parse(left_over, tools=tools)
     for key, part in (("tool_calls", "a call"), ("reasoning_content", "reasoning")):
         if key in other.message and key not in result.message:
-            return f"it misses {part} that `--format {other.format}` finds"
+            return f"the template's parser misses {part} that `--format {other.format}` finds"
     return None
 
 
@@ -51,7 +51,7 @@ def _markup(left_over: str, result: Result) -> str | None:
     if result.format.end_tokens:
         return None
     found = re.search(f"{_CONTROL_TOKEN}|{any_of(result.format.markers)}", _CODE.sub("", left_over))
-    return f"it leaves `{found[0]}` in the text" if found else None
+    return f"the template's parser leaves `{found[0]}` in the text" if found else None
 
 
 def _warning(reason: str, text: str) -> Diagnostic:

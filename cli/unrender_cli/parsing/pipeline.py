@@ -157,7 +157,7 @@ class Pipeline:
 
     def detect(self, generation: Generation) -> Detection:
         if generation.text and generation.text.quoted_part:
-            return Detection(self.parse(generation).format, "the server's error shows which parser it ran")
+            return Detection(self.parse(generation).format, "the server's error names the parser that the server used")
         return unrender.detect(
             text_of(generation),
             tools=self.tools_of(generation),

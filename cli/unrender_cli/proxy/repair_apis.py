@@ -238,7 +238,9 @@ class Responses(Api):
         repeats = [slot for event in events for slot in _repeats_in(event)]
         ending = [(holder, key) for holder, key in repeats if holder[key].rstrip().endswith(removed.strip())]
         if removed.strip() and repeats and not ending:
-            raise ValueError("the closing events do not repeat the call")  # The rewriter then changes nothing.
+            raise ValueError(
+                "the last events of the stream do not contain the call"
+            )  # The rewriter then changes nothing.
         for holder, key in ending if removed.strip() else ():
             text = holder[key]
             holder[key] = text.removesuffix(removed if text.endswith(removed) else text[text.rindex(removed.strip()) :])

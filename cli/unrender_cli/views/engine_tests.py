@@ -35,7 +35,7 @@ def test_file(comparison: Comparison, backends: Sequence[Backend], settings: Set
     faults = (discrepancy for discrepancy in comparison.discrepancies() if discrepancy.counts(strict))
     results = [(each, fault.kinds[0]) for fault in faults for each in fault.outcomes[::-1] if has_template(each.parser)]
     if not results:
-        raise UnrenderError("this fault is neither vLLM's nor SGLang's, so there is no test to write")
+        raise UnrenderError("-o test writes tests only for vLLM and SGLang, and neither of them has this fault")
     (outcome, kind), exchange = results[0], Exchange(case)
     if (request := exchange.openai_request(settings)).api is not Api.CHAT:
         raise UnrenderError(f"this fault is in {request.api}, and a test runs only the parsers; {_ADVICE}")
@@ -89,7 +89,7 @@ def _check_test(test: Outcome, fault: Outcome) -> None:
     """Refuse a test that does not fail on its release, or fails there for another reason than the fault."""
     if not test.failure:
         raise UnrenderError(
-            f"a test of the parsers alone passes on {fault.parser}, so the fault needs the server's code; {_ADVICE}"
+            f"the parsers alone work on {fault.parser}, so the fault is elsewhere in the server; {_ADVICE}"
         )
     is_wrong_result = test.error.startswith(("AssertionError", "JSONDecodeError"))
     is_same_error = fault.error and test.error.partition(": ")[2] in fault.error

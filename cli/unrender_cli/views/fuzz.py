@@ -32,7 +32,7 @@ def draw_causes(causes: Sequence[Cause], format: Format, most_drawn: int | None)
         else:
             console().print(_heading(case.discrepancy.case.generation, case.name) + f": {case.discrepancy.kinds[0]}")
     if most_drawn is not None and len(causes) > most_drawn:
-        console().print("--full shows the case of every cause", style="quiet")
+        console().print("--full shows an example of every cause", style="quiet")
 
 
 def _draw_cause(cause: Cause, format: Format, full: bool) -> None:

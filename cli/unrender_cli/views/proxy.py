@@ -70,7 +70,7 @@ class ProxyView:
         except OSError as error:
             self._writes_records = False
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            self.note(f"error: no more records can be written ({error.strerror}); calls are still passed on")
+            self.note(f"error: no more records can be written ({error.strerror}); requests are still forwarded")
 
     def note(self, text: str) -> None:
         with suppress(OSError):
@@ -79,11 +79,11 @@ class ProxyView:
     def failed(self, error: Exception) -> None:
         """Report a recording error. Only our own messages are shown, since others could quote a credential."""
         cause = hide_credentials(str(error)) if isinstance(error, UnrenderError) else type(error).__name__
-        self.note(f"error: a call was passed on and not recorded: {cause}")
+        self.note(f"error: a request was forwarded, but not recorded: {cause}")
 
     def report(self, report: Report) -> None:
         if not report.generations:
-            self.note("no call to a model came through")
+            self.note("no request to a model went through the proxy")
         elif self._console:
             self._console.print()
             check.draw(self._console, report)

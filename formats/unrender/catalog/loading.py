@@ -62,7 +62,11 @@ def read_spec(tables: Mapping[str, Any]) -> Spec:
     spec = _read_table(Spec, tables, "")
     _require(spec.name, "name", "is missing")
     _require(0 <= spec.newlines <= 16, "newlines", "expected 0 to 16")
-    _require(all(token and token == token.strip() for token in spec.end), "end", "a token is blank or padded")
+    _require(
+        all(token and token == token.strip() for token in spec.end),
+        "end",
+        "a token is empty, or starts or ends with whitespace",
+    )
     if spec.header != Header():
         _require(spec.header.body.strip() and spec.header.recipient.strip(), "header.body", "is missing")
         _require(spec.messages.close, "messages.close", "is needed beside [header]")

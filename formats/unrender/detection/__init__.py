@@ -29,7 +29,9 @@ def detect(
     if found.format.guess_start(text) if prompt is None else found.format.opens_reasoning(prompt):
         found.in_reasoning = True
         found.evidence.append(
-            "the text closes reasoning that it did not open" if prompt is None else "the prompt opens reasoning"
+            "the text has a closing marker for reasoning, but no opening marker"
+            if prompt is None
+            else "the prompt opens reasoning"
         )
     return found
 

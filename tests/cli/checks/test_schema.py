@@ -57,7 +57,7 @@ def test_a_remote_reference_is_not_fetched():
     with socket.create_server(("127.0.0.1", 0)) as server:
         [(kind, detail)] = found({"$ref": f"http://127.0.0.1:{server.getsockname()[1]}/floor.json"}, 3)
         assert select.select([server], [], [], 0)[0] == []
-    assert (kind, "never fetched" in detail) == ("unusable-schema", True)
+    assert (kind, "does not download" in detail) == ("unusable-schema", True)
 
 
 def test_a_file_reference_is_not_read(tmp_path):

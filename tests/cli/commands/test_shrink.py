@@ -71,7 +71,7 @@ def test_a_recorded_parse_gives_an_uncut_report_that_text_cannot_break_out_of(ru
         "server_message": {"content": "Other."},
     }
     report = run("shrink", "-o", "markdown", stdin=record).out
-    assert "cannot be run again" in report
+    assert "cannot get that reply" in report
     assert "`````text\nTry:\n````\nEOF\n\\x1b[2J\n`````\n" in report
     assert "secret" not in report
     assert run("diff", stdin=run("shrink", stdin=record).only).only["kinds"] == ["text-changed"]

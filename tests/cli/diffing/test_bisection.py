@@ -63,7 +63,7 @@ def test_the_newer_release_may_come_first(bisect):
 
 
 def test_two_releases_that_agree_have_no_change(bisect):
-    with pytest.raises(UnrenderError, match="agree"):
+    with pytest.raises(UnrenderError, match="the same result"):
         bisect("aba")
 
 

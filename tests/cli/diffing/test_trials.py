@@ -31,7 +31,7 @@ def first_finding(run, *arguments, **stdin):
 def test_a_fault_of_the_model_is_not_tried(run):
     result = run("check", "--try", stdin=[{"raw": CALL[:55], "finish_reason": "length"}])
     assert [finding["tried"] for finding in result.only["findings"]] == [[]]
-    assert "nothing to try" in result.err
+    assert "nothing to test" in result.err
 
 
 def test_an_unknown_server_cannot_be_tried(run):
@@ -42,7 +42,7 @@ def test_an_unknown_server_cannot_be_tried(run):
 
 def test_a_listing_has_no_place_for_the_runs(run):
     result = run("check", "--try", "-o", "lines", stdin=CALL)
-    assert (result.status, "--try adds to the report" in result.err) == (2, True)
+    assert (result.status, "--try works only with" in result.err) == (2, True)
 
 
 @pytest.mark.engines

@@ -98,7 +98,7 @@ def test_repaired(before, call):
         ({"text": {"format": {"type": "json_schema"}}}, "response format"),
         ({"output_config": {"format": {"type": "json_schema"}}}, "response format"),
         ({"format": "json"}, "response format"),
-        ({"n": 2}, "several choices"),
+        ({"n": 2}, "more than one completion"),
         ({"messages": [{"role": "assistant", "content": "```\n"}]}, "continues"),
         *(({key: TOKENS}, "token limit") for key in ("max_tokens", "max_completion_tokens", "max_output_tokens")),
         ({"options": {"num_predict": TOKENS - 1}}, "token limit"),

@@ -93,7 +93,7 @@ def test_llamacpp_hides_control_tokens_and_lists_none_in_a_stream(mock):
         for _ in range(2):
             proxy.send(STREAMED).read()
             assert json.loads(mock.seen[-1][3]) == STREAMED
-        assert proxy.stop()[1].count("only in a whole reply") == 1
+        assert proxy.stop()[1].count("only in a non-streamed reply") == 1
 
 
 @pytest.mark.parametrize(("status", "error"), [(400, "unknown parameter"), (500, "logprobs is not supported")])

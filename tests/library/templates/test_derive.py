@@ -172,7 +172,7 @@ def test_a_name_that_shows_only_in_the_id():
 def test_reasoning_without_tools(source):
     found = derived(source)
     assert meaning("Hm.</mull>Yes.<|done|>", found.format, prompt="<|bot|><mull>") == ("Hm.", "Yes.", [])
-    assert "the template writes no calls, so the spec reads reasoning only" in found.missing
+    assert "the template writes no calls, so the spec parses only reasoning" in found.missing
 
 
 def test_a_built_in_format_keeps_its_tolerance():

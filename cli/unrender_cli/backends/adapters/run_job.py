@@ -63,7 +63,10 @@ def answer(engine: type[Adapter], job: dict[str, Any], begin: Callable[[list[str
         _note_harness_fault(error)
         reply = {"error": describe(error), "deltas": error.deltas if isinstance(error, EngineError) else []}
     if stubs.misused:
-        return {"failure": "harness-fault", "error": f"the parser needs what unrender left out: {stubs.misused[0]}"}
+        return {
+            "failure": "harness-fault",
+            "error": f"the parser needs code that unrender did not install: {stubs.misused[0]}",
+        }
     return reply
 
 

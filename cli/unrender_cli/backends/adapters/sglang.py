@@ -76,7 +76,7 @@ class Adapter(base.Adapter):
 
     def _responses(self, chunks: Sequence[str], *, stream: bool) -> Timed:
         if self.setup.tool_parser == "gpt-oss":
-            raise NotImplementedError("the code for Harmony needs a running engine")
+            raise NotImplementedError("the engine's parser for gpt-oss (Harmony) works only inside a running server")
         module = import_module("sglang.srt.entrypoints.openai.serving_responses")
         _stub_globals(module)
         server, context = module.OpenAIServingResponses(self.manager, self.server.template_manager), None

@@ -156,7 +156,7 @@ class Adapter(base.Adapter):
 
     def _responses(self, model_outputs: ModelOutputs, *, stream: bool) -> Any:
         if self.is_harmony:
-            raise NotImplementedError("the code for Harmony needs a running engine")
+            raise NotImplementedError("the engine's parser for gpt-oss (Harmony) works only inside a running server")
         module, request = _responses_module(), self._request(stream=stream)
         server = call_with(module.OpenAIServingResponses, **self.flags)
         has_parser = hasattr(server, "_make_response_parser")

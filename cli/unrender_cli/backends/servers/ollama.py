@@ -97,10 +97,10 @@ class Ollama(ScriptedServer):
         if reply.error:
             self.close()  # After a parser's error, the next request can hang forever.
         elif reply.body.get("done") is False:
-            raise text_forbidden("it stops a model that repeats a token")
+            raise text_forbidden("Ollama stops a model that repeats a token")
         elif generated is not None and generated < len(entry.tokens):
             written = "".join(entry.tokens[:generated])[-30:]
-            raise text_forbidden(f"it stopped the model after {written!r}")
+            raise text_forbidden(f"Ollama stopped the model after {written!r}")
 
     def generate(self, plan: RequestPlan, entry: ScriptEntry, streamed: bool) -> tuple[list[TimedDelta], str | None]:
         self.verify(entry, reply := self._ask(plan, entry, streamed))

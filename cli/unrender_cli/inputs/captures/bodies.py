@@ -290,7 +290,7 @@ class Reader(ValueReader):
         if self._held:
             yield from (self.with_late_usage(generation, value) or generation for generation in self.release())
         if not (api := api_of(value)):
-            raise ValueError("this is not a response body or a stream event of any known API")
+            raise ValueError("this is not a response body or a stream event of an API that unrender knows")
         self._replies.source = source
         read_body(api, value, self._replies)
         self._held = self._replies.take_ended()

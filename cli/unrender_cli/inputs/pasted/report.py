@@ -33,7 +33,9 @@ _REPORT_WORDS = r"(?i)\b(?:bug|issue|reproduc\w+|expected|actual|instead|version
 def read(text: str, source: Source, *, expects_report: bool = False) -> list[Item]:
     """Read the evidence in a text, and skip the prose."""
     if len(text) > PASTE_LIMIT:
-        return [InputProblem(source, f"the paste is over {PASTE_LIMIT >> 20} MiB: save the log or reply by itself")]
+        return [
+            InputProblem(source, f"the paste is over {PASTE_LIMIT >> 20} MiB: save only the log or the reply in a file")
+        ]
     try:
         return Paste(as_shown(text), source, expects_report=expects_report).items()
     except TooDeepError as error:
@@ -43,7 +45,9 @@ def read(text: str, source: Source, *, expects_report: bool = False) -> list[Ite
 def read_printed(text: str, source: Source, server: Server) -> list[Item]:
     """Read the replies and errors that a client got from this server."""
     if len(text) > PASTE_LIMIT:
-        return [InputProblem(source, f"a reply in this log is over {PASTE_LIMIT >> 20} MiB: save it by itself")]
+        return [
+            InputProblem(source, f"a reply in this log is over {PASTE_LIMIT >> 20} MiB: save only that reply in a file")
+        ]
     try:
         found = observed_in(printed_parts(text, source), is_report=False)
     except TooDeepError as error:
@@ -141,7 +145,7 @@ class Paste:
             items.append(BugReport(self._source, server))
         elif not self.has_generation and not (self._found and self._expects_report):
             what = "an error, which `unrender check` explains" if self._found else "a request" if requests else None
-            message = f"this paste holds no reply of a model{f', only {what}' if what else ''}"
+            message = f"this text has no reply of a model{f', only {what}' if what else ''}"
             items.append(InputProblem(self._source, f"{message}; for raw output, use `--input text`", fatal=not what))
         return items
 

@@ -155,7 +155,7 @@ def _obstacle_in(request: Object, tools: Tools | None) -> str:
     if any((shape := dig(request, *path)) and dig(shape, "type") != "text" for path in _FORMATS):
         return "the request asks for a response format"
     if request.get("n") not in (None, 1):
-        return "the request asks for several choices"
+        return "the request asks for more than one completion (`n` is above 1)"
     if dig(last, "role") == "assistant" and dig(last, "content"):
         return "the reply continues the request's last message, so the call may be inside a quotation"
     return ""

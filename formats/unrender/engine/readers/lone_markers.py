@@ -87,6 +87,8 @@ class LoneMarkers:
         emitter.text(scanner.found[0])
         if self._suspect is not None:
             emitter.report(
-                "broken-call", "the tool call markers are kept as text: there is no call between them", self._suspect
+                "broken-call",
+                "there is no tool call between the tool call markers, so the markers stay in the content",
+                self._suspect,
             )
             self._suspect = None

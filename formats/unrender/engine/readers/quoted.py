@@ -76,7 +76,7 @@ class CallsInCode:
                 emitter.remove_fence_closer(suspension)
             emitter.confirm()
             if ends and (self.has_fence or verdict == CLOSED):
-                message = "the call is in a code block that ends the reply, so it counts as real"
+                message = "the call is in a code block that ends the reply, so it is treated as a real call"
                 emitter.report_on("fenced-call", message, suspension.start, ends[-1])
         emitter.scanner.keeping -= 1
         return is_text

@@ -207,7 +207,12 @@ class TurnReader:
         start = self._scanner.offset
         self._take_marker(rule)
         role = self._scanner.found[0]
-        self._emitter.report("next-turn", "the output runs into another turn, which is kept as content", start, role)
+        self._emitter.report(
+            "next-turn",
+            "the model continues with another turn after its own, and that turn is kept as content",
+            start,
+            role,
+        )
 
     def _pass_early_answer(self, rule: Rule) -> None:
         start = self._scanner.offset

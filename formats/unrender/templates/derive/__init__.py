@@ -110,7 +110,7 @@ def _found(turns: Turns, turn_markers: TurnMarkers, best: _Proposal, passed: lis
 def _missing(turns: Turns, turn_markers: TurnMarkers, best: _Proposal) -> Iterator[str]:
     if not turns.max_calls:
         cause = f"fails on a call ({turns.call_error})" if turns.call_error else "writes no calls"
-        yield f"the template {cause}, so {'calls were not tested' if best.base else 'the spec reads reasoning only'}"
+        yield f"the template {cause}, so {'calls were not tested' if best.base else 'the spec parses only reasoning'}"
     elif turns.max_calls == 1:
         yield "the template writes only one call per turn, so parallel calls were not tested"
     if not turn_markers.reasoning.open and not turn_markers.messages.open:
