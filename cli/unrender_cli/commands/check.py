@@ -63,7 +63,7 @@ Timeout = Annotated[
     float | None,
     _live(
         "--timeout",
-        "How long a reply may take. Default: 120, or 600 for long prompts, reasoning and your requests.",
+        "Seconds to wait for a reply. Default: 120, or 600 for long prompts, reasoning and --requests.",
         metavar="SECONDS",
         min=0.01,
         max=86400,

@@ -80,7 +80,7 @@ class Comparison:
             if outcome.failure is Failure.NO_FORMAT or repeats_stream:
                 continue
             if outcome.omitted and not outcome.streamed:
-                error = f"the parser was run without a part of the request: {', '.join(outcome.omitted)}"
+                error = f"unrender could not pass this part of the request to the parser: {', '.join(outcome.omitted)}"
                 yield Discrepancy(self.case, (Outcome.failed(outcome.parser, False, Failure.NOT_RUN, error),))
             if outcome.failure:
                 yield Discrepancy(self.case, (outcome,), chunks=chunks)

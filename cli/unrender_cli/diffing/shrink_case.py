@@ -34,7 +34,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 # Why a case is not shrunk.
 _RECORDED = "the comparison uses the server's saved reply, and unrender cannot get that reply for a shorter text"
 _NOT_AS_EXPECTED = "unrender does not give the expected message, so it cannot judge a shorter text"
-_NOT_REPRODUCED = "the fault is gone when only the text is run again, with secrets masked"
+_NOT_REPRODUCED = "the fault does not appear when the output is parsed again with its secrets masked"
 _NOT_IN_THE_TEXT = "the fault depends on what the server or the client did, and not only on the text"
 
 

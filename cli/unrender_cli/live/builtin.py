@@ -223,7 +223,8 @@ class BuiltinRun:
         if any(turn.is_cut for turn in silent):
             reason = "the token limit of this test ended the reply before any call"
         elif len(silent) == 1 and any(turn.calls for turn in turns) and not silent[0].generation.text:
-            reason = "the model made a call only with streaming or only without it, and no raw output shows why"
+            mode = "without" if turns[0].calls else "with"
+            reason = f"the model made a call only {mode} streaming, and the server does not return its raw output"
         elif has_tools is None:
             reason = f"the model made no call, and nothing shows that the tools reached the model: {_NOT_COUNTED}"
         else:

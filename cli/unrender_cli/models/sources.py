@@ -51,7 +51,7 @@ def read_model(source: str) -> ModelFiles:
         config = _read_file(source)
     chat_template, response_template = _choose_template(config.get("chat_template")), config.get("response_template")
     if chat_template is None and response_template is None:
-        raise UnrenderError(f"{source}: no chat template and no response template found")
+        raise UnrenderError(f"{source}: no chat template was found there, and no response template either")
     texts = {key: value.get("content") if isinstance(value, dict) else value for key, value in config.items()}
     tokens = {key: token for key, token in texts.items() if str(key).endswith("_token") and isinstance(token, str)}
     template_file = None if is_model_id(source) else config.get(_TEMPLATE_FILE)

@@ -81,7 +81,9 @@ def read_template(given: Any) -> Template:
     fields = [_read_field(name, Table(keys, listed.path(name), _FIELD_KEYS)) for name, keys in listed.given.items()]
     implicit = [field.name for field in fields if not field.open]
     if len(implicit) > 1:
-        raise table.error("fields", f"only one field may have no opener, but {', '.join(implicit)} have none")
+        raise table.error(
+            "fields", f"at most one field may lack an opening marker, but {', '.join(implicit)} have none"
+        )
     if not (start := _read_anchor(table, "start_anchor")):
         raise table.error("start_anchor", "is missing; give it or start_anchor_pattern")
     return Template(start, _read_defaults(table.table("defaults")), fields)

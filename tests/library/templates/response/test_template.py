@@ -25,7 +25,7 @@ def refusal(template):
         (SOUND | {"defaults": []}, "defaults: expected an object"),
         (SOUND | {"defaults": {"tool_calls": "none"}}, "defaults.tool_calls: "),
         (SOUND | {"fields": {}}, "fields: expected at least one"),
-        (SOUND | {"fields": {"a": {}, "b": {}}}, "fields: only one field may have no opener, but a, b"),
+        (SOUND | {"fields": {"a": {}, "b": {}}}, "fields: at most one field may lack an opening marker, but a, b"),
         (SOUND | {"start_anchor_pattern": "x"}, "start_anchor_pattern: cannot stand beside"),
         ({"fields": {"content": {}}}, "start_anchor: is missing"),
     ],
