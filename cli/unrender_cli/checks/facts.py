@@ -1,5 +1,6 @@
 """What the input shows about a finding's server, model and request. The rows of remedies.toml name these facts."""
 
+import json
 import re
 import shlex
 from functools import cached_property, lru_cache
@@ -90,6 +91,12 @@ class Facts:
     def ollama_model(self) -> str | None:
         return self._server.model if re.fullmatch(_OLLAMA_NAME, self._server.model or "", re.ASCII) else None
 
+    @property
+    def model_caution_if_any(self) -> str:
+        """Models with the same weights share a runner, and Ollama's log names only the first (server/sched.go)."""
+        is_logged = self._parsed and self._parsed.generation.origin.is_server_log
+        return " If you have several models with the same weights, check the name first." if is_logged else ""
+
     @cached_property
     def _format(self) -> Format | None:
         """The format of the text. The model's name decides only if it fits the text, or the text has no format."""
@@ -172,6 +179,11 @@ class Facts:
         return self.note and f" {self.note}"
 
     # The reply
+
+    @property
+    def stop_string(self) -> str | None:
+        stop = self._parsed and self._parsed.generation.stop_string
+        return json.dumps(stop, ensure_ascii=False) if stop else None
 
     @property
     def _has_reasoning(self) -> bool:

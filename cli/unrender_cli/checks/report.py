@@ -21,6 +21,8 @@ _WHAT_CHECK_READS = (
     "or reasoning. If this text is a model's answer, pass `--input text`."
 )
 
+_NO_STREAMING = '"stream": false'
+
 Outcome = Literal["clean", "faulty", "inconclusive"]
 
 
@@ -86,10 +88,7 @@ class Tally:
     def add(self, id: str, source: Source, finding: Finding) -> None:
         self.count += 1
         self.reproduce = self.reproduce or finding.reproduce
-        has_new_fix = (
-            finding.fix and finding.fix != self.fix and (not self.fix or _asks_for_more(finding.fix, self.fix))
-        )
-        if has_new_fix or self.count == 1:
+        if self.count == 1 or _is_better(finding.fix, self.fix):
             self.fault, self.fix = finding.as_shown().fault, finding.fix
         if len(self.examples) < _MAX_EXAMPLES:
             safe = finding.as_shown()
@@ -102,10 +101,14 @@ class Tally:
         return self.fault.to_dict() | own | tried | {"examples": [each.to_dict() for each in self.examples]}
 
 
-def _asks_for_more(fix: str, earlier: str) -> bool:
-    """Tell whether this is the same fix with a larger size, which then covers both cases."""
+def _is_better(fix: str | None, earlier: str | None) -> bool:
+    """Tell whether a fix should replace the fix of an earlier finding of the same fault."""
+    if _NO_STREAMING in (fix, earlier):  # That cannot help if a reply that was not streamed has the fault too.
+        return fix != _NO_STREAMING
+    if not (fix and earlier):
+        return bool(fix)
     is_same = re.sub(r"\d+", "", fix) == re.sub(r"\d+", "", earlier)
-    return is_same and (len(fix), fix) > (len(earlier), earlier)
+    return is_same and (len(fix), fix) > (len(earlier), earlier)  # A larger size covers both cases.
 
 
 class Report:

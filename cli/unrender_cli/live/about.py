@@ -184,7 +184,10 @@ class Ollama(AnyServer):
         return Server(self.name, version, model, parser[1] if parser else None, max_context=largest)
 
     def loaded_context(self, model: str) -> int | None:
-        return _size(self._running().get(model), "context_length")
+        """Models with the same weights share a runner, which keeps the name of the first (server/sched.go)."""
+        running = self._running()
+        only = next(iter(running.values())) if len(running) == 1 else None
+        return _size(running.get(model, only), "context_length")
 
     def cuts_long_prompts(self, model: str) -> bool | None:
         return True

@@ -169,6 +169,8 @@ class BuiltinRun:
 
         def revise(found: list[Finding]) -> list[Finding]:
             kept = [each for each in found if each.fault.side not in excused and each.fault.kind not in _MEASURED]
+            if any(each.fault.kind == "wrong-parser" for each in kept) and generation.client_error:
+                kept = [each for each in kept if each.fault.kind not in ("server-error", "dropped-call")]
             too_small = FAULTS["context-overflow.short_request"]  # This request is not to blame.
             return [replace(each, fault=too_small) if each.fault.kind == too_small.kind else each for each in kept]
 

@@ -35,7 +35,7 @@ def draw(console: Console, report: Report, *, full: bool = False) -> None:
         else:  # All findings are notes.
             is_minor = bool(report.live) and not tally.fix and tally is not tallies[0]
         is_brief = is_minor and not full
-        _draw_tally(console, tally, lines=None if full else 1 if is_brief else 2)
+        _draw_tally(console, tally, lines=None if full else 1 if is_brief else 4 if tally is leading else 2)
         if how_often := report.how_often(tally):
             console.print(f"  {how_often}", style="bold")
         if tally is not leading and not is_brief:
@@ -110,6 +110,8 @@ def _draw_example(console: Console, example: Example, more: int, lines: int | No
     width = console.width - 2
     if example.source.line:  # A finding on a live server as a whole has no place.
         where = place(example.source, example.id)
+        if example.conversation and example.source.line == 1 and not example.quote:
+            where = printable(example.source.file)  # `lint` cannot point at a line for something that is missing.
         if example.id and example.source.file != f"<{LIVE}>":
             where += printable(f" [{example.id}]")
         if more:
@@ -127,7 +129,8 @@ def _draw_advice(console: Console, tally: Tally) -> None:
     """Draw the next step and the fix. A command stays on one line, so that it can be copied."""
     print_wrapped(console, plain(tally.fault.next_step))
     if tally.fix:
-        console.print(plain(indent(tally.fix, "    "), "arguments"), soft_wrap=True)
+        fix = re.sub(r"^without ", "Remove: ", tally.fix)
+        console.print(plain(indent(fix, "    "), "arguments"), soft_wrap=True)
     if tally.tried:
         console.print("  Tried:")
     for trial in tally.tried or ():

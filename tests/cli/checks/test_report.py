@@ -6,8 +6,9 @@ import pytest
 
 from cli.checks.staging import CALL, CUT, call
 from cli.generations import generation_of
-from unrender_cli.checks.findings import FAULTS, cause_first
+from unrender_cli.checks.findings import FAULTS, Finding, cause_first
 from unrender_cli.checks.report import Report
+from unrender_cli.core.generation import Source
 from unrender_cli.core.options import Options
 from unrender_cli.parsing.parsed import Parsed
 from unrender_cli.parsing.pipeline import Pipeline
@@ -50,3 +51,11 @@ def test_invented_tool_names_do_not_grow_the_report():
         generation = generation_of(call(name=f"tool_{number}"))
         report.add(Parsed(pipeline, generation), [])
     assert (len(report.tools), report.tools.total()) == (1001, 1500)
+
+
+@pytest.mark.parametrize("fixes", [('"stream": false', None), (None, '"stream": false')])
+def test_no_streaming_is_not_the_fix_if_a_reply_that_was_not_streamed_fails_too(fixes):
+    report = Report()
+    for fix in fixes:
+        report.add_findings("", Source("log", 1), [Finding(FAULTS["dropped-call"], "a call", fix=fix)])
+    assert [tally.fix for tally in report.tallies()] == [None]

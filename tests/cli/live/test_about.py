@@ -97,6 +97,12 @@ def test_ollama_tells_its_real_context_once_the_model_is_loaded(run, server, lar
     assert len(server.chats) <= 20 and all(body["max_tokens"] <= 256 for body in server.chats)
 
 
+def test_an_ollama_model_may_run_under_the_name_of_another_with_the_same_weights(run, server):
+    ollama(server, context=32768)
+    report = run("check", server.url, "--model", "b:8b").only
+    assert (report["server"]["context_size"], sent_a_long_prompt(server)) == (32768, False)
+
+
 def test_a_context_too_small_for_any_conversation_is_an_error(run, server):
     ollama(server, context=512)
     [finding] = run("check", server.url, "--model", "a").only["findings"]

@@ -210,3 +210,30 @@ def test_other_layouts_of_turn_markers_are_balanced(turn):
 def test_the_thinking_switch(closes_reasoning, kinds):
     found = flaws(PROMPT, thinking(closes_reasoning))
     assert [flaw.kind for flaw in found if flaw.kind != "reasoning-removed"] == kinds
+
+
+CHATML = """{% for tool in tools or [] %}<|im_start|>system\n{{ tool | tojson }}<|im_end|>{% endfor %}
+{%- for m in messages %}
+{{- '<|im_start|>' + m.role + '\\n' }}CONTENT
+{%- for call in m.tool_calls or [] %}{% set arguments = call.function.arguments %}
+{{- '<tool_call>{"name": "' + call.function.name + '", "arguments": ' }}ARGUMENTS
+{{- '}</tool_call>' }}
+{%- endfor %}
+{{- '<|im_end|>' }}
+{%- endfor %}
+{{- '<|im_start|>assistant\\n' if add_generation_prompt }}{# The closing tag is </tool_call>. #}"""
+CHATML = CHATML.replace("CONTENT", CONTENT).replace("ARGUMENTS", ARGUMENTS)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("", "", []),
+        ("'}</tool_call>'", "'}<tool_call>'", [("call-not-closed", 7)]),
+        ("'<|im_end|>' }}", "'<|im_end|>' if not m.tool_calls }}", [("turn-not-closed", 7)]),
+        ("'<|im_end|>' }}", "'<|end_of_call|>' if m.tool_calls else '<|im_end|>' }}", []),
+        ("assistant\\n' if", "assistant' if", [("generation-prompt-differs", 11)]),
+    ],
+)
+def test_a_missing_end_of_a_call_or_a_turn_or_a_role_is_found_on_its_line(old, new, expected):
+    assert [(flaw.kind, flaw.line) for flaw in flaws(old, new, CHATML)] == expected

@@ -52,10 +52,12 @@ def _merged(parts: list[PastePart]) -> tuple[list[Generation], list[ServerEvent]
                     if not is_repeat and (merged := _merge(earlier, item)):
                         found[place[1]] = merged
                         continue
-                by_text[text] = block, len(found)
-            elif isinstance(item, Generation) and found and (merged := _merge_with_its_parse(found[-1], item)):
-                found[-1] = merged
-                continue
+            if isinstance(item, Generation):
+                if found and (merged := _merge_with_its_parse(found[-1], item)):
+                    found[-1] = merged
+                    continue
+                if text:
+                    by_text[text] = block, len(found)
             found.append(item)
     events = [item for item in found if isinstance(item, ServerEvent)]
     return [item for item in found if isinstance(item, Generation)], events
@@ -208,8 +210,10 @@ def _merge_with_its_parse(before: Observed, parsed: Generation) -> Generation | 
     """A report may show the raw text, and then the calls that the server made of that text."""
     if not (isinstance(before, Generation) and before.raw and parsed.reply) or before.reply or parsed.input_warnings:
         return None
-    ours, theirs = ([call.name for call in calls] for calls in (_calls_in(before.raw), parsed.reply.message.calls))
-    if not ours or ours != theirs:
+    ours, theirs = Message.read(unrender.parse(before.raw).message), parsed.reply.message
+    if not ours.calls or [call.name for call in ours.calls] != [call.name for call in theirs.calls]:
+        return None
+    if (theirs.content or "").strip() not in (ours.content or ""):
         return None
     # People paste only the part that they mean.
     return _merge(before, parsed._replace(reply=parsed.reply._replace(fields_shown=("tool_calls", "arguments"))))

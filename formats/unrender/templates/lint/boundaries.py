@@ -25,7 +25,7 @@ def boundary_flaws(conversations: Conversations, has_calls: bool) -> Iterator[Fl
     markers = _find_markers(conversations)
     found = [_two_answers(conversations, markers)]
     if has_calls:
-        found.append(_user_after_result(conversations, markers))
+        found += _open_turn_with_call(conversations, markers), _user_after_result(conversations, markers)
     yield from found
     if markers.shared_opener and markers.shared_closer and not any(found):
         flaws = (_spare_closer(conversations, markers, order) for order in _other_orders(conversations, has_calls))
@@ -64,6 +64,20 @@ def _two_answers(conversations: Conversations, markers: _Markers) -> Flaw | None
         kind, fault = "turn-not-closed", f"the first is not closed with `{closer}`"
     detail = f"of two assistant messages in a row, {fault}"
     return _flaw(conversations, kind, detail, examples.TWO_ANSWERS, LATER_ANSWER)
+
+
+def _open_turn_with_call(conversations: Conversations, markers: _Markers) -> Flaw | None:
+    """A turn with a call may have an end marker of its own, which then looks like the usual end marker."""
+    step, opener, closer = conversations.call_and_result(), markers.shared_opener, markers.shared_closer
+    if not (opener and closer):
+        return None
+    text = conversations.text(step)
+    end_of_turn, has_next_turn, _ = _between(text, examples.VALUES[0], RESULTS[0]).partition(opener)
+    if not has_next_turn or closer[:2] in end_of_turn:
+        return None
+    detail = f"a turn with a tool call is not closed with `{closer}`"
+    last_character = text.find(opener, text.find(examples.VALUES[0])) - 1
+    return _flaw(conversations, "turn-not-closed", detail, step, last_character)
 
 
 def _user_after_result(conversations: Conversations, markers: _Markers) -> Flaw | None:

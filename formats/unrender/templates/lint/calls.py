@@ -27,6 +27,7 @@ def first_call_flaw(conversations: Conversations) -> Flaw | None:
 
 
 def call_flaws(conversations: Conversations) -> Iterator[Flaw | None]:
+    yield _call_closed_by_opener(conversations)
     yield from _argument_flaws(conversations)
     yield from _content_flaws(conversations)
     yield from _parallel_and_result_flaws(conversations)
@@ -39,6 +40,17 @@ def _probe(subject: str, turn: ChatMessage, shape: Shape | None = None) -> Probe
 def _lost_call(prompt: Prompt) -> Flaw | None:
     detail = f"the prompt leaves out {prompt.probe.subject}"
     return None if VALUES[0] in prompt.text else prompt.flaw("calls-dropped", detail)
+
+
+def _call_closed_by_opener(conversations: Conversations) -> Flaw | None:
+    """Check that a call between tags ends with `</tag>`, and not with a second `<tag>`."""
+    probe = _probe("a call", conversations.turn(CALLS[0]))
+    before, _, after = conversations.text(probe.messages).rpartition(ASKED[0]["content"])[2].rpartition(VALUES[0])
+    for tag in re.findall(r"<(\w++)>", after)[:_MAX_MARKERS]:
+        if f"<{tag}>" in before and f"</{tag}>" not in before + after and f"</{tag}>" in conversations.source:
+            detail = f"a call ends with `<{tag}>` in place of `</{tag}>`"
+            return conversations.render(probe).flaw("call-not-closed", detail, f"<{tag}>")
+    return None
 
 
 def _argument_flaws(conversations: Conversations) -> Iterator[Flaw | None]:

@@ -60,6 +60,7 @@ class Prompt(NamedTuple):
     def flaw(self, kind: str, detail: str, near: str | int = "") -> Flaw:
         """Make a flaw, with the template's line that wrote `near`: an offset, or the last occurrence of a text."""
         offset = near if isinstance(near, int) else self.text.rfind(near) if near else -1
+        offset = min(offset, len(self.text) - 1)  # Something may be missing at the end.
         return _flaw(kind, detail, self.probe, self.line_that_writes(offset) if offset >= 0 else None)
 
 

@@ -78,6 +78,8 @@ def _generation_prompt_flaw(before: Prompt, after: Prompt, empty_reasoning: re.P
     prefill, (header, answer, _) = before.text[at:], after.text[at:].partition(ANSWER)
     if not answer:  # A call follows, and its markers cannot be compared with a generation prompt.
         return None
+    if not prefill and header.startswith("\n") and not header.strip() and before.text[-1:].isalpha():
+        return _flaw("generation-prompt-differs", before, after)  # The role's name lacks its newline.
     if not prefill:
         detail = f"earlier answers start with {excerpt(header, 0, 0, 60)}, but the prompt does not end with it"
         return Flaw("no-generation-prompt", detail, before.probe.messages) if ASSISTANT_ROLE.search(header) else None

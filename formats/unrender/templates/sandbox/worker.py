@@ -17,7 +17,7 @@ import traceback
 from datetime import datetime
 from typing import Any, NoReturn
 
-from jinja2 import Template, TemplateError, TemplateSyntaxError, nodes
+from jinja2 import Template, TemplateError, TemplateSyntaxError, nodes, pass_eval_context
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
@@ -60,6 +60,8 @@ def _to_json(
 def _compile(source: str) -> Template:
     """Compile the template as transformers does, but with a fixed date."""
     jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
+    # This stops Jinja from joining `{{ 'constants' }}` to the text around them, which loses their line numbers.
+    jinja.finalize = pass_eval_context(lambda _, value: value)
     jinja.filters["tojson"] = _to_json
     jinja.globals.update(raise_exception=_raise_exception, strftime_now=lambda format: _TODAY.strftime(format))
     return jinja.from_string(source)

@@ -305,3 +305,14 @@ def test_a_tree_that_a_call_writes_keeps_its_bars(replies):
     tree = "src\n├── a\n│   └── b.py"
     call = f"<tool_call>\n<function=seen>\n<parameter=text>\n{tree}\n</parameter>\n</function>\n</tool_call>"
     assert replies(f"{HEADER}It writes{fenced(call)}") == [(("seen", {"text": tree}),)]
+
+
+@pytest.mark.parametrize(("floor", "kinds"), [(3, []), (30, ["changed-value"])])
+def test_raw_output_is_compared_with_a_reply_that_has_text_beside_its_call(run, tmp_path, floor, kinds):
+    raw = 'I will book it.\n<tool_call>\n{"name": "book_room", "arguments": {"floor": 3}}\n</tool_call>'
+    call = {"id": "c1", "type": "function", "function": {"name": "book_room", "arguments": f'{{"floor": {floor}}}'}}
+    reply = json.dumps({"role": "assistant", "content": "I will book it.\n", "tool_calls": [call]})
+    text = f"# Wrong floor\n\nRaw model output:\n\n```\n{raw}\n```\n\nThe API returns:\n\n```json\n{reply}\n```\n"
+    (path := tmp_path / "report.md").write_text(text)
+    report = run("check", str(path)).only
+    assert (report["generations"], [finding["kind"] for finding in report["findings"]]) == (1, kinds)
