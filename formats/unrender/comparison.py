@@ -166,7 +166,10 @@ def _compare_calls(
         if any((text.left or "").count(name) > (text.right or "").count(name) for text in texts)
     }
     for index, call in surplus.items():
-        kind = Kind.CALL_RECOVERED if call.name in leaked else Kind.CALL_INVENTED
+        if call.name not in leaked:
+            kind = Kind.CALL_INVENTED
+        else:  # A call that no client can use is not recovered.
+            kind = Kind.INVALID_JSON if _load(call.arguments_json) is _ABSENT else Kind.CALL_RECOVERED
         yield Difference(kind, f"tool_calls[{index}]", None, str(call))
     for old, new in partners.items():
         yield from _compare_call(left[old], right[new], same_digits, old)

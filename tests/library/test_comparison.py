@@ -65,6 +65,11 @@ def test_a_leaked_call_in_either_direction():
     assert compare(leaked, parsed, markers=MARKERS)[1].side == "left"
 
 
+def test_a_call_with_broken_arguments_is_not_recovered():
+    leaked, cut = Message("<call>ping</call>"), message(("ping", '{"host": "a'))
+    assert kinds(leaked, cut)[0] is Kind.INVALID_JSON
+
+
 def test_texts():
     assert kinds(message(content=""), Message()) == []
     assert kinds(message(content="Hi."), message(content="\nHi.\n")) == [Kind.WHITESPACE]

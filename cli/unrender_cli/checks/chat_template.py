@@ -69,7 +69,9 @@ def _ranked(fault: Fault, servers: list[str]) -> Fault:
 def _finding(fault: Fault, flaw: Flaw, lines: list[str]) -> Finding:
     line = "".join(lines[flaw.line - 1 : flaw.line]).strip() if flaw.line else ""
     quote = line if 0 < len(line) <= _LONGEST_QUOTE else None
-    fix = _corrected_line(flaw, quote)
+    if fix := _corrected_line(flaw, quote):  # The general advice has other names of variables than this template.
+        problem = fault.next_step.partition(" Write `")[0]
+        fault = fault.with_next_step(f"{problem} Replace line {flaw.line} with this line:")
     return Finding(fault, flaw.detail, quote, fix, conversation=(*flaw.messages,), variables={**flaw.variables})
 
 

@@ -15,6 +15,11 @@ _REPORT_SHOWS_NO_FAULT = (
     "Cannot tell: this looks like a bug report, and its evidence shows no fault.{} Ask for the failing request with "
     "its complete reply, which `unrender proxy` records, and for the model's raw output: {}."
 )
+_PARSE_NOT_SHOWN = (
+    "Cannot tell: the model's output has no fault, and this bug report does not show what the server made of it. To "
+    "run the server's real parser on that output, run `unrender diff FILE --with {}`. Or ask for the failing request "
+    "with its complete reply, which `unrender proxy` records."
+)
 _VALID_CALL = " The server sent a valid call, so if that call did not run, look at the client or the gateway."
 _NO_SIGN_OF_TOOLS = (
     "Cannot tell: tools were offered, the model called none, and nothing shows that the tools reached the prompt. To "
@@ -61,6 +66,8 @@ class Coverage:
 
     def doubt(self) -> str | None:
         """Say why an input without faults is still not clean."""
+        if self._is_bug_report and self._shown["raw"] and not self._shown["parse"] and self._server.known.engine:
+            return _PARSE_NOT_SHOWN.format(self._server.known.engine)
         if self._is_bug_report:
             shown = _VALID_CALL if self._has_parsed_call else ""
             return _REPORT_SHOWS_NO_FAULT.format(shown, how_to_show_raw_text(self._server))

@@ -137,3 +137,8 @@ def _fields(table: dict[str, Any], groups: dict[str, list[str]]) -> dict[str, An
 
 FAULTS = load_faults("findings.toml")
 KINDS = frozenset(fault.kind for fault in FAULTS.values())
+
+
+def readable_fix(fix: str) -> str:
+    """Write a fix for a person. `without FLAG` is for programs."""
+    return f"Remove: {fix.removeprefix('without ')}" if fix.startswith("without ") else fix

@@ -1,5 +1,6 @@
 """Gives a finding the next step and the fix that fit the input, from remedies.toml."""
 
+import os
 import re
 from dataclasses import replace
 from functools import cache, lru_cache, partial
@@ -146,7 +147,12 @@ def _diff_command(parsed: Parsed) -> str | None:
         "--with": f"{engine}=={server.version}" if server.version else engine,
         "--tool-parser": server.tool_parser,
         "--reasoning-parser": server.reasoning_parser if server.known.reasoning_flags else None,
-        "--template": options.template or (server.model if has_template else None),
+        "--template": options.template or (_gguf_path(server.model or "") if has_template else None),
     }
     given = [f"{option} {word}" for option, value in values.items() if (word := shell_word(value))]
     return " ".join(["unrender diff", "-" if file == "<stdin>" else shell_word(file) or "-", *given])
+
+
+def _gguf_path(model: str) -> str:
+    """A server often names only the file, and not its folder."""
+    return model if os.path.dirname(model) or os.path.exists(model) else f"PATH/TO/{model}"

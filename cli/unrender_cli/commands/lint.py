@@ -14,7 +14,7 @@ def lint(
 ) -> int:
     """Find bugs in a chat template by rendering small test conversations with it.
 
-    Each finding gives the template's line, the smallest conversation that shows the bug, and the affected servers.
+    Each finding gives the smallest conversation that shows the bug, the affected servers, and the line if it is known.
     A bug that vLLM, SGLang, llama.cpp and Ollama all work around is only a note.
 
     The exit status is 1 when there are warnings or errors.

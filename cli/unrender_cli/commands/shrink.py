@@ -11,6 +11,7 @@ from unrender import UnrenderError
 from unrender.diagnostics import SEVERITIES
 from unrender_cli import checks
 from unrender_cli.backends import open_backends
+from unrender_cli.checks.examiner import kinds_found
 from unrender_cli.commands.options import Chunk, Files, Strict, Tokenizer, With
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import INPUT_WARNING_CODES
@@ -46,6 +47,10 @@ Budget = Annotated[
     float,
     typer.Option("--budget", metavar="SECONDS", min=0, help="Stop after this time, and print the smallest case."),
 ]
+_WRONG_PARSER = (
+    "unrender: warning: the server in this input has the wrong tool parser for the model. That is a setting, and not a "
+    "bug to report. `unrender check` prints the fix"
+)
 
 
 def shrink(
@@ -78,6 +83,8 @@ def shrink(
                 raise UnrenderError(f"nothing to shrink: no generation has {code}")
         else:
             found = _first(compare_parsers(reader, files, backends, cut if parsers else None), strict, bool(parsers))
+            if "wrong-parser" in kinds_found(pipeline, found.case.generation):
+                stdio.say(_WRONG_PARSER)
             shrunk = shrink_discrepancy(replace(found, case=Parsed(pipeline, found.case.generation)), backends, budget)
         stdio.say(f"{shrunk.case.generation.source}: [{shrunk.case.generation.id}] {shrunk.remark}")
         if (output or stdio.default_output("record")) == "record":

@@ -61,7 +61,7 @@ class Trials:
                     searches[id(generation)].run()
                 searches[id(generation)].advise(tally)
         if not searches:
-            stdio.say("unrender: note: no fault comes from a parser, so --try has nothing to test")
+            stdio.say("unrender: note: the input shows no fault of a parser, so --try has nothing to test")
 
 
 class Search:

@@ -105,7 +105,7 @@ def _as_report(whole: Input) -> list[Item]:
         items = paste.items() if paste and paste.is_report else []
     else:
         return []
-    return [whole.read_as("a report"), *items] if _has_generation(items) else items
+    return [whole.read_as("a report"), *items] if _has_generation(items) and not whole.expects_report else items
 
 
 def _is_issue_form(text: str) -> bool:

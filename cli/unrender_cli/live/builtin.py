@@ -1,5 +1,6 @@
 """The built-in run: asks for a call and sends its result, then measures what reaches the prompt and the context."""
 
+import re
 import time
 from dataclasses import replace
 from functools import cache
@@ -78,7 +79,7 @@ class BuiltinRun:
         self._prompts: dict[int, str | None] = {}  # By the number of messages.
         self._count_question = cache(lambda: self._count(_question(), has_tools=False))
         self._complete = cache(lambda prompt: session.complete(self._model, prompt, self._limit(_REASONING_LIMIT)))
-        self._last_notes: list[Finding] = []
+        self._reasoning_notes: list[Finding] = []
         session.requests_left = _MOST_REQUESTS
 
     def run(self) -> None:
@@ -107,7 +108,10 @@ class BuiltinRun:
             self._answer(history, stream=True)
         self._session.lint(self._model)
         self._check_context(may_send=not whole.generation.client_error)
-        self._session.report(self._last_notes)
+        template = self._run.server.chat_template
+        may_reason = not template or re.search("think|reason|analysis|thought", template, re.IGNORECASE)
+        if may_reason or (whole.generation.received and whole.generation.received.reasoning):
+            self._session.report(self._reasoning_notes)
 
     def _step(self, name: str, works: bool | None, detail: str, *findings: Finding) -> None:
         self._run.steps.append(Step(name, works, detail))
@@ -255,7 +259,7 @@ class BuiltinRun:
             self._step(_RESULT_STEP, None, _FULL)
         else:
             self._step(_RESULT_STEP, not dropped, dropped[0].detail if dropped else "", *dropped)
-            self._last_notes += [each for each in found if each.fault.is_note]
+            self._reasoning_notes += [each for each in found if each.fault.is_note]
         return has_tools
 
     def _count(self, messages: list[Object], *, has_tools: bool = True) -> int | None:
@@ -300,7 +304,7 @@ class BuiltinRun:
             history = rendered_request.with_both_reasoning_keys(_with_result(_CALL | {"reasoning_content": _PADDING}))
             if _grows(short, self._count(history)) is False:
                 counts = f"the prompt has {short} tokens, and earlier reasoning adds none"
-                self._last_notes.append(Finding(FAULTS["message-dropped.reasoning"], counts))
+                self._reasoning_notes.append(Finding(FAULTS["message-dropped.reasoning"], counts))
         return has_called or has_tools
 
     def _check_turn_end(self) -> None:

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from unrender_cli.checks.coverage import TEMPLATE_NOT_GIVEN
+from unrender_cli.checks.findings import readable_fix
 from unrender_cli.checks.report import Example, LiveRun, Report, Tally
 from unrender_cli.core.generation import LIVE
 from unrender_cli.core.stdio import as_text, printable, shortened
@@ -129,8 +130,7 @@ def _draw_advice(console: Console, tally: Tally) -> None:
     """Draw the next step and the fix. A command stays on one line, so that it can be copied."""
     print_wrapped(console, plain(tally.fault.next_step))
     if tally.fix:
-        fix = re.sub(r"^without ", "Remove: ", tally.fix)
-        console.print(plain(indent(fix, "    "), "arguments"), soft_wrap=True)
+        console.print(plain(indent(readable_fix(tally.fix), "    "), "arguments"), soft_wrap=True)
     if tally.tried:
         console.print("  Tried:")
     for trial in tally.tried or ():

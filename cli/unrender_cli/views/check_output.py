@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from unrender import Result
 from unrender.message import Message
 from unrender_cli.checks import Examiner
-from unrender_cli.checks.findings import Fault, Finding, is_faulty
+from unrender_cli.checks.findings import Fault, Finding, is_faulty, readable_fix
 from unrender_cli.checks.report import Report
 from unrender_cli.core import stdio
 from unrender_cli.core.generation import LIVE, Generation, RowEnd, RowStart, Source
@@ -168,7 +168,7 @@ class LiveFindings:
                 self._advised.add(fault)
                 indent = "    " if sys.stderr.isatty() else "  "  # `stdio.say` does not wrap a line of code.
                 line += f"\n  {fault.next_step}"
-                line += "".join(f"\n{indent}{text}" for text in (finding.fix or "").splitlines())
+                line += "".join(f"\n{indent}{text}" for text in readable_fix(finding.fix or "").splitlines())
             self.say(line, self._at_once)
 
     def say(self, line: str, at_once: bool) -> None:

@@ -170,3 +170,9 @@ def test_what_is_posted_has_its_secrets_masked(run, flags, output):
     result = run("shrink", *flags, "-o", output, stdin={"raw": raw, "server_message": {"content": raw}})
     assert result.status == 0
     assert not re.search("hunter2|kim|abcdefgh", result.out)
+
+
+def test_a_wrong_parser_is_not_a_bug_to_report(run):
+    raw = "<tool_call>\n<function=now>\n</function>\n</tool_call>"
+    record = {"raw": raw, "server_message": {"content": raw}, "server": {"name": "vllm", "tool_parser": "hermes"}}
+    assert "the wrong tool parser" in run("shrink", stdin=record).err

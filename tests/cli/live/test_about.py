@@ -66,6 +66,13 @@ def test_an_old_llamacpp_holds_the_reply_to_json_of_its_own(run, server):
     assert run("check", server.url).only["outcome"] == "clean"
 
 
+@pytest.mark.parametrize(("remark", "notes"), [("", []), ("{# <think> #}", ["message-dropped"])])
+def test_dropped_reasoning_is_noted_only_for_a_model_that_may_reason(run, server, remark, notes):
+    server.drops = ("reasoning",)
+    llamacpp(server, chat_template="{% for m in messages %}{{ m | tojson }}{% endfor %}" + remark)
+    assert [kind for kind in found(run("check", server.url).only, notes=True) if kind == "message-dropped"] == notes
+
+
 def test_the_servers_template_is_linted(run, server):
     llamacpp(server, chat_template=TEMPLATE.replace("message.tool_calls or []", "(message.tool_calls or [])[:1]"))
     assert found(run("check", server.url).only) == ["parallel-calls-dropped"]

@@ -141,7 +141,8 @@ class Paste:
             # A hosted API passes on the words of the server that it runs.
             own = item.server._replace(name=None) if server.known.is_hosted else item.server
             items.append(item._replace(server=own.completed_by(server)))
-        if self._has_prose and self._expects_report:
+        is_short_report = self._text.startswith("# ") and self._prose and server.name
+        if (self._has_prose or is_short_report) and self._expects_report:
             items.append(BugReport(self._source, server))
         elif not self.has_generation and not (self._found and self._expects_report):
             what = "an error, which `unrender check` explains" if self._found else "a request" if requests else None

@@ -119,7 +119,11 @@ def _parallel_and_result_flaws(conversations: Conversations) -> Iterator[Flaw | 
             return _list_without_commas(prompt)
         which = "first" if kept == [VALUES[0]] else "last"
         detail = f"only the {which} of two calls is in the prompt" if kept else "neither of two calls is in the prompt"
-        return prompt.flaw("parallel-calls-dropped", detail, "".join(kept))
+        flaw = prompt.flaw("parallel-calls-dropped", detail, "".join(kept))
+        # The line that writes a call is right. The fault is in an earlier line, which chooses the calls.
+        lines = conversations.source.split("\n")[: flaw.line or 0]
+        choosing = [number for number, line in enumerate(lines, 1) if "tool_calls" in line]
+        return flaw._replace(line=choosing[-1]) if choosing else flaw
 
     def judge_results(prompt: Prompt) -> Flaw | None:
         sent = [message["content"] for message in prompt.probe.messages[2:]]

@@ -316,3 +316,11 @@ def test_raw_output_is_compared_with_a_reply_that_has_text_beside_its_call(run, 
     (path := tmp_path / "report.md").write_text(text)
     report = run("check", str(path)).only
     assert (report["generations"], [finding["kind"] for finding in report["findings"]]) == (1, kinds)
+
+
+def test_a_report_with_only_valid_raw_output_is_sent_to_the_real_parser(run, tmp_path):
+    raw = '<tool_call>\n{"name": "book_room", "arguments": {"floor": 3}}\n</tool_call>'
+    (path := tmp_path / "report.md").write_text(f"# Lost call\n\nvLLM 0.11.0. Raw model output:\n\n```\n{raw}\n```\n")
+    done = run("check", str(path))
+    assert (done.only["outcome"], done.err) == ("inconclusive", "")
+    assert "unrender diff FILE --with vllm" in done.only["verdict"]
