@@ -21,7 +21,7 @@ _ONLY_IF_IT_SHOWS = {"text-parts-unsupported", "empty-list-content", "unsupporte
 _LONGEST_QUOTE = 400  # Many templates are one long line.
 _ARGUMENTS = r"""(?<![\w.'"])((?:\w+(?:\.|\[['"]\w+['"]\]\.?|(?=\[)))+?(?:arguments\b|\[['"]arguments['"]\]))"""
 _ENCODED = re.compile(rf"{_ARGUMENTS}\s*\|\s*(tojson(?:\([^()]*\))?+)(?!\s*\|\s*tojson)")
-_NOT_ENCODED = re.compile(rf"{_ARGUMENTS}()(?=\s*(?:[+~]|-?\}}\}}))")
+_NOT_ENCODED = re.compile(rf"{_ARGUMENTS}()(?:\s*\|\s*string\b)?(?=\s*(?:[+~]|-?\}}\}}))")
 _MISTAKES = {
     "arguments-encoded-twice": _ENCODED,
     "object-arguments-crash": _NOT_ENCODED,
@@ -72,6 +72,9 @@ def _finding(fault: Fault, flaw: Flaw, lines: list[str]) -> Finding:
     if fix := _corrected_line(flaw, quote):  # The general advice has other names of variables than this template.
         problem = fault.next_step.partition(" Write `")[0]
         fault = fault.with_next_step(f"{problem} Replace line {flaw.line} with this line:")
+    elif variable := re.search(_ARGUMENTS, line):
+        step = fault.next_step.replace(_either_shape("arguments"), _either_shape(variable[1]))
+        fault = fault.with_next_step(step)
     return Finding(fault, flaw.detail, quote, fix, conversation=(*flaw.messages,), variables={**flaw.variables})
 
 
@@ -85,4 +88,8 @@ def _corrected_line(flaw: Flaw, line: str | None) -> str | None:
 
 def _in_either_shape(found: re.Match[str]) -> str:
     arguments, encoder = found.groups()
-    return f"({arguments} if {arguments} is string else {arguments} | {encoder or 'tojson'})"
+    return f"({_either_shape(arguments, encoder or 'tojson')})"
+
+
+def _either_shape(arguments: str, encoder: str = "tojson") -> str:
+    return f"{arguments} if {arguments} is string else {arguments} | {encoder}"

@@ -33,7 +33,12 @@ def test_a_note_is_no_fault(linted):
 
 @pytest.mark.parametrize(
     "written",
-    ["call.function.arguments | tojson", "'' + call['function']['arguments']", "call['function'].arguments"],
+    [
+        "call.function.arguments | tojson",
+        "'' + call['function']['arguments']",
+        "call['function'].arguments",
+        "call.function.arguments | string",
+    ],
 )
 def test_the_fix_mends_the_line(linted, written):
     source = SOUND.replace(ARGUMENTS, f"{{{{ {written} }}}}")
@@ -43,6 +48,12 @@ def test_the_fix_mends_the_line(linted, written):
     assert (finding["side"], example["source"]["line"]) == ("template", 5)
     assert [message["role"] for message in example["conversation"]] == ["user", "assistant"]
     assert linted(source.replace(example["quote"], finding["fix"])).only["findings"] == []
+
+
+def test_advice_without_a_corrected_line_uses_the_templates_own_variable(linted):
+    [finding] = linted(SOUND.replace(ARGUMENTS, "{{ call.function.arguments | trim }}")).only["findings"]
+    advice = finding["next_step"].split("`")[1]
+    assert linted(SOUND.replace(ARGUMENTS, advice)).only["findings"] == [] and "call.function.arguments" in advice
 
 
 def test_gating(linted):
