@@ -152,11 +152,11 @@ class Spec(NamedTuple):
     def layouts(self) -> Iterator[Layout]:
         """Yield every layout of every table."""
         for table in (self, self.messages, self.content, *self.reasoning, *self.calls):
-            for key in _LAYOUT_KEYS[type(table)]:
+            for key in LAYOUT_KEYS[type(table)]:
                 yield from getattr(table, key)
 
 
-_LAYOUT_KEYS: dict[type, list[str]] = {
+LAYOUT_KEYS: dict[type, list[str]] = {
     table: [key for key, kind in table.__annotations__.items() if kind == Layouts]
     for table in (Spec, Messages, Content, Reasoning, Calls)
 }

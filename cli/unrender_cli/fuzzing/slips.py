@@ -9,7 +9,7 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from unrender.spec import PLACEHOLDER, Calls, Layouts, Spec
+from unrender.spec import LAYOUT_KEYS, PLACEHOLDER, Calls, Layouts, Spec
 from unrender.text.json_text import dumps
 from unrender.text.markers import MARKER
 
@@ -66,8 +66,7 @@ def _parts(spec: Spec) -> dict[str, str]:
 
 
 def _layouts_of(table: Any) -> dict[str, Layouts]:
-    keys = (key for key, kind in table.__annotations__.items() if kind == Layouts)
-    return {key: layouts for key in keys if (layouts := getattr(table, key))}
+    return {key: layouts for key in LAYOUT_KEYS[type(table)] if (layouts := getattr(table, key))}
 
 
 def _replacing(pattern: str, replacement: str | Callable[[re.Match[str]], str], which: int | None = None) -> Slip:
