@@ -178,7 +178,7 @@ FAULTS |= {
     "ollama-small-context-in-modelfile": Staged(
         replace(small, modelfiles=(f"{ollama.modelfiles[0]}\nPARAMETER num_ctx 128",)), "prompt-truncated"
     ),
-    "ollama-wrong-parser": Staged(replace(coder, modelfiles=(f"{GO_TEMPLATE}PARSER ministral",)), "leaked-call"),
+    "ollama-wrong-parser": Staged(replace(coder, modelfiles=(f"{GO_TEMPLATE}PARSER ministral",)), "wrong-parser"),
     "ollama-no-tool-support": Staged(replace(coder, modelfiles=('TEMPLATE "{{ .Prompt }}"',)), "no-tool-support"),
     "ollama-leaked-reasoning": Staged(replace(ollama, replies={"": THOUGHT + CALL}, model="qwen3:8b"), "leaked-markup"),
     "ollama-think": Staged(thinker, "leaked-call"),

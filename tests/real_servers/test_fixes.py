@@ -91,6 +91,7 @@ def received(reply):
 
 def as_pattern(text):
     """Make a pattern of a row's text. A step may lose sentences, so only its first sentence counts."""
+    text = text.removeprefix("Try the server's newest release. ")  # Advice on a known release replaces this.
     first_sentence = text.removeprefix("… ").partition(". ")[0].replace("{{", "{").replace("}}", "}")
     return "(?s:.*)".join(map(re.escape, re.split(r"\{\w+\}", first_sentence)))
 
